@@ -1,0 +1,72 @@
+//! Drives a client in this process, with no copies or encoding.
+
+use crate::{Adapter, Client, Fault, Reply, Request, coverage};
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+thread_local! {
+    /// Present while a client runs on this thread. Holds its panic's message and location.
+    static CLIENT_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+pub struct Embedded {
+    make: fn() -> Box<dyn Client>,
+    client: Box<dyn Client>,
+}
+
+impl Embedded {
+    pub fn new(make: fn() -> Box<dyn Client>) -> Self {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(record_client_panics);
+        Self { make, client: make() }
+    }
+
+    fn answer(&mut self, request: &Request) -> Result<Reply, String> {
+        let client = &mut self.client;
+        Ok(match request {
+            Request::Load(genesis, depth) => Reply::Loaded(client.load(genesis, *depth)?),
+            Request::Open(env) => client.open(env).map(|()| Reply::Opened)?,
+            Request::Nonce(address) => Reply::Nonce(client.nonce(*address)?),
+            Request::Rehearse(tx) => Reply::Trace(client.rehearse(tx)?),
+            Request::Transact(tx) => Reply::Transacted(client.transact(tx)?),
+            Request::Close => Reply::Block(Box::new(client.close()?)),
+            Request::Dump(state) => Reply::Dump(client.dump(*state)?),
+            Request::Import(raw) => Reply::Block(Box::new(client.import(raw)?)),
+            Request::Coverage => {
+                let mut map = vec![0; coverage::len()];
+                coverage::drain_into(&mut map);
+                Reply::Coverage(map.into())
+            }
+        })
+    }
+}
+
+impl Adapter for Embedded {
+    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, Fault> {
+        CLIENT_PANIC.set(Some(String::new()));
+        let answer_all = || batch.iter().map(|request| self.answer(request)).collect();
+        let replies: Result<Result<_, String>, _> =
+            panic::catch_unwind(AssertUnwindSafe(answer_all));
+        let message = CLIENT_PANIC.take().unwrap_or_default();
+        match replies {
+            Ok(replies) => replies.map_err(Fault::Broken),
+            Err(_) => {
+                // Dropping a client that stopped halfway could panic again, or wait on its threads.
+                std::mem::forget(std::mem::replace(&mut self.client, (self.make)()));
+                Err(Fault::Crashed(message))
+            }
+        }
+    }
+}
+
+/// A client's panic becomes a finding's text. Any other panic is printed as usual.
+fn record_client_panics() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        CLIENT_PANIC.with_borrow_mut(|slot| match slot {
+            Some(message) => *message = info.to_string().replace('\n', " "),
+            None => print(info),
+        })
+    }));
+}

@@ -1,0 +1,142 @@
+//! Whole cases and single steps, on top of [`Adapter::call`].
+
+use crate::{Adapter, Fault, Reply, Request, Verdict};
+use alloy_primitives::{Address, B256};
+use dissent_chain::{
+    Alloc, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Genesis, SealedCase, SealedTx,
+    Trace, TxOutcome,
+};
+use std::sync::Arc;
+
+/// What one client made of a case.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub genesis_root: B256,
+    pub blocks: Vec<BlockOutcome>,
+}
+
+/// Runs a case in one batch.
+pub fn run(adapter: &mut dyn Adapter, case: &SealedCase) -> Result<Outcome, Fault> {
+    run_all(adapter, [case])?.pop().ok_or_else(out_of_turn)
+}
+
+/// Runs several cases in one batch.
+pub fn run_all<'a>(
+    adapter: &mut dyn Adapter,
+    cases: impl IntoIterator<Item = &'a SealedCase>,
+) -> Result<Vec<Outcome>, Fault> {
+    let batch: Vec<_> = cases.into_iter().flat_map(requests).collect();
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    let mut transactions = Vec::new();
+    for reply in adapter.call(&batch)? {
+        match (reply, outcomes.last_mut()) {
+            (Reply::Loaded(genesis_root), _) => {
+                outcomes.push(Outcome { genesis_root, blocks: Vec::new() });
+            }
+            (Reply::Opened, _) => {}
+            (Reply::Transacted(outcome), _) => transactions.push(outcome),
+            (Reply::Block(verdict), Some(outcome)) => {
+                let transactions = std::mem::take(&mut transactions);
+                outcome.blocks.push(BlockOutcome { transactions, verdict: *verdict });
+            }
+            _ => return Err(out_of_turn()),
+        }
+    }
+    Ok(outcomes)
+}
+
+/// Runs a case at `execute` depth, tracing each transaction for which `wanted(block, transaction)`
+/// holds. Gives the traces in order.
+pub fn rehearse(
+    adapter: &mut dyn Adapter,
+    case: &SealedCase,
+    wanted: impl Fn(usize, usize) -> bool,
+) -> Result<Vec<Trace>, Fault> {
+    let mut batch = Vec::new();
+    let (mut block, mut index) = (0, 0);
+    for request in requests(case) {
+        match &request {
+            Request::Transact(tx) => {
+                batch.extend(wanted(block, index).then(|| Request::Rehearse(tx.clone())));
+                index += 1;
+            }
+            Request::Close => (block, index) = (block + 1, 0),
+            _ => {}
+        }
+        batch.push(request);
+    }
+    let trace = |reply| if let Reply::Trace(trace) = reply { Some(trace) } else { None };
+    Ok(adapter.call(&batch)?.into_iter().filter_map(trace).collect())
+}
+
+fn requests(case: &SealedCase) -> Vec<Request> {
+    let mut batch = vec![Request::Load(case.genesis.clone(), case.depth())];
+    match &case.blocks {
+        Blocks::Execute(blocks) => {
+            for block in blocks {
+                batch.push(Request::Open(block.env.clone()));
+                batch.extend(block.transactions.iter().cloned().map(Request::Transact));
+                batch.push(Request::Close);
+            }
+        }
+        Blocks::Import(blocks) => {
+            batch.extend(blocks.iter().map(|block| Request::Import(block.raw.clone())));
+        }
+    }
+    batch
+}
+
+fn out_of_turn() -> Fault {
+    Fault::Broken("a reply does not match its request".into())
+}
+
+/// One request at a time, for a caller whose next step depends on the last answer.
+pub struct Session<'a>(pub &'a mut dyn Adapter);
+
+macro_rules! ask {
+    ($session:ident, $request:expr, $reply:pat => $answer:expr) => {
+        match $session.0.call(&[$request])?.pop() {
+            Some($reply) => Ok($answer),
+            _ => Err(out_of_turn()),
+        }
+    };
+}
+
+impl Session<'_> {
+    pub fn load(&mut self, genesis: Arc<Genesis>) -> Result<B256, Fault> {
+        ask!(self, Request::Load(genesis, Depth::Execute), Reply::Loaded(root) => root)
+    }
+
+    pub fn open(&mut self, env: Arc<BlockEnv>) -> Result<(), Fault> {
+        ask!(self, Request::Open(env), Reply::Opened => ())
+    }
+
+    pub fn nonce(&mut self, address: Address) -> Result<u64, Fault> {
+        ask!(self, Request::Nonce(address), Reply::Nonce(nonce) => nonce)
+    }
+
+    pub fn rehearse(&mut self, tx: SealedTx) -> Result<Trace, Fault> {
+        ask!(self, Request::Rehearse(tx), Reply::Trace(trace) => trace)
+    }
+
+    pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, Fault> {
+        ask!(self, Request::Transact(tx), Reply::Transacted(outcome) => outcome)
+    }
+
+    pub fn close(&mut self) -> Result<Verdict, Fault> {
+        ask!(self, Request::Close, Reply::Block(verdict) => *verdict)
+    }
+
+    pub fn execute(&mut self, block: &ExecuteBlock) -> Result<BlockOutcome, Fault> {
+        self.open(block.env.clone())?;
+        let transactions = block.transactions.iter().map(|tx| self.transact(tx.clone()));
+        Ok(BlockOutcome {
+            transactions: transactions.collect::<Result<_, _>>()?,
+            verdict: self.close()?,
+        })
+    }
+
+    pub fn dump(&mut self, state: usize) -> Result<Alloc, Fault> {
+        ask!(self, Request::Dump(state), Reply::Dump(alloc) => alloc)
+    }
+}

@@ -1,0 +1,95 @@
+use super::fields::{Encoded, Fields, decode_account, each, encode_alloc, list};
+use crate::{Fault, Reply};
+use alloy_primitives::Bytes;
+use alloy_rlp::{Error, Result};
+use dissent_chain::{Roots, Step, Trace, TxOutcome};
+
+type Replies = std::result::Result<Vec<Reply>, Fault>;
+
+pub fn encode_replies(replies: &Replies) -> Bytes {
+    let items = match replies {
+        Ok(replies) => replies.iter().map(encode).collect(),
+        Err(Fault::Crashed(message)) => vec![list!["panic", message]],
+        Err(Fault::Broken(message)) => vec![list!["error", message]],
+        Err(fault @ Fault::Hung) => vec![list!["error", fault.to_string()]],
+    };
+    Encoded::list(items).into_bytes()
+}
+
+pub fn decode_replies(frame: &Bytes) -> Replies {
+    let unreadable = |error| Err(Fault::Broken(format!("its reply cannot be read: {error}")));
+    each(frame, decode).unwrap_or_else(unreadable)
+}
+
+fn encode(reply: &Reply) -> Bytes {
+    match reply {
+        Reply::Loaded(root) => list!["loaded", root],
+        Reply::Opened => list!["opened"],
+        Reply::Nonce(nonce) => list!["nonce", nonce],
+        Reply::Trace(Trace { steps, creations }) => {
+            let step = |Step { depth, pc, opcode, gas, memory_size, stack, checksums }: &Step| {
+                list![depth, pc, opcode, gas, memory_size, stack, checksums]
+            };
+            list!["trace", Encoded::list(steps.iter().map(step)), creations]
+        }
+        Reply::Transacted(TxOutcome::Included { success, gas_used }) => {
+            list!["included", success, gas_used]
+        }
+        Reply::Transacted(TxOutcome::Rejected(reason)) => list!["rejected", reason],
+        Reply::Block(verdict) => match &**verdict {
+            Ok(Roots { state_root, receipts_root, gas_used, logs_hash, bloom, requests }) => {
+                list!["valid", state_root, receipts_root, gas_used, logs_hash, bloom, requests]
+            }
+            Err(reason) => list!["invalid", reason],
+        },
+        Reply::Dump(alloc) => list!["dump", encode_alloc(alloc)],
+        Reply::Coverage(map) => list!["coverage", map],
+    }
+}
+
+fn decode(mut fields: Fields) -> Result<std::result::Result<Reply, Fault>> {
+    Ok(Ok(match fields.take::<String>()?.as_str() {
+        "loaded" => Reply::Loaded(fields.take()?),
+        "opened" => Reply::Opened,
+        "nonce" => Reply::Nonce(fields.take()?),
+        "trace" => {
+            Reply::Trace(Trace { steps: fields.take_each(decode_step)?, creations: fields.take()? })
+        }
+        "included" => Reply::Transacted(TxOutcome::Included {
+            success: fields.take()?,
+            gas_used: fields.take()?,
+        }),
+        "rejected" => Reply::Transacted(TxOutcome::Rejected(text(fields)?)),
+        "valid" => Reply::Block(Box::new(Ok(Roots {
+            state_root: fields.take()?,
+            receipts_root: fields.take()?,
+            gas_used: fields.take()?,
+            logs_hash: fields.take()?,
+            bloom: fields.take()?,
+            requests: fields.take()?,
+        }))),
+        "invalid" => Reply::Block(Box::new(Err(text(fields)?))),
+        "dump" => Reply::Dump(fields.take_each(decode_account)?),
+        "coverage" => Reply::Coverage(fields.take()?),
+        "panic" => return Ok(Err(Fault::Crashed(text(fields)?))),
+        "error" => return Ok(Err(Fault::Broken(text(fields)?))),
+        _ => return Err(Error::Custom("unknown reply")),
+    }))
+}
+
+fn decode_step(mut fields: Fields) -> Result<Step> {
+    Ok(Step {
+        depth: fields.take()?,
+        pc: fields.take()?,
+        opcode: fields.take()?,
+        gas: fields.take()?,
+        memory_size: fields.take()?,
+        stack: fields.take()?,
+        checksums: fields.take()?,
+    })
+}
+
+/// A client's message may quote bytes from the case.
+fn text(mut fields: Fields) -> Result<String> {
+    Ok(String::from_utf8_lossy(&fields.take::<Bytes>()?).into_owned())
+}

@@ -1,0 +1,76 @@
+use super::fields::{Encoded, Fields, decode_account, each, encode_alloc, list};
+use crate::Request;
+use alloy_primitives::Bytes;
+use alloy_rlp::{Error, Result};
+use dissent_chain::{BlockEnv, Depth, Fork, Genesis, Schedule, SealedTx};
+use std::sync::Arc;
+
+pub fn encode_requests(batch: &[Request]) -> Bytes {
+    Encoded::list(batch.iter().map(encode)).into_bytes()
+}
+
+pub fn decode_requests(frame: &Bytes) -> Result<Vec<Request>> {
+    each(frame, decode)
+}
+
+fn encode(request: &Request) -> Bytes {
+    match request {
+        Request::Load(genesis, depth) => {
+            let Genesis { chain_id, schedule, header, alloc } = &**genesis;
+            // Every active fork is listed, so that an adapter need not know their order.
+            let activation = |fork: Fork| Some(list![fork.to_string(), schedule.activation(fork)?]);
+            let forks = Encoded::list(Fork::ALL.into_iter().filter_map(activation));
+            list!["load", depth.to_string(), chain_id, forks, header, encode_alloc(alloc)]
+        }
+        Request::Open(env) => {
+            let BlockEnv { parent, header, ancestors, ommers, withdrawals, bare } = &**env;
+            list!["open", parent, header, ancestors, ommers, withdrawals, bare]
+        }
+        Request::Nonce(address) => list!["nonce", address],
+        Request::Rehearse(tx) => list!["rehearse", tx.envelope, tx.sender],
+        Request::Transact(tx) => list!["transact", tx.envelope, tx.sender],
+        Request::Close => list!["close"],
+        Request::Dump(state) => list!["dump", state],
+        Request::Import(raw) => list!["import", raw],
+        Request::Coverage => list!["coverage"],
+    }
+}
+
+fn decode(mut fields: Fields) -> Result<Request> {
+    let tx = |mut fields: Fields| -> Result<_> {
+        Ok(SealedTx { envelope: fields.take()?, sender: fields.take()? })
+    };
+    Ok(match fields.take::<String>()?.as_str() {
+        "load" => decode_load(fields)?,
+        "open" => Request::Open(Arc::new(BlockEnv {
+            parent: fields.take()?,
+            header: fields.take()?,
+            ancestors: fields.take()?,
+            ommers: fields.take()?,
+            withdrawals: fields.take()?,
+            bare: fields.take()?,
+        })),
+        "nonce" => Request::Nonce(fields.take()?),
+        "rehearse" => Request::Rehearse(tx(fields)?),
+        "transact" => Request::Transact(tx(fields)?),
+        "close" => Request::Close,
+        "dump" => Request::Dump(fields.take()?),
+        "import" => Request::Import(fields.take()?),
+        "coverage" => Request::Coverage,
+        _ => return Err(Error::Custom("unknown request")),
+    })
+}
+
+fn decode_load(mut fields: Fields) -> Result<Request> {
+    let depth = if fields.take::<String>()? == "import" { Depth::Import } else { Depth::Execute };
+    let chain_id = fields.take()?;
+    let mut upgrades: Vec<(Fork, u64)> = fields.take_each(|mut fork| {
+        let name = fork.take::<String>()?.parse().map_err(|_| Error::Custom("unknown fork"))?;
+        Ok((name, fork.take()?))
+    })?;
+    let at_genesis = upgrades.extract_if(.., |&mut (_, at)| at == 0);
+    let (first, _) = at_genesis.last().ok_or(Error::Custom("no fork is active at genesis"))?;
+    let (header, alloc) = (fields.take()?, fields.take_each(decode_account)?);
+    let schedule = Schedule { first, upgrades };
+    Ok(Request::Load(Arc::new(Genesis { chain_id, schedule, header, alloc }), depth))
+}

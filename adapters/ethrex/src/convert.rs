@@ -1,0 +1,81 @@
+//! dissent's types as ethrex's, and back.
+
+use alloy_eips::eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS;
+use alloy_primitives::{Address, B256, U256};
+use dissent_chain::{Fork, Genesis};
+use ethrex_common::H256;
+use ethrex_common::types::{self, ChainConfig, GenesisAccount};
+use ethrex_rlp::decode::RLPDecode;
+
+pub(crate) fn address(address: Address) -> ethrex_common::Address {
+    address.into_array().into()
+}
+
+pub(crate) fn word(value: U256) -> ethrex_common::U256 {
+    ethrex_common::U256(value.into_limbs())
+}
+
+pub(crate) fn from_word(value: ethrex_common::U256) -> U256 {
+    U256::from_limbs(value.0)
+}
+
+pub(crate) fn from_hash(hash: H256) -> B256 {
+    hash.0.into()
+}
+
+/// Converts through RLP, so that a new field needs no code here.
+pub(crate) fn reencode<T: RLPDecode>(value: impl alloy_rlp::Encodable) -> Result<T, String> {
+    T::decode(&alloy_rlp::encode(value)).map_err(|error| error.to_string())
+}
+
+pub(crate) fn chain_config(genesis: &Genesis) -> ChainConfig {
+    let at = |fork| genesis.schedule.activation(fork);
+    ChainConfig {
+        chain_id: genesis.chain_id,
+        homestead_block: Some(0),
+        eip150_block: Some(0),
+        eip155_block: Some(0),
+        eip158_block: Some(0),
+        byzantium_block: Some(0),
+        constantinople_block: Some(0),
+        petersburg_block: Some(0),
+        istanbul_block: Some(0),
+        berlin_block: at(Fork::Berlin),
+        london_block: at(Fork::London),
+        merge_netsplit_block: at(Fork::Paris),
+        shanghai_time: at(Fork::Shanghai),
+        cancun_time: at(Fork::Cancun),
+        prague_time: at(Fork::Prague),
+        osaka_time: at(Fork::Osaka),
+        terminal_total_difficulty: Some(0),
+        terminal_total_difficulty_passed: true,
+        deposit_contract_address: address(MAINNET_DEPOSIT_CONTRACT_ADDRESS),
+        ..ChainConfig::default()
+    }
+}
+
+pub(crate) fn genesis(genesis: &Genesis) -> types::Genesis {
+    let account = |account: &dissent_chain::Account| GenesisAccount {
+        code: account.code.0.clone(),
+        storage: account.storage.iter().map(|(&slot, &value)| (word(slot), word(value))).collect(),
+        balance: word(account.balance),
+        nonce: account.nonce,
+    };
+    let header = &genesis.header;
+    types::Genesis {
+        config: chain_config(genesis),
+        alloc: genesis.alloc.iter().map(|(&at, entry)| (address(at), account(entry))).collect(),
+        coinbase: address(header.beneficiary),
+        difficulty: word(header.difficulty),
+        extra_data: header.extra_data.0.clone(),
+        gas_limit: header.gas_limit,
+        nonce: header.nonce.into(),
+        mix_hash: header.mix_hash.0.into(),
+        timestamp: header.timestamp,
+        base_fee_per_gas: header.base_fee_per_gas,
+        blob_gas_used: header.blob_gas_used,
+        excess_blob_gas: header.excess_blob_gas,
+        requests_hash: header.requests_hash.map(|hash| hash.0.into()),
+        ..types::Genesis::default()
+    }
+}

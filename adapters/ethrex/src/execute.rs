@@ -1,0 +1,107 @@
+//! One block at `execute` depth, through the calls that ethrex's payload builder makes.
+
+use crate::convert::{self, from_hash};
+use crate::world::{BlockView, World};
+use alloy_primitives::{Address, Bytes, keccak256};
+use dissent_adapter::Verdict;
+use dissent_chain::{BlockEnv, Roots, SealedTx, Trace, TxOutcome};
+use ethrex_common::types::{
+    BlockHeader, ChainConfig, Log, Receipt, Transaction, Withdrawal,
+    compute_receipts_root_and_logs_bloom,
+};
+use ethrex_crypto::NativeCrypto;
+use ethrex_rlp::encode::RLPEncode;
+use ethrex_vm::{Evm, EvmError};
+use std::sync::Arc;
+
+pub(crate) struct OpenBlock {
+    parent: Arc<World>,
+    env: Arc<BlockEnv>,
+    header: BlockHeader,
+    evm: Evm,
+    receipts: Vec<Receipt>,
+    gas_used: u64,
+    /// An opening system call that failed makes the whole block invalid.
+    opened: Result<(), EvmError>,
+}
+
+impl OpenBlock {
+    pub(crate) fn new(
+        parent: Arc<World>,
+        env: Arc<BlockEnv>,
+        config: ChainConfig,
+    ) -> Result<Self, String> {
+        let header = convert::reencode(&env.header)?;
+        let view = BlockView { parent: parent.clone(), env: env.clone(), config };
+        let mut evm = Evm::new_for_l1(view, Arc::new(NativeCrypto));
+        let opened = if env.bare { Ok(()) } else { evm.apply_system_calls(&header) };
+        Ok(Self { parent, env, header, evm, receipts: Vec::new(), gas_used: 0, opened })
+    }
+
+    pub(crate) fn nonce(&mut self, address: Address) -> Result<u64, String> {
+        let account = self.evm.db.get_account(convert::address(address));
+        Ok(account.map_err(|error| error.to_string())?.info.nonce)
+    }
+
+    pub(crate) fn rehearse(&self, tx: &SealedTx) -> Trace {
+        let trace = |decoded| crate::tracer::trace(&self.evm, &self.header, &decoded, tx.sender);
+        self.admit(tx).ok().and_then(trace).unwrap_or_default()
+    }
+
+    /// The error is the reason for rejecting the transaction.
+    pub(crate) fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
+        let (decoded, sender) = (self.admit(tx)?, convert::address(tx.sender));
+        let executed = self.evm.execute_tx(&decoded, &self.header, &mut self.gas_used, sender);
+        let (receipt, report) = executed.map_err(|error| error.to_string())?;
+        let success = receipt.succeeded;
+        self.receipts.push(receipt);
+        Ok(TxOutcome::Included { success, gas_used: report.gas_spent })
+    }
+
+    /// `execute_tx` leaves the block's gas limit to its caller.
+    fn admit(&self, tx: &SealedTx) -> Result<Transaction, String> {
+        let decoded =
+            Transaction::decode_canonical(&tx.envelope).map_err(|error| error.to_string())?;
+        if decoded.gas_limit() > self.header.gas_limit.saturating_sub(self.gas_used) {
+            return Err("the block has too little gas left".into());
+        }
+        Ok(decoded)
+    }
+
+    /// Gives the state after the block, which for a rejected block is its parent's.
+    pub(crate) fn close(mut self) -> Result<(Arc<World>, Verdict), String> {
+        let withdrawals: Vec<Withdrawal> = convert::reencode(&self.env.withdrawals)?;
+        let requests = match self.finish(&withdrawals) {
+            Ok(requests) => requests,
+            Err(error) => return Ok((self.parent, Err(error.to_string()))),
+        };
+        let updates = self.evm.get_state_transitions().map_err(|error| error.to_string())?;
+        let world = self.parent.after(updates)?;
+        let (receipts_root, bloom) =
+            compute_receipts_root_and_logs_bloom(&self.receipts, &NativeCrypto);
+        let logs: Vec<Log> = self.receipts.into_iter().flat_map(|receipt| receipt.logs).collect();
+        let roots = Roots {
+            state_root: world.root(),
+            receipts_root: from_hash(receipts_root),
+            gas_used: self.gas_used,
+            logs_hash: keccak256(logs.encode_to_vec()),
+            bloom: bloom.0.into(),
+            requests,
+        };
+        Ok((Arc::new(world), Ok(roots)))
+    }
+
+    fn finish(&mut self, withdrawals: &[Withdrawal]) -> Result<Vec<Bytes>, EvmError> {
+        std::mem::replace(&mut self.opened, Ok(()))?;
+        if self.env.bare {
+            return Ok(Vec::new());
+        }
+        let requests = self.evm.extract_requests(&self.receipts, &self.header)?;
+        self.evm.process_withdrawals(withdrawals)?;
+        let encoded = requests.iter().map(|requests| requests.encode());
+        Ok(encoded
+            .filter(|requests| !requests.is_empty())
+            .map(|requests| Bytes(requests.0))
+            .collect())
+    }
+}

@@ -1,0 +1,74 @@
+//! `import` depth: a real `Store` and `Blockchain`, fed as `engine_newPayload` feeds them.
+
+use crate::convert::{self, from_hash};
+use alloy_primitives::B256;
+use dissent_adapter::Verdict;
+use dissent_chain::{Genesis, Roots};
+use ethrex_blockchain::Blockchain;
+use ethrex_common::H256;
+use ethrex_common::types::{Block, compute_receipts_root};
+use ethrex_crypto::NativeCrypto;
+use ethrex_rlp::decode::RLPDecode;
+use ethrex_storage::{EngineType, Store};
+use std::sync::Arc;
+use tokio::runtime::Runtime;
+
+pub(crate) struct Importer {
+    /// Shared by every chain, because starting its threads takes longer than most cases do.
+    merkle_pool: Arc<rayon::ThreadPool>,
+    chain: Option<(Runtime, Blockchain)>,
+}
+
+impl Importer {
+    pub(crate) fn new() -> Self {
+        Self { merkle_pool: Blockchain::build_merkle_pool(), chain: None }
+    }
+
+    pub(crate) fn load(&mut self, genesis: &Genesis) -> Result<B256, String> {
+        self.try_load(genesis).map_err(|error| error.to_string())
+    }
+
+    fn try_load(&mut self, genesis: &Genesis) -> anyhow::Result<B256> {
+        let runtime = match self.chain.take() {
+            Some((runtime, _)) => runtime,
+            None => tokio::runtime::Builder::new_current_thread().build()?,
+        };
+        let mut store = Store::new("", EngineType::InMemory)?;
+        runtime.block_on(store.add_initial_state(convert::genesis(genesis)))?;
+        let root = store.get_block_header(0)?.unwrap_or_default().state_root;
+        self.chain = Some((
+            runtime,
+            Blockchain::default_with_store_and_pool(store, self.merkle_pool.clone()),
+        ));
+        Ok(from_hash(root))
+    }
+
+    pub(crate) fn import(&self, raw: &[u8]) -> Result<Verdict, String> {
+        let (runtime, chain) = self.chain.as_ref().ok_or("no chain is loaded")?;
+        // `add_block` would skip the checks on the body.
+        let accepted = Block::decode(raw).map_err(|error| error.to_string()).and_then(|block| {
+            let hash = block.hash();
+            chain.add_block_pipeline(block, None).map(|()| hash).map_err(|error| error.to_string())
+        });
+        match accepted {
+            Ok(hash) => runtime
+                .block_on(read_back(chain.store(), hash))
+                .map(Ok)
+                .map_err(|error| error.to_string()),
+            Err(reason) => Ok(Err(reason)),
+        }
+    }
+}
+
+async fn read_back(store: &Store, block: H256) -> anyhow::Result<Roots> {
+    let receipts = store.get_receipts_for_block(&block).await?;
+    let trie = store
+        .state_trie(block)?
+        .ok_or_else(|| anyhow::anyhow!("an accepted block has no state"))?;
+    Ok(Roots {
+        state_root: from_hash(trie.hash_no_commit(&NativeCrypto)),
+        receipts_root: from_hash(compute_receipts_root(&receipts, &NativeCrypto)),
+        gas_used: receipts.last().map_or(0, |receipt| receipt.cumulative_gas_used),
+        ..Roots::default()
+    })
+}

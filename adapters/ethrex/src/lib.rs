@@ -1,0 +1,91 @@
+//! ethrex, from its published crates: an adapter with both depths, and a whole [`node`].
+
+mod convert;
+mod execute;
+mod import;
+pub mod node;
+mod tracer;
+mod world;
+
+use alloy_primitives::{Address, B256, Bytes};
+use dissent_adapter::{Client, Verdict};
+use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, SealedTx, Trace, TxOutcome};
+use ethrex_common::types::ChainConfig;
+use execute::OpenBlock;
+use import::Importer;
+use std::sync::Arc;
+use world::World;
+
+/// The release that `Cargo.toml` pins.
+pub const VERSION: &str = "24.0.0";
+
+#[derive(Default)]
+struct Ethrex {
+    config: ChainConfig,
+    states: Vec<Arc<World>>,
+    block: Option<OpenBlock>,
+    /// Started on first use, because it starts threads.
+    importer: Option<Importer>,
+}
+
+pub fn client() -> Box<dyn Client> {
+    Box::new(Ethrex::default())
+}
+
+const NO_BLOCK: &str = "no block is open";
+
+impl Ethrex {
+    fn block(&mut self) -> Result<&mut OpenBlock, String> {
+        self.block.as_mut().ok_or_else(|| NO_BLOCK.into())
+    }
+
+    fn state(&self, index: usize) -> Result<&Arc<World>, String> {
+        self.states.get(index).ok_or_else(|| format!("there is no state {index}"))
+    }
+}
+
+impl Client for Ethrex {
+    fn load(&mut self, genesis: &Arc<Genesis>, depth: Depth) -> Result<B256, String> {
+        (self.states, self.block) = (Vec::new(), None);
+        if depth == Depth::Import {
+            return self.importer.get_or_insert_with(Importer::new).load(genesis);
+        }
+        self.config = convert::chain_config(genesis);
+        let world = World::new(&genesis.alloc)?;
+        let root = world.root();
+        self.states.push(Arc::new(world));
+        Ok(root)
+    }
+
+    fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String> {
+        self.block =
+            Some(OpenBlock::new(self.state(env.parent)?.clone(), env.clone(), self.config)?);
+        Ok(())
+    }
+
+    fn nonce(&mut self, address: Address) -> Result<u64, String> {
+        self.block()?.nonce(address)
+    }
+
+    fn rehearse(&mut self, tx: &SealedTx) -> Result<Trace, String> {
+        Ok(self.block()?.rehearse(tx))
+    }
+
+    fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
+        Ok(self.block()?.transact(tx).unwrap_or_else(TxOutcome::Rejected))
+    }
+
+    fn close(&mut self) -> Result<Verdict, String> {
+        let (world, verdict) = self.block.take().ok_or(NO_BLOCK)?.close()?;
+        self.states.push(world);
+        Ok(verdict)
+    }
+
+    fn dump(&mut self, state: usize) -> Result<Alloc, String> {
+        Ok(self.state(state)?.dump())
+    }
+
+    fn import(&mut self, raw: &Bytes) -> Result<Verdict, String> {
+        self.importer.as_ref().ok_or("no chain is loaded at import depth")?.import(raw)
+    }
+}

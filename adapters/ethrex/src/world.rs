@@ -1,0 +1,154 @@
+//! State for `execute` depth: ethrex's own tries, without its `Store`, which starts threads.
+
+use crate::convert::{self, from_hash, from_word};
+use alloy_primitives::map::HashMap;
+use alloy_primitives::{B256, Bytes};
+use dissent_chain::{Account, Alloc, BlockEnv};
+use ethrex_common::types::{
+    AccountInfo, AccountState, AccountUpdate, ChainConfig, Code, CodeMetadata,
+};
+use ethrex_common::{Address, H256, U256};
+use ethrex_crypto::NativeCrypto;
+use ethrex_rlp::encode::RLPEncode;
+use ethrex_storage::{hash_address, hash_key};
+use ethrex_trie::{EMPTY_TRIE_HASH, NodeRef, Trie, TrieError};
+use ethrex_vm::{EvmError, VmDatabase};
+use std::sync::Arc;
+
+/// The state after one block. Accounts and trie nodes are shared with the states before it.
+#[derive(Clone, Default)]
+pub(crate) struct World {
+    accounts: HashMap<Address, Arc<Stored>>,
+    code: HashMap<H256, Code>,
+    trie: NodeRef,
+}
+
+#[derive(Clone, Default)]
+struct Stored {
+    state: AccountState,
+    storage: HashMap<H256, U256>,
+    trie: NodeRef,
+}
+
+impl World {
+    pub(crate) fn new(alloc: &Alloc) -> Result<Self, String> {
+        let creation = |(&address, account): (_, &Account)| {
+            let code = Code::from_bytecode(account.code.0.clone(), &NativeCrypto);
+            let balance = convert::word(account.balance);
+            let slots = account.storage.iter();
+            AccountUpdate {
+                info: Some(AccountInfo { code_hash: code.hash, balance, nonce: account.nonce }),
+                code: Some(code),
+                added_storage: slots
+                    .map(|(slot, &value)| (H256(slot.to_be_bytes()), convert::word(value)))
+                    .collect(),
+                ..AccountUpdate::new(convert::address(address))
+            }
+        };
+        Self::default().after(alloc.iter().map(creation))
+    }
+
+    pub(crate) fn after(
+        &self,
+        updates: impl IntoIterator<Item = AccountUpdate>,
+    ) -> Result<Self, String> {
+        let mut world = self.clone();
+        let mut trie = Trie::new_temp_with_root(std::mem::take(&mut world.trie));
+        for update in updates {
+            world.apply(&mut trie, update).map_err(|error| error.to_string())?;
+        }
+        world.trie = trie.root;
+        Ok(world)
+    }
+
+    /// Gives each field of an update the meaning that ethrex's `Store` gives it.
+    fn apply(&mut self, trie: &mut Trie, update: AccountUpdate) -> Result<(), TrieError> {
+        let path = hash_address(&update.address);
+        if update.removed {
+            self.accounts.remove(&update.address);
+            return trie.remove(&path).map(drop);
+        }
+        let stored = Arc::make_mut(self.accounts.entry(update.address).or_default());
+        if update.removed_storage {
+            let state = AccountState { storage_root: EMPTY_TRIE_HASH, ..stored.state };
+            *stored = Stored { state, ..Stored::default() };
+        }
+        if let Some(AccountInfo { code_hash, balance, nonce }) = update.info {
+            stored.state = AccountState { nonce, balance, code_hash, ..stored.state };
+            self.code.extend(update.code.map(|code| (code_hash, code)));
+        }
+        if !update.added_storage.is_empty() {
+            stored.write(update.added_storage)?;
+        }
+        trie.insert(path, stored.state.encode_to_vec())
+    }
+
+    pub(crate) fn root(&self) -> B256 {
+        from_hash(Trie::new_temp_with_root(self.trie.clone()).hash_no_commit(&NativeCrypto))
+    }
+
+    pub(crate) fn dump(&self) -> Alloc {
+        let account = |Stored { state, storage, .. }: &Stored| Account {
+            nonce: state.nonce,
+            balance: from_word(state.balance),
+            code: Bytes(self.code.get(&state.code_hash).map(Code::code_bytes).unwrap_or_default()),
+            storage: storage
+                .iter()
+                .map(|(&slot, &value)| (from_hash(slot).into(), from_word(value)))
+                .collect(),
+        };
+        self.accounts.iter().map(|(address, stored)| (address.0.into(), account(stored))).collect()
+    }
+}
+
+impl Stored {
+    fn write(&mut self, slots: impl IntoIterator<Item = (H256, U256)>) -> Result<(), TrieError> {
+        let mut trie = Trie::new_temp_with_root(std::mem::take(&mut self.trie));
+        for (slot, value) in slots {
+            if value.is_zero() {
+                self.storage.remove(&slot);
+                trie.remove(&hash_key(&slot))?;
+            } else {
+                self.storage.insert(slot, value);
+                trie.insert(hash_key(&slot), value.encode_to_vec())?;
+            }
+        }
+        self.state.storage_root = trie.hash_no_commit(&NativeCrypto);
+        self.trie = trie.root;
+        Ok(())
+    }
+}
+
+/// The database that one block reads.
+#[derive(Clone)]
+pub(crate) struct BlockView {
+    pub(crate) parent: Arc<World>,
+    pub(crate) env: Arc<BlockEnv>,
+    pub(crate) config: ChainConfig,
+}
+
+impl VmDatabase for BlockView {
+    fn get_account_state(&self, address: Address) -> Result<Option<AccountState>, EvmError> {
+        Ok(self.parent.accounts.get(&address).map(|stored| stored.state))
+    }
+
+    fn get_storage_slot(&self, address: Address, slot: H256) -> Result<Option<U256>, EvmError> {
+        Ok(self.parent.accounts.get(&address).and_then(|stored| stored.storage.get(&slot)).copied())
+    }
+
+    fn get_block_hash(&self, number: u64) -> Result<H256, EvmError> {
+        Ok(self.env.block_hash(number).unwrap_or_default().0.into())
+    }
+
+    fn get_chain_config(&self) -> Result<ChainConfig, EvmError> {
+        Ok(self.config)
+    }
+
+    fn get_account_code(&self, hash: H256) -> Result<Code, EvmError> {
+        Ok(self.parent.code.get(&hash).cloned().unwrap_or_default())
+    }
+
+    fn get_code_metadata(&self, hash: H256) -> Result<CodeMetadata, EvmError> {
+        Ok(CodeMetadata { length: self.parent.code.get(&hash).map_or(0, Code::len) as u64 })
+    }
+}

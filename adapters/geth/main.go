@@ -1,0 +1,70 @@
+// The Geth adapter drives go-ethereum's libraries through dissent's adapter protocol, on standard
+// input and output. docs/adapters.md specifies the protocol.
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/ethereum/go-ethereum/rlp"
+	"github.com/ethereum/go-ethereum/version"
+)
+
+const protocolVersion uint64 = 1
+
+// A case leaves almost no live heap, so by default the collector would run after every few.
+const heapGrowthPercent = 800
+
+// A message is a kind followed by its fields.
+type message []any
+
+func main() {
+	debug.SetGCPercent(heapGrowthPercent)
+	if err := serve(bufio.NewReader(os.Stdin), os.Stdout); !errors.Is(err, io.EOF) {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func serve(input io.Reader, output io.Writer) error {
+	release := fmt.Sprintf("%d.%d.%d", version.Major, version.Minor, version.Patch)
+	if err := writeFrame(output, message{protocolVersion, release}); err != nil {
+		return err
+	}
+	client := new(client)
+	for {
+		var batch [][]rlp.RawValue
+		if err := readFrame(input, &batch); err != nil {
+			return err
+		}
+		if err := writeFrame(output, client.answerAll(batch)); err != nil {
+			return err
+		}
+	}
+}
+
+func readFrame(input io.Reader, into any) error {
+	var length uint32
+	if err := binary.Read(input, binary.BigEndian, &length); err != nil {
+		return err
+	}
+	frame := make([]byte, length)
+	if _, err := io.ReadFull(input, frame); err != nil {
+		return err
+	}
+	return rlp.DecodeBytes(frame, into)
+}
+
+func writeFrame(output io.Writer, content any) error {
+	frame, err := rlp.EncodeToBytes(content)
+	if err != nil {
+		return err
+	}
+	_, err = output.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+	return err
+}

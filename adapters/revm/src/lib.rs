@@ -1,0 +1,172 @@
+//! revm, driven through `alloy-evm`'s block executor as Reth drives it.
+//!
+//! revm validates no headers or bodies, so it offers `execute` depth only.
+
+mod spec;
+mod tracer;
+
+pub use tracer::Tracer;
+
+use alloy_consensus::{TxEnvelope, transaction::Recovered};
+use alloy_eips::Decodable2718;
+use alloy_evm::block::{BlockExecutionResult, BlockExecutor};
+use alloy_evm::eth::receipt_builder::AlloyReceiptBuilder;
+use alloy_evm::eth::{EthBlockExecutionCtx, EthBlockExecutor, EthEvmBuilder};
+use alloy_evm::precompiles::PrecompilesMap;
+use alloy_evm::{EthEvm, Evm as _, EvmEnv};
+use alloy_primitives::{Address, B256, Bytes};
+use dissent_adapter::{Client, Verdict};
+use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, SealedTx, Trace, TxOutcome};
+use dissent_revm_state::{BlockView, World, block_roots};
+use revm::Database as _;
+use revm::database::{State, states::bundle_state::BundleRetention};
+use spec::Spec;
+use std::sync::Arc;
+
+/// The release that `Cargo.toml` pins.
+pub const VERSION: &str = "43.0.3";
+
+pub type Evm = EthEvm<State<BlockView>, Tracer, PrecompilesMap>;
+type Executor<'a> = EthBlockExecutor<'a, Evm, Spec, AlloyReceiptBuilder>;
+
+pub struct Revm {
+    configure: fn(Evm) -> Evm,
+    genesis: Option<Arc<Genesis>>,
+    states: Vec<Arc<World>>,
+    block: Option<OpenBlock>,
+}
+
+struct OpenBlock {
+    env: Arc<BlockEnv>,
+    executor: Executor<'static>,
+    /// An opening system call that failed makes the whole block invalid.
+    failure: Option<String>,
+}
+
+pub fn client() -> Box<dyn Client> {
+    Box::new(Revm::configured(|evm| evm))
+}
+
+impl Revm {
+    /// A revm whose instructions or precompiles `configure` may replace, for each block.
+    pub fn configured(configure: fn(Evm) -> Evm) -> Self {
+        Self { configure, genesis: None, states: Vec::new(), block: None }
+    }
+
+    fn executor(&mut self) -> Result<&mut Executor<'static>, String> {
+        Ok(&mut self.block.as_mut().ok_or(NO_BLOCK)?.executor)
+    }
+
+    fn state(&self, index: usize) -> Result<&Arc<World>, String> {
+        self.states.get(index).ok_or_else(|| format!("there is no state {index}"))
+    }
+}
+
+const NO_BLOCK: &str = "no block is open";
+
+impl Client for Revm {
+    fn load(&mut self, genesis: &Arc<Genesis>, _: Depth) -> Result<B256, String> {
+        let world = World::new(&genesis.alloc);
+        let root = world.root();
+        (self.genesis, self.states, self.block) =
+            (Some(genesis.clone()), vec![Arc::new(world)], None);
+        Ok(root)
+    }
+
+    fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String> {
+        let (genesis, header) = (self.genesis.clone().ok_or("no chain is loaded")?, &env.header);
+        let view = BlockView { parent: self.state(env.parent)?.clone(), env: env.clone() };
+        let state = State::builder().with_database(view).with_bundle_update().build();
+        let blob_params = genesis.schedule.at(header.number, header.timestamp).blob_params();
+        let spec = Spec(genesis.clone());
+        let evm_env = EvmEnv::for_eth_block(header, &spec, genesis.chain_id, blob_params);
+        let evm = EthEvmBuilder::new(state, evm_env).inspector(Tracer::default()).build();
+        let context = EthBlockExecutionCtx {
+            parent_hash: header.parent_hash,
+            parent_beacon_block_root: header.parent_beacon_block_root,
+            ommers: &[],
+            withdrawals: Some(env.withdrawals.clone().into()),
+            extra_data: header.extra_data.clone(),
+            tx_count_hint: None,
+            slot_number: header.slot_number,
+        };
+        let mut executor =
+            Executor::new((self.configure)(evm), context, spec, AlloyReceiptBuilder::default());
+        let opened = if env.bare { Ok(()) } else { executor.apply_pre_execution_changes() };
+        let failure = opened.err().map(|error| error.to_string());
+        self.block = Some(OpenBlock { env: env.clone(), executor, failure });
+        Ok(())
+    }
+
+    fn nonce(&mut self, address: Address) -> Result<u64, String> {
+        let account =
+            self.executor()?.evm.db_mut().basic(address).map_err(|error| error.to_string())?;
+        Ok(account.map_or(0, |account| account.nonce))
+    }
+
+    fn rehearse(&mut self, tx: &SealedTx) -> Result<Trace, String> {
+        let executor = self.executor()?;
+        executor.evm.enable_inspector();
+        let ran =
+            decode(tx).is_ok_and(|tx| executor.execute_transaction_without_commit(&tx).is_ok());
+        executor.evm.disable_inspector();
+        let trace = std::mem::take(&mut executor.evm.inspector_mut().0);
+        Ok(if ran { trace } else { Trace::default() })
+    }
+
+    fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
+        let executor = self.executor()?;
+        let executed = decode(tx).and_then(|tx| {
+            executor.execute_transaction_without_commit(&tx).map_err(|error| error.to_string())
+        });
+        Ok(executed.map_or_else(TxOutcome::Rejected, |output| {
+            let success = output.result.result.is_success();
+            TxOutcome::Included {
+                success,
+                gas_used: executor.commit_transaction(output).tx_gas_used(),
+            }
+        }))
+    }
+
+    fn close(&mut self) -> Result<Verdict, String> {
+        let OpenBlock { env, executor, failure } = self.block.take().ok_or(NO_BLOCK)?;
+        let mut world = self.state(env.parent)?.clone();
+        let verdict =
+            failure.map_or_else(|| finish(executor, &env), Err).map(|(mut evm, result)| {
+                evm.db_mut().merge_transitions(BundleRetention::PlainState);
+                world = Arc::new(world.after(evm.db_mut().take_bundle()));
+                block_roots(world.root(), &result.receipts, result.gas_used, result.requests.take())
+            });
+        self.states.push(world);
+        Ok(verdict)
+    }
+
+    fn dump(&mut self, state: usize) -> Result<Alloc, String> {
+        Ok(self.state(state)?.dump())
+    }
+
+    fn import(&mut self, _: &Bytes) -> Result<Verdict, String> {
+        Err("revm has no import depth".into())
+    }
+}
+
+fn decode(tx: &SealedTx) -> Result<Recovered<TxEnvelope>, String> {
+    let envelope =
+        TxEnvelope::decode_2718_exact(&tx.envelope).map_err(|error| error.to_string())?;
+    Ok(Recovered::new_unchecked(envelope, tx.sender))
+}
+
+fn finish<'a>(
+    mut executor: Executor<'a>,
+    env: &'a BlockEnv,
+) -> Result<(Evm, BlockExecutionResult<alloy_consensus::ReceiptEnvelope>), String> {
+    if env.bare {
+        let (receipts, gas_used) = (executor.receipts, executor.cumulative_tx_gas_used);
+        return Ok((
+            executor.evm,
+            BlockExecutionResult { receipts, gas_used, ..Default::default() },
+        ));
+    }
+    executor.ctx.ommers = &env.ommers;
+    executor.finish().map_err(|error| error.to_string())
+}

@@ -1,0 +1,48 @@
+use dissent_chain::{Step, Trace};
+use revm::Inspector;
+use revm::context::{ContextTr, JournalTr};
+use revm::inspector::JournalExt;
+use revm::interpreter::interpreter_types::{Jumps, ReturnData};
+use revm::interpreter::{CreateInputs, CreateOutcome, Interpreter};
+
+/// Records a rehearsal. It is switched off for every other run.
+#[derive(Debug, Default)]
+pub struct Tracer(pub(crate) Trace);
+
+impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Tracer {
+    fn step(&mut self, interpreter: &mut Interpreter, context: &mut Context) {
+        if self.0.steps.len() < Trace::MAX_STEPS {
+            self.0.steps.push(Step {
+                depth: context.journal().depth() as u32,
+                pc: interpreter.bytecode.pc() as u64,
+                opcode: interpreter.bytecode.opcode(),
+                gas: interpreter.gas.remaining(),
+                memory_size: interpreter.memory.len() as u64,
+                stack: interpreter
+                    .stack
+                    .data()
+                    .iter()
+                    .rev()
+                    .take(Step::STACK_ITEMS)
+                    .copied()
+                    .collect(),
+                checksums: vec![
+                    Step::checksum(&interpreter.memory.context_memory()),
+                    Step::checksum(interpreter.return_data.buffer()),
+                ],
+            });
+        }
+    }
+
+    fn create(
+        &mut self,
+        context: &mut Context,
+        inputs: &mut CreateInputs,
+    ) -> Option<CreateOutcome> {
+        // The creator is running, or sent the transaction, so it is already loaded.
+        let creator = context.journal().evm_state().get(&inputs.caller())?;
+        // `created_address` caches its answer for revm to use, so ask a copy.
+        self.0.creations.push(inputs.clone().created_address(creator.info.nonce));
+        None
+    }
+}

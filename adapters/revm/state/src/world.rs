@@ -1,0 +1,138 @@
+use alloy_primitives::map::{AddressMap, B256Map, U256Map};
+use alloy_primitives::{Address, B256, U256, keccak256};
+use alloy_trie::root::{state_root_unsorted, storage_root_unsorted};
+use alloy_trie::{EMPTY_ROOT_HASH, TrieAccount};
+use dissent_chain::{Account, Alloc, BlockEnv};
+use revm::database::BundleState;
+use revm::state::{AccountInfo, Bytecode};
+use std::{convert::Infallible, sync::Arc};
+
+/// The state after one block. Accounts are shared with the states before it.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    accounts: AddressMap<Arc<Stored>>,
+    code: B256Map<Bytecode>,
+}
+
+#[derive(Clone, Debug)]
+struct Stored {
+    hashed_address: B256,
+    info: AccountInfo,
+    /// Each slot's hashed key and value.
+    storage: U256Map<(B256, U256)>,
+    storage_root: B256,
+}
+
+impl Stored {
+    fn new(address: Address) -> Self {
+        let (info, storage) = Default::default();
+        Self { hashed_address: keccak256(address), info, storage, storage_root: EMPTY_ROOT_HASH }
+    }
+
+    fn write(&mut self, slots: impl Iterator<Item = (U256, U256)>) {
+        for (slot, value) in slots {
+            if value.is_zero() {
+                self.storage.remove(&slot);
+            } else {
+                self.storage
+                    .entry(slot)
+                    .or_insert_with(|| (keccak256(B256::from(slot)), value))
+                    .1 = value;
+            }
+        }
+        self.storage_root = storage_root_unsorted(self.storage.values().copied());
+    }
+}
+
+impl World {
+    pub fn new(alloc: &Alloc) -> Self {
+        let mut world = Self::default();
+        for (&address, account) in alloc {
+            let mut stored = Stored::new(address);
+            (stored.info.nonce, stored.info.balance) = (account.nonce, account.balance);
+            if !account.code.is_empty() {
+                // Before Prague, code that starts like a delegation is ordinary code.
+                let code = Bytecode::new_raw_checked(account.code.clone())
+                    .unwrap_or_else(|_| Bytecode::new_legacy(account.code.clone()));
+                stored.info.code_hash = code.hash_slow();
+                world.code.insert(stored.info.code_hash, code);
+            }
+            stored.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
+            world.accounts.insert(address, Arc::new(stored));
+        }
+        world
+    }
+
+    /// The state after a block that made these changes.
+    pub fn after(&self, changes: BundleState) -> Self {
+        let mut world = self.clone();
+        world.code.extend(changes.contracts);
+        for (address, change) in changes.state {
+            if change.was_destroyed() || change.info.is_none() {
+                world.accounts.remove(&address);
+            }
+            let Some(info) = change.info else { continue };
+            let stored =
+                world.accounts.entry(address).or_insert_with(|| Arc::new(Stored::new(address)));
+            let stored = Arc::make_mut(stored);
+            stored.info = info;
+            if !change.storage.is_empty() {
+                stored
+                    .write(change.storage.iter().map(|(&slot, value)| (slot, value.present_value)));
+            }
+        }
+        world
+    }
+
+    pub fn root(&self) -> B256 {
+        state_root_unsorted(self.accounts.values().map(|stored| {
+            let AccountInfo { nonce, balance, code_hash, .. } = stored.info;
+            let storage_root = stored.storage_root;
+            (stored.hashed_address, TrieAccount { nonce, balance, storage_root, code_hash })
+        }))
+    }
+
+    pub fn dump(&self) -> Alloc {
+        let account = |stored: &Stored| Account {
+            nonce: stored.info.nonce,
+            balance: stored.info.balance,
+            code: self.code(stored.info.code_hash).original_bytes(),
+            storage: stored.storage.iter().map(|(&slot, &(_, value))| (slot, value)).collect(),
+        };
+        self.accounts.iter().map(|(&address, stored)| (address, account(stored))).collect()
+    }
+
+    fn code(&self, hash: B256) -> Bytecode {
+        self.code.get(&hash).cloned().unwrap_or_default()
+    }
+}
+
+/// The database that one block reads.
+#[derive(Debug)]
+pub struct BlockView {
+    pub parent: Arc<World>,
+    pub env: Arc<BlockEnv>,
+}
+
+impl revm::Database for BlockView {
+    type Error = Infallible;
+
+    /// Leaves the code out, as Reth's provider does, so that revm has to load it by hash.
+    fn basic(&mut self, address: Address) -> Result<Option<AccountInfo>, Infallible> {
+        Ok(self.parent.accounts.get(&address).map(|stored| stored.info.copy_without_code()))
+    }
+
+    fn code_by_hash(&mut self, hash: B256) -> Result<Bytecode, Infallible> {
+        Ok(self.parent.code(hash))
+    }
+
+    fn storage(&mut self, address: Address, slot: U256) -> Result<U256, Infallible> {
+        let stored =
+            self.parent.accounts.get(&address).and_then(|stored| stored.storage.get(&slot));
+        Ok(stored.map_or(U256::ZERO, |&(_, value)| value))
+    }
+
+    fn block_hash(&mut self, number: u64) -> Result<B256, Infallible> {
+        Ok(self.env.block_hash(number).unwrap_or_default())
+    }
+}

@@ -1,0 +1,108 @@
+//! A case: what should happen, said with references so that a mutation keeps it well-formed.
+//!
+//! Every value of these types can be sealed. An index past the end of its table wraps around or
+//! resolves to nothing, and a feature that the fork lacks is left out.
+
+mod program;
+mod target;
+mod transaction;
+
+pub use program::{Expr, Program, Statement};
+pub use target::{SystemContract, Target};
+pub use transaction::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
+
+use crate::Schedule;
+use alloy_primitives::U256;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Case {
+    pub schedule: Schedule,
+    pub market: Market,
+    /// A program can embed only those before it.
+    pub programs: Vec<Program>,
+    /// The pre-state, besides the funded senders and the system contracts.
+    pub accounts: Vec<Account>,
+    pub blocks: Vec<Block>,
+}
+
+impl Case {
+    pub fn transactions(&self) -> impl Iterator<Item = &Transaction> {
+        self.blocks.iter().flat_map(|block| &block.transactions)
+    }
+}
+
+/// The genesis values from which later blocks derive their prices and limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Market {
+    pub gas_limit: u64,
+    pub base_fee: u64,
+    pub excess_blob_gas: u64,
+}
+
+impl Default for Market {
+    fn default() -> Self {
+        Self { gas_limit: 60_000_000, base_fee: 7, excess_blob_gas: 0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Account {
+    pub at: Target,
+    pub nonce: u64,
+    pub balance: U256,
+    pub code: Code,
+    pub storage: Vec<(U256, U256)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    None,
+    Program(u8),
+    /// An EIP-7702 delegation.
+    Delegation(Target),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Block {
+    /// How many blocks to skip when looking back for the parent. Above 0, it starts a side chain.
+    pub skip: u8,
+    /// Whether to build on an invalid parent, instead of on its last valid ancestor.
+    pub extends_invalid: bool,
+    /// Whether, at `import` depth, the body keeps transactions that the sealer rejected.
+    pub keeps_rejected: bool,
+    pub forgery: Option<Forge>,
+    pub coinbase: Target,
+    /// Seconds since the parent. Zero counts as one.
+    pub delay: u32,
+    /// The change in the gas limit, in 127ths of the largest that is legal.
+    pub gas_limit_drift: i8,
+    pub transactions: Vec<Transaction>,
+    /// Recipients, with amounts in gwei.
+    pub withdrawals: Vec<(Target, u64)>,
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self {
+            skip: 0,
+            extends_invalid: false,
+            keeps_rejected: false,
+            forgery: None,
+            coinbase: Target::Coinbase,
+            delay: 12,
+            gas_limit_drift: 0,
+            transactions: Vec::new(),
+            withdrawals: Vec::new(),
+        }
+    }
+}
+
+/// Names one of the sealer's forgeries. It takes effect only at `import` depth.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Forge {
+    pub name: String,
+    /// Picks among the forgery's ways to be wrong.
+    pub variant: u16,
+}

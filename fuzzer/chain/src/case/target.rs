@@ -1,0 +1,59 @@
+//! References to accounts. The sealer resolves them to addresses.
+
+use alloy_primitives::Address;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// A funded account whose key dissent holds.
+    Sender(u8),
+    Contract(u8),
+    /// An account that does not exist unless the case lists it.
+    Vacant(u8),
+    /// The usual fee recipient.
+    Coinbase,
+    Precompile(u16),
+    System(SystemContract),
+    /// Where `by` creates a contract once its nonce has gone up `nth` times.
+    Created {
+        by: Box<Target>,
+        nth: u8,
+    },
+    /// Where `by` creates a contract with CREATE2, from a program as init code.
+    Created2 {
+        by: Box<Target>,
+        salt: u8,
+        init: u8,
+    },
+    Literal(Address),
+}
+
+impl Target {
+    pub const SENDERS: u8 = 4;
+    pub const CONTRACTS: u8 = 8;
+    pub const VACANT: u8 = 3;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemContract {
+    BeaconRoots,
+    History,
+    Withdrawals,
+    Consolidations,
+    Deposits,
+    /// The address from which system calls are made. It has no code.
+    Caller,
+}
+
+impl SystemContract {
+    pub const ALL: [Self; 6] = [
+        Self::BeaconRoots,
+        Self::History,
+        Self::Withdrawals,
+        Self::Consolidations,
+        Self::Deposits,
+        Self::Caller,
+    ];
+}

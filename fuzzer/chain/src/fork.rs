@@ -1,0 +1,162 @@
+//! Forks and when they activate. To add a fork, extend [`Fork`] and follow the compiler's errors.
+
+use alloy_eips::eip7840::BlobParams;
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr};
+
+/// Stored and sent by name, so that a new fork breaks no format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Fork {
+    Istanbul,
+    Berlin,
+    London,
+    Paris,
+    Shanghai,
+    Cancun,
+    Prague,
+    Osaka,
+}
+
+impl Fork {
+    pub const ALL: [Self; 8] = [
+        Self::Istanbul,
+        Self::Berlin,
+        Self::London,
+        Self::Paris,
+        Self::Shanghai,
+        Self::Cancun,
+        Self::Prague,
+        Self::Osaka,
+    ];
+
+    pub fn previous(self) -> Option<Self> {
+        Self::ALL.into_iter().rfind(|&fork| fork < self)
+    }
+
+    /// Forks after the merge activate at a timestamp, earlier ones at a block number.
+    pub fn activates_by_time(self) -> bool {
+        self > Self::Paris
+    }
+
+    pub fn blob_params(self) -> Option<BlobParams> {
+        match self {
+            Self::Istanbul | Self::Berlin | Self::London | Self::Paris | Self::Shanghai => None,
+            Self::Cancun => Some(BlobParams::cancun()),
+            Self::Prague => Some(BlobParams::prague()),
+            Self::Osaka => Some(BlobParams::osaka()),
+        }
+    }
+}
+
+impl fmt::Display for Fork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("unknown fork {0:?}; dissent knows {names}", names = Fork::ALL.map(String::from).join(", "))]
+pub struct UnknownFork(pub String);
+
+impl FromStr for Fork {
+    type Err = UnknownFork;
+
+    fn from_str(name: &str) -> Result<Self, UnknownFork> {
+        if name.eq_ignore_ascii_case("merge") {
+            return Ok(Self::Paris);
+        }
+        let named = |fork: &Self| fork.to_string().eq_ignore_ascii_case(name);
+        Self::ALL.into_iter().find(named).ok_or_else(|| UnknownFork(name.into()))
+    }
+}
+
+impl TryFrom<String> for Fork {
+    type Error = UnknownFork;
+
+    fn try_from(name: String) -> Result<Self, UnknownFork> {
+        name.parse()
+    }
+}
+
+impl From<Fork> for String {
+    fn from(fork: Fork) -> Self {
+        fork.to_string()
+    }
+}
+
+/// The fork at genesis, and each later one with the block number or timestamp that activates it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Schedule {
+    pub first: Fork,
+    #[serde(default)]
+    pub upgrades: Vec<(Fork, u64)>,
+}
+
+impl Schedule {
+    pub fn fixed(fork: Fork) -> Self {
+        Self { first: fork, upgrades: Vec::new() }
+    }
+
+    pub fn last(&self) -> Fork {
+        self.upgrades.last().map_or(self.first, |&(fork, _)| fork)
+    }
+
+    pub fn activation(&self, fork: Fork) -> Option<u64> {
+        if fork <= self.first {
+            return Some(0);
+        }
+        self.upgrades.iter().find(|&&(upgrade, _)| upgrade >= fork).map(|&(_, at)| at)
+    }
+
+    pub fn at(&self, number: u64, timestamp: u64) -> Fork {
+        let active = |&&(fork, at): &&(Fork, u64)| {
+            at <= if fork.activates_by_time() { timestamp } else { number }
+        };
+        self.upgrades.iter().rfind(active).map_or(self.first, |&(fork, _)| fork)
+    }
+}
+
+/// Reads a fixture's network name, such as `Cancun` or `CancunToPragueAtTime15k`.
+impl FromStr for Schedule {
+    type Err = UnknownFork;
+
+    fn from_str(network: &str) -> Result<Self, UnknownFork> {
+        let transition = |name: &str| {
+            let (first, rest) = name.split_once("to")?;
+            let (next, at) = rest.rsplit_once("at")?;
+            let at = at.strip_prefix("time").unwrap_or(at).replace('k', "000");
+            let upgrades = vec![(next.parse().ok()?, at.parse().ok()?)];
+            Some(Self { first: first.parse().ok()?, upgrades })
+        };
+        transition(&network.to_ascii_lowercase())
+            .map_or_else(|| network.parse().map(Self::fixed), Ok)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transition_by_time_ignores_block_numbers() {
+        let schedule: Schedule = "CancunToPragueAtTime15k".parse().unwrap();
+        assert_eq!(schedule.at(20_000, 14_999), Fork::Cancun);
+        assert_eq!(schedule.at(1, 15_000), Fork::Prague);
+        assert_eq!(schedule.activation(Fork::Shanghai), Some(0));
+        assert_eq!(schedule.activation(Fork::Osaka), None);
+    }
+
+    #[test]
+    fn a_transition_before_the_merge_goes_by_block_number() {
+        let schedule: Schedule = "BerlinToLondonAt5".parse().unwrap();
+        assert_eq!(schedule.at(4, 1_000), Fork::Berlin);
+        assert_eq!(schedule.at(5, 0), Fork::London);
+    }
+
+    #[test]
+    fn an_unknown_fork_is_named_with_the_known_ones() {
+        let error = "Frontier".parse::<Schedule>().unwrap_err().to_string();
+        assert!(error.contains("\"Frontier\"") && error.contains("Osaka"), "{error}");
+    }
+}

@@ -1,0 +1,25 @@
+//! The data that every other crate shares. It does no I/O.
+//!
+//! A [`Case`] holds intent: senders, contracts and created addresses are references. Sealing turns
+//! it into a [`SealedCase`], which holds the bytes that clients run. A client answers each block
+//! with a [`BlockOutcome`]. Standard fixtures load straight into sealed cases.
+
+pub mod case;
+pub mod fixture;
+mod fork;
+pub mod format;
+pub mod opcode;
+mod outcome;
+pub mod raw_block;
+mod sealed;
+mod state;
+
+pub use case::Case;
+pub use fork::{Fork, Schedule, UnknownFork};
+pub use outcome::{BlockOutcome, Roots, Step, Trace, TxOutcome};
+pub use raw_block::RawBlock;
+pub use sealed::{
+    BLOCK_HASH_WINDOW, BlockEnv, Blocks, Decoder, Depth, ExecuteBlock, Genesis, ImportBlock,
+    SealedCase, SealedTx,
+};
+pub use state::{Account, Alloc, state_root};

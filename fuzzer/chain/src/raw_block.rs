@@ -1,0 +1,117 @@
+//! A block cut into its RLP parts, none of which has to be valid.
+
+use alloy_consensus::Header;
+use alloy_eips::eip4895::Withdrawal;
+use alloy_primitives::{B256, Bytes, keccak256};
+use alloy_rlp::{Decodable, EMPTY_LIST_CODE, Encodable, PayloadView};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RawBlock {
+    pub header: Bytes,
+    /// Each is an item of the body's list: a list if legacy, a string if typed.
+    pub transactions: Vec<Bytes>,
+    /// What follows the transactions: the ommers and, from Shanghai on, the withdrawals.
+    pub rest: Vec<Bytes>,
+}
+
+impl RawBlock {
+    pub fn new(
+        header: &Header,
+        envelopes: &[Bytes],
+        ommers: &[Header],
+        withdrawals: Option<&[Withdrawal]>,
+    ) -> Self {
+        let lists = [Some(encode_all(ommers)), withdrawals.map(encode_all)];
+        Self {
+            header: alloy_rlp::encode(header).into(),
+            transactions: envelopes.iter().map(Self::item).collect(),
+            rest: lists.into_iter().flatten().collect(),
+        }
+    }
+
+    /// A block with nothing in its body, as genesis is.
+    pub fn empty(header: &Header) -> Self {
+        Self::new(header, &[], &[], header.withdrawals_root.map(|_| &[][..]))
+    }
+
+    pub fn split(raw: &Bytes) -> alloy_rlp::Result<Self> {
+        let mut parts = items(raw)?.into_iter();
+        let mut next = || parts.next().ok_or(alloy_rlp::Error::InputTooShort);
+        let (header, transactions) = (next()?, items(&next()?)?);
+        Ok(Self { header, transactions, rest: parts.collect() })
+    }
+
+    pub fn encode(&self) -> Bytes {
+        let parts = [self.header.clone(), list(&self.transactions)];
+        list(&[&parts[..], &self.rest].concat())
+    }
+
+    /// The body, as the eth protocol sends it.
+    pub fn body(&self) -> Bytes {
+        list(&[&[list(&self.transactions)][..], &self.rest].concat())
+    }
+
+    pub fn hash(&self) -> B256 {
+        keccak256(&self.header)
+    }
+
+    pub fn decode_header(&self) -> alloy_rlp::Result<Header> {
+        alloy_rlp::decode_exact(&self.header)
+    }
+
+    pub fn ommers(&self) -> alloy_rlp::Result<Vec<Header>> {
+        self.part(0)?.ok_or(alloy_rlp::Error::InputTooShort)
+    }
+
+    pub fn withdrawals(&self) -> alloy_rlp::Result<Option<Vec<Withdrawal>>> {
+        self.part(1)
+    }
+
+    fn part<T: Decodable>(&self, index: usize) -> alloy_rlp::Result<Option<T>> {
+        self.rest.get(index).map(alloy_rlp::decode_exact).transpose()
+    }
+
+    /// The transactions in their EIP-2718 form, which tries and the Engine API use.
+    pub fn envelopes(&self) -> alloy_rlp::Result<Vec<Bytes>> {
+        let envelope = |item: &Bytes| match item.first() {
+            Some(EMPTY_LIST_CODE..) => Ok(item.clone()),
+            _ => alloy_rlp::decode_exact(item),
+        };
+        self.transactions.iter().map(envelope).collect()
+    }
+
+    /// Turns an EIP-2718 envelope into an item of a body's list.
+    pub fn item(envelope: &Bytes) -> Bytes {
+        match envelope.first() {
+            Some(EMPTY_LIST_CODE..) => envelope.clone(),
+            _ => alloy_rlp::encode(envelope).into(),
+        }
+    }
+}
+
+/// Wraps items that are already encoded in a list.
+pub fn list(items: &[Bytes]) -> Bytes {
+    let payload_length = items.iter().map(|item| item.len()).sum();
+    let mut out = Vec::with_capacity(payload_length + 9);
+    alloy_rlp::Header { list: true, payload_length }.encode(&mut out);
+    items.iter().for_each(|item| out.extend_from_slice(item));
+    out.into()
+}
+
+/// The items of an encoded list, each still encoded.
+pub fn items(list: &Bytes) -> alloy_rlp::Result<Vec<Bytes>> {
+    let mut rest = &list[..];
+    match alloy_rlp::Header::decode_raw(&mut rest)? {
+        PayloadView::List(items) if rest.is_empty() => {
+            Ok(items.into_iter().map(|item| list.slice_ref(item)).collect())
+        }
+        PayloadView::List(_) => Err(alloy_rlp::Error::UnexpectedLength),
+        PayloadView::String(_) => Err(alloy_rlp::Error::UnexpectedString),
+    }
+}
+
+fn encode_all<T: Encodable>(values: &[T]) -> Bytes {
+    let mut out = Vec::new();
+    alloy_rlp::encode_list::<T, T>(values, &mut out);
+    out.into()
+}

@@ -1,0 +1,163 @@
+//! The bytes that clients run. Findings and fixtures hold only these.
+
+use crate::{Alloc, RawBlock, Schedule};
+use alloy_consensus::transaction::SignerRecoverable;
+use alloy_consensus::{Header, TxEnvelope};
+use alloy_eips::{Decodable2718, eip4895::Withdrawal};
+use alloy_primitives::{Address, B256, Bytes};
+use serde::{Deserialize, Serialize};
+use std::{fmt, sync::Arc};
+
+/// How far back BLOCKHASH reaches.
+pub const BLOCK_HASH_WINDOW: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Depth {
+    /// Transactions with known senders, in a given environment.
+    Execute,
+    /// Raw blocks, through the entry point that the client's node calls.
+    Import,
+}
+
+impl fmt::Display for Depth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Execute => "execute",
+            Self::Import => "import",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Genesis {
+    pub chain_id: u64,
+    pub schedule: Schedule,
+    pub header: Header,
+    pub alloc: Alloc,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedCase {
+    pub genesis: Arc<Genesis>,
+    pub blocks: Blocks,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blocks {
+    Execute(Vec<ExecuteBlock>),
+    Import(Vec<ImportBlock>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExecuteBlock {
+    pub env: Arc<BlockEnv>,
+    /// A client skips those that it rejects, and goes on as a block builder would.
+    pub transactions: Vec<SealedTx>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockEnv {
+    /// The state to start from: 0 for genesis, or n for the state after the nth block.
+    pub parent: usize,
+    /// Only the fields that are known before execution count.
+    pub header: Header,
+    /// What BLOCKHASH sees, the parent first.
+    pub ancestors: Vec<B256>,
+    pub ommers: Vec<Header>,
+    pub withdrawals: Vec<Withdrawal>,
+    /// A state test's block, which has no system calls and no reward.
+    pub bare: bool,
+}
+
+impl BlockEnv {
+    pub fn block_hash(&self, number: u64) -> Option<B256> {
+        let distance = self.header.number.checked_sub(number)?.checked_sub(1)?;
+        self.ancestors.get(usize::try_from(distance).ok()?).copied()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedTx {
+    /// An EIP-2718 envelope. At `execute` depth its signature is never checked.
+    pub envelope: Bytes,
+    pub sender: Address,
+}
+
+impl SealedTx {
+    /// Gives nothing for an envelope that does not decode, or whose signature is invalid.
+    pub fn recover(envelope: Bytes) -> Option<Self> {
+        let sender = TxEnvelope::decode_2718_exact(&envelope).ok()?.recover_signer().ok()?;
+        Some(Self { envelope, sender })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImportBlock {
+    pub raw: Bytes,
+    /// The forgery that makes this block invalid, whatever its transactions do.
+    #[serde(default)]
+    pub forgery: Option<String>,
+}
+
+impl SealedCase {
+    pub fn depth(&self) -> Depth {
+        match self.blocks {
+            Blocks::Execute(_) => Depth::Execute,
+            Blocks::Import(_) => Depth::Import,
+        }
+    }
+
+    /// The same case at `execute` depth, with each block's index in `self`. Blocks that do not
+    /// decode, and their descendants, cannot be told at that depth and are left out.
+    pub fn at_execute_depth(&self) -> (Self, Vec<usize>) {
+        let raw_blocks = match &self.blocks {
+            Blocks::Execute(blocks) => return (self.clone(), (0..blocks.len()).collect()),
+            Blocks::Import(blocks) => blocks,
+        };
+        let mut decoder = Decoder::new(&self.genesis);
+        let decode = |(index, block): (usize, &ImportBlock)| {
+            Some((decoder.decode(&RawBlock::split(&block.raw).ok()?)?, index))
+        };
+        let (blocks, indices) = raw_blocks.iter().enumerate().filter_map(decode).unzip();
+        (Self { genesis: self.genesis.clone(), blocks: Blocks::Execute(blocks) }, indices)
+    }
+}
+
+/// Turns raw blocks into blocks at `execute` depth, numbering their states as a client will.
+pub struct Decoder {
+    /// For each state, the hashes that a block built on it sees.
+    ancestors: Vec<Vec<B256>>,
+}
+
+impl Decoder {
+    pub fn new(genesis: &Genesis) -> Self {
+        Self { ancestors: vec![vec![genesis.header.hash_slow()]] }
+    }
+
+    /// The number of the state after a block.
+    pub fn state(&self, block: B256) -> Option<usize> {
+        self.ancestors.iter().rposition(|hashes| hashes[0] == block)
+    }
+
+    /// Gives nothing for a block that is malformed, or whose parent has not been decoded.
+    pub fn decode(&mut self, raw: &RawBlock) -> Option<ExecuteBlock> {
+        let header = raw.decode_header().ok()?;
+        let parent = self.state(header.parent_hash)?;
+        let env = BlockEnv {
+            parent,
+            header,
+            ancestors: self.ancestors[parent].clone(),
+            ommers: raw.ommers().ok()?,
+            withdrawals: raw.withdrawals().ok()?.unwrap_or_default(),
+            bare: false,
+        };
+        let transactions =
+            raw.envelopes().ok()?.into_iter().map(SealedTx::recover).collect::<Option<_>>()?;
+        self.ancestors.push(
+            [raw.hash()].iter().chain(&env.ancestors).take(BLOCK_HASH_WINDOW).copied().collect(),
+        );
+        Some(ExecuteBlock { env: Arc::new(env), transactions })
+    }
+}

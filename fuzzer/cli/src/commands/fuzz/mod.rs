@@ -1,0 +1,44 @@
+//! `dissent fuzz`.
+
+mod options;
+mod plan;
+mod progress;
+mod summary;
+
+pub(crate) use options::{LaneName, Options, Time};
+pub(crate) use plan::{Plan, WorkerSetup};
+
+use crate::{Conclusion, print};
+use anyhow::{Result, bail};
+use dissent_engine::supervisor;
+use progress::Progress;
+
+pub(crate) fn run(options: Options) -> Result<Conclusion> {
+    let plan = Plan::new(options)?;
+    let mut progress = Progress::begin(&plan);
+    let mut summary = supervisor::run(plan.campaign()?, |summary| progress.show(summary))?;
+    progress.end();
+    print(if plan.options.json {
+        summary::json(&plan, &summary).to_string()
+    } else {
+        summary::text(&plan, &summary)
+    });
+    if let Some(error) = summary.error.take() {
+        return Err(error);
+    }
+    if summary.findings.iter().any(|found| !found.flaky) {
+        return Ok(Conclusion::Differed);
+    }
+    let ran_nothing = |name: &&String| summary.tally.get(&["clients", name, "cases"]) == 0;
+    if let Some(name) = plan
+        .roster
+        .chosen
+        .iter()
+        .map(|client| &client.name)
+        .find(ran_nothing)
+        .filter(|_| plan.roster.named)
+    {
+        bail!("{name} ran no case; give the campaign more time");
+    }
+    Ok(Conclusion::Agreed)
+}

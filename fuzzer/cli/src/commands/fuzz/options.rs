@@ -1,0 +1,137 @@
+//! The flags of `dissent fuzz`, and the configuration file that can stand in for them.
+
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_devnet::{Limits, Ports};
+use dissent_oracle::files;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+/// The word that `--seeds` takes in place of a folder.
+pub(super) const NO_SEEDS: &str = "none";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LaneName {
+    /// Cases go straight to the clients' libraries
+    Evm,
+    /// A fake peer and the Engine API, against live nodes
+    Devp2p,
+}
+
+/// A time such as `90s`, `10m` or `1h30m`. A bare number is seconds.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Time(pub(crate) Duration);
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time =
+            text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+        time.ok()
+            .filter(|time| !time.is_zero())
+            .map(Self)
+            .ok_or_else(|| "give a time such as 90s, 10m or 2h".into())
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// The lanes to run [default: each that the clients can]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    pub(crate) lane: Vec<LaneName>,
+    /// NAME, NAME@VERSION or NAME@./PATH [default: every installed client]
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) clients: Vec<String>,
+    /// [default: the newest that the clients share]
+    #[arg(long)]
+    pub(crate) fork: Option<Fork>,
+    /// How long to run [default: 10m, unless --cases is given]
+    #[arg(long)]
+    pub(crate) time: Option<Time>,
+    /// Stop after this many cases. Beside the evm lane, the devp2p lane runs a hundredth as many
+    #[arg(long)]
+    pub(crate) cases: Option<NonZeroU64>,
+    /// [default: a random one]
+    #[arg(long)]
+    pub(crate) seed: Option<u64>,
+    /// How many workers the evm lane gets [default: 1]
+    #[arg(long)]
+    pub(crate) cores: Option<NonZeroU64>,
+    /// A folder of corpus entries or fixtures to start from, or `none` [default: a few bundled ones]
+    #[arg(long, value_name = "DIR|none")]
+    pub(crate) seeds: Option<PathBuf>,
+    /// Where results go. Running again on it resumes [default: dissent-out]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    /// A TOML file of settings, which flags override
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub(crate) config: Option<PathBuf>,
+    /// A TOML file of findings to accept
+    #[arg(long, value_name = "FILE")]
+    pub(crate) baseline: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    #[serde(skip)]
+    pub(crate) json: bool,
+
+    #[arg(skip)]
+    pub(crate) hang_time: Option<Time>,
+    #[arg(skip)]
+    pub(crate) memory_mib: Option<NonZeroU64>,
+    #[arg(skip)]
+    pub(crate) ports: BTreeMap<String, Ports>,
+}
+
+impl Options {
+    /// Fills what the flags leave open from the configuration file. Its paths count from its folder.
+    pub(super) fn with_config(self) -> Result<Self> {
+        let Some(path) = &self.config else { return Ok(self) };
+        let file: Self = files::read_toml(path)?;
+        let beside = |given: PathBuf| path.parent().unwrap_or(Path::new("")).join(given);
+        let seeds = file
+            .seeds
+            .map(|seeds| if seeds == Path::new(NO_SEEDS) { seeds } else { beside(seeds) });
+        Ok(Self {
+            lane: if self.lane.is_empty() { file.lane } else { self.lane },
+            clients: if self.clients.is_empty() { file.clients } else { self.clients },
+            fork: self.fork.or(file.fork),
+            time: self.time.or(file.time),
+            cases: self.cases.or(file.cases),
+            seed: self.seed.or(file.seed),
+            cores: self.cores.or(file.cores),
+            seeds: self.seeds.or(seeds),
+            out: self.out.or(file.out.map(beside)),
+            baseline: self.baseline.or(file.baseline.map(beside)),
+            config: None,
+            json: self.json,
+            hang_time: file.hang_time,
+            memory_mib: file.memory_mib,
+            ports: file.ports,
+        })
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        let usual = Limits::default();
+        Limits {
+            time: self.hang_time.map_or(usual.time, |time| time.0),
+            memory: self.memory_mib.map_or(usual.memory, |mib| mib.get().saturating_mul(1 << 20)),
+        }
+    }
+}

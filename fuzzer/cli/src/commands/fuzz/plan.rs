@@ -1,0 +1,167 @@
+//! Works out which lanes run, on which clients and fork, and refuses a plan that compares nothing.
+
+use super::options::{LaneName, NO_SEEDS, Options};
+use crate::inputs::Seeds;
+use crate::roster::Roster;
+use anyhow::{Result, bail};
+use dissent_chain::Fork;
+use dissent_devp2p::Devp2pJudge;
+use dissent_engine::OutFolder;
+use dissent_engine::supervisor::{Campaign, LanePlan, session};
+use dissent_evm::EvmJudge;
+use dissent_oracle::bad_input;
+use serde::{Deserialize, Serialize};
+use std::num::NonZeroU64;
+use std::path::Path;
+use std::time::Duration;
+
+const DEFAULT_TIME: Duration = Duration::from_secs(600);
+/// About how many evm cases run in the time of one script.
+const CASES_PER_SCRIPT: u64 = 100;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum WorkerSetup {
+    Evm(dissent_evm::Setup, Seeds),
+    Devp2p(Box<dissent_devp2p::Setup>, Seeds),
+}
+
+pub(crate) struct Plan {
+    pub(crate) options: Options,
+    pub(crate) roster: Roster,
+    pub(crate) fork: Fork,
+    pub(crate) seed: u64,
+    pub(crate) out: OutFolder,
+    pub(crate) evm: Option<dissent_evm::Setup>,
+    pub(crate) devp2p: Option<dissent_devp2p::Setup>,
+    seeds: Seeds,
+}
+
+impl Plan {
+    pub(crate) fn new(options: Options) -> Result<Self> {
+        let options = options.with_config()?;
+        let seeds = match &options.seeds {
+            None => Seeds::Bundled,
+            Some(word) if word == Path::new(NO_SEEDS) => Seeds::None,
+            Some(folder) => Seeds::Under(folder.clone()),
+        };
+        seeds.load()?;
+        let roster = Roster::assemble(&options.clients, options.baseline.as_deref())?;
+        let fork = options.fork.or_else(|| roster.newest_shared_fork());
+        let fork = fork.ok_or_else(|| {
+            bad_input("the clients share no fork; `dissent clients list` shows each one's")
+        })?;
+        let out = OutFolder(options.out.clone().unwrap_or("dissent-out".into()));
+
+        let evm = Some(roster.evm_setup(Some(fork), options.limits()))
+            .filter(|setup| setup.clients.len() > 1);
+        let devp2p = dissent_devp2p::Setup {
+            ports: options.ports.clone(),
+            ..roster.devp2p_setup(Some(fork), options.limits(), &out.scratch())
+        };
+        let wanted = |lane| options.lane.is_empty() || options.lane.contains(&lane);
+        let evm = evm.filter(|_| wanted(LaneName::Evm));
+        let devp2p =
+            Some(devp2p).filter(|setup| !setup.nodes.is_empty() && wanted(LaneName::Devp2p));
+        // Small enough to survive any reader of JSON.
+        let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
+        let plan = Self { options, roster, fork, seed, out, evm, devp2p, seeds };
+        plan.check().map(|()| plan)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (fork, lanes) = (self.fork, &self.options.lane);
+        if let (true, Some((client, why))) = (self.roster.named, self.left_out().first()) {
+            bail!("{client} would run nothing: {why}; leave it out, or change --fork or --lane");
+        }
+        if let Some(client) = self
+            .options
+            .ports
+            .keys()
+            .find(|name| self.roster.everyone().all(|client| client.name != **name))
+        {
+            return Err(bad_input(format!(
+                "the configuration gives ports for {client:?}, which is not among the clients"
+            )));
+        }
+        if lanes.contains(&LaneName::Devp2p) && self.devp2p.is_none() {
+            return Err(bad_input(format!(
+                "the devp2p lane needs Paris or later, and a client with a node that knows {fork}"
+            )));
+        }
+        if self.evm.is_none() && (lanes.contains(&LaneName::Evm) || self.devp2p.is_none()) {
+            let sealer = &self.roster.sealer.name;
+            return Err(bad_input(format!(
+                "there is no client to compare {sealer} with at {fork}; name one, as in --clients {sealer},geth"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The chosen clients that no lane runs, each with the reason.
+    pub(crate) fn left_out(&self) -> Vec<(String, String)> {
+        let running = self
+            .evm
+            .iter()
+            .flat_map(|setup| &setup.clients)
+            .chain(self.devp2p.iter().flat_map(|setup| &setup.nodes));
+        let running: Vec<_> =
+            running.chain([&self.roster.sealer]).map(|client| &client.name).collect();
+        let idle = self.roster.chosen.iter().filter(|client| !running.contains(&&client.name));
+        let why = |knows| {
+            if knows {
+                "it has no part in these lanes".into()
+            } else {
+                format!("it does not know {}", self.fork)
+            }
+        };
+        idle.map(|client| (client.name.clone(), why(client.knows(self.fork)))).collect()
+    }
+
+    pub(crate) fn time(&self) -> Option<Duration> {
+        self.options.time.map(|time| time.0).or(self
+            .options
+            .cases
+            .is_none()
+            .then_some(DEFAULT_TIME))
+    }
+
+    pub(crate) fn campaign(&self) -> Result<Campaign> {
+        let cases = self.options.cases.map(NonZeroU64::get);
+        let mut lanes = Vec::new();
+        if let Some(setup) = self.evm.clone() {
+            lanes.push(LanePlan {
+                name: dissent_evm::LANE,
+                setup: serde_json::value::to_raw_value(&WorkerSetup::Evm(
+                    setup.clone(),
+                    self.seeds.clone(),
+                ))?,
+                workers: self.options.cores.map_or(1, NonZeroU64::get),
+                cases,
+                judge: Box::new(move || session(EvmJudge::new(setup.clone()), setup.rules)),
+            });
+        }
+        if let Some(setup) = self.devp2p.clone() {
+            lanes.push(LanePlan {
+                name: dissent_devp2p::LANE,
+                setup: serde_json::value::to_raw_value(&WorkerSetup::Devp2p(
+                    Box::new(setup.clone()),
+                    self.seeds.clone(),
+                ))?,
+                workers: 1,
+                cases: cases.map(|cases| {
+                    if self.evm.is_some() { cases.div_ceil(CASES_PER_SCRIPT) } else { cases }
+                }),
+                judge: Box::new(move || session(Devp2pJudge::new(setup.clone()), setup.evm.rules)),
+            });
+        }
+        Ok(Campaign {
+            out: self.out.clone(),
+            seed: self.seed,
+            time: self.time(),
+            limits: self.options.limits(),
+            clients: self.roster.versions(),
+            worker_command: vec![std::env::current_exe()?.display().to_string(), "worker".into()],
+            lanes,
+        })
+    }
+}

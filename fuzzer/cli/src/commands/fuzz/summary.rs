@@ -1,0 +1,191 @@
+//! How a campaign ended, for people and as JSON.
+
+use super::Plan;
+use dissent_engine::supervisor::{Found, Summary};
+use dissent_oracle::Tally;
+use serde_json::{Value, json};
+
+/// The counters that are always in the JSON, also when they are zero.
+const EVM_COUNTERS: [&str; 4] = ["cases", "transactions", "valid_transactions", "corpus"];
+const DEVP2P_COUNTERS: [&str; 7] =
+    ["cases", "transactions", "blocks_served", "forged", "states", "transitions", "corpus"];
+
+fn complete(plan: &Plan, summary: &Summary) -> Tally {
+    let mut tally = summary.tally.clone();
+    plan.evm
+        .iter()
+        .flat_map(|_| EVM_COUNTERS)
+        .for_each(|name| tally.add(&["lanes", dissent_evm::LANE, name], 0));
+    plan.devp2p
+        .iter()
+        .flat_map(|_| DEVP2P_COUNTERS)
+        .for_each(|name| tally.add(&["lanes", dissent_devp2p::LANE, name], 0));
+    plan.roster.everyone().for_each(|client| tally.add(&["clients", &client.name, "cases"], 0));
+    tally
+}
+
+fn valid_share(tally: &Tally) -> f64 {
+    let count = |name| tally.get(&["lanes", dissent_evm::LANE, name]) as f64;
+    count("valid_transactions") / count("transactions").max(1.0)
+}
+
+pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
+    let tally = complete(plan, summary);
+    let group = |name| {
+        Value::Object(
+            tally.children(&[name]).map(|(key, child)| (key.into(), json!(child))).collect(),
+        )
+    };
+    let listed = |flaky| {
+        summary
+            .findings
+            .iter()
+            .filter(|found| found.flaky == flaky)
+            .map(finding)
+            .collect::<Vec<_>>()
+    };
+    let mut report = json!({
+        "seed": plan.seed,
+        "fork": plan.fork,
+        "elapsed_s": summary.elapsed.as_secs_f64(),
+        "instrumented": dissent_adapter::coverage::len() > 0,
+        "lanes": group("lanes"),
+        "clients": group("clients"),
+        "forgeries": group("forgeries"),
+        "known_deviations": group("known_deviations"),
+        "findings": listed(false),
+        "flaky": listed(true),
+        "error": summary.error.as_ref().map(|error| format!("{error:#}")),
+    });
+    for (name, version) in plan.roster.versions() {
+        report["clients"][name]["version"] = json!(version);
+    }
+    for (name, why) in plan.left_out() {
+        report["clients"][name]["skipped"] = json!(why);
+    }
+    if plan.evm.is_some() {
+        report["lanes"][dissent_evm::LANE]["valid_share"] = json!(valid_share(&tally));
+    }
+    report
+}
+
+fn finding(found: &Found) -> Value {
+    let dispute = &found.finding.dispute;
+    json!({
+        "id": found.finding.id,
+        "kind": dispute.kind,
+        "lane": dispute.lane,
+        "dissenters": found.finding.dissenters,
+        "cause": dispute.cause,
+        "first_seen_s": found.first_seen_s,
+        "path": found.path.display().to_string(),
+    })
+}
+
+pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
+    let (tally, seconds) = (complete(plan, summary), summary.elapsed.as_secs_f64());
+    let mut lines = vec![format!("Ran {} for {seconds:.1}s with seed {}", plan.fork, plan.seed)];
+    lines.extend(plan.evm.iter().flat_map(|_| evm_lines(&tally, seconds)));
+    lines.extend(plan.devp2p.iter().flat_map(|_| devp2p_lines(&tally, seconds)));
+    lines.push("clients".into());
+    let left_out = plan.left_out();
+    for client in plan.roster.everyone() {
+        let skipped = left_out
+            .iter()
+            .find(|(name, _)| *name == client.name)
+            .map(|(_, why)| format!("skipped: {why}"));
+        lines.push(format!(
+            "  {} {}: {}",
+            client.name,
+            client.version,
+            skipped.unwrap_or_else(|| client_line(&tally, &client.name))
+        ));
+    }
+    let known: Vec<_> = tally
+        .children(&["known_deviations"])
+        .map(|(name, count)| format!("  {name}, seen {} times", count.get(&[])))
+        .collect();
+    lines.extend((!known.is_empty()).then(|| "known deviations".into()).into_iter().chain(known));
+    for (flaky, title) in [(true, "flaky, seen once and not again"), (false, "findings")] {
+        let listed = summary.findings.iter().filter(|found| found.flaky == flaky);
+        let listed: Vec<_> = listed
+            .map(|found| format!("  {}\n    {}", found.finding, found.path.display()))
+            .collect();
+        lines.extend((!listed.is_empty()).then(|| title.into()).into_iter().chain(listed));
+    }
+    if summary.error.is_none() && summary.findings.iter().all(|found| found.flaky) {
+        lines.push("No findings.".into());
+    }
+    lines.join("\n")
+}
+
+fn evm_lines(tally: &Tally, seconds: f64) -> [String; 3] {
+    let count = |name| tally.get(&["lanes", dissent_evm::LANE, name]);
+    let (rate, valid) = (count("cases") as f64 / seconds, 100.0 * valid_share(tally));
+    [
+        "evm lane".into(),
+        format!(
+            "  {} cases ({rate:.0}/s), {} of them also imported; corpus of {}",
+            count("cases"),
+            count("imported"),
+            count("corpus")
+        ),
+        format!("  {} transactions, {valid:.1}% valid", count("transactions")),
+    ]
+}
+
+fn devp2p_lines(tally: &Tally, seconds: f64) -> [String; 5] {
+    let count = |name| tally.get(&["lanes", dissent_devp2p::LANE, name]);
+    let (rate, valid) = (count("cases") as f64 / seconds, count("blocks_served") - count("forged"));
+    [
+        "devp2p lane".into(),
+        format!(
+            "  {} scripts ({rate:.1}/s) with {} transactions; corpus of {}",
+            count("cases"),
+            count("transactions"),
+            count("corpus")
+        ),
+        format!(
+            "  {} blocks served: {valid} valid and {} forged",
+            count("blocks_served"),
+            count("forged")
+        ),
+        format!(
+            "  {} transactions gossiped; {} blocks built from {} of them",
+            count("gossiped"),
+            count("blocks_built"),
+            count("built_transactions")
+        ),
+        format!(
+            "  {} messages sent; models of {} states and {} transitions",
+            count("messages"),
+            count("states"),
+            count("transitions")
+        ),
+    ]
+}
+
+fn client_line(tally: &Tally, client: &str) -> String {
+    let count = |name| tally.get(&["clients", client, name]);
+    let mut line = format!("{} cases", count("cases"));
+    let extras = [
+        ("imports", "imports"),
+        ("backlog", "still queued"),
+        ("chains_synced", "chains synced"),
+        ("stalls", "stalled syncs"),
+        ("builds_refused", "builds refused"),
+    ];
+    line.extend(
+        extras
+            .iter()
+            .filter(|(name, _)| count(name) > 0)
+            .map(|(name, label)| format!(", {} {label}", count(name))),
+    );
+    let verdicts = tally
+        .children(&["clients", client, "verdicts"])
+        .map(|(verdict, count)| format!("{} {}", count.get(&[]), verdict.replace('_', " ")));
+    match verdicts.collect::<Vec<_>>().join(", ") {
+        verdicts if verdicts.is_empty() => line,
+        verdicts => format!("{line}\n    verdicts on chains: {verdicts}"),
+    }
+}

@@ -1,0 +1,5 @@
+pub(crate) mod bench;
+pub(crate) mod clients;
+pub(crate) mod fuzz;
+pub(crate) mod internal;
+pub(crate) mod replay;

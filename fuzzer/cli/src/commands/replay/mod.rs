@@ -1,0 +1,78 @@
+//! `dissent replay`.
+
+mod report;
+mod runner;
+
+use super::fuzz::LaneName;
+use crate::inputs::{self, Content};
+use crate::roster::Roster;
+use crate::{Conclusion, print};
+use anyhow::{Result, bail};
+use dissent_oracle::{bad_input, store::CASE_FILE};
+use report::Report;
+use runner::Runner;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Findings, corpus entries, state tests, blockchain tests, or folders of them
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// The lane for evm corpus entries [default: evm]. A finding always runs in its own
+    #[arg(long, ignore_case = true)]
+    lane: Option<LaneName>,
+    /// NAME, NAME@VERSION or NAME@./PATH [default: a finding's own, or every installed client]
+    #[arg(long, value_delimiter = ',')]
+    clients: Vec<String>,
+    /// A TOML file of findings to accept
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(options: &Options) -> Result<Conclusion> {
+    let files = inputs::find(&options.paths)?;
+    let names = if options.clients.is_empty() {
+        clients_of_findings(&files)?
+    } else {
+        options.clients.clone()
+    };
+    let roster = Roster::assemble(&names, options.baseline.as_deref())?;
+    let mut runner = Runner::new(&roster, options.lane)?;
+    let mut report = Report::new(&roster);
+    for file in &files {
+        match file.read()? {
+            Content::Other(why) => eprintln!("Passing over {}: {why}", file.path.display()),
+            content => report.results.extend(runner.run(&file.path, content)?),
+        }
+    }
+    if report.results.is_empty() {
+        return Err(bad_input(
+            "there is nothing to replay there; give findings, corpus entries or fixtures",
+        ));
+    }
+    print(if options.json { report.json().to_string() } else { report.text() });
+    match report.idle_client() {
+        _ if report.has_failures() => Ok(Conclusion::Differed),
+        Some((client, why)) if !options.clients.is_empty() => bail!("{client} ran nothing: {why}"),
+        _ => Ok(Conclusion::Agreed),
+    }
+}
+
+/// A finding may come from a stranger, so it cannot make dissent run a program from a path.
+fn clients_of_findings(files: &[inputs::InputFile]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for file in files.iter().filter(|file| file.path.ends_with(CASE_FILE) || files.len() == 1) {
+        if let Content::Finding(heading) = file.read()? {
+            names.extend(heading.origin.clients.into_keys());
+        }
+    }
+    match names.iter().find(|name| name.contains("@.") || name.contains('/')) {
+        Some(name) => Err(bad_input(format!(
+            "the finding was made with {name}, a path on its finder's machine; name the clients with --clients"
+        ))),
+        None => Ok(names),
+    }
+}

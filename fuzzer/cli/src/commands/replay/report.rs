@@ -1,0 +1,171 @@
+//! The results of a replay, for people and as JSON.
+
+use crate::roster::Roster;
+use dissent_evm::fixtures::Status;
+use dissent_oracle::Finding;
+use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+const PASSED: &str = "passed";
+const FAILED: &str = "failed";
+const SKIPPED: &str = "skipped";
+
+/// One finding, corpus entry or fixture entry.
+pub(super) struct Replayed {
+    pub(super) name: String,
+    pub(super) path: PathBuf,
+    pub(super) clients: BTreeMap<String, Status>,
+    pub(super) finding: Option<Finding>,
+}
+
+fn describe(status: &Status) -> (&'static str, Option<String>) {
+    match status {
+        Status::Passed => (PASSED, None),
+        Status::Failed(why) => (FAILED, Some(why.clone())),
+        Status::OutOfScope(why) => (SKIPPED, Some(why.clone())),
+        Status::Deviates(name) => (SKIPPED, Some(format!("known deviation {name}"))),
+    }
+}
+
+impl Replayed {
+    /// It passes when every client that can run it does, and is a skip when none can.
+    fn status(&self) -> &'static str {
+        let any = |wanted: &&str| self.clients.values().any(|status| describe(status).0 == *wanted);
+        [FAILED, PASSED].into_iter().find(any).unwrap_or(SKIPPED)
+    }
+
+    fn reasons(&self, wanted: &str) -> Vec<String> {
+        let described = self.clients.iter().map(|(client, status)| (client, describe(status)));
+        described
+            .filter(|(_, (status, _))| *status == wanted)
+            .filter_map(|(client, (_, why))| Some(format!("{client}: {}", why?)))
+            .collect()
+    }
+
+    fn json(&self) -> Value {
+        let of_client = |(client, status): (&String, _)| {
+            let (status, reason) = describe(status);
+            (client.clone(), json!({ "status": status, "reason": reason }))
+        };
+        json!({
+            "name": self.name,
+            "path": self.path.display().to_string(),
+            "status": self.status(),
+            "reason": (self.status() != PASSED).then(|| self.reasons(self.status()).join("; ")),
+            "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
+            "finding": self.finding,
+        })
+    }
+
+    fn failure_text(&self) -> String {
+        let mut lines = self.reasons(FAILED);
+        if let Some(Finding { dispute, .. }) = &self.finding {
+            lines.push(format!("at {}", dispute.place));
+            let answers = dispute.sides.iter().flat_map(|side| &side.clients);
+            lines.extend(
+                answers.map(|(client, says)| {
+                    format!("  {client}: {}", says.replace('\n', "\n      "))
+                }),
+            );
+        }
+        format!("FAILED {} ({})\n  {}", self.name, self.path.display(), lines.join("\n  "))
+    }
+}
+
+pub(super) struct Report {
+    versions: BTreeMap<String, String>,
+    chosen: Vec<String>,
+    pub(super) results: Vec<Replayed>,
+}
+
+impl Report {
+    pub(super) fn new(roster: &Roster) -> Self {
+        Self {
+            versions: roster.versions(),
+            chosen: roster.chosen.iter().map(|client| client.name.clone()).collect(),
+            results: Vec::new(),
+        }
+    }
+
+    fn statuses<'a>(&'a self, client: &'a str) -> impl Iterator<Item = &'a Status> {
+        self.results.iter().filter_map(move |result| result.clients.get(client))
+    }
+
+    /// Each client that took part, with its version.
+    fn clients(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.versions.iter().filter(|(client, _)| self.statuses(client).next().is_some())
+    }
+
+    fn totals(&self) -> [usize; 3] {
+        count(self.results.iter().map(Replayed::status))
+    }
+
+    pub(super) fn has_failures(&self) -> bool {
+        self.results.iter().any(|result| result.status() == FAILED)
+    }
+
+    /// A chosen client for which everything was out of scope, with one of the reasons.
+    pub(super) fn idle_client(&self) -> Option<(&str, String)> {
+        let idle = self.chosen.iter().find(|client| {
+            self.statuses(client).all(|status| matches!(status, Status::OutOfScope(_)))
+        })?;
+        Some((idle, describe(self.statuses(idle).next()?).1?))
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let of_client = |(client, version): (&String, _)| {
+            let [passed, failed, skipped] =
+                count(self.statuses(client).map(|status| describe(status).0));
+            let out_of_scope = self
+                .statuses(client)
+                .filter(|status| matches!(status, Status::OutOfScope(_)))
+                .count();
+            (
+                client.clone(),
+                json!({ "version": version, PASSED: passed, FAILED: failed, SKIPPED: skipped, "out_of_scope": out_of_scope }),
+            )
+        };
+        let [passed, failed, skipped] = self.totals();
+        json!({
+            PASSED: passed,
+            FAILED: failed,
+            SKIPPED: skipped,
+            "clients": self.clients().map(of_client).collect::<Map<_, _>>(),
+            "results": self.results.iter().map(Replayed::json).collect::<Vec<_>>(),
+        })
+    }
+
+    pub(super) fn text(&self) -> String {
+        let line = |[passed, failed, skipped]: [usize; 3]| {
+            format!("{passed} {PASSED}, {failed} {FAILED}, {skipped} {SKIPPED}")
+        };
+        let mut lines: Vec<_> = self
+            .results
+            .iter()
+            .filter(|result| result.status() == FAILED)
+            .map(Replayed::failure_text)
+            .collect();
+        for (client, version) in self.clients() {
+            lines.push(format!(
+                "{client} {version}: {}",
+                line(count(self.statuses(client).map(|status| describe(status).0)))
+            ));
+            let mut skips: BTreeMap<String, usize> = BTreeMap::new();
+            for (_, why) in
+                self.statuses(client).map(describe).filter(|(status, _)| *status == SKIPPED)
+            {
+                *skips.entry(why.unwrap_or_default()).or_default() += 1;
+            }
+            lines.extend(skips.iter().map(|(why, count)| format!("  {count} {SKIPPED}: {why}")));
+        }
+        lines.push(line(self.totals()));
+        lines.join("\n")
+    }
+}
+
+fn count(statuses: impl Iterator<Item = &'static str>) -> [usize; 3] {
+    let statuses: Vec<_> = statuses.collect();
+    [PASSED, FAILED, SKIPPED]
+        .map(|wanted| statuses.iter().filter(|&&status| status == wanted).count())
+}

@@ -1,0 +1,145 @@
+//! Runs one file, with every client in a process of its own.
+
+use super::report::Replayed;
+use crate::commands::fuzz::LaneName;
+use crate::inputs::Content;
+use crate::roster::Roster;
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_chain::fixture::Entry;
+use dissent_devnet::Limits;
+use dissent_devp2p::{Devp2pJudge, Script};
+use dissent_evm::fixtures::{self, Status};
+use dissent_evm::{EvmJudge, Member};
+use dissent_oracle::store::{self, Heading};
+use dissent_oracle::{Judge, Judgement, Tally, files};
+use std::path::Path;
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// Some standard fixtures burn billions of gas on purpose.
+const FIXTURE_TIME: Duration = Duration::from_secs(300);
+
+pub(super) struct Runner<'a> {
+    roster: &'a Roster,
+    lane: Option<LaneName>,
+    /// For fixtures. Each starts when it is first needed.
+    members: Vec<Member>,
+    evm: EvmJudge,
+    scratch: TempDir,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(roster: &'a Roster, lane: Option<LaneName>) -> Result<Self> {
+        let patient = Limits { time: FIXTURE_TIME, ..Limits::default() };
+        let members =
+            roster.chosen.iter().map(|client| Member::in_own_process(client, patient)).collect();
+        let evm = EvmJudge::new(roster.evm_setup(None, Limits::default()));
+        Ok(Self { roster, lane, members, evm, scratch: tempfile::tempdir()? })
+    }
+
+    pub(super) fn run(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
+        let name = path.file_stem().unwrap_or_default().display().to_string();
+        let replayed = match content {
+            Content::Fixtures(entries) => {
+                return entries.into_iter().map(|entry| self.fixture(path, entry)).collect();
+            }
+            Content::Finding(heading) => self.finding(path, *heading)?,
+            Content::Case(case) if self.lane == Some(LaneName::Devp2p) => self.script(
+                path,
+                name,
+                &Script { case, own_genesis: true, builder: None, dialogues: Vec::new() },
+            )?,
+            Content::Case(case) => compared(self.roster, &mut self.evm, path, name, |judge| {
+                Ok(judge.try_input(&case)?.1)
+            })?,
+            Content::Script(script) => self.script(path, name, &script)?,
+            Content::Other(_) => return Ok(Vec::new()),
+        };
+        Ok(vec![replayed])
+    }
+
+    fn fixture(&mut self, path: &Path, Entry { name, test }: Entry) -> Result<Replayed> {
+        let status = |member: &mut Member| {
+            let status = match &test {
+                Ok(test) => fixtures::check(member, test, &self.roster.rules)?,
+                Err(why) => Status::OutOfScope(why.clone()),
+            };
+            Ok((member.client.name.clone(), status))
+        };
+        Ok(Replayed {
+            name,
+            path: path.into(),
+            clients: self.members.iter_mut().map(status).collect::<Result<_>>()?,
+            finding: None,
+        })
+    }
+
+    fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
+        let name = heading.finding.id;
+        match heading.lane.as_str() {
+            dissent_evm::LANE => {
+                compared(self.roster, &mut self.evm, path, name, |judge| store::replay(judge, path))
+            }
+            dissent_devp2p::LANE => {
+                compared(self.roster, &mut self.devp2p(), path, name, |judge| {
+                    store::replay(judge, path)
+                })
+            }
+            other => Err(files::unreadable(
+                path,
+                format!("this dissent has no {other} lane; upgrade it"),
+            )),
+        }
+    }
+
+    fn script(&self, path: &Path, name: String, script: &Script) -> Result<Replayed> {
+        let on_nodes = script.case.schedule.first >= Fork::Paris;
+        let run = |judge: &mut Devp2pJudge| {
+            if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
+        };
+        compared(self.roster, &mut self.devp2p(), path, name, run)
+    }
+
+    fn devp2p(&self) -> Devp2pJudge {
+        Devp2pJudge::new(self.roster.devp2p_setup(None, Limits::default(), self.scratch.path()))
+    }
+}
+
+/// Gives each client its part in a judgement. The sealer alone agrees with nobody.
+fn compared<J: Judge>(
+    roster: &Roster,
+    judge: &mut J,
+    path: &Path,
+    name: String,
+    run: impl FnOnce(&mut J) -> Result<Judgement>,
+) -> Result<Replayed> {
+    let before = judge.tally();
+    let judgement = run(judge)?;
+    let after = judge.tally();
+    let cases = |tally: &Tally, client: &str| tally.get(&["clients", client, "cases"]);
+    let ran = |client: &str| cases(&after, client) > cases(&before, client);
+    let alone = roster.everyone().filter(|client| ran(&client.name)).count() < 2;
+    let status = |client: &str| match &judgement {
+        Judgement::Found(finding)
+            if finding.dissenters.iter().any(|dissenter| dissenter == client) =>
+        {
+            Status::Failed(finding.dispute.cause.clone())
+        }
+        _ if !ran(client) => {
+            Status::OutOfScope(format!("it cannot run this fork in the {} lane", J::LANE))
+        }
+        Judgement::Agreed if alone => Status::OutOfScope("no other client can run it".into()),
+        Judgement::Known(known) => {
+            let own = known.iter().find_map(|known| known.strip_prefix(client)?.strip_prefix(": "));
+            let accepted =
+                known.iter().find(|known| known.starts_with("baseline: ")).map(String::as_str);
+            own.or(accepted).map_or(Status::Passed, |name| Status::Deviates(name.into()))
+        }
+        _ => Status::Passed,
+    };
+    let clients =
+        roster.everyone().map(|client| (client.name.clone(), status(&client.name))).collect();
+    let finding = if let Judgement::Found(finding) = judgement { Some(*finding) } else { None };
+    Ok(Replayed { name, path: path.into(), clients, finding })
+}

@@ -1,0 +1,89 @@
+//! The `dissent` command: one module for each subcommand, and the reports that they print.
+
+mod commands;
+mod inputs;
+mod roster;
+
+pub use dissent_devnet::Builtin;
+
+use clap::Parser;
+use commands::{bench, clients, fuzz, internal, replay};
+use dissent_oracle::BadInput;
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The clients that run inside dissent's own workers.
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        name: "revm",
+        version: dissent_adapter_revm::VERSION,
+        make: dissent_adapter_revm::client,
+    },
+    Builtin {
+        name: "ethrex",
+        version: dissent_adapter_ethrex::VERSION,
+        make: dissent_adapter_ethrex::client,
+    },
+];
+
+/// Finds the Ethereum client that disagrees.
+#[derive(Parser)]
+#[command(name = "dissent", version, after_help = EXIT_HELP)]
+enum Command {
+    /// Run a campaign
+    Fuzz(fuzz::Options),
+    /// Run findings, corpus entries and standard fixtures again
+    Replay(replay::Options),
+    /// List and install clients
+    #[command(subcommand)]
+    Clients(clients::Action),
+    /// Measure dissent itself
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+    #[command(flatten)]
+    Internal(internal::Role),
+}
+
+const EXIT_HELP: &str = "Exit status:
+  0  the clients agreed, or every fixture passed
+  1  at least one finding, or a failed fixture
+  2  wrong usage or unreadable input
+  3  a client could not be installed, started or driven, or a named client ran nothing";
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Conclusion {
+    Agreed = 0,
+    Differed = 1,
+}
+
+/// The whole program, for a binary that has these clients compiled in.
+pub fn main(builtins: &[Builtin]) -> ExitCode {
+    let concluded = match Command::parse() {
+        Command::Fuzz(options) => fuzz::run(options),
+        Command::Replay(options) => replay::run(&options),
+        Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
+        Command::Bench(benchmark) => bench::run(&benchmark).map(|()| Conclusion::Agreed),
+        Command::Internal(role) => internal::run(&role, builtins).map(|()| Conclusion::Agreed),
+    };
+    ExitCode::from(match concluded {
+        Ok(conclusion) => conclusion as u8,
+        Err(error) => {
+            eprintln!("error: {}", printable(&format!("{error:#}")));
+            if error.is::<BadInput>() { 2 } else { 3 }
+        }
+    })
+}
+
+/// Text from clients and files must not be able to steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+/// Prints a command's result. A reader that has stopped reading, as `head` does, is no error.
+fn print(text: impl AsRef<str>) {
+    use std::io::Write;
+    writeln!(std::io::stdout(), "{}", printable(text.as_ref())).ok();
+}

@@ -1,0 +1,84 @@
+//! The clients that a command works with.
+
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_devnet::{Catalog, Client, Limits};
+use dissent_oracle::Rules;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// It seals every case, and so takes part in every comparison, named or not.
+const SEALER: &str = "revm";
+
+pub(crate) struct Roster {
+    /// Those that the user named, or else every current one that is installed.
+    pub(crate) chosen: Vec<Client>,
+    pub(crate) named: bool,
+    pub(crate) sealer: Client,
+    pub(crate) rules: Rules,
+}
+
+impl Roster {
+    pub(crate) fn assemble(names: &[String], baseline: Option<&Path>) -> Result<Self> {
+        let catalog = Catalog::open()?;
+        let names: Vec<_> = names
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty())
+            .collect();
+        let chosen = if names.is_empty() {
+            let installed = catalog.list()?.into_iter().filter(|listing| listing.installed);
+            catalog.resolve_all(&installed.map(|listing| listing.name).collect::<Vec<_>>())?
+        } else {
+            catalog.resolve_all(&names)?
+        };
+        let sealer = catalog.resolve(SEALER)?;
+        let mut rules = dissent_devnet::rules(chosen.iter().chain([&sealer]));
+        baseline.map_or(Ok(()), |path| rules.read_baseline(path))?;
+        Ok(Self { chosen, named: !names.is_empty(), sealer, rules })
+    }
+
+    /// The sealer first.
+    pub(crate) fn everyone(&self) -> impl Iterator<Item = &Client> {
+        [&self.sealer].into_iter().chain(self.chosen.iter().filter(|client| client.name != SEALER))
+    }
+
+    pub(crate) fn versions(&self) -> BTreeMap<String, String> {
+        self.everyone().map(|client| (client.name.clone(), client.version.clone())).collect()
+    }
+
+    pub(crate) fn newest_shared_fork(&self) -> Option<Fork> {
+        Fork::ALL.into_iter().rfind(|&fork| self.chosen.iter().all(|client| client.knows(fork)))
+    }
+
+    /// Without a fork, every client is in, for inputs that each bring their own.
+    pub(crate) fn evm_setup(&self, fork: Option<Fork>, limits: Limits) -> dissent_evm::Setup {
+        let clients = self.knowing(fork).filter(|client| client.has_adapter()).cloned().collect();
+        let fork = fork.unwrap_or(self.sealer.forks.1);
+        dissent_evm::Setup { clients, fork, limits, rules: self.rules.clone(), transactions: None }
+    }
+
+    pub(crate) fn devp2p_setup(
+        &self,
+        fork: Option<Fork>,
+        limits: Limits,
+        scratch: &Path,
+    ) -> dissent_devp2p::Setup {
+        let merged = fork.is_none_or(|fork| fork >= Fork::Paris);
+        dissent_devp2p::Setup {
+            evm: self.evm_setup(fork, limits),
+            nodes: self
+                .knowing(fork)
+                .filter(|client| client.has_node() && merged)
+                .cloned()
+                .collect(),
+            ports: BTreeMap::new(),
+            scratch: scratch.into(),
+            honest_only: false,
+        }
+    }
+
+    fn knowing(&self, fork: Option<Fork>) -> impl Iterator<Item = &Client> {
+        self.everyone().filter(move |client| fork.is_none_or(|fork| client.knows(fork)))
+    }
+}

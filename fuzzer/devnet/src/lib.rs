@@ -1,0 +1,20 @@
+//! Installing clients, and starting and watching their processes.
+//!
+//! A [`Catalog`] holds the manifests. It resolves a name such as `geth@1.17.11` to a [`Client`],
+//! installing it on the way. A client can then run behind a [`ProcessAdapter`] or as a [`Node`].
+
+mod catalog;
+mod client;
+mod genesis_file;
+mod install;
+mod manifest;
+mod node;
+pub mod process;
+mod process_adapter;
+mod template;
+
+pub use catalog::{Builtin, Catalog, Listing};
+pub use client::{Client, Limits, rules};
+pub use genesis_file::genesis_json;
+pub use node::{Endpoints, Node, Ports};
+pub use process_adapter::ProcessAdapter;

@@ -1,0 +1,136 @@
+//! The Engine API, at the version that each fork uses.
+
+use super::payload::{ExecutionPayload, Payload};
+use super::{Api, ApiError};
+use alloy_consensus::Header;
+use alloy_primitives::{B64, B256, Bytes, U64};
+use dissent_chain::Fork;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// What a node says of a block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Valid,
+    Invalid(String),
+    /// SYNCING or ACCEPTED.
+    Undecided,
+    /// A JSON-RPC error.
+    Error(String),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PayloadStatus {
+    status: String,
+    validation_error: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ForkchoiceUpdated {
+    payload_status: PayloadStatus,
+    payload_id: Option<B64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Built {
+    execution_payload: ExecutionPayload,
+    #[serde(default)]
+    execution_requests: Option<Vec<Bytes>>,
+}
+
+/// The versions of `newPayload`, `forkchoiceUpdated` and `getPayload`.
+fn versions(fork: Fork) -> (u8, u8, u8) {
+    match fork {
+        Fork::Istanbul | Fork::Berlin | Fork::London | Fork::Paris => (1, 1, 1),
+        Fork::Shanghai => (2, 2, 2),
+        Fork::Cancun => (3, 3, 3),
+        Fork::Prague => (4, 3, 4),
+        Fork::Osaka => (4, 3, 5),
+    }
+}
+
+fn status(reply: Result<PayloadStatus, ApiError>) -> Result<Status, ApiError> {
+    Ok(match reply {
+        Ok(reply) if reply.status == "VALID" => Status::Valid,
+        Ok(reply) if reply.status.starts_with("INVALID") => {
+            Status::Invalid(reply.validation_error.unwrap_or(reply.status))
+        }
+        Ok(_) => Status::Undecided,
+        Err(ApiError::Refused(error)) => Status::Error(error),
+        Err(unreachable) => return Err(unreachable),
+    })
+}
+
+impl Api {
+    pub(crate) fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<Status, ApiError> {
+        let version = versions(fork).0;
+        let mut params = vec![json!(payload.execution)];
+        if version >= 3 {
+            params.extend([json!(payload.blob_hashes()), json!(payload.beacon_root)]);
+        }
+        params.extend((version >= 4).then(|| json!(payload.requests)));
+        status(self.call(&format!("engine_newPayloadV{version}"), params.into()))
+    }
+
+    pub(crate) fn set_head(&self, head: B256, fork: Fork) -> Result<Status, ApiError> {
+        status(self.forkchoice_updated(head, Value::Null, fork).map(|reply| reply.payload_status))
+    }
+
+    /// Nothing is ever safe or final, so that any block can be replaced.
+    fn forkchoice_updated(
+        &self,
+        head: B256,
+        attributes: Value,
+        fork: Fork,
+    ) -> Result<ForkchoiceUpdated, ApiError> {
+        let state = json!({ "headBlockHash": head, "safeBlockHash": B256::ZERO, "finalizedBlockHash": B256::ZERO });
+        self.call(
+            &format!("engine_forkchoiceUpdatedV{}", versions(fork).1),
+            json!([state, attributes]),
+        )
+    }
+
+    /// Asks for a block with the parent, time, coinbase and randomness of `like`.
+    pub(crate) fn start_building(&self, like: &Header, fork: Fork) -> Result<B64, ApiError> {
+        let mut attributes = json!({
+            "timestamp": U64::from(like.timestamp),
+            "prevRandao": like.mix_hash,
+            "suggestedFeeRecipient": like.beneficiary,
+        });
+        if fork >= Fork::Shanghai {
+            attributes["withdrawals"] = json!([]);
+        }
+        if let Some(root) = like.parent_beacon_block_root {
+            attributes["parentBeaconBlockRoot"] = json!(root);
+        }
+        let reply = self.forkchoice_updated(like.parent_hash, attributes, fork)?;
+        reply.payload_id.ok_or_else(|| {
+            ApiError::Refused(format!("no payload id, with status {}", reply.payload_status.status))
+        })
+    }
+
+    pub(crate) fn finish_building(
+        &self,
+        id: B64,
+        like: &Header,
+        fork: Fork,
+    ) -> Result<Payload, ApiError> {
+        let (version, beacon_root) = (versions(fork).2, like.parent_beacon_block_root);
+        let method = format!("engine_getPayloadV{version}");
+        let Built { execution_payload: execution, execution_requests } = match version {
+            1 => Built {
+                execution_payload: self.call(&method, json!([id]))?,
+                execution_requests: None,
+            },
+            _ => self.call(&method, json!([id]))?,
+        };
+        Ok(Payload {
+            execution,
+            beacon_root,
+            requests: execution_requests.filter(|_| fork >= Fork::Prague),
+        })
+    }
+}

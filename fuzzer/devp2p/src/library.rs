@@ -1,0 +1,111 @@
+//! The blocks that the fake peer can serve.
+
+use crate::script::SealedBlock;
+use crate::wire::HeaderQuery;
+use alloy_consensus::Header;
+use alloy_eips::BlockHashOrNumber;
+use alloy_primitives::map::B256Map;
+use alloy_primitives::{B256, Bytes};
+use anyhow::{Context, Result};
+use dissent_chain::{RawBlock, raw_block};
+use std::iter::successors;
+use std::sync::Arc;
+
+/// The place of the parent's hash among a header's fields.
+const PARENT_HASH: usize = 0;
+
+#[derive(Debug)]
+pub(crate) struct Block {
+    pub(crate) hash: B256,
+    pub(crate) parent: Option<Arc<Block>>,
+    /// Its place in its chain, whatever its header says.
+    pub(crate) height: u64,
+    pub(crate) raw: RawBlock,
+    pub(crate) requests: Vec<Bytes>,
+    pub(crate) forgery: Option<String>,
+    /// Where only the body is forged: the valid block with the same hash.
+    pub(crate) honest_twin: Option<RawBlock>,
+    pub(crate) valid: bool,
+}
+
+impl Block {
+    /// The block, then its parent, and so on to genesis.
+    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        successors(Some(self), |block| block.parent.as_ref())
+    }
+
+    /// The oldest invalid block of its chain, which is what makes the others invalid.
+    pub(crate) fn culprit(self: &Arc<Self>) -> Option<&Arc<Self>> {
+        self.lineage().take_while(|block| !block.valid).last()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Library {
+    pub(crate) genesis: Arc<Block>,
+    blocks: B256Map<Arc<Block>>,
+}
+
+impl Library {
+    pub(crate) fn new(genesis: &Header) -> Self {
+        let (hash, raw) = (genesis.hash_slow(), RawBlock::empty(genesis));
+        let (requests, forgery, honest_twin) = (Vec::new(), None, None);
+        let genesis = Arc::new(Block {
+            hash,
+            parent: None,
+            height: 0,
+            raw,
+            requests,
+            forgery,
+            honest_twin,
+            valid: true,
+        });
+        Self { blocks: [(hash, genesis.clone())].into_iter().collect(), genesis }
+    }
+
+    pub(crate) fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>> {
+        let raw = RawBlock::split(&sealed.raw)?;
+        let fields = raw_block::items(&raw.header)?;
+        let parent =
+            fields.get(PARENT_HASH).and_then(|hash| self.get(alloy_rlp::decode_exact(hash).ok()?));
+        let parent =
+            parent.context("a script's block has no parent; replay the whole finding")?.clone();
+        let block = Arc::new(Block {
+            hash: raw.hash(),
+            height: parent.height + 1,
+            parent: Some(parent),
+            raw,
+            requests: sealed.requests.clone(),
+            forgery: sealed.forgery.clone(),
+            honest_twin: sealed.honest_twin.as_ref().map(RawBlock::split).transpose()?,
+            valid: sealed.valid,
+        });
+        self.blocks.insert(block.hash, block.clone());
+        Ok(block)
+    }
+
+    pub(crate) fn get(&self, hash: B256) -> Option<&Arc<Block>> {
+        self.blocks.get(&hash)
+    }
+
+    /// Numbers count along the chain that ends in `tip`.
+    pub(crate) fn headers(&self, query: &HeaderQuery, tip: &Arc<Block>) -> Vec<Arc<Block>> {
+        let (start, tip) = match query.start {
+            BlockHashOrNumber::Number(number) => (number, tip),
+            BlockHashOrNumber::Hash(hash) => match self.get(hash) {
+                Some(block) if !query.reverse && tip.lineage().any(|known| known.hash == hash) => {
+                    (block.height, tip)
+                }
+                Some(block) => (block.height, block),
+                None => return Vec::new(),
+            },
+        };
+        let newest_first: Vec<_> = tip.lineage().collect();
+        let stride = query.skip.saturating_add(1);
+        let heights = successors(Some(start), |&at| {
+            if query.reverse { at.checked_sub(stride) } else { at.checked_add(stride) }
+        });
+        let at = |height| Some(Arc::clone(newest_first[tip.height.checked_sub(height)? as usize]));
+        heights.map_while(at).take(query.limit.try_into().unwrap_or(usize::MAX)).collect()
+    }
+}

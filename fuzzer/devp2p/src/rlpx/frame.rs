@@ -1,0 +1,128 @@
+//! Encrypted, authenticated frames, each holding one message.
+
+use super::malformed;
+use aes::Aes256;
+use aes::cipher::{BlockEncrypt, KeyInit, KeyIvInit, StreamCipher};
+use alloy_primitives::{B128, B256, Bytes};
+use alloy_rlp::Decodable;
+use sha3::{Digest, Keccak256};
+use std::io::{self, BufReader, Read, Write};
+use std::net::TcpStream;
+
+const BLOCK: usize = 16;
+/// The protocol's limit, which also holds for a message once it is decompressed.
+const MAX_MESSAGE: usize = (1 << 24) - 1;
+/// An unused capability and context, as an RLP list.
+const HEADER_DATA: [u8; 3] = [0xc2, 0x80, 0x80];
+/// Every message but Hello is compressed.
+const HELLO: u8 = 0;
+
+/// The cipher and the running MAC of one direction.
+pub(super) struct Direction {
+    cipher: ctr::Ctr128BE<Aes256>,
+    mac_cipher: Aes256,
+    mac: Keccak256,
+}
+
+impl Direction {
+    pub(super) fn new(aes_secret: B256, mac_secret: B256, nonce: B256, handshake: &[u8]) -> Self {
+        Self {
+            cipher: ctr::Ctr128BE::new(&aes_secret.0.into(), &Default::default()),
+            mac_cipher: Aes256::new(&mac_secret.0.into()),
+            mac: Keccak256::new().chain_update(mac_secret ^ nonce).chain_update(handshake),
+        }
+    }
+
+    fn digest(&self) -> B128 {
+        B128::from_slice(&self.mac.clone().finalize()[..BLOCK])
+    }
+
+    fn header_tag(&mut self, encrypted: B128) -> B128 {
+        let mut seed = self.digest().0.into();
+        self.mac_cipher.encrypt_block(&mut seed);
+        self.mac.update(B128::new(seed.into()) ^ encrypted);
+        self.digest()
+    }
+
+    fn body_tag(&mut self, encrypted: &[u8]) -> B128 {
+        self.mac.update(encrypted);
+        self.header_tag(self.digest())
+    }
+}
+
+pub(crate) struct Writer {
+    stream: TcpStream,
+    egress: Direction,
+}
+
+impl Writer {
+    pub(super) fn new(stream: TcpStream, egress: Direction) -> Self {
+        Self { stream, egress }
+    }
+
+    pub(crate) fn send(&mut self, code: u8, payload: &[u8]) -> io::Result<()> {
+        let payload = if code == HELLO {
+            payload.to_vec()
+        } else {
+            snap::raw::Encoder::new().compress_vec(payload)?
+        };
+        let mut body = [alloy_rlp::encode(code), payload].concat();
+        if body.len() > MAX_MESSAGE {
+            return Err(malformed("a message is too long for one frame"));
+        }
+        let mut header = B128::right_padding_from(
+            &[&(body.len() as u32).to_be_bytes()[1..], &HEADER_DATA].concat(),
+        );
+        body.resize(body.len().next_multiple_of(BLOCK), 0);
+        self.egress.cipher.apply_keystream(header.as_mut_slice());
+        self.egress.cipher.apply_keystream(&mut body);
+        let (header_tag, body_tag) = (self.egress.header_tag(header), self.egress.body_tag(&body));
+        self.stream.write_all(
+            &[header.as_slice(), header_tag.as_slice(), &body, body_tag.as_slice()].concat(),
+        )
+    }
+}
+
+pub(crate) struct Reader {
+    stream: BufReader<TcpStream>,
+    ingress: Direction,
+}
+
+impl Reader {
+    pub(super) fn new(stream: TcpStream, ingress: Direction) -> Self {
+        Self { stream: BufReader::new(stream), ingress }
+    }
+
+    pub(crate) fn receive(&mut self) -> io::Result<(u8, Bytes)> {
+        let mut header = self.block()?;
+        let tag = self.ingress.header_tag(header);
+        self.expect_tag(tag)?;
+        self.ingress.cipher.apply_keystream(header.as_mut_slice());
+        let size = u32::from_be_bytes([0, header[0], header[1], header[2]]) as usize;
+
+        let mut body = vec![0; size.next_multiple_of(BLOCK)];
+        self.stream.read_exact(&mut body)?;
+        let tag = self.ingress.body_tag(&body);
+        self.expect_tag(tag)?;
+        self.ingress.cipher.apply_keystream(&mut body);
+
+        let mut payload = &body[..size];
+        let code = u8::decode(&mut payload).map_err(malformed)?;
+        if code == HELLO {
+            return Ok((code, payload.to_vec().into()));
+        }
+        if snap::raw::decompress_len(payload)? > MAX_MESSAGE {
+            return Err(malformed("a message is too long once decompressed"));
+        }
+        Ok((code, snap::raw::Decoder::new().decompress_vec(payload)?.into()))
+    }
+
+    fn block(&mut self) -> io::Result<B128> {
+        let mut block = B128::ZERO;
+        self.stream.read_exact(block.as_mut_slice()).map(|()| block)
+    }
+
+    fn expect_tag(&mut self, tag: B128) -> io::Result<()> {
+        if self.block()? == tag { Ok(()) } else { Err(malformed("a frame is not authentic")) }
+    }
+}

@@ -1,0 +1,144 @@
+//! Seals scripts, keeps nodes running for them, and turns trouble into a judgement.
+
+use crate::devnet::{Devnet, Notes, Trouble};
+use crate::library::Block;
+use crate::lower::Lowering;
+use crate::script::{Round, Script, SealedScript};
+use crate::{LANE, Setup};
+use anyhow::{Context, Result};
+use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
+use dissent_evm::{Member, Panel};
+use dissent_oracle::{Dispute, Facts, Judgement, Kind};
+use std::sync::Arc;
+
+/// Nodes are replaced after this many scripts, which bounds what a finding can depend on.
+const SCRIPTS_PER_DEVNET: usize = 64;
+
+pub(crate) struct Runner {
+    pub(crate) setup: Setup,
+    pub(crate) notes: Notes,
+    /// The scripts that the last devnet has played.
+    pub(crate) history: Vec<SealedScript>,
+    /// Makes an instance of the sealing client.
+    instance: Box<dyn Fn() -> Member>,
+    sealer: Member,
+    lowering: Option<Lowering>,
+    devnet: Option<Devnet>,
+}
+
+impl Runner {
+    pub(crate) fn new(setup: Setup, instance: Box<dyn Fn() -> Member>) -> Self {
+        Self {
+            setup,
+            notes: Notes::default(),
+            history: Vec::new(),
+            sealer: instance(),
+            instance,
+            lowering: None,
+            devnet: None,
+        }
+    }
+
+    /// Stops the nodes. The next script gets new ones.
+    pub(crate) fn retire(&mut self) {
+        (self.lowering, self.devnet) = (None, None);
+    }
+
+    /// Fixes each steered turn of the script to the message that was sent.
+    pub(crate) fn run(&mut self, script: &mut Script) -> Result<Judgement> {
+        let running = self.lowering.take().filter(|_| !script.own_genesis);
+        let executor = &mut *self.sealer.adapter;
+        let sealed = running
+            .map_or_else(|| Lowering::start(script, executor), Ok)
+            .and_then(|mut lowering| Ok((lowering.seal(script, executor)?, lowering)));
+        let (sealed, lowering) = match sealed {
+            Ok(sealed) => sealed,
+            Err(fault) => return self.judge(Trouble::Failure(self.sealer.failure(fault))),
+        };
+        let judgement = self.play(sealed)?;
+        let played =
+            self.history.last().into_iter().flat_map(|sealed| &sealed.rounds).filter_map(|round| {
+                match round {
+                    Round::Serve { dialogue, .. } => Some(dialogue.clone()),
+                    Round::Build { .. } => None,
+                }
+            });
+        script.dialogues = played.collect();
+        let reusable = !script.own_genesis && lowering.scripts < SCRIPTS_PER_DEVNET;
+        self.lowering =
+            self.devnet.as_ref().filter(|devnet| reusable && !devnet.worn).map(|_| lowering);
+        Ok(judgement)
+    }
+
+    pub(crate) fn play(&mut self, mut script: SealedScript) -> Result<Judgement> {
+        let played = self.devnet_for(&script).and_then(|mut devnet| {
+            let played = devnet.play(&mut script, &mut self.notes);
+            self.devnet = Some(devnet);
+            played
+        });
+        self.history.push(script);
+        played.map_or_else(|trouble| self.judge(trouble), |()| Ok(Judgement::Agreed))
+    }
+
+    fn devnet_for(&mut self, script: &SealedScript) -> Result<Devnet, Trouble> {
+        let Some(genesis) = &script.genesis else {
+            return Ok(self
+                .devnet
+                .take()
+                .context("a script has no genesis, and none before it has")?);
+        };
+        // The old nodes go first, since the new ones may need their ports.
+        self.devnet = None;
+        self.history.clear();
+        self.notes.tally.add(&["lanes", LANE, "devnets"], 1);
+        Devnet::start(&self.setup, genesis, (self.instance)())
+    }
+
+    /// The nodes are in no known state after trouble, so they are retired.
+    fn judge(&mut self, trouble: Trouble) -> Result<Judgement> {
+        let genesis = self.devnet.take().map(|devnet| devnet.genesis);
+        self.lowering = None;
+        let mut facts: Facts = genesis
+            .iter()
+            .map(|genesis| ("fork".into(), genesis.schedule.last().to_string()))
+            .collect();
+        let dispute = match trouble {
+            Trouble::Error(error) => return Err(error),
+            Trouble::Failure(failure) => failure.dispute_in(LANE, facts)?,
+            Trouble::Breach(breach, tip) => {
+                let forgery = tip.culprit().and_then(|culprit| culprit.forgery.clone());
+                if let (None, Some(genesis)) = (&forgery, genesis)
+                    && let judgement @ (Judgement::Known(_) | Judgement::Found(_)) =
+                        self.without_network(genesis, &tip)?
+                {
+                    return Ok(judgement);
+                }
+                facts.extend(forgery.map(|forgery| ("forgery".into(), forgery)));
+                let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
+                Dispute {
+                    kind: Kind::Divergence,
+                    lane: LANE.into(),
+                    place,
+                    cause: breach.cause,
+                    sides: breach.sides,
+                    facts,
+                }
+            }
+        };
+        Ok(self.setup.evm.rules.judge(dispute))
+    }
+
+    /// If the clients' libraries differ on the chain too, that is the cause, and the evm lane's
+    /// account of it is both sharper and the one that known deviations match.
+    fn without_network(&self, genesis: Arc<Genesis>, tip: &Arc<Block>) -> Result<Judgement> {
+        let unforged = tip.lineage().filter(|block| block.height > 0 && block.forgery.is_none());
+        let mut blocks: Vec<_> =
+            unforged.map(|block| ImportBlock { raw: block.raw.encode(), forgery: None }).collect();
+        blocks.reverse();
+        let evm = &self.setup.evm;
+        let members =
+            evm.clients.iter().map(|client| Member::in_own_process(client, evm.limits)).collect();
+        Panel::new(members, evm.rules.clone())
+            .examine(&SealedCase { genesis, blocks: Blocks::Import(blocks) })
+    }
+}

@@ -1,0 +1,133 @@
+//! Serves a node the chain on offer, until it has decided or clearly will not.
+
+use crate::api::Status;
+use crate::library::Block;
+use crate::peer::Served;
+use crate::subject::{Link, Subject};
+use dissent_adapter::Fault;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// A node that has neither asked nor decided for this long is not syncing. One that holds all of a
+/// valid chain gets ten times as long, since it may be busy running it.
+const STALL_TIME: Duration = Duration::from_millis(300);
+const FIRST_POLL: Duration = Duration::from_millis(3);
+const SLOWEST_POLL: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Valid,
+    Invalid(String),
+    /// Never counted as agreement.
+    Undecided,
+    /// It took the honest twin of a block whose body was forged, after refusing or never asking for
+    /// the forged body.
+    TookTwin,
+}
+
+pub(crate) struct Settled {
+    pub(crate) verdict: Verdict,
+    /// Whether the verdict came from syncing, with no need to hand the blocks over.
+    pub(crate) synced: bool,
+    /// How many of the chain's blocks went out, and how many of those were invalid.
+    pub(crate) served: u64,
+    pub(crate) forged: u64,
+}
+
+/// `fresh` is the part of the chain that the script adds, oldest first.
+pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled, Fault> {
+    let mut status = sync(node)?;
+    let synced = matches!(status, Status::Valid | Status::Invalid(_));
+    if !synced {
+        status = hand_over(node, fresh)?;
+    }
+    let culprit = node.tip.culprit().cloned();
+    if let Some(culprit) = &culprit
+        && node.api.canonical_hash(culprit.height).map_err(|error| node.fault(error))?
+            == Some(culprit.hash)
+    {
+        status = Status::Valid;
+    }
+    let desk = node.desk.lock();
+    let has_only_forged_body =
+        |block: &Block| block.honest_twin.is_none() || desk.served(block.hash).bodies == 1;
+    let went_out =
+        |block: &&Arc<Block>| desk.served(block.hash).headers + desk.served(block.hash).bodies > 0;
+    let verdict = match status {
+        Status::Valid if culprit.is_some_and(|culprit| !has_only_forged_body(&culprit)) => {
+            Verdict::TookTwin
+        }
+        status => status.into(),
+    };
+    let forged = fresh.iter().filter(went_out).filter(|block| !block.valid).count() as u64;
+    Ok(Settled { verdict, synced, served: fresh.iter().filter(went_out).count() as u64, forged })
+}
+
+fn sync(node: &mut Subject) -> Result<Status, Fault> {
+    node.connect()?;
+    let mut desk = node.desk.lock();
+    desk.automatic = true;
+    while !desk.waiting.is_empty() {
+        desk.answer(usize::MAX);
+    }
+    let (mut requests, mut taken) = (desk.requests, desk.served.len());
+    drop(desk);
+    let (started, mut last_sign, mut pause) = (Instant::now(), Instant::now(), FIRST_POLL);
+    loop {
+        let status = node.aim()?;
+        if matches!(status, Status::Valid | Status::Invalid(_)) {
+            return Ok(status);
+        }
+        thread::sleep(pause);
+        pause = SLOWEST_POLL.min(pause + pause / 4);
+
+        let desk = node.desk.lock();
+        if desk.requests > requests {
+            (requests, taken, last_sign) = (desk.requests, desk.served.len(), Instant::now());
+        }
+        // Asking again and again for the same block means that the node refused it.
+        let suspect = node.tip.culprit().unwrap_or(&node.tip);
+        let Served { headers, bodies } = desk.served(suspect.hash);
+        let refused = headers.max(bodies) > if node.tip.valid { 8 } else { 2 };
+        drop(desk);
+        let patience = if node.tip.valid && taken > 0 { 10 * STALL_TIME } else { STALL_TIME };
+        if refused
+            || node.link() == Link::Closed
+            || last_sign.elapsed() > patience
+            || started.elapsed() > node.time
+        {
+            return node.aim();
+        }
+    }
+}
+
+/// Gives the blocks one by one through the Engine API, which must answer for each.
+fn hand_over(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
+    for block in fresh {
+        match node.deliver(block)? {
+            Some(Status::Valid) if block.valid => {}
+            Some(status) => return Ok(status),
+            None => return Ok(Status::Undecided),
+        }
+    }
+    Ok(match node.aim()? {
+        Status::Error(_) => Status::Undecided,
+        status => status,
+    })
+}
+
+/// Hands over one block whose parent the node has, and makes it the head.
+pub(crate) fn import(node: &mut Subject, block: &Arc<Block>) -> Result<Verdict, Fault> {
+    Ok(hand_over(node, std::slice::from_ref(block))?.into())
+}
+
+impl From<Status> for Verdict {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Valid => Self::Valid,
+            Status::Invalid(reason) | Status::Error(reason) => Self::Invalid(reason),
+            Status::Undecided => Self::Undecided,
+        }
+    }
+}

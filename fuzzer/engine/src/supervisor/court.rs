@@ -1,0 +1,223 @@
+//! Confirms, shrinks and stores findings, on a thread of its own so that no worker waits for it.
+
+use super::Campaign;
+use anyhow::Result;
+use dissent_oracle::store::{self, CASE_FILE, Origin};
+use dissent_oracle::{
+    Confirmation, Dispute, Facts, Finding, Judge, Judgement, Kind, Rules, Suspect, Tally, confirm,
+    shrink,
+};
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+const SHRINKING_TIME: Duration = Duration::from_secs(20);
+
+/// A finding that is on disk.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub finding: Finding,
+    pub flaky: bool,
+    pub first_seen_s: f64,
+    pub path: PathBuf,
+}
+
+pub enum Matter {
+    Suspect(Box<RawValue>),
+    Casualty(Casualty),
+    /// The folder of a finding from an earlier campaign. It is listed again only if it repeats.
+    Earlier(PathBuf),
+}
+
+/// An embedded client took a worker down.
+pub struct Casualty {
+    pub(super) kind: Kind,
+    pub(super) client: String,
+    pub(super) words: String,
+    pub(super) input: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Record {
+    found: BTreeMap<String, Found>,
+    tally: Tally,
+    pending: usize,
+    shrinking_stopped: bool,
+    error: Option<anyhow::Error>,
+}
+
+/// What a session needs to know and to note.
+#[derive(Clone)]
+pub struct Docket {
+    folder: PathBuf,
+    origin: Origin,
+    record: Arc<Mutex<Record>>,
+}
+
+impl Docket {
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has_confirmed(&self, id: &str) -> bool {
+        self.record().found.get(id).is_some_and(|found| !found.flaky)
+    }
+
+    fn list(&self, finding: Finding, flaky: bool, path: PathBuf) {
+        let found = Found { finding, flaky, first_seen_s: self.origin.first_seen_s, path };
+        self.record().found.insert(found.finding.id.clone(), found);
+    }
+}
+
+/// A lane's judge, with its types hidden.
+pub trait Session {
+    fn hear(&mut self, matter: Matter, docket: &Docket) -> Result<()>;
+}
+
+pub fn session<J: Judge + 'static>(judge: J, rules: Rules) -> Box<dyn Session> {
+    Box::new(Sitting { judge, rules })
+}
+
+struct Sitting<J> {
+    judge: J,
+    rules: Rules,
+}
+
+impl<J: Judge> Session for Sitting<J> {
+    fn hear(&mut self, matter: Matter, docket: &Docket) -> Result<()> {
+        let heard = match matter {
+            Matter::Suspect(suspect) => {
+                self.try_suspect(serde_json::from_str(suspect.get())?, docket)
+            }
+            Matter::Casualty(Casualty { kind, client, words, input }) => {
+                let judgement =
+                    self.rules.judge(Dispute::failure(kind, J::LANE, &client, words, Facts::new()));
+                let Some(finding) = judgement.count(&mut docket.record().tally) else {
+                    return Ok(());
+                };
+                self.try_suspect(
+                    Suspect { finding, input: postcard::from_bytes(&input)?, history: Vec::new() },
+                    docket,
+                )
+            }
+            Matter::Earlier(folder) => {
+                store::replay(&mut self.judge, &folder.join(CASE_FILE)).map(|judgement| {
+                    if let Judgement::Found(finding) = judgement {
+                        docket.list(*finding, false, folder);
+                    }
+                })
+            }
+        };
+        // Let its processes go while there is nothing to hear.
+        self.judge.refresh();
+        heard
+    }
+}
+
+impl<J: Judge> Sitting<J> {
+    fn try_suspect(&mut self, suspect: Suspect<J>, docket: &Docket) -> Result<()> {
+        if docket.has_confirmed(&suspect.finding.id) {
+            return Ok(());
+        }
+        let confirmed = match confirm(&mut self.judge, suspect)? {
+            Confirmation::Stands(confirmed) => *confirmed,
+            Confirmation::Known(deviations) => {
+                Judgement::Known(deviations).count(&mut docket.record().tally);
+                return Ok(());
+            }
+        };
+        let id = &confirmed.finding.id;
+        let adds_nothing =
+            docket.has_confirmed(id) || confirmed.flaky && docket.folder.join(id).exists();
+        if adds_nothing {
+            return Ok(());
+        }
+        // It is saved before it is shrunk, so that nothing can lose it in between.
+        let path = store::save(&docket.folder, &confirmed, &docket.origin, &[])?;
+        docket.list(confirmed.finding.clone(), confirmed.flaky, path);
+        if confirmed.flaky {
+            return Ok(());
+        }
+        let started = Instant::now();
+        let small = shrink(&mut self.judge, confirmed, || {
+            started.elapsed() < SHRINKING_TIME && !docket.record().shrinking_stopped
+        })?;
+        let exports = self.judge.exports(&small.input, &small.finding)?;
+        store::save(&docket.folder, &small, &docket.origin, &exports).map(drop)
+    }
+}
+
+pub(super) struct Court {
+    docket: Docket,
+    started: Instant,
+    matters: mpsc::Sender<(String, Matter, Duration)>,
+    thread: JoinHandle<()>,
+}
+
+impl Court {
+    /// Takes the lanes' judges, and starts on the findings that are already in the folder.
+    pub(super) fn open(campaign: &mut Campaign, started: Instant) -> Result<Self> {
+        let origin =
+            Origin { clients: campaign.clients.clone(), seed: campaign.seed, first_seen_s: 0.0 };
+        let docket = Docket { folder: campaign.out.findings(), origin, record: Arc::default() };
+        let judges: Vec<_> = campaign.lanes.drain(..).map(|lane| (lane.name, lane.judge)).collect();
+        let (matters, incoming) = mpsc::channel::<(String, Matter, Duration)>();
+        let mut own = docket.clone();
+        let thread = thread::spawn(move || {
+            let mut sessions: BTreeMap<_, _> =
+                judges.into_iter().map(|(lane, judge)| (lane, judge())).collect();
+            for (lane, matter, seen) in incoming {
+                own.origin.first_seen_s = seen.as_secs_f64();
+                let heard = sessions
+                    .get_mut(lane.as_str())
+                    .map_or(Ok(()), |session| session.hear(matter, &own));
+                let mut record = own.record();
+                record.error = record.error.take().or(heard.err());
+                record.pending -= 1;
+            }
+        });
+        let court = Self { docket, started, matters, thread };
+        for (heading, folder) in store::list(&court.docket.folder)? {
+            court.submit(&heading.lane, Matter::Earlier(folder));
+        }
+        Ok(court)
+    }
+
+    pub(super) fn submit(&self, lane: &str, matter: Matter) {
+        self.docket.record().pending += 1;
+        self.matters.send((lane.into(), matter, self.started.elapsed())).ok();
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.docket.record().pending > 0 && !self.thread.is_finished()
+    }
+
+    pub(super) fn stop_shrinking(&self) {
+        self.docket.record().shrinking_stopped = true;
+    }
+
+    pub(super) fn error(&self) -> Option<anyhow::Error> {
+        let panicked = || {
+            self.thread.is_finished().then(|| {
+                anyhow::anyhow!("confirming a finding panicked, which is a bug in dissent")
+            })
+        };
+        self.docket.record().error.take().or_else(panicked)
+    }
+
+    /// The findings, earliest first, and the known deviations that turned up while confirming.
+    pub(super) fn results(&self) -> (Vec<Found>, Tally) {
+        let record = self.docket.record();
+        let mut found: Vec<_> = record.found.values().cloned().collect();
+        found.sort_by(|first, second| first.first_seen_s.total_cmp(&second.first_seen_s));
+        (found, record.tally.clone())
+    }
+
+    pub(super) fn close(self) {
+        drop(self.matters);
+        self.thread.join().ok();
+    }
+}

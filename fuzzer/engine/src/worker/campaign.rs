@@ -1,0 +1,215 @@
+//! The fuzzing loop. LibAFL's state is never saved: it is rebuilt from the corpus on disk.
+
+use super::parts::{ByCost, Entry, Features, LaneExecutor, Stacked, Tracked, rng};
+use super::send;
+use crate::board::Order;
+use crate::protocol::Event;
+use crate::{Board, Orders, Shelf};
+use alloy_primitives::keccak256;
+use anyhow::Result;
+use dissent_oracle::{Cost, Lane};
+use fastrand::Rng;
+use libafl::corpus::{Corpus, InMemoryCorpus};
+use libafl::events::NopEventManager;
+use libafl::feedbacks::{MapNoveltiesMetadata, MaxMapFeedback};
+use libafl::inputs::BytesInputConverter;
+use libafl::mutators::Mutator;
+use libafl::observers::{CanTrack, StdMapObserver};
+use libafl::schedulers::Scheduler;
+use libafl::state::{HasCorpus, StdState};
+use libafl::{Evaluator, HasMetadata, HasScheduler, NopInputFilter, StdFuzzer};
+use libafl_bolts::rands::StdRand;
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(250);
+/// How often a worker looks for what the others have added to the corpus.
+const SHARING_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Inputs from outside the lane's own generator and corpus.
+pub struct Sources<Input> {
+    /// Run once, at the start.
+    pub seeds: Vec<Input>,
+    /// Asked first whenever a new input is wanted.
+    pub inflow: Inflow<Input>,
+}
+
+pub type Inflow<Input> = Box<dyn FnMut(&mut Rng) -> Option<Input>>;
+
+type Memory<L> = InMemoryCorpus<Entry<<L as Lane>::Input>>;
+type State<L> = StdState<Memory<L>, Entry<<L as Lane>::Input>, StdRand, Memory<L>>;
+type Fuzzer =
+    StdFuzzer<ByCost, MaxMapFeedback<Tracked, Features>, BytesInputConverter, NopInputFilter, ()>;
+
+struct Campaign<'a, L: Lane> {
+    orders: &'a Orders,
+    state: State<L>,
+    fuzzer: Fuzzer,
+    executor: LaneExecutor<L>,
+    shelf: Shelf<L::Judge>,
+    runs: u64,
+    reported: Instant,
+}
+
+/// Runs until the supervisor says to stop, or the orders' cases are done.
+pub fn run<L: Lane>(
+    lane: L,
+    orders: &Orders,
+    board: Rc<Board>,
+    sources: Sources<L::Input>,
+) -> Result<()> {
+    let mut campaign = Campaign::new(lane, orders, board)?;
+    let fuzzed = campaign.fuzz(sources);
+    let hurry = fuzzed.is_err() || campaign.executor.board.order() == Order::Hurry;
+    let finished = campaign.executor.lane.finish(hurry);
+    campaign.report()?;
+    fuzzed.and(finished)
+}
+
+impl<'a, L: Lane> Campaign<'a, L> {
+    fn new(lane: L, orders: &'a Orders, board: Rc<Board>) -> Result<Self> {
+        let features =
+            StdMapObserver::owned("features", vec![0; lane.features().max(1)]).track_novelties();
+        let mut feedback = MaxMapFeedback::new(&features);
+        // A worker that takes over from a dead one must not walk the same path to the same death.
+        let rand = StdRand::with_seed(orders.seed.wrapping_add(board.cases() << 32));
+        let state = StdState::new(
+            rand,
+            InMemoryCorpus::new(),
+            InMemoryCorpus::new(),
+            &mut feedback,
+            &mut (),
+        )?;
+        let cost = Rc::new(Cell::new(Cost(0)));
+        Ok(Self {
+            orders,
+            state,
+            fuzzer: StdFuzzer::new(ByCost::new(cost.clone()), feedback, ()),
+            executor: LaneExecutor {
+                lane,
+                observers: (features, ()),
+                board,
+                recalling: false,
+                cost,
+                error: None,
+            },
+            shelf: Shelf::new(orders.out.corpus(&orders.lane)),
+            runs: 0,
+            reported: Instant::now(),
+        })
+    }
+
+    fn fuzz(&mut self, Sources { seeds, mut inflow }: Sources<L::Input>) -> Result<()> {
+        self.recall_arrivals()?;
+        let (mut seeds, mut shared) = (seeds.into_iter(), Instant::now());
+        let mut mutator = Stacked(self.executor.lane.mutators());
+        while self.goes_on()
+            && self.orders.cases.is_none_or(|limit| self.executor.board.cases() < limit)
+        {
+            let mut rng = rng(&mut self.state);
+            let input = if let Some(seed) = seeds.next() {
+                Entry(seed)
+            } else if self.state.corpus().is_empty() || rng.u32(..100) < L::FRESH_PERCENT {
+                Entry(inflow(&mut rng).unwrap_or_else(|| self.executor.lane.generate(&mut rng)))
+            } else {
+                let scheduler =
+                    HasScheduler::<Entry<L::Input>, State<L>>::scheduler_mut(&mut self.fuzzer);
+                let parent = scheduler.next(&mut self.state)?;
+                let mut input = self.state.corpus().cloned_input_for_id(parent)?;
+                mutator.mutate(&mut self.state, &mut input)?;
+                input
+            };
+            self.try_new(input)?;
+            if self.orders.shared && shared.elapsed() > SHARING_INTERVAL {
+                self.recall_arrivals()?;
+                shared = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn goes_on(&self) -> bool {
+        self.executor.board.order() == Order::Run
+    }
+
+    fn is_deadly(&self, input: &Entry<L::Input>) -> bool {
+        let hash = || postcard::to_stdvec(&input.0).map(keccak256);
+        !self.orders.deadly.is_empty()
+            && hash().is_ok_and(|hash| self.orders.deadly.contains(&hash))
+    }
+
+    fn try_new(&mut self, mut input: Entry<L::Input>) -> Result<()> {
+        self.executor.lane.fit(&mut input.0);
+        if self.is_deadly(&input) {
+            return Ok(());
+        }
+        self.executor.board.count_case();
+        self.executor.recalling = false;
+        let (_, admitted) = self.fuzzer.evaluate_input(
+            &mut self.state,
+            &mut self.executor,
+            &mut NopEventManager::new(),
+            &input,
+        )?;
+        self.runs += 1;
+        self.executor.error.take().map_or(Ok(()), Err)?;
+        if let Some(id) = admitted {
+            let novelty = self
+                .state
+                .corpus()
+                .get(id)?
+                .borrow()
+                .metadata::<MapNoveltiesMetadata>()?
+                .list
+                .len();
+            self.shelf.put(&input.0)?;
+            self.executor.lane.admitted(&input.0, novelty.try_into()?)?;
+        }
+        self.keep_in_touch()
+    }
+
+    /// Takes in what an earlier campaign, or another worker, left on disk.
+    fn recall_arrivals(&mut self) -> Result<()> {
+        self.executor.recalling = true;
+        for path in self.shelf.arrivals()? {
+            let mut input = Entry(Shelf::<L::Judge>::read(&path)?);
+            self.executor.lane.fit(&mut input.0);
+            if !self.goes_on() {
+                break;
+            }
+            if !self.is_deadly(&input) {
+                self.fuzzer.add_input(
+                    &mut self.state,
+                    &mut self.executor,
+                    &mut NopEventManager::new(),
+                    input,
+                )?;
+                self.executor.error.take().map_or(Ok(()), Err)?;
+                self.keep_in_touch()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_in_touch(&mut self) -> Result<()> {
+        if self.reported.elapsed() > REPORT_INTERVAL { self.report() } else { self.send_suspects() }
+    }
+
+    fn send_suspects(&mut self) -> Result<()> {
+        let suspects = self.executor.lane.suspects();
+        suspects.iter().try_for_each(|suspect| {
+            send(&Event::Suspect(serde_json::value::to_raw_value(suspect)?))
+        })
+    }
+
+    fn report(&mut self) -> Result<()> {
+        self.send_suspects()?;
+        let (lane, name) = (&mut self.executor.lane, self.orders.lane.as_str());
+        let (mut tally, mut gauges) = (lane.tally(), lane.gauges());
+        tally.add(&["lanes", name, "cases"], self.runs);
+        gauges.add(&["lanes", name, "corpus"], self.shelf.count() as u64);
+        self.reported = Instant::now();
+        send(&Event::Report { tally, gauges })
+    }
+}

@@ -1,0 +1,175 @@
+//! Holds one client to a standard fixture's expected results.
+
+use crate::panel::{Failure, Member, facts};
+use crate::{LANE, diagnose, import};
+use anyhow::Result;
+use dissent_adapter::Verdict;
+use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
+use dissent_chain::{Depth, SealedCase, state_root};
+use dissent_oracle::{Dispute, Kind, Rules};
+
+/// A client without `import` depth is asked about an invalid block only if its exceptions all start
+/// like these, which running the block shows.
+const SHOWN_BY_EXECUTION: [&str; 12] = [
+    "TransactionException.INSUFFICIENT_",
+    "TransactionException.INTRINSIC_GAS_",
+    "TransactionException.NONCE_",
+    "TransactionException.GAS_ALLOWANCE_EXCEEDED",
+    "TransactionException.PRIORITY_GREATER_THAN_MAX_FEE_PER_GAS",
+    "TransactionException.SENDER_NOT_EOA",
+    "TransactionException.TYPE_4_EMPTY_AUTHORIZATION_LIST",
+    "BlockException.INVALID_DEPOSIT_EVENT_LAYOUT",
+    "BlockException.INVALID_GAS_USED",
+    "BlockException.INVALID_RECEIPTS_ROOT",
+    "BlockException.INVALID_REQUESTS",
+    "BlockException.SYSTEM_CONTRACT_CALL_FAILED",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status {
+    Passed,
+    Failed(String),
+    /// The entry is outside the client's forks or depths.
+    OutOfScope(String),
+    /// The client has this known deviation, and so cannot run the entry.
+    Deviates(String),
+}
+
+/// An error means that the client could not be driven.
+pub fn check(member: &mut Member, test: &Test, rules: &Rules) -> Result<Status> {
+    let (case, schedule) = (&test.case, &test.case.genesis.schedule);
+    if let Some(fork) =
+        [schedule.first, schedule.last()].into_iter().find(|&fork| !member.client.knows(fork))
+    {
+        return Ok(Status::OutOfScope(format!("it does not know {fork}")));
+    }
+    if !member.client.offers(Depth::Execute, schedule)
+        && !member.client.offers(case.depth(), schedule)
+    {
+        return Ok(Status::OutOfScope(format!("it has no {} depth", case.depth())));
+    }
+    let status = match &test.expected {
+        Expected::Chain(expected) => check_chain(member, case, expected),
+        Expected::State { root, logs_hash, exception } => member.run(case).map(|outcome| {
+            let block = &outcome.blocks[0];
+            let results = block.verdict.as_ref().map(|roots| (roots.state_root, roots.logs_hash));
+            Status::from(match (block.transactions[0].rejection(), exception, results) {
+                (Some(reason), None, _) => Err(format!("it rejects the transaction: {reason}")),
+                (None, Some(exception), _) => {
+                    Err(format!("it includes the transaction, despite {exception}"))
+                }
+                (.., Err(reason)) => Err(format!("it rejects the block: {reason}")),
+                (.., Ok((state, logs))) => {
+                    expect("state root", state, *root).and(expect("logs hash", logs, *logs_hash))
+                }
+            })
+        }),
+    };
+    match status {
+        Ok(Status::Failed(why)) => Ok(excuse(member, case, why, rules)),
+        Ok(status) => Ok(status),
+        Err(failure) => {
+            let words = failure.fault.to_string();
+            let (client, dispute) = (&member.client.name, failure.dispute(case)?);
+            Ok(rules
+                .deviation(client, &dispute, &words)
+                .map_or(Status::Failed(words), |known| Status::Deviates(known.name.clone())))
+        }
+    }
+}
+
+impl From<Result<(), String>> for Status {
+    fn from(result: Result<(), String>) -> Self {
+        result.map_or_else(Self::Failed, |()| Self::Passed)
+    }
+}
+
+fn expect<T: PartialEq + std::fmt::Display>(what: &str, got: T, expected: T) -> Result<(), String> {
+    if got == expected { Ok(()) } else { Err(format!("{what} is {got}, expected {expected}")) }
+}
+
+fn executable(block: &ExpectedBlock) -> bool {
+    match block {
+        ExpectedBlock::Valid { .. } => true,
+        ExpectedBlock::Invalid { exception } => exception
+            .split('|')
+            .all(|one| SHOWN_BY_EXECUTION.iter().any(|prefix| one.starts_with(prefix))),
+    }
+}
+
+fn check_chain(
+    member: &mut Member,
+    case: &SealedCase,
+    expected: &ExpectedChain,
+) -> Result<Status, Failure> {
+    let verdicts = import::verdicts(member, case, |index| executable(&expected.blocks[index]))?;
+    let status = Status::from(compare_chain(case, expected, &verdicts));
+    let judged_none = !verdicts.is_empty() && verdicts.iter().all(Option::is_none);
+    if status == Status::Passed && judged_none {
+        return Ok(Status::OutOfScope(
+            "it has no import depth, and only a header or a body is at fault".into(),
+        ));
+    }
+    Ok(status)
+}
+
+fn compare_chain(
+    case: &SealedCase,
+    expected: &ExpectedChain,
+    verdicts: &[Option<Verdict>],
+) -> Result<(), String> {
+    let genesis_root = state_root(&case.genesis.alloc);
+    expect("the genesis state root", genesis_root, expected.genesis_root)?;
+    expect("the genesis state root", genesis_root, case.genesis.header.state_root)?;
+    let mut state_roots = vec![Some(genesis_root)];
+    for (number, (verdict, block)) in (1..).zip(verdicts.iter().zip(&expected.blocks)) {
+        let of_block = |why: String| format!("block {number}: {why}");
+        match (verdict, block) {
+            (Some(Ok(roots)), ExpectedBlock::Valid { state_root, receipts_root, gas_used }) => {
+                expect("state root", roots.state_root, *state_root)
+                    .and(expect("receipts root", roots.receipts_root, *receipts_root))
+                    .and(expect("gas used", roots.gas_used, *gas_used))
+                    .map_err(of_block)?;
+            }
+            (Some(Ok(_)), ExpectedBlock::Invalid { exception }) => {
+                return Err(of_block(format!("accepted, despite {exception}")));
+            }
+            (Some(Err(reason)), ExpectedBlock::Valid { .. }) => {
+                return Err(of_block(format!("rejected: {reason}")));
+            }
+            (None, ExpectedBlock::Valid { .. }) => {
+                return Err(of_block("it does not decode, or has no parent".into()));
+            }
+            (Some(Err(_)) | None, ExpectedBlock::Invalid { .. }) => {}
+        }
+        state_roots
+            .push(verdict.as_ref().and_then(|verdict| Some(verdict.as_ref().ok()?.state_root)));
+    }
+    let head_root = expected
+        .head
+        .and_then(|head| state_roots[head])
+        .ok_or("lastblockhash names no valid block")?;
+    expected.post_state_root.map_or(Ok(()), |root| expect("the last state root", head_root, root))
+}
+
+/// Looks for a known deviation behind a failure.
+fn excuse(member: &mut Member, case: &SealedCase, why: String, rules: &Rules) -> Status {
+    let mut facts = facts(case);
+    let (executable, _) = case.at_execute_depth();
+    // A fixture can hold invalid blocks that make no sense at this depth. Then there is no excuse.
+    let traces = dissent_adapter::rehearse(&mut *member.adapter, &executable, |_, _| true)
+        .unwrap_or_default();
+    diagnose::note_traces(&mut facts, &case.genesis, &traces);
+    let dispute = Dispute {
+        kind: Kind::Divergence,
+        lane: LANE.into(),
+        place: String::new(),
+        cause: why,
+        sides: Vec::new(),
+        facts,
+    };
+    match rules.deviation(&member.client.name, &dispute, &dispute.cause) {
+        Some(known) => Status::Deviates(known.name.clone()),
+        None => Status::Failed(dispute.cause),
+    }
+}

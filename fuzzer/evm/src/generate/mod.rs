@@ -1,0 +1,206 @@
+//! Makes cases, and the parts that mutators add to them.
+//!
+//! Two things make distant parts of a case meet. A small *cast* of accounts is named again and
+//! again, and a [`Swarm`] switches most features off, so that the rest come up often.
+
+mod code;
+mod curves;
+mod dice;
+mod inputs;
+mod operands;
+mod swarm;
+mod targets;
+mod transaction;
+
+pub(crate) use code::Role;
+pub use dice::Dice;
+pub(crate) use operands::operand_kind;
+
+use alloy_primitives::U256;
+use dissent_chain::case::{Account, Block, Code, Forge, Market, Target};
+use dissent_chain::{Case, Fork, Schedule};
+use dissent_seal::forgery::FORGERIES;
+use dissent_seal::{SENDER_BALANCE, TRANSITION_TIME};
+use fastrand::Rng;
+use swarm::{Feature, Swarm};
+
+/// A new case that ends in `fork`.
+pub fn case(fork: Fork, rng: &mut Rng) -> Case {
+    Generator::new(fork, rng).case()
+}
+
+pub(crate) struct Generator<'a> {
+    pub(crate) rng: &'a mut Rng,
+    fork: Fork,
+    swarm: Swarm,
+    cast: Vec<Target>,
+    /// The programs that the code being written can embed.
+    programs: u8,
+    /// Those of them that are init code.
+    init_programs: Vec<u8>,
+    /// Calls mostly go to contracts below this one, since recursion burns time and shows little.
+    contracts: u8,
+}
+
+impl<'a> Generator<'a> {
+    fn new(fork: Fork, rng: &'a mut Rng) -> Self {
+        let swarm = Swarm::new(rng);
+        Self {
+            rng,
+            fork,
+            swarm,
+            cast: Vec::new(),
+            programs: 0,
+            init_programs: Vec::new(),
+            contracts: 0,
+        }
+    }
+
+    /// For adding to a case, at a place that sees the first `programs` programs.
+    pub(crate) fn within(case: &mut Case, programs: usize, rng: &'a mut Rng) -> Self {
+        let mut generator = Self::new(case.schedule.last(), rng);
+        generator.programs = programs as u8;
+        crate::walk::targets(case, &mut |target| generator.cast.push(target.clone()));
+        let earlier = |account: &&Account| matches!(account.code, Code::Program(program) if usize::from(program) < programs);
+        generator.contracts = case.accounts.iter().filter(earlier).count() as u8;
+        generator
+    }
+
+    fn case(mut self) -> Case {
+        let mut case = Case {
+            schedule: self.schedule(),
+            market: self.market(),
+            programs: Vec::new(),
+            accounts: Vec::new(),
+            blocks: Vec::new(),
+        };
+        let contracts = self.rng.u8(1..=5);
+        self.cast = (0..self.rng.usize(1..=3)).map(|_| self.bystander()).collect();
+        if self.swarm.has(Feature::Create) {
+            for _ in 0..self.rng.usize(1..=2) {
+                self.add_program(&mut case, Role::Runtime);
+                self.add_program(&mut case, Role::Init);
+            }
+        }
+        for index in 0..contracts {
+            self.cast.push(Target::Contract(index));
+            let program = self.add_program(&mut case, Role::Runtime);
+            case.accounts.push(self.account(Target::Contract(index), Code::Program(program)));
+            self.contracts += 1;
+        }
+        if self.swarm.has(Feature::OddAccounts) {
+            case.accounts.extend((0..self.rng.usize(1..=2)).map(|_| self.odd_account()));
+        }
+        let (blocks, transactions) = (self.rng.of(&[1, 1, 2, 2, 2, 3, 4]), self.rng.usize(5..=15));
+        case.blocks = (0..blocks).map(|_| self.block()).collect();
+        for _ in 0..transactions {
+            let tx = self.transaction();
+            case.blocks[self.rng.usize(..blocks)].transactions.push(tx);
+        }
+        if self.rng.one_in(100) {
+            case.blocks[self.rng.usize(..blocks)].forgery = Some(forge(self.fork, self.rng));
+        }
+        case
+    }
+
+    pub(crate) fn add_program(&mut self, case: &mut Case, role: Role) -> u8 {
+        case.programs.push(self.program(role));
+        self.init_programs.extend((role == Role::Init).then_some(self.programs));
+        self.programs += 1;
+        self.programs - 1
+    }
+
+    fn schedule(&mut self) -> Schedule {
+        match self.fork.previous() {
+            Some(first) if self.fork.activates_by_time() && self.rng.one_in(24) => {
+                Schedule { first, upgrades: vec![(self.fork, TRANSITION_TIME)] }
+            }
+            _ => Schedule::fixed(self.fork),
+        }
+    }
+
+    pub(crate) fn market(&mut self) -> Market {
+        if !self.rng.one_in(4) {
+            return Market::default();
+        }
+        Market {
+            gas_limit: self.rng.of(&[3_000_000, 30_000_000, 60_000_000, 1 << 40]),
+            base_fee: self.rng.of(&[0, 1, 7, 8, 17, 1_000, 1_000_000_000, 1 << 44]),
+            excess_blob_gas: self.rng.of(&[0, 1, 3, 6, 7, 40, 200, 900]) << 17,
+        }
+    }
+
+    pub(crate) fn account(&mut self, at: Target, code: Code) -> Account {
+        let nonce = if self.rng.one_in(24) { self.odd_nonce() } else { 1 };
+        let balance = if self.rng.one_in(4) { self.amount() } else { U256::from(1u64 << 60) };
+        let storage = (0..self.rng.usize(..3))
+            .map(|_| (self.slot(), U256::from(self.rng.u8(1..3))))
+            .collect();
+        Account { at, nonce, balance, code, storage }
+    }
+
+    /// An account of any shape, at any address that the case may name.
+    pub(crate) fn odd_account(&mut self) -> Account {
+        let at = match self.rng.u8(..4) {
+            0 => self.created(),
+            1 => self.bystander(),
+            _ => self.target(),
+        };
+        self.cast.push(at.clone());
+        let code = match self.rng.u8(..6) {
+            0 => Code::Program(self.any_program()),
+            1 if self.fork >= Fork::Prague => Code::Delegation(self.target()),
+            _ => Code::None,
+        };
+        let mut account = self.account(at, code);
+        account.nonce = if self.rng.bool() { 0 } else { self.odd_nonce() };
+        if matches!(account.at, Target::Sender(_)) && !self.rng.one_in(4) {
+            account.balance = SENDER_BALANCE;
+        }
+        account
+    }
+
+    pub(crate) fn odd_nonce(&mut self) -> u64 {
+        self.rng.of(&[
+            0,
+            1,
+            2,
+            0x7f,
+            0x80,
+            0xff,
+            0xffff_ffff,
+            1 << 53,
+            1 << 63,
+            u64::MAX - 2,
+            u64::MAX - 1,
+            u64::MAX,
+        ])
+    }
+
+    /// A block with no transactions yet.
+    pub(crate) fn block(&mut self) -> Block {
+        let withdrawals =
+            if self.swarm.has(Feature::Withdrawals) { self.rng.usize(..3) } else { 0 };
+        Block {
+            skip: u8::from(self.rng.one_in(10)),
+            extends_invalid: self.rng.one_in(6),
+            keeps_rejected: self.rng.one_in(3),
+            forgery: None,
+            coinbase: if self.rng.one_in(4) { self.target() } else { Target::Coinbase },
+            // The beacon roots contract keeps a ring of 8,191 timestamps.
+            delay: if self.rng.one_in(8) { self.rng.of(&[1, 11, 24, 8_191, u32::MAX]) } else { 12 },
+            gas_limit_drift: if self.rng.one_in(6) { self.rng.of(&[-127, -1, 1, 127]) } else { 0 },
+            transactions: Vec::new(),
+            withdrawals: (0..withdrawals)
+                .map(|_| (self.target(), self.rng.of(&[0, 1, 32_000_000_000, u64::MAX])))
+                .collect(),
+        }
+    }
+}
+
+/// Any forgery that the fork has, in any of its variants.
+pub fn forge(fork: Fork, rng: &mut Rng) -> Forge {
+    let usable: Vec<_> =
+        FORGERIES.iter().filter(|forgery| forgery.since <= fork.max(Fork::Paris)).collect();
+    Forge { name: rng.of(&usable).name.into(), variant: rng.u16(..) }
+}

@@ -1,0 +1,127 @@
+//! Compares clients at `import` depth.
+//!
+//! A client with `execute` depth only, such as the sealer, still has a say: it runs each block's
+//! transactions, and accepts the block if its header holds the results. It has none on a forged
+//! block, whose fault may lie in the header or the body.
+
+use crate::panel::{Failure, Member, facts};
+use crate::{LANE, diagnose};
+use alloy_consensus::Header;
+use alloy_eips::eip7685::Requests;
+use dissent_adapter::Verdict;
+use dissent_chain::{BlockOutcome, Blocks, Depth, Roots, SealedCase};
+use dissent_oracle::{Dispute, Kind, Side, generalise};
+
+pub(crate) fn compare(
+    members: &mut [&mut Member],
+    case: &SealedCase,
+) -> Result<Option<Dispute>, Failure> {
+    let Blocks::Import(blocks) = &case.blocks else { return Ok(None) };
+    let honest = |index: usize| blocks[index].forgery.is_none();
+    let verdicts = members
+        .iter_mut()
+        .map(|member| verdicts(member, case, honest))
+        .collect::<Result<Vec<_>, _>>()?;
+    for (index, block) in blocks.iter().enumerate() {
+        let answers = members.iter().zip(&verdicts).filter_map(|(member, verdicts)| {
+            let verdict = verdicts[index].as_ref()?;
+            Some((member.client.name.clone(), verdict.as_ref().ok(), words(verdict)))
+        });
+        let sides = Side::group(answers, |accepted| accepted.is_some() && block.forgery.is_some());
+        let reason = verdicts.iter().find_map(|verdicts| verdicts[index].as_ref()?.as_ref().err());
+        let cause = match (&block.forgery, reason) {
+            (Some(forgery), _) => format!("accepts a forged block: {forgery}"),
+            (None, Some(reason)) => {
+                format!("validity of an imported block: {}", generalise(reason))
+            }
+            (None, None) => "what is stored of an imported block".into(),
+        };
+        let mut facts = facts(case);
+        facts.extend(block.forgery.clone().map(|forgery| ("forgery".into(), forgery)));
+        let dispute = Dispute {
+            kind: Kind::Divergence,
+            lane: LANE.into(),
+            place: format!("block {}", index + 1),
+            cause,
+            sides,
+            facts,
+        };
+        if dispute.is_contested() {
+            // A difference in execution gives the sharper account, and the same one at both depths.
+            let (executable, _) = only(case, |earlier| earlier <= index && honest(earlier));
+            let in_execution =
+                if honest(index) { diagnose::compare(members, &executable)? } else { None };
+            return Ok(in_execution.or(Some(dispute)));
+        }
+    }
+    Ok(None)
+}
+
+fn words(verdict: &Verdict) -> String {
+    match verdict {
+        Ok(Roots { state_root, receipts_root, gas_used, .. }) => {
+            format!(
+                "accepted, with state root {state_root}, receipts root {receipts_root} and {gas_used} gas"
+            )
+        }
+        Err(reason) => format!("rejected: {reason}"),
+    }
+}
+
+/// The chosen blocks at `execute` depth, each with its index in the case.
+pub(crate) fn only(case: &SealedCase, chosen: impl Fn(usize) -> bool) -> (SealedCase, Vec<usize>) {
+    let Blocks::Import(blocks) = &case.blocks else { return case.at_execute_depth() };
+    let (indices, blocks): (Vec<_>, _) =
+        blocks.iter().cloned().enumerate().filter(|&(index, _)| chosen(index)).unzip();
+    let (executable, kept) =
+        SealedCase { genesis: case.genesis.clone(), blocks: Blocks::Import(blocks) }
+            .at_execute_depth();
+    (executable, kept.into_iter().map(|index| indices[index]).collect())
+}
+
+/// A member's verdict on each block. One that cannot import judges at most the `executable` ones.
+pub(crate) fn verdicts(
+    member: &mut Member,
+    case: &SealedCase,
+    executable: impl Fn(usize) -> bool,
+) -> Result<Vec<Option<Verdict>>, Failure> {
+    let Blocks::Import(blocks) = &case.blocks else { return Ok(Vec::new()) };
+    if member.client.offers(Depth::Import, &case.genesis.schedule) {
+        return Ok(member.run(case)?.blocks.into_iter().map(|block| Some(block.verdict)).collect());
+    }
+    let mut verdicts = vec![None; blocks.len()];
+    let (decoded, indices) = only(case, executable);
+    let Blocks::Execute(executed) = &decoded.blocks else { return Ok(verdicts) };
+    for ((block, outcome), &index) in
+        executed.iter().zip(member.run(&decoded)?.blocks).zip(&indices)
+    {
+        let parent = block.env.parent.checked_sub(1).map(|parent| &verdicts[indices[parent]]);
+        verdicts[index] = Some(match parent {
+            Some(Some(Err(_))) => Err("its parent is invalid".into()),
+            _ => against_header(outcome, &block.env.header),
+        });
+    }
+    Ok(verdicts)
+}
+
+/// Whether a block that ran gave what its header says, in the form that `import` depth reports.
+pub fn against_header(outcome: BlockOutcome, header: &Header) -> Verdict {
+    if let Some(reason) = outcome.transactions.iter().find_map(|tx| tx.rejection()) {
+        return Err(reason.into());
+    }
+    let Roots { state_root, receipts_root, gas_used, bloom, requests, .. } = outcome.verdict?;
+    let checks = [
+        ("gas used", gas_used == header.gas_used),
+        ("receipts root", receipts_root == header.receipts_root),
+        ("logs bloom", bloom == header.logs_bloom),
+        ("state root", state_root == header.state_root),
+        (
+            "requests hash",
+            header.requests_hash.is_none_or(|hash| hash == Requests::new(requests).requests_hash()),
+        ),
+    ];
+    match checks.into_iter().find(|&(_, holds)| !holds) {
+        Some((field, _)) => Err(format!("running it gives another {field} than its header has")),
+        None => Ok(Roots { state_root, receipts_root, gas_used, ..Roots::default() }),
+    }
+}

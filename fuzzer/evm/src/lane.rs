@@ -1,0 +1,213 @@
+//! The hot path: seal a case, run it on the embedded clients, and queue it for the others.
+
+use crate::panel::{Member, Panel};
+use crate::queue::Queue;
+use crate::trial::{Bench, Trial};
+use crate::{EvmJudge, LANE, MUTATORS, Setup, fit, generate};
+use anyhow::Result;
+use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, coverage};
+use dissent_chain::{Case, Depth, Fork, TxOutcome};
+use dissent_devnet::{Builtin, Client};
+use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
+use fastrand::Rng;
+use std::time::Duration;
+use std::{rc::Rc, sync::Arc};
+
+/// Besides new corpus entries and forgeries, one case in this many runs at `import` depth.
+const IMPORT_SHARE: u64 = 200;
+/// How long the queued clients get to catch up at the end.
+const DRAIN_TIME: Duration = Duration::from_secs(3);
+
+pub struct EvmLane {
+    setup: Setup,
+    /// The sealer and the embedded clients.
+    bench: Bench,
+    queues: Vec<Queue>,
+    /// The case that just ran, until it is known how novel it is.
+    unqueued: Option<Arc<Trial>>,
+    /// Whether that case has run at `import` depth.
+    imported: bool,
+    cases: u64,
+}
+
+impl EvmLane {
+    pub fn new(setup: Setup, builtins: &[Builtin], probe: Rc<dyn Probe>) -> Self {
+        let (mut members, mut queues) = (Vec::new(), Vec::new());
+        for (index, client) in setup.clients.iter().enumerate() {
+            match Watched::embed(client, builtins, &probe) {
+                Some(adapter) => members.push(Member { client: client.clone(), adapter }),
+                None if index == 0 => members.push(Member::in_own_process(client, setup.limits)),
+                None => queues.push(Queue::start(client, &setup)),
+            }
+        }
+        let bench = Bench::new(Panel::new(members, setup.rules.clone()));
+        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0 }
+    }
+
+    /// Gives nothing if the sealer crashed.
+    fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<Trial>>> {
+        Ok(match self.bench.panel.seal(input, depth)? {
+            Ok(sealed) => Some(Arc::new(Trial { input: input.clone(), sealed })),
+            Err((_, judgement)) => {
+                self.bench.record(judgement, input);
+                None
+            }
+        })
+    }
+
+    fn enqueue(&self, trial: &Arc<Trial>, novelty: u32) -> Result<()> {
+        let case = trial.case();
+        let mut able = self
+            .queues
+            .iter()
+            .filter(|queue| queue.client.offers(case.depth(), &case.genesis.schedule));
+        able.try_for_each(|queue| queue.push(trial, novelty))
+    }
+
+    fn enqueue_last(&mut self, novelty: u32) -> Result<()> {
+        self.unqueued.take().map_or(Ok(()), |trial| self.enqueue(&trial, novelty))
+    }
+
+    fn import(&mut self, input: &Case, novelty: u32) -> Result<()> {
+        let wanted =
+            self.setup.clients.iter().any(|client| client.offers(Depth::Import, &input.schedule));
+        if std::mem::replace(&mut self.imported, true)
+            || !wanted
+            || input.schedule.first < Fork::Paris
+        {
+            return Ok(());
+        }
+        let Some(trial) = self.seal(input, Depth::Import)? else { return Ok(()) };
+        let tally = &mut self.bench.panel.tally;
+        tally.add(&["lanes", LANE, "imported"], 1);
+        tally.add(
+            &["lanes", LANE, "invalid_blocks"],
+            trial.sealed.valid.iter().filter(|&&valid| !valid).count() as u64,
+        );
+        if let Some(difference) = self.bench.run(&trial)? {
+            self.bench.follow_up(&trial, difference)?;
+        }
+        self.enqueue(&trial, novelty)
+    }
+
+    fn count(&mut self, trial: &Trial) -> Cost {
+        let transactions =
+            || trial.sealed.outcome.blocks.iter().flat_map(|block| &block.transactions);
+        let gas: u64 = transactions().filter_map(TxOutcome::gas_used).sum();
+        let tally = &mut self.bench.panel.tally;
+        tally.add(&["clients", &self.setup.sealer().name, "cases"], 1);
+        tally.add(&["lanes", LANE, "transactions"], transactions().count() as u64);
+        tally.add(
+            &["lanes", LANE, "valid_transactions"],
+            transactions().filter_map(TxOutcome::gas_used).count() as u64,
+        );
+        tally.add(&["lanes", LANE, "gas"], gas);
+        Cost(gas)
+    }
+}
+
+impl Lane for EvmLane {
+    type Judge = EvmJudge;
+    type Input = Case;
+
+    const FRESH_PERCENT: u32 = 30;
+
+    fn features(&self) -> usize {
+        coverage::len()
+    }
+
+    fn generate(&self, rng: &mut Rng) -> Case {
+        generate::case(self.setup.fork, rng)
+    }
+
+    fn mutators(&self) -> &'static [Mutator<Case>] {
+        MUTATORS
+    }
+
+    fn fit(&self, case: &mut Case) {
+        fit::fit(case, self.setup.fork);
+        if let Some(count) = self.setup.transactions {
+            fit::set_transaction_count(case, count);
+        }
+    }
+
+    fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<Cost> {
+        self.enqueue_last(0)?;
+        self.cases += 1;
+        // Until the embedded clients have agreed on it, the case goes no deeper.
+        self.imported = true;
+        coverage::reset();
+        let Some(trial) = self.seal(input, Depth::Execute)? else { return Ok(Cost(0)) };
+        let difference = self.bench.run(&trial)?;
+        // A case that crashes a client would do so again in most of its offspring.
+        if difference.as_ref().is_none_or(|(_, failure)| failure.is_none()) {
+            coverage::drain_into(features);
+        }
+        let cost = self.count(&trial);
+        match difference {
+            Some(difference) => self.bench.follow_up(&trial, difference)?,
+            None => self.imported = false,
+        }
+        self.unqueued = Some(trial);
+        let forged = input.blocks.iter().any(|block| block.forgery.is_some());
+        if forged || self.cases.is_multiple_of(IMPORT_SHARE) {
+            self.import(input, forged.into())?;
+        }
+        Ok(cost)
+    }
+
+    fn admitted(&mut self, input: &Case, novelty: u32) -> Result<()> {
+        self.enqueue_last(novelty)?;
+        self.import(input, novelty)
+    }
+
+    fn finish(&mut self, hurry: bool) -> Result<()> {
+        self.enqueue_last(0)?;
+        self.queues
+            .iter()
+            .try_for_each(|queue| queue.finish(if hurry { Duration::ZERO } else { DRAIN_TIME }))
+    }
+
+    fn suspects(&mut self) -> Vec<Suspect<EvmJudge>> {
+        self.bench.suspects.drain(..).chain(self.queues.iter().flat_map(Queue::suspects)).collect()
+    }
+
+    fn tally(&mut self) -> Tally {
+        let mut tally = self.bench.panel.tally.clone();
+        self.queues.iter().for_each(|queue| tally.merge(&queue.tally()));
+        tally
+    }
+}
+
+/// An embedded client whose every call the supervisor can see.
+pub struct Watched {
+    name: String,
+    adapter: Embedded,
+    probe: Rc<dyn Probe>,
+}
+
+impl Watched {
+    /// Gives nothing for a client that is not compiled in.
+    pub fn embed(
+        client: &Client,
+        builtins: &[Builtin],
+        probe: &Rc<dyn Probe>,
+    ) -> Option<Box<dyn Adapter>> {
+        let builtin =
+            builtins.iter().find(|builtin| Some(builtin.name) == client.embedded.as_deref())?;
+        Some(Box::new(Self {
+            name: client.name.clone(),
+            adapter: Embedded::new(builtin.make),
+            probe: probe.clone(),
+        }))
+    }
+}
+
+impl Adapter for Watched {
+    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, Fault> {
+        self.probe.enter(&self.name);
+        let replies = self.adapter.call(batch);
+        self.probe.leave();
+        replies
+    }
+}

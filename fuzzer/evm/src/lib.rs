@@ -1,0 +1,55 @@
+//! The evm lane: cases go straight to each client's libraries, with no network between.
+//!
+//! [`generate`] and [`MUTATORS`] make cases. [`EvmLane`] seals and runs them in a worker. Where
+//! clients differ, a [`Panel`] runs the case again with traces to find the cause. [`EvmJudge`] does
+//! the same on fresh processes, for confirming, shrinking and replaying.
+
+mod diagnose;
+mod fit;
+pub mod fixtures;
+pub mod generate;
+mod import;
+mod judge;
+mod lane;
+mod lift;
+mod mutate;
+mod panel;
+mod queue;
+mod simplify;
+mod state_diff;
+mod trace_diff;
+mod trial;
+mod walk;
+
+pub use fit::fit;
+pub use import::against_header;
+pub use judge::EvmJudge;
+pub use lane::{EvmLane, Watched};
+pub use lift::lift;
+pub use mutate::MUTATORS;
+pub use panel::{Failure, Member, Panel};
+pub use simplify::simplify;
+
+use dissent_chain::Fork;
+use dissent_devnet::{Client, Limits};
+use dissent_oracle::Rules;
+use serde::{Deserialize, Serialize};
+
+pub const LANE: &str = "evm";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// The first one seals.
+    pub clients: Vec<Client>,
+    pub fork: Fork,
+    pub limits: Limits,
+    pub rules: Rules,
+    /// Gives every case exactly this many transactions.
+    pub transactions: Option<usize>,
+}
+
+impl Setup {
+    pub fn sealer(&self) -> &Client {
+        &self.clients[0]
+    }
+}

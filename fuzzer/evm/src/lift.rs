@@ -1,0 +1,73 @@
+//! Recovers intent from a sealed case, so that a standard fixture can seed a campaign.
+
+use alloy_consensus::{Transaction as _, TxEnvelope};
+use alloy_eips::Decodable2718;
+use alloy_primitives::Address;
+use dissent_chain::case::{
+    Account, Block, Calldata, Code, Market, Statement, SystemContract, Target, Transaction, TxKind,
+};
+use dissent_chain::{Blocks, Case, ExecuteBlock, SealedCase, SealedTx};
+use dissent_seal::system;
+
+/// Accounts keep their addresses, which their code may name. Senders become dissent's own.
+pub fn lift(sealed: &SealedCase) -> Case {
+    let mut case = Case {
+        schedule: sealed.genesis.schedule.clone(),
+        market: Market::default(),
+        programs: Vec::new(),
+        accounts: Vec::new(),
+        blocks: Vec::new(),
+    };
+    let is_system = |address: &Address| SystemContract::ALL.map(system::address).contains(address);
+    for (&address, account) in
+        sealed.genesis.alloc.iter().filter(|(address, _)| !is_system(address))
+    {
+        let code = match u8::try_from(case.programs.len()) {
+            Ok(index) if !account.code.is_empty() => {
+                case.programs.push(vec![Statement::Raw(account.code.clone())]);
+                Code::Program(index)
+            }
+            _ => Code::None,
+        };
+        let (nonce, balance, storage) = (account.nonce, account.balance, account.storage.clone());
+        case.accounts.push(Account {
+            at: Target::Literal(address),
+            nonce,
+            balance,
+            code,
+            storage: storage.into_iter().collect(),
+        });
+    }
+    if let (SealedCase { blocks: Blocks::Execute(blocks), .. }, _) = sealed.at_execute_depth() {
+        case.blocks = blocks.iter().map(block).collect();
+    }
+    case
+}
+
+fn block(block: &ExecuteBlock) -> Block {
+    Block {
+        coinbase: Target::Literal(block.env.header.beneficiary),
+        transactions: block.transactions.iter().filter_map(transaction).collect(),
+        withdrawals: block
+            .env
+            .withdrawals
+            .iter()
+            .map(|paid| (Target::Literal(paid.address), paid.amount))
+            .collect(),
+        ..Block::default()
+    }
+}
+
+fn transaction(sealed: &SealedTx) -> Option<Transaction> {
+    let tx = TxEnvelope::decode_2718_exact(&sealed.envelope).ok()?;
+    let listed = tx.access_list().into_iter().flat_map(|list| list.flattened());
+    let data = Calldata::Bytes(tx.input().clone());
+    Some(Transaction {
+        kind: tx
+            .blob_count()
+            .map_or(TxKind::DynamicFee, |blobs| TxKind::Blob { blobs: blobs as u8 }),
+        value: tx.value(),
+        access_list: listed.map(|(address, slots)| (Target::Literal(address), slots)).collect(),
+        ..Transaction::call(sealed.sender[0], tx.to().map(Target::Literal), data, tx.gas_limit())
+    })
+}

@@ -1,0 +1,110 @@
+//! The clients that are compared, and what they make of one sealed case.
+
+use crate::{LANE, diagnose, import};
+use anyhow::{Result, anyhow};
+use dissent_adapter::{Adapter, Fault, Outcome};
+use dissent_chain::{Case, Depth, SealedCase};
+use dissent_devnet::{Client, Limits, ProcessAdapter};
+use dissent_oracle::{Dispute, Facts, Judgement, Kind, Rules, Tally};
+use dissent_seal::Sealed;
+
+pub struct Member {
+    pub client: Client,
+    pub adapter: Box<dyn Adapter>,
+}
+
+impl Member {
+    pub fn in_own_process(client: &Client, limits: Limits) -> Self {
+        Self { client: client.clone(), adapter: Box::new(ProcessAdapter::new(client, limits)) }
+    }
+
+    pub(crate) fn run(&mut self, case: &SealedCase) -> Result<Outcome, Failure> {
+        dissent_adapter::run(&mut *self.adapter, case).map_err(|fault| self.failure(fault))
+    }
+
+    pub fn failure(&self, fault: Fault) -> Failure {
+        Failure { client: self.client.name.clone(), fault }
+    }
+}
+
+/// A client that gave no outcome.
+#[derive(Debug)]
+pub struct Failure {
+    pub client: String,
+    pub fault: Fault,
+}
+
+impl Failure {
+    /// A broken adapter is an error instead.
+    pub fn dispute_in(self, lane: &str, facts: Facts) -> Result<Dispute> {
+        let (kind, words) = match self.fault {
+            Fault::Crashed(words) => (Kind::Crash, words),
+            Fault::Hung => (Kind::Hang, Fault::Hung.to_string()),
+            Fault::Broken(_) => return Err(anyhow!("{} {}", self.client, self.fault)),
+        };
+        Ok(Dispute::failure(kind, lane, &self.client, words, facts))
+    }
+
+    pub(crate) fn dispute(self, case: &SealedCase) -> Result<Dispute> {
+        self.dispute_in(LANE, facts(case))
+    }
+}
+
+/// The facts that every dispute over a case has.
+pub(crate) fn facts(case: &SealedCase) -> Facts {
+    [
+        ("depth".into(), case.depth().to_string()),
+        ("fork".into(), case.genesis.schedule.last().to_string()),
+    ]
+    .into()
+}
+
+/// The first member is the sealer.
+pub struct Panel {
+    pub members: Vec<Member>,
+    pub rules: Rules,
+    pub tally: Tally,
+}
+
+impl Panel {
+    pub fn new(members: Vec<Member>, rules: Rules) -> Self {
+        Self { members, rules, tally: Tally::default() }
+    }
+
+    /// If the sealer itself crashes or hangs, gives what it had been given, and the judgement on that.
+    pub(crate) fn seal(
+        &mut self,
+        case: &Case,
+        depth: Depth,
+    ) -> Result<Result<Sealed, (SealedCase, Judgement)>> {
+        let sealer = &mut self.members[0];
+        match dissent_seal::seal(case, depth, &mut *sealer.adapter) {
+            Ok(sealed) => Ok(Ok(sealed)),
+            Err(interrupted) => {
+                let dispute = sealer.failure(interrupted.fault).dispute(&interrupted.so_far)?;
+                Ok(Err((interrupted.so_far, self.rules.judge(dispute))))
+            }
+        }
+    }
+
+    /// Runs a case on every member that can run it, and explains any difference.
+    pub fn examine(&mut self, case: &SealedCase) -> Result<Judgement> {
+        let mut able: Vec<_> = self
+            .members
+            .iter_mut()
+            .filter(|member| member.client.knows_all(&case.genesis.schedule))
+            .collect();
+        for member in &able {
+            self.tally.add(&["clients", &member.client.name, "cases"], 1);
+        }
+        let dispute = match case.depth() {
+            Depth::Execute => diagnose::compare(&mut able, case),
+            Depth::Import => import::compare(&mut able, case),
+        };
+        Ok(match dispute {
+            Ok(None) => Judgement::Agreed,
+            Ok(Some(dispute)) => self.rules.judge(dispute),
+            Err(failure) => self.rules.judge(failure.dispute(case)?),
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! One sealed case on its way to the clients, and what a client made of it.
+
+use crate::panel::{Member, Panel};
+use crate::{EvmJudge, LANE};
+use anyhow::Result;
+use dissent_adapter::Outcome;
+use dissent_chain::{Case, Depth, Roots, SealedCase};
+use dissent_oracle::{Dispute, Facts, Judgement, Kind, Side, Suspect};
+use dissent_seal::Sealed;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// How many cases a finding may need before its own. State that leaks further is reported as flaky.
+const HISTORY: usize = 16;
+
+pub(crate) struct Trial {
+    pub(crate) input: Case,
+    pub(crate) sealed: Sealed,
+}
+
+impl Trial {
+    pub(crate) fn case(&self) -> &SealedCase {
+        self.sealed.import.as_ref().unwrap_or(&self.sealed.execute)
+    }
+
+    /// The quick check of the hot path: whether a client gave what the sealer did.
+    fn expects(&self, outcome: &Outcome) -> bool {
+        let Sealed { outcome: sealers, valid, import, .. } = &self.sealed;
+        if import.is_none() {
+            return outcome == sealers;
+        }
+        let stored = |roots: &Roots| (roots.state_root, roots.receipts_root, roots.gas_used);
+        let expected = sealers
+            .blocks
+            .iter()
+            .zip(valid)
+            .map(|(block, &valid)| block.verdict.as_ref().ok().filter(|_| valid).map(stored));
+        outcome.blocks.iter().map(|block| block.verdict.as_ref().ok().map(stored)).eq(expected)
+    }
+}
+
+/// A panel at work in a campaign. It remembers recent cases, and gathers suspects.
+pub(crate) struct Bench {
+    pub(crate) panel: Panel,
+    pub(crate) suspects: Vec<Suspect<EvmJudge>>,
+    recent: VecDeque<Arc<Trial>>,
+}
+
+impl Bench {
+    pub(crate) fn new(panel: Panel) -> Self {
+        Self { panel, suspects: Vec::new(), recent: VecDeque::new() }
+    }
+
+    /// Runs a trial on each member but the sealer. Gives the name of the first that differs, with
+    /// the dispute if that member crashed or hung.
+    pub(crate) fn run(&mut self, trial: &Arc<Trial>) -> Result<Option<(String, Option<Dispute>)>> {
+        if self.recent.len() > HISTORY {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(trial.clone());
+        let (case, depth) = (trial.case(), trial.case().depth());
+        let able = |member: &&mut Member| member.client.offers(depth, &case.genesis.schedule);
+        for member in self.panel.members.iter_mut().skip(1).filter(able) {
+            let outcome = member.run(case);
+            let name = &member.client.name;
+            let counts_as_case =
+                depth == Depth::Execute || !member.client.depths.contains(&Depth::Execute);
+            self.panel.tally.add(&["clients", name, "cases"], counts_as_case.into());
+            self.panel.tally.add(&["clients", name, "imports"], (depth == Depth::Import).into());
+            match outcome {
+                Ok(outcome) if trial.expects(&outcome) => {}
+                Ok(_) => return Ok(Some((name.clone(), None))),
+                Err(failure) => return Ok(Some((name.clone(), Some(failure.dispute(case)?)))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Works out why `client` differed on the trial that just ran.
+    pub(crate) fn follow_up(
+        &mut self,
+        trial: &Trial,
+        (client, failure): (String, Option<Dispute>),
+    ) -> Result<()> {
+        let counted = self.panel.tally.clone();
+        let judgement = match failure {
+            Some(dispute) => self.panel.rules.judge(dispute),
+            None => match self.panel.examine(trial.case())? {
+                Judgement::Agreed => self.panel.rules.judge(unsteady(client)),
+                judgement => judgement,
+            },
+        };
+        // Running a case again does not make it another case.
+        self.panel.tally = counted;
+        self.record(judgement, &trial.input);
+        Ok(())
+    }
+
+    pub(crate) fn record(&mut self, judgement: Judgement, input: &Case) {
+        if let Some(finding) = judgement.count(&mut self.panel.tally) {
+            let history = self.recent.iter().map(|trial| trial.case().clone()).collect();
+            self.suspects.push(Suspect { finding, input: input.clone(), history });
+        }
+    }
+}
+
+/// A client differed, and then agreed when given the same case again.
+fn unsteady(client: String) -> Dispute {
+    let sides = vec![Side {
+        clients: [(client, "two answers to one case".into())].into(),
+        breaks_rule: true,
+    }];
+    let (place, cause) =
+        ("the whole case".into(), "its answer depends on what it ran before".into());
+    Dispute { kind: Kind::Property, lane: LANE.into(), place, cause, sides, facts: Facts::new() }
+}

@@ -1,0 +1,128 @@
+//! A difference as a lane describes it, and the finding that it may become.
+
+use alloy_primitives::{hex, keccak256};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Divergence,
+    Crash,
+    Hang,
+    /// Every client that was asked broke the same rule, so none differs from another.
+    Property,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What known deviations and baselines match on. `docs/findings.md` lists the names.
+pub type Facts = BTreeMap<String, String>;
+
+/// Clients that gave the same answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Side {
+    /// Each client, with its answer in its own words.
+    pub clients: BTreeMap<String, String>,
+    /// Whether this answer is wrong however many give it, as accepting a forged block is.
+    pub breaks_rule: bool,
+}
+
+impl Side {
+    /// Groups `(client, answer, words)` by answer.
+    pub fn group<Answer: PartialEq>(
+        answers: impl IntoIterator<Item = (String, Answer, String)>,
+        breaks_rule: impl Fn(&Answer) -> bool,
+    ) -> Vec<Self> {
+        let mut sides: Vec<(Answer, Self)> = Vec::new();
+        for (client, answer, words) in answers {
+            match sides.iter_mut().find(|(known, _)| *known == answer) {
+                Some((_, side)) => drop(side.clients.insert(client, words)),
+                None => {
+                    let side = Self {
+                        clients: [(client, words)].into(),
+                        breaks_rule: breaks_rule(&answer),
+                    };
+                    sides.push((answer, side));
+                }
+            }
+        }
+        sides.into_iter().map(|(_, side)| side).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dispute {
+    pub kind: Kind,
+    pub lane: String,
+    /// Where in the input it shows, for people.
+    pub place: String,
+    /// What went wrong, free of anything that changes from one input to the next. Findings with the
+    /// same cause and dissenters are one finding.
+    pub cause: String,
+    pub sides: Vec<Side>,
+    pub facts: Facts,
+}
+
+impl Dispute {
+    /// One client crashed or hung.
+    pub fn failure(kind: Kind, lane: &str, client: &str, words: String, facts: Facts) -> Self {
+        let cause = generalise(&words);
+        let sides = vec![Side { clients: [(client.into(), words)].into(), breaks_rule: true }];
+        Self { kind, lane: lane.into(), place: "the whole input".into(), cause, sides, facts }
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.sides.len() > 1 || self.sides.iter().any(|side| side.breaks_rule)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub dissenters: Vec<String>,
+    #[serde(flatten)]
+    pub dispute: Dispute,
+}
+
+impl Finding {
+    pub(crate) fn new(dispute: Dispute, mut dissenters: Vec<String>) -> Self {
+        dissenters.sort();
+        let Dispute { kind, lane, cause, .. } = &dispute;
+        let digest = keccak256(format!("{lane} {} {cause}", dissenters.join(",")));
+        Self { id: format!("{kind}-{}", hex::encode(&digest[..5])), dissenters, dispute }
+    }
+}
+
+/// One line.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Dispute { lane, cause, .. } = &self.dispute;
+        write!(f, "{} in the {lane} lane: {}: {cause}", self.id, self.dissenters.join(", "))
+    }
+}
+
+/// Takes the numbers, hashes and addresses out of a client's message, and anything unprintable.
+pub fn generalise(message: &str) -> String {
+    const MAX_WORDS: usize = 16;
+    let words = message.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    let plain =
+        words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
+    plain.take(MAX_WORDS).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_that_differ_in_numbers_have_one_cause() {
+        let first = generalise("nonce too low: address 0xab12, tx: 3 state: 4");
+        assert_eq!(first, generalise("nonce too low: address 0x99fe, tx: 17 state: 18"));
+        assert_ne!(first, generalise("nonce too high: address 0xab12, tx: 5 state: 4"));
+    }
+}

@@ -1,0 +1,99 @@
+//! What the engine needs of a lane.
+
+use crate::{Finding, Judgement, Suspect, Tally};
+use anyhow::Result;
+use dissent_chain::format::Format;
+use fastrand::Rng;
+use serde::{Serialize, de::DeserializeOwned};
+use std::{fmt::Debug, hash::Hash};
+
+/// A value that can be kept in a corpus or a finding, and sent between processes.
+pub trait Stored: Clone + Debug + Serialize + DeserializeOwned + Send + 'static {}
+impl<T: Clone + Debug + Serialize + DeserializeOwned + Send + 'static> Stored for T {}
+
+/// A small named change to an input.
+pub struct Mutator<Input> {
+    pub name: &'static str,
+    /// How often it is picked, against the others.
+    pub weight: u32,
+    /// Takes the input, and another from the corpus. Gives nothing where it does not apply.
+    pub apply: fn(&mut Input, &Input, &mut Rng) -> Option<()>,
+}
+
+/// How much work an input is, in units that do not depend on the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cost(pub u64);
+
+/// The half of a lane that runs in a worker, as fast as it can.
+pub trait Lane {
+    type Judge: Judge<Input = Self::Input>;
+    type Input: Stored + Hash;
+
+    /// How many runs in a hundred get a new input, once there is a corpus to mutate.
+    const FRESH_PERCENT: u32;
+
+    /// The size of the map that `run` fills.
+    fn features(&self) -> usize;
+    fn generate(&self, rng: &mut Rng) -> Self::Input;
+    fn mutators(&self) -> &'static [Mutator<Self::Input>];
+    /// Makes an input fit this campaign's fork and limits. Every input goes through it.
+    fn fit(&self, input: &mut Self::Input);
+    /// Runs an input, and marks what it reached in a zeroed map. A higher value is more.
+    fn run(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<Cost>;
+    /// Marks what an input from a stored corpus reaches.
+    fn recall(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<Cost> {
+        self.run(input, features)
+    }
+    /// The input that just ran reached `novelty` new features, and has joined the corpus.
+    fn admitted(&mut self, input: &Self::Input, novelty: u32) -> Result<()>;
+    /// Gives queued work a little time, unless in a `hurry`. Nothing runs after this.
+    fn finish(&mut self, hurry: bool) -> Result<()>;
+    /// Hands over the suspects met since the last call.
+    fn suspects(&mut self) -> Vec<Suspect<Self::Judge>>;
+    /// Everything counted so far.
+    fn tally(&mut self) -> Tally;
+    /// Sizes that outlast a worker, and so are not added up over its restarts.
+    fn gauges(&self) -> Tally {
+        Tally::default()
+    }
+}
+
+/// The half of a lane that repeats an input, with every client in a process of its own.
+pub trait Judge {
+    /// Intent, which can be mutated and shrunk.
+    type Input: Stored;
+    /// Bytes, which replay the same in every release.
+    type Sealed: Stored;
+
+    const LANE: &'static str;
+    /// The format of a corpus entry.
+    const INPUT: Format;
+
+    /// Replaces every client with a fresh instance.
+    fn refresh(&mut self);
+    /// Seals and runs one input.
+    fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, Judgement)>;
+    /// Runs sealed inputs in order on the same instances, up to the first finding.
+    fn replay(&mut self, sequence: &[Self::Sealed]) -> Result<Judgement>;
+    /// Makes the `nth` of the ways to simplify an input, or nothing once there are no more.
+    fn simplify(&self, input: &Self::Input, nth: usize) -> Option<Self::Input>;
+    /// More files for a finding's folder, by name.
+    fn exports(&mut self, input: &Self::Input, finding: &Finding) -> Result<Vec<(String, String)>>;
+    /// What the clients have run.
+    fn tally(&self) -> Tally;
+}
+
+/// Tells the supervisor what a worker is doing, so that it can lay the blame if the worker dies.
+pub trait Probe {
+    /// A client in the worker's own process is about to run.
+    fn enter(&self, client: &str);
+    fn leave(&self);
+}
+
+/// For a lane that runs without a supervisor.
+pub struct Unwatched;
+
+impl Probe for Unwatched {
+    fn enter(&self, _: &str) {}
+    fn leave(&self) {}
+}

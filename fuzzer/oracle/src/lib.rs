@@ -1,0 +1,22 @@
+//! What holds for any lane: how a difference becomes a finding.
+//!
+//! A [`Lane`] runs inputs and turns each difference into a [`Dispute`]. The [`Rules`] set known
+//! deviations aside and count the votes, which leaves a [`Suspect`]. [`confirm`] has the lane's
+//! [`Judge`] repeat it on fresh instances, [`shrink`] makes it small, and [`store`] keeps it.
+
+mod confirm;
+mod error;
+pub mod files;
+mod finding;
+mod lane;
+mod readme;
+mod rules;
+pub mod store;
+mod tally;
+
+pub use confirm::{Confirmation, Confirmed, Suspect, confirm, shrink};
+pub use error::{BadInput, bad_input};
+pub use finding::{Dispute, Facts, Finding, Kind, Side, generalise};
+pub use lane::{Cost, Judge, Lane, Mutator, Probe, Stored, Unwatched};
+pub use rules::{Deviation, Judgement, Rules, Voter};
+pub use tally::Tally;

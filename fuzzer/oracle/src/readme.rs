@@ -1,0 +1,59 @@
+//! The page that goes with a finding.
+
+use crate::store::Origin;
+use crate::{Confirmed, Dispute, Finding, Judge};
+
+pub(crate) fn write<J: Judge>(
+    confirmed: &Confirmed<J>,
+    origin: &Origin,
+    exports: &[&str],
+) -> String {
+    let Finding { id, dissenters, dispute } = &confirmed.finding;
+    let Dispute { kind, lane, place, cause, sides, facts } = dispute;
+    let status = match (confirmed.flaky, confirmed.sequence.len()) {
+        (true, _) => "**Flaky:** it was seen once, and did not repeat on fresh instances.".into(),
+        (false, 1) => "It repeats on fresh instances.".into(),
+        (false, count) => {
+            format!("It repeats on fresh instances, after the {} inputs before it.", count - 1)
+        }
+    };
+    let answers = sides.iter().map(|side| {
+        let lines = side.clients.iter().map(|(client, says)| {
+            let version = origin.clients.get(client).map_or("", String::as_str);
+            format!("{client} {version}\n  {}", says.replace('\n', "\n  "))
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    });
+    let clients = origin.clients.keys().cloned().collect::<Vec<_>>().join(",");
+    let mut commands = format!(
+        "dissent replay case.json --clients {}",
+        shlex::try_quote(&clients).unwrap_or_default()
+    );
+    if exports.contains(&"fixture.json") {
+        commands += "\nevm blocktest fixture.json    # Geth's own runner";
+    }
+    let facts = facts.iter().map(|(name, value)| format!("{name}: {value}"));
+    [
+        format!("# {id}"),
+        format!("A {kind} in the {lane} lane. {status}"),
+        code(&format!("dissenters: {}\ncause: {cause}\nwhere: {place}", dissenters.join(", "))),
+        "## What each client answered".into(),
+        answers.map(|side| code(&side)).collect::<Vec<_>>().join("\n\nagainst\n\n"),
+        "## To see it".into(),
+        "From this folder:".into(),
+        code(&commands),
+        "## To accept it".into(),
+        "Put this in the file that you give to `--baseline`:".into(),
+        code(&format!("version = 1\naccept = [\"{id}\"]")),
+        "A deviation in a baseline can match on these facts instead:".into(),
+        code(&facts.collect::<Vec<_>>().join("\n")),
+    ]
+    .join("\n\n")
+        + "\n"
+}
+
+/// An indented block, which no text from a client can break out of.
+fn code(text: &str) -> String {
+    let printable = |line: &str| line.replace(char::is_control, " ");
+    text.lines().map(|line| format!("    {}", printable(line))).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,95 @@
+//! Findings on disk: `findings/ID/`, with `case.json`, `README.md` and what the lane exports.
+
+use crate::{Confirmed, Finding, Judge, Judgement, files, readme};
+use anyhow::{Context, Result};
+use dissent_chain::format::Format;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub const FINDING: Format = Format { name: "dissent-finding", version: 1 };
+pub const CASE_FILE: &str = "case.json";
+
+/// The circumstances of a finding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// Each client that took part, with its version.
+    pub clients: BTreeMap<String, String>,
+    pub seed: u64,
+    pub first_seen_s: f64,
+}
+
+/// What can be read of a finding without knowing its lane.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Heading {
+    /// The lane that replays it.
+    pub lane: String,
+    pub finding: Finding,
+    pub flaky: bool,
+    pub origin: Origin,
+}
+
+#[derive(Serialize)]
+#[serde(bound = "")]
+struct Record<'a, J: Judge> {
+    lane: &'static str,
+    origin: &'a Origin,
+    #[serde(flatten)]
+    confirmed: &'a Confirmed<J>,
+}
+
+/// Writes the whole folder or nothing. It replaces an earlier finding with the same id.
+pub fn save<J: Judge>(
+    findings: &Path,
+    confirmed: &Confirmed<J>,
+    origin: &Origin,
+    exports: &[(String, String)],
+) -> Result<PathBuf> {
+    let folder = findings.join(&confirmed.finding.id);
+    let case =
+        serde_json::to_string_pretty(&FINDING.wrap(&Record { lane: J::LANE, origin, confirmed }))?;
+    let names: Vec<_> = exports.iter().map(|(name, _)| name.as_str()).collect();
+    let readme = readme::write(confirmed, origin, &names);
+    let write = || -> std::io::Result<()> {
+        let draft = findings.join(format!(".{}", confirmed.finding.id));
+        fs::create_dir_all(&draft)?;
+        fs::write(draft.join(CASE_FILE), case)?;
+        fs::write(draft.join("README.md"), readme)?;
+        exports.iter().try_for_each(|(name, content)| fs::write(draft.join(name), content))?;
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::rename(draft, &folder)
+    };
+    write().with_context(|| format!("cannot write {}", folder.display()))?;
+    Ok(folder)
+}
+
+pub fn read<T: DeserializeOwned>(case_file: &Path) -> Result<T> {
+    FINDING
+        .decode(&files::read_text(case_file)?)
+        .map_err(|error| files::unreadable(case_file, error))
+}
+
+/// Runs a stored finding on fresh instances.
+pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<Judgement> {
+    #[derive(Deserialize)]
+    struct Replayable<Sealed> {
+        sequence: Vec<Sealed>,
+    }
+    judge.refresh();
+    judge.replay(&read::<Replayable<J::Sealed>>(case_file)?.sequence)
+}
+
+/// The findings that earlier campaigns left, each with its folder.
+pub fn list(findings: &Path) -> Result<Vec<(Heading, PathBuf)>> {
+    let mut headings = Vec::new();
+    for folder in files::visible_entries(findings)? {
+        let path = folder.join(CASE_FILE);
+        if path.is_file() {
+            headings.push((read(&path)?, folder));
+        }
+    }
+    Ok(headings)
+}

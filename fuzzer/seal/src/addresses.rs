@@ -1,0 +1,48 @@
+//! The addresses behind a case's references.
+
+use crate::Key;
+use alloy_primitives::{Address, U160, keccak256};
+use dissent_chain::case::Target;
+use std::{array, sync::LazyLock};
+
+#[derive(Clone, Debug)]
+pub struct AddressBook {
+    pub senders: [Key; Target::SENDERS as usize],
+    pub contracts: [Address; Target::CONTRACTS as usize],
+    pub vacant: [Address; Target::VACANT as usize],
+    pub coinbase: Address,
+}
+
+impl AddressBook {
+    /// For a case with a genesis of its own. Short addresses keep code small and findings readable.
+    pub fn standard() -> &'static Self {
+        static STANDARD: LazyLock<AddressBook> = LazyLock::new(|| {
+            let short = |number: usize| Address::from(U160::from(number));
+            AddressBook {
+                contracts: array::from_fn(|index| short(0xc0de00 + index)),
+                vacant: array::from_fn(|index| short(0xdead00 + index)),
+                coinbase: short(0xc0ffee),
+                ..AddressBook::fresh("standard")
+            }
+        });
+        &STANDARD
+    }
+
+    /// Addresses that no book with another label uses.
+    pub fn fresh(label: &str) -> Self {
+        let address =
+            |role, index| Address::from_word(keccak256(format!("dissent {label} {role} {index}")));
+        Self {
+            senders: array::from_fn(|index| {
+                Key::derive(&format!("dissent {label} sender {index}"))
+            }),
+            contracts: array::from_fn(|index| address("contract", index)),
+            vacant: array::from_fn(|index| address("vacant", index)),
+            coinbase: address("coinbase", 0),
+        }
+    }
+
+    pub fn sender(&self, index: u8) -> &Key {
+        &self.senders[usize::from(index % Target::SENDERS)]
+    }
+}

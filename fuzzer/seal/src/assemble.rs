@@ -1,0 +1,172 @@
+//! Turns a program into bytecode. Between statements, the digest is on top of the stack.
+
+use crate::Linker;
+use alloy_primitives::{Bytes, U256};
+use dissent_chain::case::{Expr, Statement};
+use dissent_chain::opcode::{self, *};
+use dissent_chain::{Account, Fork};
+
+/// Jump targets and data offsets take two bytes. This still leaves room to pass the size limits on
+/// code and on init code.
+const MAX_CODE: usize = u16::MAX as usize;
+/// Odd, so that multiplying loses nothing.
+const DIGEST_MULTIPLIER: u8 = 0x1f;
+
+pub(crate) fn assemble(program: &[Statement], linker: &Linker) -> Bytes {
+    let mut code = Bytecode::new(linker.case.schedule.first);
+    // A program of raw code alone, as fixtures give, stays exactly as it is.
+    if program.iter().any(|statement| !matches!(statement, Statement::Raw(_))) {
+        code.push(U256::ZERO);
+    }
+    Assembler { code: &mut code, linker }.statements(program);
+    code.finish()
+}
+
+/// Init code that sets an account's storage and returns its code.
+pub fn deployer(account: &Account, fork: Fork) -> Bytes {
+    let mut code = Bytecode::new(fork);
+    for (&slot, &value) in &account.storage {
+        code.push(value).push(slot).ops(&[SSTORE]);
+    }
+    code.copy_to_memory(0, account.code.clone());
+    code.push(U256::from(account.code.len())).push(U256::ZERO).ops(&[RETURN]);
+    code.finish()
+}
+
+struct Assembler<'a> {
+    code: &'a mut Bytecode,
+    linker: &'a Linker<'a>,
+}
+
+impl Assembler<'_> {
+    fn statements(&mut self, statements: &[Statement]) {
+        statements.iter().for_each(|statement| self.statement(statement));
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        match statement {
+            Statement::Op(opcode, operands) => {
+                let outputs = self.apply(*opcode, operands, 0);
+                self.fold(outputs);
+            }
+            Statement::Write(offset, bytes) => self.code.copy_to_memory(*offset, bytes.clone()),
+            Statement::Embed(offset, program) => {
+                self.code.copy_to_memory(*offset, self.linker.code(*program))
+            }
+            Statement::If(condition, body) => {
+                self.expr(condition, 0);
+                let skip = self.code.ops(&[ISZERO]).placeholder();
+                self.code.ops(&[JUMPI]);
+                self.statements(body);
+                self.code.point_here(skip).ops(&[JUMPDEST]);
+            }
+            Statement::Repeat(times, body) => {
+                // The counter sits under the digest.
+                let start = self.code.push(U256::from(*times).max(U256::ONE)).ops(&[SWAP1]).here();
+                self.code.ops(&[JUMPDEST]);
+                self.statements(body);
+                self.code.ops(&[SWAP1, PUSH1, 1, SWAP1, SUB, SWAP1, DUP2]).push(U256::from(start));
+                self.code.ops(&[JUMPI, SWAP1, POP]);
+            }
+            Statement::Record(slot) => {
+                let slot = U256::from(*slot);
+                self.code.ops(&[MSIZE]).push(U256::ZERO).ops(&[KECCAK256, ADD, GAS, ADD, DUP1]);
+                self.code.push(slot).ops(&[SLOAD, ADD]).push(slot).ops(&[SSTORE]);
+            }
+            Statement::Raw(bytes) => _ = self.code.ops(bytes),
+        }
+    }
+
+    /// Leaves one value. `above` counts the values that already cover the digest.
+    fn expr(&mut self, expr: &Expr, above: usize) {
+        match expr {
+            Expr::Const(value) => _ = self.code.push(*value),
+            Expr::Address(target) => {
+                _ = self.code.push(self.linker.address(target).into_word().into())
+            }
+            Expr::SizeOf(program) => {
+                _ = self.code.push(U256::from(self.linker.code(*program).len()))
+            }
+            Expr::Digest => _ = self.code.ops(&[DUP1 + above.min(15) as u8]),
+            Expr::Op(opcode, operands) => match self.apply(*opcode, operands, above) {
+                0 => _ = self.code.push(U256::ZERO),
+                outputs => self.fold(outputs - 1),
+            },
+        }
+    }
+
+    /// Gives the number of values left on the stack.
+    fn apply(&mut self, opcode: u8, operands: &[Expr], above: usize) -> usize {
+        let (inputs, outputs) =
+            opcode::shape(opcode).map_or((0, 0), |shape| (shape.inputs, shape.outputs));
+        for (pushed, index) in (0..inputs).rev().enumerate() {
+            self.expr(operands.get(index).unwrap_or(&Expr::Const(U256::ZERO)), above + pushed);
+        }
+        self.code.ops(&[opcode]);
+        if (PUSH1..=PUSH32).contains(&opcode) {
+            // Bytes that only look like jump targets.
+            self.code.ops(&[JUMPDEST; 32][..usize::from(opcode - PUSH0)]);
+        }
+        outputs
+    }
+
+    fn fold(&mut self, values: usize) {
+        (0..values).for_each(|_| _ = self.code.ops(&[ADD, PUSH1, DIGEST_MULTIPLIER, MUL]));
+    }
+}
+
+struct Bytecode {
+    bytes: Vec<u8>,
+    has_push0: bool,
+    /// Data to put after the code, each with the placeholder for its offset.
+    data: Vec<(usize, Bytes)>,
+}
+
+impl Bytecode {
+    fn new(fork: Fork) -> Self {
+        Self { bytes: Vec::with_capacity(256), has_push0: fork >= Fork::Shanghai, data: Vec::new() }
+    }
+
+    fn ops(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes.extend_from_slice(bytes);
+        self
+    }
+
+    fn push(&mut self, value: U256) -> &mut Self {
+        let width = value.byte_len().max(usize::from(!self.has_push0));
+        self.ops(&[PUSH0 + width as u8]).ops(&value.to_be_bytes::<32>()[32 - width..])
+    }
+
+    fn here(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Pushes an offset that `point_here` fills in later.
+    fn placeholder(&mut self) -> usize {
+        self.ops(&[PUSH2, 0, 0]).here() - 2
+    }
+
+    fn point_here(&mut self, placeholder: usize) -> &mut Self {
+        let offset = self.here().min(MAX_CODE) as u16;
+        self.bytes[placeholder..][..2].copy_from_slice(&offset.to_be_bytes());
+        self
+    }
+
+    fn copy_to_memory(&mut self, offset: u16, data: Bytes) {
+        let placeholder = self.push(U256::from(data.len())).placeholder();
+        self.push(U256::from(offset)).ops(&[CODECOPY]);
+        self.data.push((placeholder, data));
+    }
+
+    fn finish(mut self) -> Bytes {
+        if !self.data.is_empty() {
+            self.ops(&[STOP]);
+        }
+        for (placeholder, data) in std::mem::take(&mut self.data) {
+            let room = MAX_CODE.saturating_sub(self.here());
+            self.point_here(placeholder).ops(&data[..data.len().min(room)]);
+        }
+        self.bytes.truncate(MAX_CODE);
+        self.bytes.into()
+    }
+}

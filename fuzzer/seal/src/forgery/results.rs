@@ -1,0 +1,69 @@
+//! Header fields that execution does not read.
+
+use super::Variant;
+use super::environment::{shift, shift_blob_gas};
+use alloy_consensus::{EMPTY_ROOT_HASH, Header};
+use alloy_primitives::{B64, B256, Bloom, U256};
+
+const MAX_EXTRA_DATA: usize = 32;
+
+/// One bit flipped, or a value that a client might take as "nothing to check".
+fn spoil(root: &mut B256, variant: &mut Variant) -> Option<()> {
+    *root = variant.pick(&[*root ^ B256::with_last_byte(1), B256::ZERO, EMPTY_ROOT_HASH])?;
+    Some(())
+}
+
+pub(super) fn state_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(&mut header.state_root, variant)
+}
+
+pub(super) fn receipts_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(&mut header.receipts_root, variant)
+}
+
+pub(super) fn transactions_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(&mut header.transactions_root, variant)
+}
+
+pub(super) fn withdrawals_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(header.withdrawals_root.as_mut()?, variant)
+}
+
+pub(super) fn requests_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(header.requests_hash.as_mut()?, variant)
+}
+
+pub(super) fn ommers_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(&mut header.ommers_hash, variant)
+}
+
+pub(super) fn logs_bloom(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    header.logs_bloom =
+        variant.pick(&[header.logs_bloom ^ Bloom::with_last_byte(1), Bloom::ZERO])?;
+    Some(())
+}
+
+pub(super) fn gas_used(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    shift(&mut header.gas_used, &[1, -1, 1 << 32], variant)
+}
+
+pub(super) fn blob_gas_used(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    shift_blob_gas(header.blob_gas_used.as_mut()?, variant)
+}
+
+pub(super) fn extra_data(header: &mut Header, _: &mut Variant) -> Option<()> {
+    let mut padded = header.extra_data.to_vec();
+    padded.resize(MAX_EXTRA_DATA + 1, 0);
+    header.extra_data = padded.into();
+    Some(())
+}
+
+pub(super) fn difficulty(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    header.difficulty = U256::ONE << variant.pick(&[0, 17, 64, 255])?;
+    Some(())
+}
+
+pub(super) fn nonce(header: &mut Header, _: &mut Variant) -> Option<()> {
+    header.nonce = B64::with_last_byte(1);
+    Some(())
+}

@@ -1,0 +1,46 @@
+//! Encodings of a transaction's fields that a lenient decoder would read as the original.
+
+use super::Variant;
+use alloy_primitives::Bytes;
+use alloy_rlp::{EMPTY_STRING_CODE, Header};
+use dissent_chain::raw_block::{items, list};
+
+const LONG_STRING: u8 = 0xb7;
+const LONG_LIST: u8 = 0xf7;
+
+pub(super) fn bend(encoded: &Bytes, variant: &mut Variant) -> Option<Bytes> {
+    let mut fields = items(encoded).ok()?;
+    match variant.below(5) {
+        0 => return overlong(encoded),
+        1 => fields.push([EMPTY_STRING_CODE].into()),
+        // The first two fields and the last three are integers in every type.
+        2 => {
+            let index =
+                variant.pick(&[0, 1, fields.len() - 3, fields.len() - 2, fields.len() - 1])?;
+            let value: Bytes = alloy_rlp::decode_exact(&fields[index]).ok()?;
+            fields[index] = alloy_rlp::encode(&[&[0], &value[..]].concat()[..]).into();
+        }
+        3 => {
+            let small = fields
+                .iter_mut()
+                .filter(|field| field[0] < EMPTY_STRING_CODE)
+                .nth(variant.below(3))?;
+            *small = [EMPTY_STRING_CODE + 1, small[0]].into();
+        }
+        _ => {
+            let index = variant.below(fields.len());
+            fields[index] = overlong(&fields[index])?;
+        }
+    }
+    Some(list(&fields))
+}
+
+/// The same payload, with its length in more bytes than it needs.
+fn overlong(item: &[u8]) -> Option<Bytes> {
+    let mut payload = item;
+    let Header { list, payload_length } = Header::decode(&mut payload).ok()?;
+    let width = if payload_length < 56 { 1 } else { 4 };
+    let length = (payload_length as u32).to_be_bytes();
+    let prefix = if list { LONG_LIST } else { LONG_STRING } + width as u8;
+    Some([&[prefix], &length[4 - width..], payload].concat().into())
+}

@@ -1,0 +1,49 @@
+//! A case's pre-state and genesis header.
+
+use crate::{Linker, header, system};
+use alloy_primitives::U256;
+use dissent_chain::case::SystemContract;
+use dissent_chain::{Account, Alloc, Fork, Genesis};
+
+/// Standard fixtures assume it. No node joins mainnet for that: its genesis is another.
+pub const CHAIN_ID: u64 = 1;
+/// Fixture runners know fork transitions at one time only. Genesis is two slots before it.
+pub const TRANSITION_TIME: u64 = 15_000;
+pub const GENESIS_TIME: u64 = TRANSITION_TIME - 24;
+/// Enough for any fee that fits 128 bits.
+pub const SENDER_BALANCE: U256 = U256::from_limbs([0, 0, 1 << 32, 0]);
+const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
+
+/// The header's state root is left for the executor to fill in.
+pub fn genesis(linker: &Linker) -> Genesis {
+    let (case, schedule) = (linker.case, linker.case.schedule.clone());
+    let funded = Account { balance: SENDER_BALANCE, ..Account::default() };
+    let mut alloc: Alloc =
+        linker.book.senders.iter().map(|key| (key.address, funded.clone())).collect();
+    for listed in &case.accounts {
+        alloc.insert(linker.address(&listed.at), possible(linker.account(listed), schedule.last()));
+    }
+    for contract in SystemContract::ALL {
+        if contract != SystemContract::Deposits || linker.uses_deposits() {
+            let account = system::account(contract, schedule.last());
+            alloc.extend(account.map(|account| (system::address(contract), account)));
+        }
+    }
+    Genesis {
+        chain_id: CHAIN_ID,
+        header: header::genesis(&case.market, schedule.first),
+        schedule,
+        alloc,
+    }
+}
+
+/// The specification says nothing about states that no chain can be in, so clients may differ there.
+fn possible(mut account: Account, fork: Fork) -> Account {
+    // All balances together must fit 256 bits.
+    account.balance = account.balance.min(MAX_BALANCE);
+    // EIP-7523: after the merge there are no empty accounts.
+    if fork >= Fork::Paris && account.nonce == 0 && account.code.is_empty() {
+        account.balance = account.balance.max(U256::ONE);
+    }
+    account
+}

@@ -1,0 +1,76 @@
+//! The fields of a header that are known before its block runs.
+
+use crate::GENESIS_TIME;
+use alloy_consensus::{EMPTY_ROOT_HASH, Header};
+use alloy_eips::eip1559::{BaseFeeParams, INITIAL_BASE_FEE};
+use alloy_eips::eip7685::EMPTY_REQUESTS_HASH;
+use alloy_primitives::{Address, B256, U256, keccak256};
+use dissent_chain::case::{Block, Market};
+use dissent_chain::{Fork, Schedule};
+
+const MINIMUM_DIFFICULTY: u64 = 0x20000;
+const MINIMUM_GAS_LIMIT: u64 = 5_000;
+pub(crate) const GAS_LIMIT_BOUND_DIVISOR: u64 = 1_024;
+
+/// An empty block's header, with the fields that its fork has.
+fn blank(fork: Fork) -> Header {
+    let has_blobs = fork >= Fork::Cancun;
+    Header {
+        difficulty: U256::from(if fork < Fork::Paris { MINIMUM_DIFFICULTY } else { 0 }),
+        withdrawals_root: (fork >= Fork::Shanghai).then_some(EMPTY_ROOT_HASH),
+        blob_gas_used: has_blobs.then_some(0),
+        parent_beacon_block_root: has_blobs.then_some(B256::ZERO),
+        requests_hash: (fork >= Fork::Prague).then_some(EMPTY_REQUESTS_HASH),
+        ..Header::default()
+    }
+}
+
+pub(crate) fn genesis(market: &Market, fork: Fork) -> Header {
+    Header {
+        timestamp: GENESIS_TIME,
+        gas_limit: market.gas_limit.max(MINIMUM_GAS_LIMIT),
+        base_fee_per_gas: (fork >= Fork::London).then_some(market.base_fee),
+        excess_blob_gas: (fork >= Fork::Cancun).then_some(market.excess_blob_gas),
+        ..blank(fork)
+    }
+}
+
+pub(crate) fn child(
+    parent: &Header,
+    parent_hash: B256,
+    block: &Block,
+    coinbase: Address,
+    schedule: &Schedule,
+) -> Header {
+    let (number, timestamp) = (parent.number + 1, parent.timestamp + u64::from(block.delay.max(1)));
+    let fork = schedule.at(number, timestamp);
+    let largest_drift = (parent.gas_limit / GAS_LIMIT_BOUND_DIVISOR).saturating_sub(1) as i64;
+    let drift = largest_drift * i64::from(block.gas_limit_drift.max(-127)) / 127;
+    let base_fee =
+        parent.next_block_base_fee(BaseFeeParams::ethereum()).unwrap_or(INITIAL_BASE_FEE);
+    // These do not depend on earlier results, so that taking a transaction out leaves them alone.
+    let randomness = keccak256(number.to_be_bytes());
+    let blank = blank(fork);
+    Header {
+        parent_hash,
+        number,
+        timestamp,
+        beneficiary: coinbase,
+        gas_limit: parent.gas_limit.saturating_add_signed(drift).max(MINIMUM_GAS_LIMIT),
+        difficulty: if fork < Fork::Paris { difficulty(parent, timestamp) } else { U256::ZERO },
+        mix_hash: randomness,
+        base_fee_per_gas: (fork >= Fork::London).then_some(base_fee),
+        excess_blob_gas: fork
+            .blob_params()
+            .map(|params| parent.next_block_excess_blob_gas(params).unwrap_or(0)),
+        parent_beacon_block_root: blank.parent_beacon_block_root.map(|_| !randomness),
+        ..blank
+    }
+}
+
+/// EIP-100, for a parent without ommers and long before the difficulty bomb.
+fn difficulty(parent: &Header, timestamp: u64) -> U256 {
+    let slowness = U256::from(((timestamp - parent.timestamp) / 9).min(100));
+    let unit = parent.difficulty / U256::from(2_048);
+    (parent.difficulty + unit - unit * slowness).max(U256::from(MINIMUM_DIFFICULTY))
+}

@@ -1,0 +1,28 @@
+//! Keys for private chains. Anyone can derive them.
+
+use alloy_primitives::{Address, B256, Signature, U256, keccak256};
+use secp256k1::{Message, SECP256K1, SecretKey};
+
+pub(crate) const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub secret: SecretKey,
+    pub address: Address,
+}
+
+impl Key {
+    pub fn derive(label: &str) -> Self {
+        let secret = SecretKey::from_byte_array(&keccak256(label).0)
+            .expect("a hash is below the curve's order");
+        let public = secret.public_key(SECP256K1).serialize_uncompressed();
+        Self { secret, address: Address::from_raw_public_key(&public[1..]) }
+    }
+
+    pub fn sign(&self, hash: B256) -> Signature {
+        let signature =
+            SECP256K1.sign_ecdsa_recoverable(&Message::from_digest(hash.0), &self.secret);
+        let (recovery, bytes) = signature.serialize_compact();
+        Signature::from_bytes_and_parity(&bytes, i32::from(recovery) != 0)
+    }
+}

@@ -1,0 +1,232 @@
+//! Grows a tree of blocks on an executor, which keeps the state after each.
+
+use crate::envelope::Fields;
+use crate::forgery::{self, Draft, Forging, INVALID_PARENT};
+use crate::transaction::Context;
+use crate::{Key, Linker, header};
+use alloy_consensus::Header;
+use alloy_consensus::proofs::calculate_withdrawals_root;
+use alloy_eips::{eip4844::DATA_GAS_PER_BLOB, eip4895::Withdrawal, eip7685::Requests};
+use alloy_primitives::B256;
+use dissent_adapter::{Adapter, Fault, Session};
+use dissent_chain::case::{Block, Gas};
+use dissent_chain::{
+    BLOCK_HASH_WINDOW, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Fork, Genesis,
+    RawBlock, Roots, SealedCase, SealedTx, TxOutcome,
+};
+use std::sync::Arc;
+
+/// Blocks are numbered as the executor numbers states: 0 is genesis.
+pub struct Sealer {
+    genesis: Arc<Genesis>,
+    depth: Depth,
+    blocks: Vec<ExecuteBlock>,
+    tips: Vec<Tip>,
+}
+
+/// The transactions that go in a block, each with what it was made from.
+type Body = Vec<(Fields, Key, SealedTx)>;
+
+/// What building on a block takes.
+struct Tip {
+    header: Header,
+    hash: B256,
+    /// The block itself if it is valid, or else its last valid ancestor.
+    last_valid: usize,
+}
+
+pub struct SealedBlock {
+    /// The block's number in the sealer, and its parent's.
+    pub index: usize,
+    pub parent: usize,
+    pub outcome: BlockOutcome,
+    /// Present at `import` depth.
+    pub raw: Option<RawBlock>,
+    /// The block as it was before a forgery that came after execution.
+    pub honest_twin: Option<RawBlock>,
+    pub forgery: Option<&'static str>,
+    pub valid: bool,
+}
+
+impl Sealer {
+    pub fn new(genesis: Genesis, depth: Depth) -> Self {
+        Self { genesis: Arc::new(genesis), depth, blocks: Vec::new(), tips: Vec::new() }
+    }
+
+    /// Loads the genesis, and completes its header with the executor's state root.
+    pub fn load(&mut self, executor: &mut dyn Adapter) -> Result<(), Fault> {
+        let state_root = Session(executor).load(self.genesis.clone())?;
+        Arc::make_mut(&mut self.genesis).header.state_root = state_root;
+        let header = self.genesis.header.clone();
+        self.tips = vec![Tip { hash: header.hash_slow(), header, last_valid: 0 }];
+        Ok(())
+    }
+
+    pub fn genesis(&self) -> &Arc<Genesis> {
+        &self.genesis
+    }
+
+    /// Everything that the executor has been given.
+    pub fn so_far(&self) -> SealedCase {
+        SealedCase { genesis: self.genesis.clone(), blocks: Blocks::Execute(self.blocks.clone()) }
+    }
+
+    /// Seals the case's tree of blocks on top of the block `root`.
+    pub fn seal_all(
+        &mut self,
+        linker: &Linker,
+        root: usize,
+        executor: &mut dyn Adapter,
+    ) -> Result<Vec<SealedBlock>, Fault> {
+        let mut sealed: Vec<SealedBlock> = Vec::new();
+        for block in &linker.case.blocks {
+            let parent =
+                sealed.iter().rev().nth(block.skip.into()).map_or(root, |parent| parent.index);
+            let parent = if block.extends_invalid { parent } else { self.tips[parent].last_valid };
+            sealed.push(self.seal(block, parent, linker, executor)?);
+        }
+        Ok(sealed)
+    }
+
+    pub fn seal(
+        &mut self,
+        block: &Block,
+        parent: usize,
+        linker: &Linker,
+        executor: &mut dyn Adapter,
+    ) -> Result<SealedBlock, Fault> {
+        let signed = self.depth == Depth::Import;
+        let (index, tip) = (self.tips.len(), &self.tips[parent]);
+        let coinbase = linker.address(&block.coinbase);
+        let mut header =
+            header::child(&tip.header, tip.hash, block, coinbase, &self.genesis.schedule);
+        // A node takes a block that it has seen as valid without running it, so no two may be equal.
+        header.extra_data = (index as u32).to_be_bytes().into();
+        let fork = self.genesis.schedule.at(header.number, header.timestamp);
+        let forging =
+            block.forgery.as_ref().filter(|_| signed).and_then(|forge| forgery::start(forge, fork));
+        let forged_early = forging
+            .as_ref()
+            .is_some_and(|forging| forging.before_execution(&mut header, &tip.header));
+
+        let mut session = Session(executor);
+        let env = Arc::new(self.env(header, parent, block, linker));
+        self.blocks.push(ExecuteBlock { env: env.clone(), transactions: Vec::new() });
+        session.open(env.clone())?;
+        let (transactions, body) =
+            self.run_transactions(block, &env.header, linker, &mut session)?;
+        let outcome = BlockOutcome { transactions, verdict: session.close()? };
+
+        let draft = draft(&env, outcome.verdict.as_ref().ok(), body, signed);
+        let honest = signed.then(|| draft.encode());
+        let forged = forging.as_ref().and_then(|forging| forging.after_execution(&draft));
+        let own_forgery =
+            forging.as_ref().filter(|_| forged_early || forged.is_some()).map(Forging::name);
+        let parent_valid = self.tips[parent].last_valid == parent;
+        let forgery = own_forgery.or((!parent_valid).then_some(INVALID_PARENT));
+        let rejected = outcome.transactions.iter().any(|tx| tx.rejection().is_some());
+        let valid = forgery.is_none()
+            && outcome.verdict.is_ok()
+            && !(signed && block.keeps_rejected && rejected);
+
+        let (raw, honest_twin) = if forged.is_some() { (forged, honest) } else { (honest, None) };
+        let hash = raw.as_ref().map_or_else(|| draft.header.hash_slow(), RawBlock::hash);
+        let last_valid = if valid { index } else { self.tips[parent].last_valid };
+        self.tips.push(Tip { header: draft.header, hash, last_valid });
+        Ok(SealedBlock { index, parent, outcome, raw, honest_twin, forgery, valid })
+    }
+
+    fn ancestors(&self, parent: usize) -> Vec<B256> {
+        let older =
+            parent.checked_sub(1).map_or(&[][..], |block| &self.blocks[block].env.ancestors);
+        [self.tips[parent].hash].iter().chain(older).take(BLOCK_HASH_WINDOW).copied().collect()
+    }
+
+    fn env(&self, header: Header, parent: usize, block: &Block, linker: &Linker) -> BlockEnv {
+        let withdrawal = |(index, (to, amount)): (u64, &(_, u64))| Withdrawal {
+            index: header.number * 16 + index,
+            validator_index: index,
+            address: linker.address(to),
+            amount: *amount,
+        };
+        let listed = (0..).zip(&block.withdrawals).filter(|_| header.withdrawals_root.is_some());
+        let withdrawals = listed.map(withdrawal).collect();
+        BlockEnv {
+            parent,
+            header,
+            ancestors: self.ancestors(parent),
+            ommers: Vec::new(),
+            withdrawals,
+            bare: false,
+        }
+    }
+
+    /// Gives each transaction's outcome, and those that go in the body.
+    fn run_transactions(
+        &mut self,
+        block: &Block,
+        header: &Header,
+        linker: &Linker,
+        session: &mut Session,
+    ) -> Result<(Vec<TxOutcome>, Body), Fault> {
+        let fork: Fork = self.genesis.schedule.at(header.number, header.timestamp);
+        let blobs_left = fork.blob_params().map_or(u64::MAX, |params| params.max_blob_count);
+        let mut context = Context { linker, header, fork, gas_left: header.gas_limit, blobs_left };
+        let given = &mut self.blocks.last_mut().expect("the block was just opened").transactions;
+        let (mut outcomes, mut body) = (Vec::new(), Vec::new());
+        for tx in &block.transactions {
+            let key = linker.book.sender(tx.sender);
+            let mut fields = context.fields(tx, session)?;
+            if let Gas::UpToStep { at, slack, .. } = tx.gas {
+                // It counts as given while it runs, in case the executor fails on it.
+                given.push(fields.seal(key, false));
+                context.stop_at_step(
+                    &mut fields,
+                    &session.rehearse(given[outcomes.len()].clone())?,
+                    at,
+                    slack,
+                );
+                given.pop();
+            }
+            if let Some(defect) = tx.defect {
+                context.spoil(&mut fields, defect);
+            }
+            let sealed = fields.seal(key, self.depth == Depth::Import);
+            given.push(sealed.clone());
+            let outcome = session.transact(sealed.clone())?;
+            if let Some(gas_used) = outcome.gas_used() {
+                context.gas_left = context.gas_left.saturating_sub(gas_used);
+                context.blobs_left =
+                    context.blobs_left.saturating_sub(fields.blob_hashes.len() as u64);
+            }
+            if outcome.gas_used().is_some() || block.keeps_rejected {
+                body.push((fields, *key, sealed));
+            }
+            outcomes.push(outcome);
+        }
+        Ok((outcomes, body))
+    }
+}
+
+/// Completes the header. Roots over the body are left out at `execute` depth, where nothing reads them.
+fn draft(env: &BlockEnv, roots: Option<&Roots>, body: Body, signed: bool) -> Draft {
+    let mut header = env.header.clone();
+    if let Some(roots) = roots {
+        (header.state_root, header.receipts_root) = (roots.state_root, roots.receipts_root);
+        (header.gas_used, header.logs_bloom) = (roots.gas_used, roots.bloom);
+        header.requests_hash =
+            header.requests_hash.map(|_| Requests::new(roots.requests.clone()).requests_hash());
+    }
+    let blobs: usize = body.iter().map(|(fields, ..)| fields.blob_hashes.len()).sum();
+    header.blob_gas_used = header.blob_gas_used.map(|_| blobs as u64 * DATA_GAS_PER_BLOB);
+    let withdrawals = header.withdrawals_root.map(|_| env.withdrawals.clone());
+    let (signers, envelopes) =
+        body.into_iter().map(|(fields, key, tx)| ((fields, key), tx.envelope)).unzip();
+    let mut draft = Draft { header, envelopes, signers, ommers: Vec::new(), withdrawals };
+    if signed {
+        draft.header.withdrawals_root =
+            draft.withdrawals.as_deref().map(calculate_withdrawals_root);
+        draft.commit_to_transactions();
+    }
+    draft
+}

@@ -1,0 +1,229 @@
+//! Works out a transaction's fields from its intent and the block so far.
+
+use crate::envelope::Fields;
+use crate::{CHAIN_ID, Key, Linker};
+use alloy_consensus::{Header, TxType};
+use alloy_eips::eip2930::{AccessList, AccessListItem};
+use alloy_eips::eip4844::kzg_to_versioned_hash;
+use alloy_eips::eip7702::{self, SignedAuthorization, constants::PER_EMPTY_ACCOUNT_COST};
+use alloy_eips::eip7825::MAX_TX_GAS_LIMIT_OSAKA;
+use alloy_primitives::map::HashMap;
+use alloy_primitives::{Address, B256, Signature, U256};
+use dissent_adapter::{Fault, Session};
+use dissent_chain::case::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
+use dissent_chain::{Fork, SealedTx, Trace};
+use std::cell::RefCell;
+
+const SIGNATURE_CACHE_ENTRIES: usize = 1 << 14;
+
+/// The block that a transaction goes into.
+pub(crate) struct Context<'a> {
+    pub(crate) linker: &'a Linker<'a>,
+    pub(crate) header: &'a Header,
+    pub(crate) fork: Fork,
+    pub(crate) gas_left: u64,
+    pub(crate) blobs_left: u64,
+}
+
+impl Context<'_> {
+    /// The fields with the gas limit of `Gas::Spare`, and no defect yet.
+    pub(crate) fn fields(&self, tx: &Transaction, session: &mut Session) -> Result<Fields, Fault> {
+        let sender = self.linker.book.sender(tx.sender);
+        let kind = self.kind(tx);
+        let base_fee = u128::from(self.header.base_fee_per_gas.unwrap_or(0));
+        let mut fields = Fields {
+            kind,
+            chain_id: (tx.kind != TxKind::Legacy { protected: false }).then_some(CHAIN_ID),
+            nonce: session.nonce(sender.address)?,
+            tip: tx.tip.into(),
+            fee_cap: (base_fee + u128::from(tx.tip)).saturating_add(tx.headroom),
+            gas_limit: 0,
+            to: tx.to.as_ref().map(|to| self.linker.address(to)).into(),
+            value: tx.value,
+            data: match &tx.data {
+                Calldata::Bytes(bytes) => bytes.clone(),
+                Calldata::Program(program) => self.linker.code(*program),
+            },
+            access_list: if kind == TxType::Legacy {
+                AccessList::default()
+            } else {
+                self.access_list(tx)
+            },
+            blob_fee_cap: self.blob_fee().saturating_add(tx.headroom),
+            blob_hashes: Vec::new(),
+            authorizations: Vec::new(),
+        };
+        match (&tx.kind, kind) {
+            (TxKind::Blob { blobs }, TxType::Eip4844) => {
+                let room = self.blobs_left.min(self.max_blobs_per_tx());
+                fields.blob_hashes = blob_hashes(u64::from(*blobs).min(room).max(1));
+            }
+            (TxKind::SetCode(list), TxType::Eip7702) => {
+                fields.authorizations = self.authorizations(list, sender, session)?;
+            }
+            _ => {}
+        }
+        let (Gas::Spare(spare) | Gas::UpToStep { budget: spare, .. }) = tx.gas;
+        let cap = if self.fork >= Fork::Osaka { MAX_TX_GAS_LIMIT_OSAKA } else { u64::MAX };
+        fields.gas_limit =
+            self.least_gas(&fields).saturating_add(spare).min(cap).min(self.gas_left);
+        Ok(fields)
+    }
+
+    /// The newest type that the fork and the intent allow, up to the one asked for.
+    fn kind(&self, tx: &Transaction) -> TxType {
+        let has = |fork| self.fork >= fork || tx.defect == Some(Defect::TypeTooEarly);
+        let calls = tx.to.is_some() || tx.defect == Some(Defect::NoRecipient);
+        match &tx.kind {
+            TxKind::Legacy { .. } => TxType::Legacy,
+            TxKind::SetCode(list) if has(Fork::Prague) && calls && !list.is_empty() => {
+                TxType::Eip7702
+            }
+            TxKind::Blob { .. } if has(Fork::Cancun) && calls && self.blobs_left > 0 => {
+                TxType::Eip4844
+            }
+            kind if *kind != TxKind::AccessList && has(Fork::London) => TxType::Eip1559,
+            _ if has(Fork::Berlin) => TxType::Eip2930,
+            _ => TxType::Legacy,
+        }
+    }
+
+    fn access_list(&self, tx: &Transaction) -> AccessList {
+        let item = |(target, slots): &(_, Vec<U256>)| AccessListItem {
+            address: self.linker.address(target),
+            storage_keys: slots.iter().map(|&slot| slot.into()).collect(),
+        };
+        AccessList(tx.access_list.iter().map(item).collect())
+    }
+
+    fn blob_fee(&self) -> u128 {
+        self.fork.blob_params().and_then(|params| self.header.blob_fee(params)).unwrap_or(1)
+    }
+
+    fn max_blobs_per_tx(&self) -> u64 {
+        self.fork.blob_params().map_or(1, |params| params.max_blobs_per_tx)
+    }
+
+    fn authorizations(
+        &self,
+        list: &[Authorization],
+        sender: &Key,
+        session: &mut Session,
+    ) -> Result<Vec<SignedAuthorization>, Fault> {
+        // The sender's nonce goes up first, and then each authority's whenever one takes effect.
+        let mut raised = vec![sender.address];
+        let mut signed = Vec::new();
+        for Authorization { authority, delegate, signing } in list {
+            let key = self.linker.book.sender(*authority);
+            let earlier = raised.iter().filter(|&&address| address == key.address).count();
+            let nonce = session.nonce(key.address)?.saturating_add(earlier as u64);
+            let delegate = delegate.as_ref().map_or(Address::ZERO, |to| self.linker.address(to));
+            signed.push(authorize(key, delegate, nonce, *signing));
+            raised.extend(
+                matches!(signing, Signing::ThisChain | Signing::AnyChain).then_some(key.address),
+            );
+        }
+        Ok(signed)
+    }
+
+    /// The intrinsic cost, or the floor of EIP-7623 where that is higher.
+    fn least_gas(&self, fields: &Fields) -> u64 {
+        let tokens: u64 = fields.data.iter().map(|&byte| if byte == 0 { 1 } else { 4 }).sum();
+        let init_code_words =
+            if self.fork >= Fork::Shanghai { fields.data.len().div_ceil(32) as u64 } else { 0 };
+        let creation = if fields.to.is_create() { 32_000 + 2 * init_code_words } else { 0 };
+        let access: u64 = fields
+            .access_list
+            .iter()
+            .map(|item| 2_400 + 1_900 * item.storage_keys.len() as u64)
+            .sum();
+        let authorizations = PER_EMPTY_ACCOUNT_COST * fields.authorizations.len() as u64;
+        let floor = if self.fork >= Fork::Prague { 10 * tokens } else { 0 };
+        21_000 + floor.max(4 * tokens + creation + access + authorizations)
+    }
+
+    /// Lowers the limit so that gas runs out around one step of a traced run.
+    pub(crate) fn stop_at_step(&self, fields: &mut Fields, trace: &Trace, at: u16, slack: i16) {
+        let index = trace.steps.len().saturating_sub(1) * usize::from(at) / usize::from(u16::MAX);
+        let Some(step) = trace.steps.get(index) else { return };
+        let next = trace.steps.get(index + 1).filter(|next| next.depth == step.depth);
+        let spare = next.unwrap_or(step).gas;
+        // Each caller kept back a 64th of what it had (EIP-150), and would keep less of less.
+        let spare = (1..step.depth).fold(spare, |spare, _| spare.saturating_add(spare / 63));
+        let limit = fields.gas_limit.saturating_sub(spare).saturating_add_signed(slack.into());
+        fields.gas_limit = limit.max(self.least_gas(fields)).min(fields.gas_limit);
+    }
+
+    pub(crate) fn spoil(&self, fields: &mut Fields, defect: Defect) {
+        match defect {
+            Defect::NonceTooHigh => fields.nonce = fields.nonce.saturating_add(1),
+            Defect::NonceTooLow => fields.nonce = fields.nonce.wrapping_sub(1),
+            Defect::BelowIntrinsicGas => fields.gas_limit = self.least_gas(fields) - 1,
+            Defect::OverBlockGas => fields.gas_limit = self.gas_left.saturating_add(1),
+            Defect::OverGasCap => fields.gas_limit = MAX_TX_GAS_LIMIT_OSAKA + 1,
+            Defect::FeeBelowBase => {
+                fields.fee_cap = self.header.base_fee_per_gas.unwrap_or(0).saturating_sub(1).into();
+                fields.tip = fields.tip.min(fields.fee_cap);
+            }
+            Defect::TipAboveFee => fields.tip = fields.fee_cap.saturating_add(1),
+            Defect::Unaffordable => fields.value = U256::MAX - fields.value,
+            Defect::BlobFeeBelowBase => fields.blob_fee_cap = self.blob_fee() - 1,
+            Defect::TooManyBlobs if fields.kind == TxType::Eip4844 => {
+                fields.blob_hashes = blob_hashes(self.max_blobs_per_tx() + 1);
+            }
+            Defect::BlobVersion => {
+                fields.blob_hashes.iter_mut().take(1).for_each(|hash| hash[0] += 1)
+            }
+            Defect::EmptyList => (fields.blob_hashes, fields.authorizations) = Default::default(),
+            Defect::NoRecipient if fields.kind >= TxType::Eip4844 => fields.to = None.into(),
+            Defect::TooManyBlobs | Defect::NoRecipient | Defect::TypeTooEarly => {}
+        }
+    }
+}
+
+impl Fields {
+    pub(crate) fn seal(&self, key: &Key, signed: bool) -> SealedTx {
+        SealedTx {
+            envelope: if signed { self.sign(key) } else { self.stamp(key) },
+            sender: key.address,
+        }
+    }
+}
+
+fn blob_hashes(count: u64) -> Vec<B256> {
+    (0..count).map(|index| kzg_to_versioned_hash(&[index as u8; 48])).collect()
+}
+
+fn authorize(key: &Key, address: Address, nonce: u64, signing: Signing) -> SignedAuthorization {
+    let (chain_id, nonce) = match signing {
+        Signing::AnyChain => (0, nonce),
+        Signing::OtherChain => (CHAIN_ID + 1, nonce),
+        Signing::WrongNonce => (CHAIN_ID, nonce.wrapping_add(1)),
+        Signing::MaxNonce => (CHAIN_ID, u64::MAX),
+        _ => (CHAIN_ID, nonce),
+    };
+    let unsigned = eip7702::Authorization { chain_id: U256::from(chain_id), address, nonce };
+    let signature = cached_signature(key, &unsigned);
+    let (parity, r, s) = (u8::from(signature.v()), signature.r(), signature.s());
+    let (parity, r, s) = match signing {
+        Signing::HighS => (parity ^ 1, r, crate::key::CURVE_ORDER - s),
+        Signing::BadParity => (parity + 27, r, s),
+        Signing::ZeroSignature => (parity, U256::ZERO, U256::ZERO),
+        _ => (parity, r, s),
+    };
+    SignedAuthorization::new_unchecked(unsigned, parity, r, s)
+}
+
+/// Clients recover authorities even at `execute` depth, so these signatures must be real. The same
+/// few come up again and again.
+fn cached_signature(key: &Key, unsigned: &eip7702::Authorization) -> Signature {
+    thread_local!(static CACHE: RefCell<HashMap<(Address, eip7702::Authorization), Signature>> = RefCell::default());
+    CACHE.with_borrow_mut(|cache| {
+        if cache.len() >= SIGNATURE_CACHE_ENTRIES {
+            cache.clear();
+        }
+        *cache
+            .entry((key.address, unsigned.clone()))
+            .or_insert_with(|| key.sign(unsigned.signature_hash()))
+    })
+}
