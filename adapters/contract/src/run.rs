@@ -65,8 +65,15 @@ pub fn rehearse(
         }
         batch.push(request);
     }
-    let trace = |reply| if let Reply::Trace(trace) = reply { Some(trace) } else { None };
+    let trace =
+        |reply| if let Reply::Trace(trace) = reply { Some(comparable(trace)) } else { None };
     Ok(adapter.call(&batch)?.into_iter().filter_map(trace).collect())
+}
+
+/// For a call to empty code, ethrex shows a STOP, and Geth and revm show nothing.
+fn comparable(mut trace: Trace) -> Trace {
+    trace.steps.retain(|step| (step.pc, step.opcode) != (0, dissent_chain::opcode::STOP));
+    trace
 }
 
 fn requests(case: &SealedCase) -> Vec<Request> {
@@ -116,7 +123,7 @@ impl Session<'_> {
     }
 
     pub fn rehearse(&mut self, tx: SealedTx) -> Result<Trace, Fault> {
-        ask!(self, Request::Rehearse(tx), Reply::Trace(trace) => trace)
+        ask!(self, Request::Rehearse(tx), Reply::Trace(trace) => comparable(trace))
     }
 
     pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, Fault> {

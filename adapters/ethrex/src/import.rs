@@ -47,12 +47,15 @@ impl Importer {
         let (runtime, chain) = self.chain.as_ref().ok_or("no chain is loaded")?;
         // `add_block` would skip the checks on the body.
         let accepted = Block::decode(raw).map_err(|error| error.to_string()).and_then(|block| {
-            let hash = block.hash();
-            chain.add_block_pipeline(block, None).map(|()| hash).map_err(|error| error.to_string())
+            let stored = (block.hash(), block.body.transactions.len() as u64);
+            chain
+                .add_block_pipeline(block, None)
+                .map(|()| stored)
+                .map_err(|error| error.to_string())
         });
         match accepted {
-            Ok(hash) => runtime
-                .block_on(read_back(chain.store(), hash))
+            Ok((hash, count)) => runtime
+                .block_on(read_back(chain.store(), hash, count))
                 .map(Ok)
                 .map_err(|error| error.to_string()),
             Err(reason) => Ok(Err(reason)),
@@ -60,8 +63,12 @@ impl Importer {
     }
 }
 
-async fn read_back(store: &Store, block: H256) -> anyhow::Result<Roots> {
-    let receipts = store.get_receipts_for_block(&block).await?;
+async fn read_back(store: &Store, block: H256, transactions: u64) -> anyhow::Result<Roots> {
+    // One by one, because the in-memory store gives only the first of a range (ethrex #7137).
+    let mut receipts = Vec::new();
+    for index in 0..transactions {
+        receipts.extend(store.get_receipts_for_block_from_index(&block, index, Some(1)).await?);
+    }
     let trie = store
         .state_trie(block)?
         .ok_or_else(|| anyhow::anyhow!("an accepted block has no state"))?;

@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+const PURGE_DELAY_MS: std::ffi::c_long = 30_000;
 
 /// The clients that run inside dissent's own workers.
 pub const BUILTINS: &[Builtin] = &[
@@ -61,6 +62,8 @@ enum Conclusion {
 
 /// The whole program, for a binary that has these clients compiled in.
 pub fn main(builtins: &[Builtin]) -> ExitCode {
+    // Returning memory to the system between cases costs a quarter of the rate in page faults.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let concluded = match Command::parse() {
         Command::Fuzz(options) => fuzz::run(options),
         Command::Replay(options) => replay::run(&options),

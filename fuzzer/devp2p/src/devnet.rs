@@ -14,15 +14,16 @@ use dissent_adapter::Fault;
 use dissent_chain::Genesis;
 use dissent_devnet::Node;
 use dissent_evm::{Failure, Member};
-use dissent_oracle::{Side, Tally};
+use dissent_oracle::{Dispute, Finding, Judgement, Rules, Side, Tally};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 /// Why a script stopped before its end.
 pub(crate) enum Trouble {
-    /// With the tip of the chain that it is about.
-    Breach(Breach, Arc<Block>),
+    /// The verdicts on the chain that ends in this block are at odds.
+    Verdicts(Box<Dispute>, Arc<Block>),
+    Found(Box<Finding>),
     Failure(Failure),
     Error(anyhow::Error),
 }
@@ -44,6 +45,7 @@ pub(crate) struct Devnet {
     pub(crate) genesis: Arc<Genesis>,
     /// A node has stopped syncing, or has been left behind, so no further script should run here.
     pub(crate) worn: bool,
+    rules: Rules,
     nodes: Vec<Subject>,
     library: Arc<Library>,
     reference: Reference,
@@ -92,6 +94,7 @@ impl Devnet {
         Ok(Self {
             genesis: genesis.clone(),
             worn: false,
+            rules: setup.evm.rules.clone(),
             nodes: nodes.into_iter().collect::<Result<_>>()?,
             library,
             reference: Reference::new(reference, genesis)
@@ -179,12 +182,13 @@ impl Devnet {
         })?;
         for (name, settled) in &settled {
             count(&mut notes.tally, name, tip, settled);
-            self.worn |= tip.valid && !settled.synced;
+            self.worn |= tip.valid && settled.gave_up.is_some();
         }
         self.compare(
             tip,
             &fresh,
             settled.into_iter().map(|(name, settled)| (name, settled.verdict)).collect(),
+            notes,
         )
     }
 
@@ -207,17 +211,17 @@ impl Devnet {
         tip: &Arc<Block>,
         fresh: &[Arc<Block>],
         answers: Vec<Answer>,
+        notes: &mut Notes,
     ) -> Result<(), Trouble> {
-        let breached = |breach: Option<Breach>| {
-            breach.map_or(Ok(()), |breach| Err(Trouble::Breach(breach, tip.clone())))
-        };
         let sealer = self.reference.member.client.name.clone();
         let refusal = fresh
             .iter()
             .filter_map(|block| self.followed.get(&block.hash))
             .find(|&verdict| *verdict != Verdict::Valid);
         let followed = (sealer.clone(), refusal.cloned().unwrap_or(Verdict::Valid));
-        breached(properties::verdicts_agree(tip, answers.clone(), followed))?;
+        if let Some(breach) = properties::verdicts_agree(tip, answers.clone(), followed) {
+            return Err(Trouble::Verdicts(breach.dispute(tip, &self.genesis).into(), tip.clone()));
+        }
         let accepted = |name: &str| {
             answers.iter().any(|(node, verdict)| node == name && *verdict == Verdict::Valid)
         };
@@ -226,14 +230,30 @@ impl Devnet {
         }
         let touched =
             self.reference.touched(tip.hash).map_err(|fault| self.reference_failed(fault))?;
-        let readings = self.each(|node| {
-            accepted(&node.name)
-                .then(|| properties::shows_the_chain(node, fresh, &touched))
-                .transpose()
-        })?;
-        let readings =
-            readings.into_iter().filter_map(|(name, reading)| Some((name, reading?))).collect();
-        breached(properties::readings_agree(readings, &sealer))
+        let read = |node: &mut Subject| {
+            if accepted(&node.name) {
+                properties::shows_the_chain(node, fresh, &touched)
+            } else {
+                Ok(Vec::new())
+            }
+        };
+        for (node, wrong) in self.each(read)? {
+            wrong.into_iter().try_for_each(|misreading| {
+                self.judge(misreading.breach(&node, &sealer), tip, notes)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// For a breach that leaves the nodes in step, so that the script can go on if it is a known one.
+    fn judge(&self, breach: Breach, tip: &Arc<Block>, notes: &mut Notes) -> Result<(), Trouble> {
+        match self.rules.judge(breach.dispute(tip, &self.genesis)) {
+            Judgement::Found(finding) => Err(Trouble::Found(finding)),
+            known => {
+                known.count(&mut notes.tally);
+                Ok(())
+            }
+        }
     }
 
     /// A block that one node builds, all import.
@@ -270,14 +290,15 @@ impl Devnet {
                 payload.execution.block_hash, block.hash
             );
             let sides = Side::group([(name, (), words)], |()| true);
-            return Err(Trouble::Breach(
+            return self.judge(
                 Breach { cause: "the hash of a block that it built".into(), sides },
-                block,
-            ));
+                &block,
+                notes,
+            );
         }
         let fresh = self.offer(&block);
         let answers = self.each(|node| crate::settle::import(node, &block))?;
-        self.compare(&block, &fresh, answers)
+        self.compare(&block, &fresh, answers, notes)
     }
 }
 
@@ -291,9 +312,11 @@ fn count(tally: &mut Tally, node: &str, tip: &Arc<Block>, settled: &Settled) {
     tally.add(&["clients", node, "verdicts", answer], 1);
     tally.add(
         &["clients", node, "chains_synced"],
-        (tip.valid && settled.synced && settled.served > 0).into(),
+        (tip.valid && settled.gave_up.is_none() && settled.served > 0).into(),
     );
-    tally.add(&["clients", node, "stalls"], (tip.valid && !settled.synced).into());
+    if let Some(sign) = settled.gave_up.filter(|_| tip.valid) {
+        tally.add(&["clients", node, "stalls", sign], 1);
+    }
     tally.add(&["lanes", LANE, "blocks_served"], settled.served);
     tally.add(&["lanes", LANE, "forged"], settled.forged);
     if let Some(culprit) = tip.culprit() {

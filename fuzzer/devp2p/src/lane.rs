@@ -100,7 +100,7 @@ impl Lane for Devp2pLane {
         }
     }
 
-    fn run(&mut self, script: &Script, features: &mut [u8]) -> Result<Cost> {
+    fn run(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
         let mut played = script.clone();
         let judgement = self.runner.run(&mut played)?;
         let tally = &mut self.runner.notes.tally;
@@ -119,10 +119,14 @@ impl Lane for Devp2pLane {
         self.recall(script, features)
     }
 
-    fn recall(&mut self, script: &Script, features: &mut [u8]) -> Result<Cost> {
+    fn recall(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
         mark_shape(script, features);
+        Ok(())
+    }
+
+    fn cost(&self, script: &Script) -> Cost {
         let forged = script.case.blocks.iter().any(|block| block.forgery.is_some());
-        Ok(Cost(if script.own_genesis { 50 } else { 1 + 3 * u64::from(forged) }))
+        Cost(if script.own_genesis { 50 } else { 1 + 3 * u64::from(forged) })
     }
 
     fn admitted(&mut self, _: &Script, _: u32) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::rlpx::{self, Reader, Writer};
 use crate::wire::{self, Query, Request};
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes};
-use dissent_chain::raw_block;
+use dissent_chain::{RawBlock, raw_block};
 use dissent_devnet::Endpoints;
 use secp256k1::{SecretKey, rand};
 use std::collections::{BTreeMap, VecDeque};
@@ -106,6 +106,13 @@ impl DeskState {
         self.served.get(&block).copied().unwrap_or_default()
     }
 
+    pub(crate) fn answer_from_now_on(&mut self) {
+        self.automatic = true;
+        while !self.waiting.is_empty() {
+            self.answer(usize::MAX);
+        }
+    }
+
     /// Answers the oldest waiting request, with at most `most` items.
     pub(crate) fn answer(&mut self, most: usize) {
         let Some(Request { id, query }) = self.waiting.pop_front() else { return };
@@ -119,8 +126,9 @@ impl DeskState {
                 )
             }
             Query::Bodies(hashes) => {
-                let blocks = hashes.into_iter().map_while(|hash| library.get(hash));
-                (wire::BLOCK_BODIES, blocks.take(most).map(|block| self.body(block)).collect())
+                let bodies =
+                    hashes.into_iter().take(most).map_while(|hash| self.body(library.get(hash)?));
+                (wire::BLOCK_BODIES, bodies.collect())
             }
         };
         self.send(code, &wire::with_id(id, raw_block::list(&items)));
@@ -131,11 +139,14 @@ impl DeskState {
         block.raw.header.clone()
     }
 
-    /// A node that asks again for a body that was forged gets the honest one.
-    fn body(&mut self, block: &Block) -> Bytes {
+    /// A node that asks again for a body that was forged gets the honest one. A forgery from an
+    /// earlier round is not served again, since it would cost this round its connection.
+    fn body(&mut self, block: &Block) -> Option<Bytes> {
+        let on_offer = block.valid || self.tip.lineage().any(|offered| offered.hash == block.hash);
         let served = self.served.entry(block.hash).or_default();
         served.bodies += 1;
-        block.honest_twin.as_ref().filter(|_| served.bodies > 1).unwrap_or(&block.raw).body()
+        let twin = block.honest_twin.as_ref().filter(|_| served.bodies > 1 || !on_offer);
+        twin.or(on_offer.then_some(&block.raw)).map(RawBlock::body)
     }
 }
 

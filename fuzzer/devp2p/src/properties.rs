@@ -7,7 +7,8 @@ use crate::reference::Touched;
 use crate::settle::Verdict;
 use crate::subject::Subject;
 use dissent_adapter::Fault;
-use dissent_oracle::{Side, generalise};
+use dissent_chain::Genesis;
+use dissent_oracle::{Dispute, Facts, Kind, Side, generalise};
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -18,6 +19,21 @@ pub(crate) struct Breach {
 }
 
 impl Breach {
+    pub(crate) fn dispute(self, tip: &Arc<Block>, genesis: &Genesis) -> Dispute {
+        let mut facts = Facts::from([("fork".into(), genesis.schedule.last().to_string())]);
+        facts.extend(
+            tip.culprit().and_then(|culprit| Some(("forgery".into(), culprit.forgery.clone()?))),
+        );
+        let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
+        Dispute {
+            kind: Kind::Divergence,
+            lane: crate::LANE.into(),
+            place,
+            cause: self.cause,
+            sides: self.sides,
+            facts,
+        }
+    }
     fn of(cause: String, sides: Vec<Side>) -> Option<Self> {
         (sides.len() > 1 || sides.iter().any(|side| side.breaks_rule))
             .then_some(Self { cause, sides })
@@ -68,75 +84,62 @@ pub(crate) fn worst_verdict(node: &Subject, settled: Verdict) -> Verdict {
     node.tip.lineage().find_map(slip).unwrap_or(settled)
 }
 
-/// One thing that a node shows, beside what it should.
-pub(crate) struct Reading {
-    pub(crate) what: &'static str,
-    pub(crate) shown: String,
-    pub(crate) expected: String,
+/// One thing that a node shows wrongly.
+pub(crate) struct Misreading {
+    what: &'static str,
+    shown: String,
+    expected: String,
 }
 
-/// A node that accepted a chain has it as its head, and shows its receipts and its state. Gives the
-/// first reading that is off.
+impl Misreading {
+    /// The node accepted the very header that commits to the right value, so this takes no vote.
+    pub(crate) fn breach(self, node: &str, sealer: &str) -> Breach {
+        let answers = [(node.into(), false, self.shown), (sealer.into(), true, self.expected)];
+        Breach {
+            cause: format!("the {} that it shows of an accepted chain", self.what),
+            sides: Side::group(answers, |right| !right),
+        }
+    }
+}
+
+/// A node that accepted a chain has it as its head, and shows its receipts and its state.
 pub(crate) fn shows_the_chain(
     node: &mut Subject,
     fresh: &[Arc<Block>],
     touched: &[Touched],
-) -> Result<Option<Reading>, Fault> {
-    let read = || -> Result<Option<Reading>, ApiError> {
-        if let Some(off) = reading("head", node.api.head(), Some(node.tip.hash), "")? {
-            return Ok(Some(off));
-        }
+) -> Result<Vec<Misreading>, Fault> {
+    let read = || -> Result<_, ApiError> {
+        let mut wrong = Vec::from_iter(check("head", node.api.head(), &Some(node.tip.hash), "")?);
         for block in fresh {
             let expected = block.raw.decode_header().unwrap_or_default().receipts_root;
-            let place = format!("block {}: root ", block.height);
-            if let Some(off) =
-                reading("receipts", node.api.receipts_root(block.height), expected, &place)?
-            {
-                return Ok(Some(off));
-            }
+            let place = format!("block {}: ", block.height);
+            wrong.extend(check(
+                "receipts",
+                node.api.receipts_root(block.height),
+                &expected,
+                &place,
+            )?);
         }
         for Touched { address, slots, expected } in touched {
             let place = format!("{address:#x}, slots {slots:x?}: ");
-            if let Some(off) =
-                reading("state", node.api.account(*address, slots), expected.clone(), &place)?
-            {
-                return Ok(Some(off));
-            }
+            wrong.extend(check("state", node.api.account(*address, slots), expected, &place)?);
         }
-        Ok(None)
+        Ok(wrong)
     };
     read().map_err(|error| node.fault(error))
 }
 
-fn reading<T: PartialEq + Debug>(
+fn check<T: PartialEq + Debug>(
     what: &'static str,
     shown: Result<T, ApiError>,
-    expected: T,
+    expected: &T,
     place: &str,
-) -> Result<Option<Reading>, ApiError> {
+) -> Result<Option<Misreading>, ApiError> {
     let shown = match shown {
-        Ok(shown) if shown == expected => return Ok(None),
+        Ok(shown) if shown == *expected => return Ok(None),
         Ok(shown) => format!("{place}{shown:?}"),
         Err(ApiError::Refused(error)) => format!("{place}{error}"),
         Err(unreachable) => return Err(unreachable),
     };
-    Ok(Some(Reading { what, shown, expected: format!("{place}{expected:?}") }))
-}
-
-/// The node accepted the very header that commits to these, so showing anything else is wrong
-/// however many nodes do it.
-pub(crate) fn readings_agree(
-    readings: Vec<(String, Option<Reading>)>,
-    sealer: &str,
-) -> Option<Breach> {
-    let Reading { what, expected, .. } =
-        readings.iter().find_map(|(_, reading)| reading.as_ref())?;
-    let answers = readings.iter().filter_map(|(name, reading)| match reading {
-        Some(off) if off.what == *what => Some((name.clone(), false, off.shown.clone())),
-        Some(_) => None,
-        None => Some((name.clone(), true, expected.clone())),
-    });
-    let sides =
-        Side::group(answers.chain([(sealer.into(), true, expected.clone())]), |right| !right);
-    Breach::of(format!("the {what} that it shows of an accepted chain"), sides)
+    Ok(Some(Misreading { what, shown, expected: format!("{place}{expected:?}") }))
 }

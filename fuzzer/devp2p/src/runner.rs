@@ -8,7 +8,7 @@ use crate::{LANE, Setup};
 use anyhow::{Context, Result};
 use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind};
+use dissent_oracle::{Facts, Judgement};
 use std::sync::Arc;
 
 /// Nodes are replaced after this many scripts, which bounds what a finding can depend on.
@@ -98,30 +98,16 @@ impl Runner {
     fn judge(&mut self, trouble: Trouble) -> Result<Judgement> {
         let genesis = self.devnet.take().map(|devnet| devnet.genesis);
         self.lowering = None;
-        let mut facts: Facts = genesis
-            .iter()
-            .map(|genesis| ("fork".into(), genesis.schedule.last().to_string()))
-            .collect();
         let dispute = match trouble {
             Trouble::Error(error) => return Err(error),
-            Trouble::Failure(failure) => failure.dispute_in(LANE, facts)?,
-            Trouble::Breach(breach, tip) => {
-                let forgery = tip.culprit().and_then(|culprit| culprit.forgery.clone());
-                if let (None, Some(genesis)) = (&forgery, genesis)
-                    && let judgement @ (Judgement::Known(_) | Judgement::Found(_)) =
-                        self.without_network(genesis, &tip)?
-                {
-                    return Ok(judgement);
-                }
-                facts.extend(forgery.map(|forgery| ("forgery".into(), forgery)));
-                let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
-                Dispute {
-                    kind: Kind::Divergence,
-                    lane: LANE.into(),
-                    place,
-                    cause: breach.cause,
-                    sides: breach.sides,
-                    facts,
+            Trouble::Found(finding) => return Ok(Judgement::Found(finding)),
+            Trouble::Failure(failure) => failure.dispute_in(LANE, Facts::new())?,
+            Trouble::Verdicts(dispute, tip) => {
+                let unforged = genesis
+                    .filter(|_| tip.culprit().is_none_or(|culprit| culprit.forgery.is_none()));
+                match unforged.map(|genesis| self.without_network(genesis, &tip)).transpose()? {
+                    Some(Judgement::Agreed) | None => *dispute,
+                    Some(explained) => return Ok(explained),
                 }
             }
         };

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 /// A node that has neither asked nor decided for this long is not syncing. One that holds all of a
 /// valid chain gets ten times as long, since it may be busy running it.
 const STALL_TIME: Duration = Duration::from_millis(300);
+/// A node that asks for one block more often than this has refused it.
+const MAX_REPEATS: u32 = 4;
 const FIRST_POLL: Duration = Duration::from_millis(3);
 const SLOWEST_POLL: Duration = Duration::from_millis(25);
 
@@ -28,8 +30,8 @@ pub(crate) enum Verdict {
 
 pub(crate) struct Settled {
     pub(crate) verdict: Verdict,
-    /// Whether the verdict came from syncing, with no need to hand the blocks over.
-    pub(crate) synced: bool,
+    /// Why syncing gave no verdict, so that the blocks had to be handed over.
+    pub(crate) gave_up: Option<&'static str>,
     /// How many of the chain's blocks went out, and how many of those were invalid.
     pub(crate) served: u64,
     pub(crate) forged: u64,
@@ -37,11 +39,9 @@ pub(crate) struct Settled {
 
 /// `fresh` is the part of the chain that the script adds, oldest first.
 pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled, Fault> {
-    let mut status = sync(node)?;
-    let synced = matches!(status, Status::Valid | Status::Invalid(_));
-    if !synced {
-        status = hand_over(node, fresh)?;
-    }
+    let synced = sync(node)?;
+    let gave_up = synced.as_ref().err().copied();
+    let mut status = synced.or_else(|_| hand_over(node, fresh))?;
     let culprit = node.tip.culprit().cloned();
     if let Some(culprit) = &culprit
         && node.api.canonical_hash(culprit.height).map_err(|error| node.fault(error))?
@@ -61,44 +61,45 @@ pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled
         status => status.into(),
     };
     let forged = fresh.iter().filter(went_out).filter(|block| !block.valid).count() as u64;
-    Ok(Settled { verdict, synced, served: fresh.iter().filter(went_out).count() as u64, forged })
+    Ok(Settled { verdict, gave_up, served: fresh.iter().filter(went_out).count() as u64, forged })
 }
 
-fn sync(node: &mut Subject) -> Result<Status, Fault> {
-    node.connect()?;
-    let mut desk = node.desk.lock();
-    desk.automatic = true;
-    while !desk.waiting.is_empty() {
-        desk.answer(usize::MAX);
-    }
-    let (mut requests, mut taken) = (desk.requests, desk.served.len());
-    drop(desk);
+/// The error says why the node is taken to have given up.
+fn sync(node: &mut Subject) -> Result<Result<Status, &'static str>, Fault> {
+    node.desk.lock().answer_from_now_on();
+    let suspect = node.tip.culprit().unwrap_or(&node.tip).clone();
+    // A node that drops its peer over a forged body gets another, to fetch the honest one from.
+    let mut connections = if suspect.valid || suspect.honest_twin.is_some() { 2 } else { 1 };
     let (started, mut last_sign, mut pause) = (Instant::now(), Instant::now(), FIRST_POLL);
+    let mut requests = None;
     loop {
-        let status = node.aim()?;
-        if matches!(status, Status::Valid | Status::Invalid(_)) {
-            return Ok(status);
+        if requests.is_none() || node.link() == Link::Closed {
+            if connections == 0 {
+                return Ok(Err("dropped its peer"));
+            }
+            connections -= 1;
+            node.connect()?;
+        }
+        if let status @ (Status::Valid | Status::Invalid(_)) = node.aim()? {
+            return Ok(Ok(status));
+        }
+        let desk = node.desk.lock();
+        if requests.replace(desk.requests) != Some(desk.requests) {
+            last_sign = Instant::now();
+        }
+        let Served { headers, bodies } = desk.served(suspect.hash);
+        drop(desk);
+        let patience = if suspect.valid && bodies > 0 { 10 * STALL_TIME } else { STALL_TIME };
+        let signs = [
+            ("blocked", node.blocked),
+            ("asked again and again", headers.max(bodies) > MAX_REPEATS),
+            ("fell silent", last_sign.elapsed() > patience || started.elapsed() > node.time),
+        ];
+        if let Some((sign, _)) = signs.into_iter().find(|&(_, shown)| shown) {
+            return Ok(Err(sign));
         }
         thread::sleep(pause);
         pause = SLOWEST_POLL.min(pause + pause / 4);
-
-        let desk = node.desk.lock();
-        if desk.requests > requests {
-            (requests, taken, last_sign) = (desk.requests, desk.served.len(), Instant::now());
-        }
-        // Asking again and again for the same block means that the node refused it.
-        let suspect = node.tip.culprit().unwrap_or(&node.tip);
-        let Served { headers, bodies } = desk.served(suspect.hash);
-        let refused = headers.max(bodies) > if node.tip.valid { 8 } else { 2 };
-        drop(desk);
-        let patience = if node.tip.valid && taken > 0 { 10 * STALL_TIME } else { STALL_TIME };
-        if refused
-            || node.link() == Link::Closed
-            || last_sign.elapsed() > patience
-            || started.elapsed() > node.time
-        {
-            return node.aim();
-        }
     }
 }
 

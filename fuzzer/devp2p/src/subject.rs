@@ -10,10 +10,14 @@ use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
 use dissent_devnet::Node;
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 /// How long a node that dropped a call gets to finish dying.
 const DYING_TIME: Duration = Duration::from_secs(2);
+/// How long a node without a peer gets to answer `forkchoiceUpdated`.
+const BLOCKED_TIME: Duration = Duration::from_millis(300);
 /// A node may refuse a connection while it is still clearing away the last one.
 const CONNECT_ATTEMPTS: usize = 5;
 
@@ -35,6 +39,8 @@ pub(crate) struct Subject {
     pub(crate) said: B256Map<Status>,
     /// Whether it has been told to make the tip its head.
     pub(crate) aimed: bool,
+    /// It is still busy with an earlier `forkchoiceUpdated`, and takes no other.
+    pub(crate) blocked: bool,
     pub(crate) time: Duration,
     schedule: Schedule,
     node: Node,
@@ -57,6 +63,7 @@ impl Subject {
             tip: library.genesis.clone(),
             said: B256Map::default(),
             aimed: false,
+            blocked: false,
             time,
             schedule,
             node,
@@ -202,13 +209,29 @@ impl Subject {
 
     /// Tells the node to make the tip its head.
     pub(crate) fn aim(&mut self) -> Result<Status, Fault> {
-        let status = self
-            .api
-            .set_head(self.tip.hash, self.fork(&self.tip))
-            .map_err(|error| self.fault(error))?;
+        let status = if self.blocked { Status::Undecided } else { self.set_head()? };
         self.aimed = true;
         self.said.insert(self.tip.hash, status.clone());
         Ok(status)
+    }
+
+    /// Geth fetches a head that it does not know before it answers. If it drops its peer meanwhile,
+    /// it waits up to a minute for a reply that cannot come. That is a stall, and no hang.
+    fn set_head(&mut self) -> Result<Status, Fault> {
+        let (api, head, fork) = (self.api.clone(), self.tip.hash, self.fork(&self.tip));
+        let (sender, answer) = mpsc::channel();
+        thread::spawn(move || sender.send(api.set_head(head, fork)));
+        loop {
+            match answer.recv_timeout(BLOCKED_TIME) {
+                Ok(status) => return status.map_err(|error| self.fault(error)),
+                Err(RecvTimeoutError::Timeout) if self.link() == Link::Ready => {}
+                Err(_) => {
+                    self.api.head().map_err(|error| self.fault(error))?;
+                    self.blocked = true;
+                    return Ok(Status::Undecided);
+                }
+            }
+        }
     }
 
     pub(crate) fn check_alive(&mut self, grace: Duration) -> Result<(), Fault> {

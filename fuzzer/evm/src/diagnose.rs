@@ -3,7 +3,7 @@
 
 use crate::panel::{Failure, Member, facts};
 use crate::{LANE, state_diff, trace_diff};
-use alloy_consensus::{Transaction, TxEnvelope};
+use alloy_consensus::TxEnvelope;
 use alloy_eips::Decodable2718;
 use dissent_adapter::{Outcome, Session};
 use dissent_chain::{
@@ -102,20 +102,23 @@ impl Inquiry<'_> {
         let first_odd = (0..block.transactions.len()).find(|&tx| !all_equal(of_tx(tx)));
         let place = |tx: usize| format!("block {}, transaction {tx}", index + 1);
 
+        let rejections = |tx: usize| of_tx(tx).map(TxOutcome::rejection);
+        if let Some(tx) =
+            first_odd.filter(|&tx| !all_equal(rejections(tx).map(|reason| reason.is_some())))
+        {
+            let reason = generalise(rejections(tx).flatten().next().unwrap_or_default());
+            let said =
+                self.names.iter().zip(rejections(tx)).map(|(name, reason)| verdict(name, reason));
+            let (cause, sides) =
+                (format!("validity of a transaction: {reason}"), Side::group(said, |_| false));
+            return Ok(Difference { cause, place: place(tx), sides });
+        }
+
         // A transaction can go wrong and still give the same receipt, so earlier ones are traced too.
         let traces = self.traces(index, first_odd)?;
         for tx in 0..first_odd.map_or(block.transactions.len(), |tx| tx + 1) {
             let traces: Vec<_> = traces.iter().filter_map(|traces| traces.get(tx)).collect();
-            let rejections: Vec<_> = of_tx(tx).map(TxOutcome::rejection).collect();
-            let difference = if !all_equal(rejections.iter().map(Option::is_some)) {
-                self.note_transaction(&block.transactions[tx]);
-                let reason = generalise(rejections.iter().flatten().next().unwrap_or(&""));
-                let (cause, sides) = (
-                    format!("validity of a transaction: {reason}"),
-                    sides(&self.names, of_tx(tx).map(TxVerdict), TxVerdict::words),
-                );
-                Some(Difference { cause, place: place(tx), sides })
-            } else if let Some(step) = trace_diff::compare(&self.names, &traces) {
+            let difference = if let Some(step) = trace_diff::compare(&self.names, &traces) {
                 Some(Difference { place: format!("{}, {}", place(tx), step.place), ..step })
             } else if first_odd == Some(tx) {
                 let cause = trace_diff::ending(
@@ -149,20 +152,6 @@ impl Inquiry<'_> {
         self.members.iter_mut().map(trace).collect()
     }
 
-    fn note_transaction(&mut self, tx: &SealedTx) {
-        let Some(tx) = decode(tx) else { return };
-        let wide = |name, value: u128| (value > u64::MAX.into()).then_some(name);
-        let wide = [
-            wide("fee cap", tx.max_fee_per_gas()),
-            wide("tip", tx.max_priority_fee_per_gas().unwrap_or(0)),
-        ];
-        self.facts.insert("transaction_type".into(), (tx.tx_type() as u8).to_string());
-        self.facts.insert(
-            "over_64_bits".into(),
-            wide.into_iter().flatten().collect::<Vec<_>>().join(", "),
-        );
-    }
-
     /// The transactions agree step by step, and yet the block's results do not.
     fn results(
         &mut self,
@@ -181,15 +170,11 @@ impl Inquiry<'_> {
         let place = format!("block {}", index + 1);
         let verdicts = || results.iter().map(|result| &result.verdict);
         if let Some(reason) = verdicts().find_map(|verdict| verdict.as_ref().err()) {
-            let said = self.names.iter().zip(verdicts()).map(|(name, verdict)| {
-                (
-                    name.clone(),
-                    verdict.is_ok(),
-                    verdict
-                        .as_ref()
-                        .map_or_else(|reason| format!("rejected: {reason}"), |_| "accepted".into()),
-                )
-            });
+            let said = self
+                .names
+                .iter()
+                .zip(verdicts())
+                .map(|(name, given)| verdict(name, given.as_ref().err().map(String::as_str)));
             return Ok(Difference {
                 cause: format!("validity of a block: {}", generalise(reason)),
                 place,
@@ -238,17 +223,11 @@ fn decode(tx: &SealedTx) -> Option<TxEnvelope> {
     TxEnvelope::decode_2718_exact(&tx.envelope).ok()
 }
 
-/// Equal when both include the transaction, or both reject it.
-struct TxVerdict<'a>(&'a TxOutcome);
-
-impl TxVerdict<'_> {
-    fn words(&self) -> String {
-        self.0.rejection().map_or_else(|| "included".into(), |reason| format!("rejected: {reason}"))
-    }
-}
-
-impl PartialEq for TxVerdict<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.rejection().is_some() == other.0.rejection().is_some()
-    }
+/// A client's answer on a transaction or a block, for [`Side::group`].
+fn verdict(client: &str, rejection: Option<&str>) -> (String, bool, String) {
+    (
+        client.into(),
+        rejection.is_none(),
+        rejection.map_or("accepted".into(), |reason| format!("rejected: {reason}")),
+    )
 }

@@ -3,18 +3,18 @@
 use crate::panel::{Member, Panel};
 use crate::queue::Queue;
 use crate::trial::{Bench, Trial};
-use crate::{EvmJudge, LANE, MUTATORS, Setup, fit, generate};
+use crate::{EvmJudge, LANE, MUTATORS, Setup, cost, fit, generate};
 use anyhow::Result;
 use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, coverage};
 use dissent_chain::{Case, Depth, Fork, TxOutcome};
 use dissent_devnet::{Builtin, Client};
 use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
 use fastrand::Rng;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{rc::Rc, sync::Arc};
 
 /// Besides new corpus entries and forgeries, one case in this many runs at `import` depth.
-const IMPORT_SHARE: u64 = 200;
+const IMPORT_SHARE: u64 = 256;
 /// How long the queued clients get to catch up at the end.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
@@ -28,6 +28,8 @@ pub struct EvmLane {
     /// Whether that case has run at `import` depth.
     imported: bool,
     cases: u64,
+    /// What the last case used.
+    gas: u64,
 }
 
 impl EvmLane {
@@ -41,7 +43,17 @@ impl EvmLane {
             }
         }
         let bench = Bench::new(Panel::new(members, setup.rules.clone()));
-        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0 }
+        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0, gas: 0 }
+    }
+
+    fn timed<T>(&mut self, phase: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+        let started = Instant::now();
+        let result = work(self);
+        self.bench
+            .panel
+            .tally
+            .add(&["lanes", LANE, "microseconds", phase], started.elapsed().as_micros() as u64);
+        result
     }
 
     /// Gives nothing if the sealer crashed.
@@ -90,7 +102,7 @@ impl EvmLane {
         self.enqueue(&trial, novelty)
     }
 
-    fn count(&mut self, trial: &Trial) -> Cost {
+    fn count(&mut self, trial: &Trial) {
         let transactions =
             || trial.sealed.outcome.blocks.iter().flat_map(|block| &block.transactions);
         let gas: u64 = transactions().filter_map(TxOutcome::gas_used).sum();
@@ -102,7 +114,7 @@ impl EvmLane {
             transactions().filter_map(TxOutcome::gas_used).count() as u64,
         );
         tally.add(&["lanes", LANE, "gas"], gas);
-        Cost(gas)
+        self.gas = gas;
     }
 }
 
@@ -131,34 +143,42 @@ impl Lane for EvmLane {
         }
     }
 
-    fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<Cost> {
+    fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<()> {
         self.enqueue_last(0)?;
         self.cases += 1;
         // Until the embedded clients have agreed on it, the case goes no deeper.
         self.imported = true;
         coverage::reset();
-        let Some(trial) = self.seal(input, Depth::Execute)? else { return Ok(Cost(0)) };
-        let difference = self.bench.run(&trial)?;
-        // A case that crashes a client would do so again in most of its offspring.
-        if difference.as_ref().is_none_or(|(_, failure)| failure.is_none()) {
+        let Some(trial) = self.timed("sealing", |lane| lane.seal(input, Depth::Execute))? else {
+            return Ok(());
+        };
+        let difference = self.timed("other clients", |lane| lane.bench.run(&trial))?;
+        // Most of a differing case's offspring would only show the same difference again.
+        if difference.is_none() {
             coverage::drain_into(features);
         }
-        let cost = self.count(&trial);
+        self.count(&trial);
         match difference {
-            Some(difference) => self.bench.follow_up(&trial, difference)?,
+            Some(difference) => {
+                self.timed("explaining", |lane| lane.bench.follow_up(&trial, difference))?
+            }
             None => self.imported = false,
         }
         self.unqueued = Some(trial);
         let forged = input.blocks.iter().any(|block| block.forgery.is_some());
         if forged || self.cases.is_multiple_of(IMPORT_SHARE) {
-            self.import(input, forged.into())?;
+            self.timed("importing", |lane| lane.import(input, forged.into()))?;
         }
-        Ok(cost)
+        Ok(())
+    }
+
+    fn cost(&self, input: &Case) -> Cost {
+        cost::estimate(input, self.gas)
     }
 
     fn admitted(&mut self, input: &Case, novelty: u32) -> Result<()> {
         self.enqueue_last(novelty)?;
-        self.import(input, novelty)
+        self.timed("importing", |lane| lane.import(input, novelty))
     }
 
     fn finish(&mut self, hurry: bool) -> Result<()> {

@@ -4,6 +4,7 @@
 //! clients differ, a [`Panel`] runs the case again with traces to find the cause. [`EvmJudge`] does
 //! the same on fresh processes, for confirming, shrinking and replaying.
 
+mod cost;
 mod diagnose;
 mod fit;
 pub mod fixtures;

@@ -39,11 +39,13 @@ pub trait Lane {
     /// Makes an input fit this campaign's fork and limits. Every input goes through it.
     fn fit(&self, input: &mut Self::Input);
     /// Runs an input, and marks what it reached in a zeroed map. A higher value is more.
-    fn run(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<Cost>;
+    fn run(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<()>;
     /// Marks what an input from a stored corpus reaches.
-    fn recall(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<Cost> {
+    fn recall(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<()> {
         self.run(input, features)
     }
+    /// The cost of the input that just ran.
+    fn cost(&self, input: &Self::Input) -> Cost;
     /// The input that just ran reached `novelty` new features, and has joined the corpus.
     fn admitted(&mut self, input: &Self::Input, novelty: u32) -> Result<()>;
     /// Gives queued work a little time, unless in a `hurry`. Nothing runs after this.

@@ -2,7 +2,7 @@
 
 use crate::{Linker, header, system};
 use alloy_primitives::U256;
-use dissent_chain::case::SystemContract;
+use dissent_chain::case::{SystemContract, Target};
 use dissent_chain::{Account, Alloc, Fork, Genesis};
 
 /// Standard fixtures assume it. No node joins mainnet for that: its genesis is another.
@@ -21,7 +21,10 @@ pub fn genesis(linker: &Linker) -> Genesis {
     let mut alloc: Alloc =
         linker.book.senders.iter().map(|key| (key.address, funded.clone())).collect();
     for listed in &case.accounts {
-        alloc.insert(linker.address(&listed.at), possible(linker.account(listed), schedule.last()));
+        alloc.insert(
+            linker.address(&listed.at),
+            possible(linker.account(listed), &listed.at, schedule.last()),
+        );
     }
     for contract in SystemContract::ALL {
         if contract != SystemContract::Deposits || linker.uses_deposits() {
@@ -38,7 +41,11 @@ pub fn genesis(linker: &Linker) -> Genesis {
 }
 
 /// The specification says nothing about states that no chain can be in, so clients may differ there.
-fn possible(mut account: Account, fork: Fork) -> Account {
+fn possible(mut account: Account, at: &Target, fork: Fork) -> Account {
+    // No key and no creation leads to a precompile's address, so all that it can get is ether.
+    if matches!(at, Target::Precompile(_)) {
+        account = Account { balance: account.balance, ..Account::default() };
+    }
     // All balances together must fit 256 bits.
     account.balance = account.balance.min(MAX_BALANCE);
     // EIP-7523: after the merge there are no empty accounts.

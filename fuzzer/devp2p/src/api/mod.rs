@@ -26,6 +26,7 @@ pub(crate) enum ApiError {
     Unreachable(#[from] ureq::Error),
 }
 
+#[derive(Clone)]
 pub(crate) struct Api {
     agent: ureq::Agent,
     http: SocketAddr,

@@ -7,7 +7,7 @@ use crate::protocol::Event;
 use crate::{Board, Orders, Shelf};
 use alloy_primitives::keccak256;
 use anyhow::Result;
-use dissent_oracle::{Cost, Lane};
+use dissent_oracle::Lane;
 use fastrand::Rng;
 use libafl::corpus::{Corpus, InMemoryCorpus};
 use libafl::events::NopEventManager;
@@ -19,7 +19,7 @@ use libafl::schedulers::Scheduler;
 use libafl::state::{HasCorpus, StdState};
 use libafl::{Evaluator, HasMetadata, HasScheduler, NopInputFilter, StdFuzzer};
 use libafl_bolts::rands::StdRand;
-use std::cell::Cell;
+
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -81,17 +81,16 @@ impl<'a, L: Lane> Campaign<'a, L> {
             &mut feedback,
             &mut (),
         )?;
-        let cost = Rc::new(Cell::new(Cost(0)));
+
         Ok(Self {
             orders,
             state,
-            fuzzer: StdFuzzer::new(ByCost::new(cost.clone()), feedback, ()),
+            fuzzer: StdFuzzer::new(ByCost::default(), feedback, ()),
             executor: LaneExecutor {
                 lane,
                 observers: (features, ()),
                 board,
                 recalling: false,
-                cost,
                 error: None,
             },
             shelf: Shelf::new(orders.out.corpus(&orders.lane)),
@@ -113,9 +112,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
             } else if self.state.corpus().is_empty() || rng.u32(..100) < L::FRESH_PERCENT {
                 Entry(inflow(&mut rng).unwrap_or_else(|| self.executor.lane.generate(&mut rng)))
             } else {
-                let scheduler =
-                    HasScheduler::<Entry<L::Input>, State<L>>::scheduler_mut(&mut self.fuzzer);
-                let parent = scheduler.next(&mut self.state)?;
+                let parent = scheduler::<L>(&mut self.fuzzer).next(&mut self.state)?;
                 let mut input = self.state.corpus().cloned_input_for_id(parent)?;
                 mutator.mutate(&mut self.state, &mut input)?;
                 input
@@ -163,6 +160,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 .metadata::<MapNoveltiesMetadata>()?
                 .list
                 .len();
+            scheduler::<L>(&mut self.fuzzer).weigh_newest(self.executor.lane.cost(&input.0));
             self.shelf.put(&input.0)?;
             self.executor.lane.admitted(&input.0, novelty.try_into()?)?;
         }
@@ -183,8 +181,9 @@ impl<'a, L: Lane> Campaign<'a, L> {
                     &mut self.state,
                     &mut self.executor,
                     &mut NopEventManager::new(),
-                    input,
+                    input.clone(),
                 )?;
+                scheduler::<L>(&mut self.fuzzer).weigh_newest(self.executor.lane.cost(&input.0));
                 self.executor.error.take().map_or(Ok(()), Err)?;
                 self.keep_in_touch()?;
             }
@@ -212,4 +211,8 @@ impl<'a, L: Lane> Campaign<'a, L> {
         self.reported = Instant::now();
         send(&Event::Report { tally, gauges })
     }
+}
+
+fn scheduler<L: Lane>(fuzzer: &mut Fuzzer) -> &mut ByCost {
+    HasScheduler::<Entry<L::Input>, State<L>>::scheduler_mut(fuzzer)
 }

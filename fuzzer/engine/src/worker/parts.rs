@@ -16,7 +16,7 @@ use libafl_bolts::tuples::RefIndexable;
 use libafl_bolts::{Named, rands::Rand};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use std::cell::Cell;
+
 use std::hash::Hash;
 use std::rc::Rc;
 
@@ -39,8 +39,6 @@ pub(super) struct LaneExecutor<L> {
     pub(super) board: Rc<Board>,
     /// Whether the input comes from a stored corpus.
     pub(super) recalling: bool,
-    /// The cost of the last run, for the scheduler.
-    pub(super) cost: Rc<Cell<Cost>>,
     /// LibAFL's own error type would lose the causes.
     pub(super) error: Option<anyhow::Error>,
 }
@@ -59,10 +57,7 @@ impl<L: Lane, Manager, State, Fuzzer> Executor<Manager, Entry<L::Input>, State, 
         self.board.note_input(&postcard::to_stdvec(&input.0)?);
         let features = self.observers.0.as_mut().map_mut();
         let run = if self.recalling { L::recall } else { L::run };
-        match run(&mut self.lane, &input.0, features) {
-            Ok(cost) => self.cost.set(cost),
-            Err(error) => self.error = Some(error),
-        }
+        self.error = run(&mut self.lane, &input.0, features).err();
         Ok(ExitKind::Ok)
     }
 }
@@ -117,22 +112,21 @@ impl<T: Stored + Hash, State: HasRand + HasCorpus<Entry<T>>> Mutator<Entry<T>, S
 }
 
 /// Gives each entry a like share of the time, by picking it in inverse proportion to its cost.
+#[derive(Default)]
 pub(super) struct ByCost {
-    last_cost: Rc<Cell<Cost>>,
     /// The running sum of the entries' weights. Entries are never removed, so an index is an id.
     sums: Vec<f64>,
 }
 
 impl ByCost {
-    pub(super) fn new(last_cost: Rc<Cell<Cost>>) -> Self {
-        Self { last_cost, sums: Vec::new() }
+    /// Must follow each addition to the corpus.
+    pub(super) fn weigh_newest(&mut self, Cost(cost): Cost) {
+        self.sums.push(self.sums.last().unwrap_or(&0.0) + 1.0 / cost.max(1) as f64);
     }
 }
 
 impl<I, State: HasRand + HasCorpus<I>> Scheduler<I, State> for ByCost {
     fn on_add(&mut self, _: &mut State, _: CorpusId) -> Result<(), Error> {
-        let weight = 1.0 / self.last_cost.get().0.max(1) as f64;
-        self.sums.push(self.sums.last().unwrap_or(&0.0) + weight);
         Ok(())
     }
 

@@ -101,14 +101,14 @@ impl Generator<'_> {
 
     pub(crate) fn tip(&mut self) -> u64 {
         if self.swarm.has(Feature::Extremes) && self.rng.one_in(30) {
-            self.word().wrapping_to()
+            self.word().wrapping_to::<u64>() >> self.rng.u32(..8)
         } else {
             self.rng.of(&[0, 0, 1, 2, 1_000_000_000])
         }
     }
 
     pub(crate) fn headroom(&mut self) -> u128 {
-        if self.swarm.has(Feature::Extremes) && self.rng.one_in(30) {
+        if self.swarm.has(Feature::Extremes) && self.rng.one_in(200) {
             self.word().wrapping_to()
         } else {
             self.rng.of(&[0, 0, 1, 1_000])
