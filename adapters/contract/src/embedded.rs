@@ -28,7 +28,7 @@ impl Embedded {
             Request::Load(genesis, depth) => Reply::Loaded(client.load(genesis, *depth)?),
             Request::Open(env) => client.open(env).map(|()| Reply::Opened)?,
             Request::Nonce(address) => Reply::Nonce(client.nonce(*address)?),
-            Request::Rehearse(tx) => Reply::Trace(client.rehearse(tx)?),
+            Request::Rehearse(tx, detailed) => Reply::Trace(client.rehearse(tx, *detailed)?),
             Request::Transact(tx) => Reply::Transacted(client.transact(tx)?),
             Request::Close => Reply::Block(Box::new(client.close()?)),
             Request::Dump(state) => Reply::Dump(client.dump(*state)?),

@@ -33,8 +33,9 @@ pub trait Client {
     fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String>;
     /// An account's nonce in the open block.
     fn nonce(&mut self, address: Address) -> Result<u64, String>;
-    /// Traces a transaction in the open block, and keeps none of its effects.
-    fn rehearse(&mut self, tx: &SealedTx) -> Result<Trace, String>;
+    /// Traces a transaction in the open block, and keeps none of its effects. Unless `detailed`, a
+    /// client may leave out the stack and the checksums.
+    fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String>;
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String>;
     /// Ends the open block: requests, withdrawals, rewards and roots.
     fn close(&mut self) -> Result<Verdict, String>;
@@ -50,7 +51,7 @@ pub enum Request {
     Load(Arc<Genesis>, Depth),
     Open(Arc<BlockEnv>),
     Nonce(Address),
-    Rehearse(SealedTx),
+    Rehearse(SealedTx, bool),
     Transact(SealedTx),
     Close,
     Dump(usize),

@@ -57,7 +57,7 @@ pub fn rehearse(
     for request in requests(case) {
         match &request {
             Request::Transact(tx) => {
-                batch.extend(wanted(block, index).then(|| Request::Rehearse(tx.clone())));
+                batch.extend(wanted(block, index).then(|| Request::Rehearse(tx.clone(), true)));
                 index += 1;
             }
             Request::Close => (block, index) = (block + 1, 0),
@@ -122,8 +122,9 @@ impl Session<'_> {
         ask!(self, Request::Nonce(address), Reply::Nonce(nonce) => nonce)
     }
 
+    /// Only for seeing where gas goes: the steps may lack their details.
     pub fn rehearse(&mut self, tx: SealedTx) -> Result<Trace, Fault> {
-        ask!(self, Request::Rehearse(tx), Reply::Trace(trace) => comparable(trace))
+        ask!(self, Request::Rehearse(tx, false), Reply::Trace(trace) => comparable(trace))
     }
 
     pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, Fault> {

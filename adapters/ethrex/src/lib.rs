@@ -67,7 +67,7 @@ impl Client for Ethrex {
         self.block()?.nonce(address)
     }
 
-    fn rehearse(&mut self, tx: &SealedTx) -> Result<Trace, String> {
+    fn rehearse(&mut self, tx: &SealedTx, _: bool) -> Result<Trace, String> {
         Ok(self.block()?.rehearse(tx))
     }
 

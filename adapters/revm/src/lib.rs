@@ -104,13 +104,14 @@ impl Client for Revm {
         Ok(account.map_or(0, |account| account.nonce))
     }
 
-    fn rehearse(&mut self, tx: &SealedTx) -> Result<Trace, String> {
+    fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
         let executor = self.executor()?;
+        executor.evm.inspector_mut().detailed = detailed;
         executor.evm.enable_inspector();
         let ran =
             decode(tx).is_ok_and(|tx| executor.execute_transaction_without_commit(&tx).is_ok());
         executor.evm.disable_inspector();
-        let trace = std::mem::take(&mut executor.evm.inspector_mut().0);
+        let trace = std::mem::take(&mut executor.evm.inspector_mut().trace);
         Ok(if ran { trace } else { Trace::default() })
     }
 

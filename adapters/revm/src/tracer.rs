@@ -7,31 +7,33 @@ use revm::interpreter::{CreateInputs, CreateOutcome, Interpreter};
 
 /// Records a rehearsal. It is switched off for every other run.
 #[derive(Debug, Default)]
-pub struct Tracer(pub(crate) Trace);
+pub struct Tracer {
+    pub(crate) trace: Trace,
+    pub(crate) detailed: bool,
+}
 
 impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Tracer {
     fn step(&mut self, interpreter: &mut Interpreter, context: &mut Context) {
-        if self.0.steps.len() < Trace::MAX_STEPS {
-            self.0.steps.push(Step {
-                depth: context.journal().depth() as u32,
-                pc: interpreter.bytecode.pc() as u64,
-                opcode: interpreter.bytecode.opcode(),
-                gas: interpreter.gas.remaining(),
-                memory_size: interpreter.memory.len() as u64,
-                stack: interpreter
-                    .stack
-                    .data()
-                    .iter()
-                    .rev()
-                    .take(Step::STACK_ITEMS)
-                    .copied()
-                    .collect(),
-                checksums: vec![
-                    Step::checksum(&interpreter.memory.context_memory()),
-                    Step::checksum(interpreter.return_data.buffer()),
-                ],
-            });
+        if self.trace.steps.len() == Trace::MAX_STEPS {
+            return;
         }
+        let mut step = Step {
+            depth: context.journal().depth() as u32,
+            pc: interpreter.bytecode.pc() as u64,
+            opcode: interpreter.bytecode.opcode(),
+            gas: interpreter.gas.remaining(),
+            memory_size: interpreter.memory.len() as u64,
+            stack: Vec::new(),
+            checksums: Vec::new(),
+        };
+        if self.detailed {
+            step.stack.extend(interpreter.stack.data().iter().rev().take(Step::STACK_ITEMS));
+            step.checksums.extend(
+                [&interpreter.memory.context_memory(), &interpreter.return_data.buffer()[..]]
+                    .map(Step::checksum),
+            );
+        }
+        self.trace.steps.push(step);
     }
 
     fn create(
@@ -42,7 +44,7 @@ impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Tracer {
         // The creator is running, or sent the transaction, so it is already loaded.
         let creator = context.journal().evm_state().get(&inputs.caller())?;
         // `created_address` caches its answer for revm to use, so ask a copy.
-        self.0.creations.push(inputs.clone().created_address(creator.info.nonce));
+        self.trace.creations.push(inputs.clone().created_address(creator.info.nonce));
         None
     }
 }

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// A node that has neither asked nor decided for this long is not syncing. One that holds all of a
-/// valid chain gets ten times as long, since it may be busy running it.
+/// valid chain gets the whole time limit: its first KZG proof alone takes seconds.
 const STALL_TIME: Duration = Duration::from_millis(300);
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
@@ -89,7 +89,7 @@ fn sync(node: &mut Subject) -> Result<Result<Status, &'static str>, Fault> {
         }
         let Served { headers, bodies } = desk.served(suspect.hash);
         drop(desk);
-        let patience = if suspect.valid && bodies > 0 { 10 * STALL_TIME } else { STALL_TIME };
+        let patience = if suspect.valid && bodies > 0 { node.time } else { STALL_TIME };
         let signs = [
             ("blocked", node.blocked),
             ("asked again and again", headers.max(bodies) > MAX_REPEATS),

@@ -2,21 +2,36 @@
 
 use crate::walk;
 use dissent_chain::Case;
-use dissent_chain::case::Target;
+use dissent_chain::case::{Gas, Target, TxKind};
 use dissent_oracle::Cost;
 
-/// Loading the pre-state and computing roots.
-const BASE: u64 = 200;
+/// System calls and roots.
+const BLOCK: u64 = 130;
+const ACCOUNT: u64 = 15;
+const TRANSACTION: u64 = 20;
+/// Each client recovers the authority.
+const AUTHORIZATION: u64 = 100;
+/// The sealer runs the transaction twice.
+const REHEARSAL: u64 = 30;
 /// Most gas goes to storage, or is burnt by failures, and takes next to no time.
-const GAS_PER_MICROSECOND: u64 = 5_000;
+const GAS_PER_MICROSECOND: u64 = 3_000;
 /// A forged case also runs at `import` depth.
 const IMPORT: u64 = 8_000;
 
 pub(crate) fn estimate(case: &Case, gas: u64) -> Cost {
-    let mut curves = 0;
-    walk::targets(&mut case.clone(), &mut |target| curves += curve_work(target));
-    let forged = case.blocks.iter().any(|block| block.forgery.is_some());
-    Cost(BASE + gas / GAS_PER_MICROSECOND + curves + IMPORT * u64::from(forged))
+    let mut cost =
+        gas / GAS_PER_MICROSECOND + ACCOUNT * (case.accounts.len() + case.programs.len()) as u64;
+    walk::targets(&mut case.clone(), &mut |target| cost += curve_work(target));
+    for block in &case.blocks {
+        cost += BLOCK + IMPORT * u64::from(block.forgery.is_some());
+    }
+    for tx in case.transactions() {
+        cost += TRANSACTION + REHEARSAL * u64::from(matches!(tx.gas, Gas::UpToStep { .. }));
+        if let TxKind::SetCode(list) = &tx.kind {
+            cost += AUTHORIZATION * list.len() as u64;
+        }
+    }
+    Cost(cost)
 }
 
 /// These take far longer for their gas than anything else, and a case calls each several times.

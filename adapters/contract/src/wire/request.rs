@@ -27,7 +27,7 @@ fn encode(request: &Request) -> Bytes {
             list!["open", parent, header, ancestors, ommers, withdrawals, bare]
         }
         Request::Nonce(address) => list!["nonce", address],
-        Request::Rehearse(tx) => list!["rehearse", tx.envelope, tx.sender],
+        Request::Rehearse(tx, detailed) => list!["rehearse", tx.envelope, tx.sender, detailed],
         Request::Transact(tx) => list!["transact", tx.envelope, tx.sender],
         Request::Close => list!["close"],
         Request::Dump(state) => list!["dump", state],
@@ -37,7 +37,7 @@ fn encode(request: &Request) -> Bytes {
 }
 
 fn decode(mut fields: Fields) -> Result<Request> {
-    let tx = |mut fields: Fields| -> Result<_> {
+    let tx = |fields: &mut Fields| -> Result<_> {
         Ok(SealedTx { envelope: fields.take()?, sender: fields.take()? })
     };
     Ok(match fields.take::<String>()?.as_str() {
@@ -51,8 +51,8 @@ fn decode(mut fields: Fields) -> Result<Request> {
             bare: fields.take()?,
         })),
         "nonce" => Request::Nonce(fields.take()?),
-        "rehearse" => Request::Rehearse(tx(fields)?),
-        "transact" => Request::Transact(tx(fields)?),
+        "rehearse" => Request::Rehearse(tx(&mut fields)?, fields.take()?),
+        "transact" => Request::Transact(tx(&mut fields)?),
         "close" => Request::Close,
         "dump" => Request::Dump(fields.take()?),
         "import" => Request::Import(fields.take()?),

@@ -5,8 +5,9 @@ use crate::print;
 use anyhow::{Result, ensure};
 use dissent_engine::supervisor::{self, Summary};
 use serde_json::json;
-use std::io;
+use std::{io, time::Duration};
 
+const CASES: &[&str] = &["lanes", dissent_evm::LANE, "cases"];
 const TRANSACTIONS_PER_CASE: usize = 10;
 
 #[derive(clap::Subcommand)]
@@ -28,9 +29,16 @@ pub(crate) enum Benchmark {
 pub(crate) fn run(Benchmark::Speed { time, node, json }: &Benchmark) -> Result<()> {
     pin_to_one_core()?;
     eprintln!("Running the evm lane on revm and ethrex, from an empty corpus");
-    let evm = campaign(LaneName::Evm, &["revm", "ethrex"], *time)?;
+    let mut halfway = (0, Duration::ZERO);
+    let evm = campaign(LaneName::Evm, &["revm", "ethrex"], *time, |summary| {
+        if summary.elapsed <= time.0 / 2 {
+            halfway = (summary.tally.get(CASES), summary.elapsed);
+        }
+    })?;
+    let sustained =
+        (evm.tally.get(CASES) - halfway.0) as f64 / (evm.elapsed - halfway.1).as_secs_f64();
     eprintln!("Serving valid chains to {node}");
-    let devp2p = campaign(LaneName::Devp2p, &[node], *time)?;
+    let devp2p = campaign(LaneName::Devp2p, &[node], *time, |_| {})?;
 
     let rate = |summary: &Summary, path: &[&str]| {
         summary.tally.get(path) as f64 / summary.elapsed.as_secs_f64()
@@ -44,20 +52,25 @@ pub(crate) fn run(Benchmark::Speed { time, node, json }: &Benchmark) -> Result<(
     let (transactions, gas) = (transactions / cases, gas / cases);
     print(if *json {
         json!({
-            "evm": { "cases_per_s": cases, "imports_per_s": imported, "transactions_per_case": transactions, "gas_per_case": gas },
+            "evm": { "cases_per_s": cases, "second_half_cases_per_s": sustained, "imports_per_s": imported, "transactions_per_case": transactions, "gas_per_case": gas },
             "devp2p": { "node": node, "chains_per_s": chains, "blocks_per_s": blocks },
         })
         .to_string()
     } else {
         format!(
-            "evm: {cases:.0} cases/s, {imported:.0} of them also imported, of {transactions:.1} transactions and {gas:.0} gas each\n\
+            "evm: {cases:.0} cases/s ({sustained:.0} in the second half), {imported:.0} of them also imported, of {transactions:.1} transactions and {gas:.0} gas each\n\
              devp2p: {node} syncs {chains:.1} chains/s, or {blocks:.0} blocks/s"
         )
     });
     Ok(())
 }
 
-fn campaign(lane: LaneName, clients: &[&str], time: Time) -> Result<Summary> {
+fn campaign(
+    lane: LaneName,
+    clients: &[&str],
+    time: Time,
+    watch: impl FnMut(&Summary),
+) -> Result<Summary> {
     let out = tempfile::tempdir()?;
     let mut plan = Plan::new(Options {
         lane: vec![lane],
@@ -70,7 +83,7 @@ fn campaign(lane: LaneName, clients: &[&str], time: Time) -> Result<Summary> {
     })?;
     plan.evm.iter_mut().for_each(|setup| setup.transactions = Some(TRANSACTIONS_PER_CASE));
     plan.devp2p.iter_mut().for_each(|setup| setup.honest_only = true);
-    let mut summary = supervisor::run(plan.campaign()?, |_| {})?;
+    let mut summary = supervisor::run(plan.campaign()?, watch)?;
     summary.error.take().map_or(Ok(summary), Err)
 }
 

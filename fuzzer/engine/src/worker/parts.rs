@@ -111,7 +111,8 @@ impl<T: Stored + Hash, State: HasRand + HasCorpus<Entry<T>>> Mutator<Entry<T>, S
     }
 }
 
-/// Gives each entry a like share of the time, by picking it in inverse proportion to its cost.
+/// Gives each entry a share of the time in inverse proportion to its cost. Coverage favours large
+/// inputs, and without this they would take the campaign over.
 #[derive(Default)]
 pub(super) struct ByCost {
     /// The running sum of the entries' weights. Entries are never removed, so an index is an id.
@@ -121,7 +122,7 @@ pub(super) struct ByCost {
 impl ByCost {
     /// Must follow each addition to the corpus.
     pub(super) fn weigh_newest(&mut self, Cost(cost): Cost) {
-        self.sums.push(self.sums.last().unwrap_or(&0.0) + 1.0 / cost.max(1) as f64);
+        self.sums.push(self.sums.last().unwrap_or(&0.0) + (cost.max(1) as f64).powi(-2));
     }
 }
 

@@ -91,7 +91,8 @@ impl<'a> Generator<'a> {
         if self.swarm.has(Feature::OddAccounts) {
             case.accounts.extend((0..self.rng.usize(1..=2)).map(|_| self.odd_account()));
         }
-        let (blocks, transactions) = (self.rng.of(&[1, 1, 2, 2, 2, 3, 4]), self.rng.usize(5..=15));
+        let (blocks, transactions) =
+            (self.rng.of(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4]), self.rng.usize(5..=15));
         case.blocks = (0..blocks).map(|_| self.block()).collect();
         for _ in 0..transactions {
             let tx = self.transaction();

@@ -1,0 +1,112 @@
+//! Campaigns on clients that have nothing new to disagree on.
+
+use crate::support::{Sandbox, THREE_CLIENTS, count};
+use serde_json::{Value, json};
+
+#[track_caller]
+fn assert_both_lanes_ran(report: &Value, nodes: &[&str]) {
+    let (evm, devp2p) = (&report["lanes"]["evm"], &report["lanes"]["devp2p"]);
+    assert_eq!(report["findings"], json!([]));
+    assert!(evm["valid_share"].as_f64().unwrap() > 0.8, "{evm}");
+    assert!(
+        count(&evm["corpus"]) > 100 && count(&evm["imported"]) >= count(&evm["corpus"]),
+        "{evm}"
+    );
+    assert!(count(&devp2p["blocks_served"]) > count(&devp2p["forged"]), "{devp2p}");
+    for counter in ["forged", "gossiped", "built_transactions", "states", "transitions", "corpus"] {
+        assert!(count(&devp2p[counter]) > 0, "{counter} in {devp2p}");
+    }
+    for node in nodes {
+        let client = &report["clients"][node];
+        let counters =
+            [&client["imports"], &client["chains_synced"], &client["verdicts"]["invalid"]];
+        assert!(counters.iter().all(|counter| count(counter) > 0), "{node}: {client}");
+    }
+}
+
+#[test]
+fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
+    let sandbox = Sandbox::bare();
+    let report =
+        sandbox.command("fuzz --cases 6000 --seed 1 --json").env("PATH", "").output().unwrap();
+    let report = crate::support::Ran::from(report).json(0);
+    assert_both_lanes_ran(&report, &["ethrex"]);
+    assert_eq!(
+        (&report["lanes"]["evm"]["cases"], &report["lanes"]["devp2p"]["cases"]),
+        (&json!(6000), &json!(60))
+    );
+    assert_eq!(report["clients"].as_object().unwrap().len(), 2);
+    assert_eq!(sandbox.list("dissent-out/models"), ["ethrex.dot", "ethrex.json"]);
+}
+
+#[test]
+fn geth_joins_both_lanes_once_it_is_installed() {
+    let sandbox = Sandbox::new();
+    sandbox.run("clients install geth").exits(0);
+    assert_both_lanes_ran(
+        &sandbox.run("fuzz --cases 6000 --seed 2 --json").json(0),
+        &["ethrex", "geth"],
+    );
+}
+
+#[test]
+fn a_seed_gives_the_same_corpus_and_a_campaign_resumes_from_it() {
+    let sandbox = Sandbox::bare();
+    let fuzz = |out: &str, seed: u8| {
+        let report =
+            sandbox.run(&format!("fuzz --cases 800 --seed {seed} --out {out} --json")).json(0);
+        (["evm", "devp2p"].map(|lane| sandbox.list(&format!("{out}/corpus/{lane}"))), report)
+    };
+    let (first, report) = fuzz("first", 5);
+    assert_eq!(fuzz("second", 5).0, first);
+    assert_eq!(count(&report["lanes"]["evm"]["corpus"]), first[0].len() as u64);
+
+    let (resumed, report) = fuzz("first", 6);
+    assert!(first[0].iter().all(|entry| resumed[0].contains(entry)));
+    assert_eq!(count(&report["lanes"]["evm"]["corpus"]), resumed[0].len() as u64);
+    // Had it forgotten what the corpus reaches, it would have kept as many entries again.
+    let added = resumed[0].len() - first[0].len();
+    assert!(added > 0 && 3 * added < 2 * first[0].len(), "{added} added to {}", first[0].len());
+
+    let entries = format!("first/corpus/evm/{} first/corpus/devp2p/{}", first[0][0], first[1][0]);
+    assert_eq!(sandbox.run(&format!("replay --json {entries}")).json(0)["passed"], 2);
+}
+
+#[test]
+fn several_workers_share_the_cases() {
+    let report =
+        Sandbox::bare().run("fuzz --lane evm --cores 2 --cases 301 --seed 1 --json").json(0);
+    assert_eq!(report["lanes"]["evm"]["cases"], 301);
+}
+
+#[test]
+fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
+    let sandbox = Sandbox::new();
+    sandbox.run("clients install geth").exits(0);
+    let report = sandbox.run("fuzz --fork ISTANBUL --cases 300 --seed 1 --json").json(0);
+    assert_eq!(report["clients"]["ethrex"]["skipped"], "it does not know Istanbul");
+    assert!(count(&report["clients"]["geth"]["cases"]) > 0);
+    assert!(report["lanes"].get("devp2p").is_none());
+}
+
+#[test]
+#[ignore = "a long campaign; run scripts/test --full"]
+fn ten_minutes_on_three_clients_give_no_finding() {
+    let report =
+        Sandbox::new().run(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --json")).json(0);
+    eprintln!("{report}");
+    assert_both_lanes_ran(&report, &["ethrex", "geth"]);
+}
+
+#[test]
+#[ignore = "a long campaign; run scripts/test --full"]
+fn each_earlier_fork_gives_no_finding() {
+    for fork in ["berlin", "london", "paris", "shanghai", "cancun", "prague"] {
+        let clients =
+            if ["berlin", "london"].contains(&fork) { "revm,geth" } else { THREE_CLIENTS };
+        let report = Sandbox::new()
+            .run(&format!("fuzz --clients {clients} --fork {fork} --cases 3000 --seed 1 --json"))
+            .json(0);
+        assert!(count(&report["clients"]["geth"]["cases"]) > 0, "{fork}");
+    }
+}

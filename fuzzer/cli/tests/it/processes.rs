@@ -1,0 +1,90 @@
+//! What a campaign's processes do to the machine.
+
+use crate::support::{Ran, Sandbox, THREE_CLIENTS, eventually, signal};
+use std::fs;
+use std::path::Path;
+use std::process::Child;
+
+/// Returns once both nodes have been served a script.
+fn running_campaign(sandbox: &Sandbox) -> Child {
+    sandbox.run("clients install geth").exits(0);
+    let child = sandbox
+        .command(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --seed 3 --json"))
+        .spawn()
+        .unwrap();
+    eventually("the nodes run", || {
+        let runs = |word| sandbox.processes().iter().any(|(_, command)| command.contains(word));
+        !sandbox.list("dissent-out/corpus/devp2p").is_empty()
+            && runs("ethrex-node")
+            && runs("--syncmode")
+    });
+    child
+}
+
+#[test]
+fn ctrl_c_gives_the_summary_and_leaves_nothing_running() {
+    let sandbox = Sandbox::new();
+    let child = running_campaign(&sandbox);
+    sandbox.run("fuzz --cases 1").fails(2, &["another campaign"]);
+    signal(&child, libc::SIGINT);
+    let report = Ran::from(child.wait_with_output().unwrap()).json(0);
+    assert!(report["elapsed_s"].as_f64().unwrap() < 600.0);
+    eventually("every child is gone", || sandbox.processes().is_empty());
+    assert!(!sandbox.path("dissent-out/.scratch").exists());
+}
+
+#[test]
+fn kill_9_leaves_nothing_running_and_the_folder_resumes() {
+    let sandbox = Sandbox::new();
+    let mut child = running_campaign(&sandbox);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("every child is gone", || sandbox.processes().is_empty());
+    let kept = sandbox.list("dissent-out/corpus/evm").len() as u64;
+    let report = sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 1 --json").json(0);
+    assert!(report["lanes"]["evm"]["corpus"].as_u64().unwrap() >= kept);
+}
+
+/// The local address of each of a process's IP sockets, as the kernel lists it.
+fn local_addresses(process: &Path) -> Vec<String> {
+    let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+    let links: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
+    let tables = ["tcp", "tcp6", "udp", "udp6"]
+        .map(|name| fs::read_to_string(process.join("net").join(name)).unwrap_or_default());
+    let rows = tables
+        .iter()
+        .flat_map(|table| table.lines().skip(1))
+        .map(|row| row.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| links.contains(&format!("socket:[{}]", row[9]).into()))
+        .map(|row| row[1].to_owned())
+        .collect()
+}
+
+#[test]
+fn every_socket_of_a_campaign_is_on_loopback() {
+    const LOOPBACK: &str = "0100007F:";
+    let sandbox = Sandbox::new();
+    let mut child = running_campaign(&sandbox);
+    let mut sockets = Vec::new();
+    eventually("both nodes listen", || {
+        sockets = sandbox
+            .processes()
+            .into_iter()
+            .map(|(process, command)| (command, local_addresses(&process)))
+            .collect();
+        let listens = |word| {
+            sockets
+                .iter()
+                .any(|(command, addresses)| command.contains(word) && addresses.len() >= 3)
+        };
+        listens("ethrex-node") && listens("--syncmode")
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    for (command, addresses) in sockets {
+        assert!(
+            addresses.iter().all(|address| address.starts_with(LOOPBACK)),
+            "{command}: {addresses:?}"
+        );
+    }
+}

@@ -1,0 +1,112 @@
+//! Standard fixtures.
+
+use crate::support::{Ran, Sandbox, THREE_CLIENTS, count, repository};
+use serde_json::{Value, json};
+use std::{fs, io::Write};
+
+#[test]
+fn the_shared_fixtures_pass_with_few_skips_each_with_a_reason() {
+    let fixtures = repository("../shared/fixtures");
+    if !fixtures.exists() {
+        // Straight to the stream, since the test harness hides what a passing test prints.
+        return writeln!(std::io::stderr(), "SKIPPED: there are no fixtures in ../shared/fixtures")
+            .unwrap();
+    }
+    let sandbox = Sandbox::new();
+    let report = Ran::from(
+        sandbox
+            .command(&format!("replay --json --clients {THREE_CLIENTS}"))
+            .arg(&fixtures)
+            .output()
+            .unwrap(),
+    )
+    .json(0);
+    for (name, client) in report["clients"].as_object().unwrap() {
+        let in_scope_skips = count(&client["skipped"]) - count(&client["out_of_scope"]);
+        assert!(50 * in_scope_skips < count(&client["passed"]), "{name}: {client}");
+    }
+    let statuses = report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|result| result["clients"].as_object().unwrap().values());
+    assert!(
+        statuses
+            .filter(|status| status["status"] == "skipped")
+            .all(|status| status["reason"].is_string())
+    );
+
+    let state_test =
+        fs::read_to_string(fixtures.join("state/stSStoreTest/sstore_gasLeft.json")).unwrap();
+    let mut state_test: Value = serde_json::from_str(&state_test).unwrap();
+    change_last_digit(&mut only_test(&mut state_test)["post"]["Cancun"][0]["hash"]);
+    assert_fails_on_every_client(&sandbox, &state_test);
+}
+
+fn only_test(fixture: &mut Value) -> &mut Value {
+    fixture.as_object_mut().unwrap().values_mut().next().unwrap()
+}
+
+fn change_last_digit(hex: &mut Value) {
+    let mut text = hex.as_str().unwrap().to_owned();
+    let other = if text.pop() == Some('0') { '1' } else { '0' };
+    *hex = json!(format!("{text}{other}"));
+}
+
+#[track_caller]
+fn assert_fails_on_every_client(sandbox: &Sandbox, fixture: &Value) {
+    sandbox.write("changed.json", &fixture.to_string());
+    let report =
+        sandbox.run(&format!("replay changed.json --json --clients {THREE_CLIENTS}")).json(1);
+    assert!(
+        report["clients"].as_object().unwrap().values().all(|client| client["failed"] == 1),
+        "{report}"
+    );
+}
+
+fn seed(name: &str) -> String {
+    fs::read_to_string(repository("seeds/corpus").join(name)).unwrap()
+}
+
+#[test]
+fn a_blockchain_test_with_one_digit_changed_fails() {
+    let sandbox = Sandbox::new();
+    let original: Value = serde_json::from_str(&seed("modexp-empty-base.json")).unwrap();
+    let places = [
+        "/blocks/0/blockHeader/stateRoot",
+        "/blocks/0/blockHeader/receiptTrie",
+        "/genesisBlockHeader/stateRoot",
+        "/lastblockhash",
+        "/postState/0x000000000000000000000000000000000000c0de/balance",
+    ];
+    for place in places {
+        let mut changed = original.clone();
+        change_last_digit(only_test(&mut changed).pointer_mut(place).unwrap());
+        assert_fails_on_every_client(&sandbox, &changed);
+    }
+}
+
+#[test]
+fn a_known_deviation_is_a_skip_for_its_clients_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("eip7610.json", &seed("create-over-storage.json"));
+    let report =
+        sandbox.run(&format!("replay eip7610.json --json --clients {THREE_CLIENTS}")).json(0);
+    let skipped = json!({ "status": "skipped", "reason": "known deviation eip-7610" });
+    let expected = json!({ "revm": skipped, "geth": skipped, "ethrex": { "status": "passed", "reason": null } });
+    assert_eq!((&report["passed"], &report["results"][0]["clients"]), (&json!(1), &expected));
+}
+
+#[test]
+fn a_folder_of_mixed_files_saved_on_windows_replays() {
+    let sandbox = Sandbox::bare();
+    sandbox.write(
+        "mixed/TEST.JSON",
+        &format!("\u{feff}{}", seed("modexp-short-input.json").replace('\n', "\r\n")),
+    );
+    sandbox.write("mixed/notes.txt", "not a fixture");
+    sandbox.write("mixed/package.json", r#"{"name": "not a fixture"}"#);
+    let ran = sandbox.run("replay mixed --json");
+    assert_eq!(ran.json(0)["passed"], 1);
+    assert!(ran.stderr.contains("Passing over mixed/package.json"), "{}", ran.stderr);
+}

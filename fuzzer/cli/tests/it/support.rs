@@ -1,0 +1,200 @@
+use dissent_adapter::{Adapter, Embedded};
+use dissent_chain::{Case, Fork};
+use dissent_devnet::{Catalog, Limits, ProcessAdapter};
+use fastrand::Rng;
+use serde_json::Value;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+pub(crate) const THREE_CLIENTS: &str = "revm,ethrex,geth";
+
+/// A folder to run dissent in.
+pub(crate) struct Sandbox {
+    folder: TempDir,
+    program: PathBuf,
+    own_home: bool,
+}
+
+pub(crate) struct Ran {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Sandbox {
+    /// With the user's installed clients. A name with a space in it must work too.
+    pub(crate) fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("dissent test ").tempdir().unwrap();
+        Self { folder, program: env!("CARGO_BIN_EXE_dissent").into(), own_home: false }
+    }
+
+    /// With nothing installed.
+    pub(crate) fn bare() -> Self {
+        Self { own_home: true, ..Self::new() }
+    }
+
+    /// With one of `tests/canaries/program.rs`'s clients.
+    pub(crate) fn with_canary(name: &str) -> Self {
+        let mut sandbox = Self::bare();
+        sandbox.program.set_file_name("examples/dissent-with-canaries");
+        assert!(sandbox.program.exists(), "run `cargo build --release --examples` first");
+        let manifest = format!(
+            r#"version = "1.0.0"
+            [[build]]
+            versions = "*"
+            forks = ["Istanbul", "Osaka"]
+            depths = ["execute"]
+            embedded = true
+            adapter = ["{{dissent}}", "adapter", "{name}"]"#
+        );
+        sandbox.write(&format!("home/manifests/{name}.toml"), &manifest);
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read_json(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// The names of the files in a folder, in order.
+    pub(crate) fn list(&self, folder: &str) -> Vec<String> {
+        let entries = dissent_oracle::files::visible_entries(&self.path(folder)).unwrap();
+        entries.iter().map(|path| path.file_name().unwrap().display().to_string()).collect()
+    }
+
+    /// `arguments` are split at spaces.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(arguments.split(' ')).current_dir(self.folder.path());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        if self.own_home {
+            command.env("DISSENT_HOME", self.path("home"));
+        }
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Ran {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    /// Fuzzes until a finding is announced that holds `wanted`, and then presses Ctrl-C.
+    pub(crate) fn fuzz_until(&self, arguments: &str, wanted: &str) -> Value {
+        let mut child = self
+            .command(&format!("fuzz --json --seeds none --time 15m {arguments}"))
+            .spawn()
+            .unwrap();
+        let mut progress = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let found = progress
+            .by_ref()
+            .inspect(|line| eprintln!("{line}"))
+            .any(|line| line.starts_with("Found") && line.contains(wanted));
+        signal(&child, libc::SIGINT);
+        let ran = Ran::from(child.wait_with_output().unwrap());
+        assert!(found, "nothing found with {wanted:?}: {}", ran.stdout);
+        ran.json(1)
+    }
+
+    /// The processes that run in this folder or under it, each with its command line.
+    pub(crate) fn processes(&self) -> Vec<(PathBuf, String)> {
+        let own = |process: PathBuf| {
+            let here = fs::read_link(process.join("cwd")).ok()?.starts_with(self.folder.path());
+            let command = fs::read_to_string(process.join("cmdline")).ok().filter(|_| here)?;
+            Some((process, command.replace('\0', " ")))
+        };
+        fs::read_dir("/proc").unwrap().filter_map(|entry| own(entry.ok()?.path())).collect()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn exits(&self, status: i32) -> &Self {
+        assert_eq!(self.status, status, "{:.4000}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, status: i32) -> Value {
+        serde_json::from_str(&self.exits(status).stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(&self, status: i32, words: &[&str]) {
+        let error = self.exits(status).stderr.split_once("error").map_or("", |(_, error)| error);
+        assert!(
+            words.iter().all(|word| error.contains(word)),
+            "{words:?} not all in: {}",
+            self.stderr
+        );
+    }
+}
+
+pub(crate) fn signal(child: &Child, signal: i32) {
+    // SAFETY: it takes plain values.
+    unsafe { libc::kill(child.id() as i32, signal) };
+}
+
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub(crate) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+pub(crate) fn revm() -> Embedded {
+    Embedded::new(dissent_adapter_revm::client)
+}
+
+pub(crate) fn ethrex() -> Embedded {
+    Embedded::new(dissent_adapter_ethrex::client)
+}
+
+pub(crate) fn geth() -> impl Adapter {
+    let limits = Limits { time: Duration::from_secs(120), ..Limits::default() };
+    ProcessAdapter::new(&Catalog::open().unwrap().resolve("geth").unwrap(), limits)
+}
+
+/// Generated cases, each of which has then been through a few mutators.
+pub(crate) fn cases(fork: Fork, count: usize) -> impl Iterator<Item = Case> {
+    let mut rng = Rng::with_seed(fork as u64);
+    (0..count).map(move |_| {
+        let [mut case, donor] = [(); 2].map(|()| dissent_evm::generate::case(fork, &mut rng));
+        for _ in 0..rng.usize(..6) {
+            (rng.choice(dissent_evm::MUTATORS).unwrap().apply)(&mut case, &donor, &mut rng);
+        }
+        dissent_evm::fit(&mut case, fork);
+        case
+    })
+}
