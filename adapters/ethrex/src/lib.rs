@@ -22,6 +22,7 @@ pub const VERSION: &str = "24.0.0";
 #[derive(Default)]
 struct Ethrex {
     config: ChainConfig,
+    last_genesis: Option<(Arc<Genesis>, Arc<World>)>,
     states: Vec<Arc<World>>,
     block: Option<OpenBlock>,
     /// Started on first use, because it starts threads.
@@ -51,9 +52,13 @@ impl Client for Ethrex {
             return self.importer.get_or_insert_with(Importer::new).load(genesis);
         }
         self.config = convert::chain_config(genesis);
-        let world = World::new(&genesis.alloc)?;
+        let world = Arc::new(match &self.last_genesis {
+            Some((last, world)) => world.rewrite(&last.alloc, &genesis.alloc)?,
+            None => World::default().rewrite(&Alloc::new(), &genesis.alloc)?,
+        });
+        self.last_genesis = Some((genesis.clone(), world.clone()));
         let root = world.root();
-        self.states.push(Arc::new(world));
+        self.states.push(world);
         Ok(root)
     }
 

@@ -31,7 +31,9 @@ struct Stored {
 }
 
 impl World {
-    pub(crate) fn new(alloc: &Alloc) -> Result<Self, String> {
+    /// Turns the state that `old` lists into the one that `new` does. Most accounts are the same in
+    /// every case, and keep their hashes and their analysed code.
+    pub(crate) fn rewrite(&self, old: &Alloc, new: &Alloc) -> Result<Self, String> {
         let creation = |(&address, account): (_, &Account)| {
             let code = Code::from_bytecode(account.code.0.clone(), &NativeCrypto);
             let balance = convert::word(account.balance);
@@ -39,13 +41,22 @@ impl World {
             AccountUpdate {
                 info: Some(AccountInfo { code_hash: code.hash, balance, nonce: account.nonce }),
                 code: Some(code),
+                removed_storage: true,
                 added_storage: slots
                     .map(|(slot, &value)| (H256(slot.to_be_bytes()), convert::word(value)))
                     .collect(),
                 ..AccountUpdate::new(convert::address(address))
             }
         };
-        Self::default().after(alloc.iter().map(creation))
+        let removal = |(&address, _)| AccountUpdate::removed(convert::address(address));
+        let gone = old.iter().filter(|(address, _)| !new.contains_key(*address));
+        let changed = new.iter().filter(|&(address, account)| old.get(address) != Some(account));
+        let mut world = self.after(gone.map(removal).chain(changed.map(creation)))?;
+        let accounts = &world.accounts;
+        world
+            .code
+            .retain(|hash, _| accounts.values().any(|stored| stored.state.code_hash == *hash));
+        Ok(world)
     }
 
     pub(crate) fn after(

@@ -66,7 +66,9 @@ const NO_BLOCK: &str = "no block is open";
 
 impl Client for Revm {
     fn load(&mut self, genesis: &Arc<Genesis>, _: Depth) -> Result<B256, String> {
-        let world = World::new(&genesis.alloc);
+        let last = self.genesis.as_ref().zip(self.states.first());
+        let world =
+            World::new(&genesis.alloc, last.map(|(genesis, world)| (&genesis.alloc, &**world)));
         let root = world.root();
         (self.genesis, self.states, self.block) =
             (Some(genesis.clone()), vec![Arc::new(world)], None);

@@ -126,7 +126,7 @@ impl Lane for Devp2pLane {
 
     fn cost(&self, script: &Script) -> Cost {
         let forged = script.case.blocks.iter().any(|block| block.forgery.is_some());
-        Cost(if script.own_genesis { 8 } else { 1 + u64::from(forged) })
+        Cost(if script.own_genesis { 12 } else { 3 + u64::from(forged) })
     }
 
     fn admitted(&mut self, _: &Script, _: u32) -> Result<()> {

@@ -5,28 +5,26 @@ use dissent_chain::Case;
 use dissent_chain::case::{Gas, Target, TxKind};
 use dissent_oracle::Cost;
 
-/// System calls and roots.
-const BLOCK: u64 = 130;
-const ACCOUNT: u64 = 15;
-const TRANSACTION: u64 = 20;
+/// The roots, which are computed in code without counters.
+const BLOCK: u64 = 60;
+const ACCOUNT: u64 = 10;
 /// Each client recovers the authority.
 const AUTHORIZATION: u64 = 100;
 /// The sealer runs the transaction twice.
 const REHEARSAL: u64 = 30;
-/// Most gas goes to storage, or is burnt by failures, and takes next to no time.
-const GAS_PER_MICROSECOND: u64 = 3_000;
+const EDGES_PER_MICROSECOND: u64 = 100;
 /// A forged case also runs at `import` depth.
 const IMPORT: u64 = 8_000;
 
-pub(crate) fn estimate(case: &Case, gas: u64) -> Cost {
-    let mut cost =
-        gas / GAS_PER_MICROSECOND + ACCOUNT * (case.accounts.len() + case.programs.len()) as u64;
+pub(crate) fn estimate(case: &Case, edges: u64) -> Cost {
+    let mut cost = edges / EDGES_PER_MICROSECOND
+        + ACCOUNT * (case.accounts.len() + case.programs.len()) as u64;
     walk::targets(&mut case.clone(), &mut |target| cost += curve_work(target));
     for block in &case.blocks {
         cost += BLOCK + IMPORT * u64::from(block.forgery.is_some());
     }
     for tx in case.transactions() {
-        cost += TRANSACTION + REHEARSAL * u64::from(matches!(tx.gas, Gas::UpToStep { .. }));
+        cost += REHEARSAL * u64::from(matches!(tx.gas, Gas::UpToStep { .. }));
         if let TxKind::SetCode(list) = &tx.kind {
             cost += AUTHORIZATION * list.len() as u64;
         }

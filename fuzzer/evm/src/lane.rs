@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use std::{rc::Rc, sync::Arc};
 
 /// Besides new corpus entries and forgeries, one case in this many runs at `import` depth.
-const IMPORT_SHARE: u64 = 256;
+const IMPORT_SHARE: u64 = 500;
 /// How long the queued clients get to catch up at the end.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
@@ -28,8 +28,8 @@ pub struct EvmLane {
     /// Whether that case has run at `import` depth.
     imported: bool,
     cases: u64,
-    /// What the last case used.
-    gas: u64,
+    /// How many edges the last case took.
+    edges: u64,
 }
 
 impl EvmLane {
@@ -43,7 +43,7 @@ impl EvmLane {
             }
         }
         let bench = Bench::new(Panel::new(members, setup.rules.clone()));
-        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0, gas: 0 }
+        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0, edges: 0 }
     }
 
     fn timed<T>(&mut self, phase: &str, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -114,7 +114,6 @@ impl EvmLane {
             transactions().filter_map(TxOutcome::gas_used).count() as u64,
         );
         tally.add(&["lanes", LANE, "gas"], gas);
-        self.gas = gas;
     }
 }
 
@@ -155,7 +154,7 @@ impl Lane for EvmLane {
         let difference = self.timed("other clients", |lane| lane.bench.run(&trial))?;
         // Most of a differing case's offspring would only show the same difference again.
         if difference.is_none() {
-            coverage::drain_into(features);
+            self.edges = coverage::drain_into(features);
         }
         self.count(&trial);
         match difference {
@@ -173,7 +172,7 @@ impl Lane for EvmLane {
     }
 
     fn cost(&self, input: &Case) -> Cost {
-        cost::estimate(input, self.gas)
+        cost::estimate(input, self.edges)
     }
 
     fn admitted(&mut self, input: &Case, novelty: u32) -> Result<()> {

@@ -46,6 +46,10 @@ fn possible(mut account: Account, at: &Target, fork: Fork) -> Account {
     if matches!(at, Target::Precompile(_)) {
         account = Account { balance: account.balance, ..Account::default() };
     }
+    // A key's account gets storage only through a delegation, which raises its nonce.
+    if matches!(at, Target::Sender(_)) && !account.storage.is_empty() {
+        account.nonce = account.nonce.max(1);
+    }
     // All balances together must fit 256 bits.
     account.balance = account.balance.min(MAX_BALANCE);
     // EIP-7523: after the merge there are no empty accounts.

@@ -29,6 +29,17 @@ impl Stored {
         Self { hashed_address: keccak256(address), info, storage, storage_root: EMPTY_ROOT_HASH }
     }
 
+    fn at_genesis(address: Address, account: &Account) -> (Arc<Self>, Bytecode) {
+        // Before Prague, code that starts like a delegation is ordinary code.
+        let code = Bytecode::new_raw_checked(account.code.clone())
+            .unwrap_or_else(|_| Bytecode::new_legacy(account.code.clone()));
+        let mut stored = Self::new(address);
+        (stored.info.nonce, stored.info.balance, stored.info.code_hash) =
+            (account.nonce, account.balance, code.hash_slow());
+        stored.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
+        (Arc::new(stored), code)
+    }
+
     fn write(&mut self, slots: impl Iterator<Item = (U256, U256)>) {
         for (slot, value) in slots {
             if value.is_zero() {
@@ -45,20 +56,19 @@ impl Stored {
 }
 
 impl World {
-    pub fn new(alloc: &Alloc) -> Self {
+    /// `like` is an earlier genesis. Most accounts are the same in every case, and are taken from it
+    /// with their hashes and their analysed code.
+    pub fn new(alloc: &Alloc, like: Option<(&Alloc, &Self)>) -> Self {
         let mut world = Self::default();
         for (&address, account) in alloc {
-            let mut stored = Stored::new(address);
-            (stored.info.nonce, stored.info.balance) = (account.nonce, account.balance);
-            if !account.code.is_empty() {
-                // Before Prague, code that starts like a delegation is ordinary code.
-                let code = Bytecode::new_raw_checked(account.code.clone())
-                    .unwrap_or_else(|_| Bytecode::new_legacy(account.code.clone()));
-                stored.info.code_hash = code.hash_slow();
-                world.code.insert(stored.info.code_hash, code);
-            }
-            stored.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
-            world.accounts.insert(address, Arc::new(stored));
+            let known = like.filter(|(alloc, _)| alloc.get(&address) == Some(account));
+            let known = known.and_then(|(_, like)| {
+                let stored = like.accounts.get(&address)?;
+                Some((stored.clone(), like.code(stored.info.code_hash)))
+            });
+            let (stored, code) = known.unwrap_or_else(|| Stored::at_genesis(address, account));
+            world.code.insert(stored.info.code_hash, code);
+            world.accounts.insert(address, stored);
         }
         world
     }

@@ -14,8 +14,8 @@ const TRANSACTIONS_PER_CASE: usize = 10;
 pub(crate) enum Benchmark {
     /// Cases a second on the embedded clients, and chains a second on a live node, on one core
     Speed {
-        /// How long each of the two campaigns runs
-        #[arg(long, default_value = "60s")]
+        /// How long the evm campaign runs. The node is served for a quarter of that
+        #[arg(long, default_value = "2m")]
         time: Time,
         /// The node to serve chains to
         #[arg(long, default_value = "ethrex")]
@@ -38,7 +38,7 @@ pub(crate) fn run(Benchmark::Speed { time, node, json }: &Benchmark) -> Result<(
     let sustained =
         (evm.tally.get(CASES) - halfway.0) as f64 / (evm.elapsed - halfway.1).as_secs_f64();
     eprintln!("Serving valid chains to {node}");
-    let devp2p = campaign(LaneName::Devp2p, &[node], *time, |_| {})?;
+    let devp2p = campaign(LaneName::Devp2p, &[node], Time(time.0 / 4), |_| {})?;
 
     let rate = |summary: &Summary, path: &[&str]| {
         summary.tally.get(path) as f64 / summary.elapsed.as_secs_f64()

@@ -111,7 +111,7 @@ impl<T: Stored + Hash, State: HasRand + HasCorpus<Entry<T>>> Mutator<Entry<T>, S
     }
 }
 
-/// Gives each entry a share of the time in inverse proportion to its cost. Coverage favours large
+/// Picks cheap entries far more often than costly ones. Coverage favours large
 /// inputs, and without this they would take the campaign over.
 #[derive(Default)]
 pub(super) struct ByCost {
@@ -122,7 +122,7 @@ pub(super) struct ByCost {
 impl ByCost {
     /// Must follow each addition to the corpus.
     pub(super) fn weigh_newest(&mut self, Cost(cost): Cost) {
-        self.sums.push(self.sums.last().unwrap_or(&0.0) + (cost.max(1) as f64).powi(-2));
+        self.sums.push(self.sums.last().unwrap_or(&0.0) + (cost.max(1) as f64).powi(-3));
     }
 }
 

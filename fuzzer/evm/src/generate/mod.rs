@@ -98,7 +98,7 @@ impl<'a> Generator<'a> {
             let tx = self.transaction();
             case.blocks[self.rng.usize(..blocks)].transactions.push(tx);
         }
-        if self.rng.one_in(100) {
+        if self.rng.one_in(150) {
             case.blocks[self.rng.usize(..blocks)].forgery = Some(forge(self.fork, self.rng));
         }
         case

@@ -21,7 +21,7 @@ impl Generator<'_> {
 
     pub(super) fn callee(&mut self) -> Target {
         match self.target() {
-            Target::Contract(index) if index >= self.contracts && !self.rng.one_in(12) => {
+            Target::Contract(index) if index >= self.contracts && !self.rng.one_in(30) => {
                 if self.contracts == 0 { self.bystander() } else { self.contract() }
             }
             target => target,
