@@ -11,7 +11,7 @@ mod serve;
 pub mod wire;
 
 pub use embedded::Embedded;
-pub use run::{Outcome, Session, rehearse, run, run_all};
+pub use run::{Outcome, Session, rehearse, run};
 pub use serve::serve;
 
 use alloy_primitives::{Address, B256, Bytes};

@@ -17,32 +17,20 @@ pub struct Outcome {
 
 /// Runs a case in one batch.
 pub fn run(adapter: &mut dyn Adapter, case: &SealedCase) -> Result<Outcome, Fault> {
-    run_all(adapter, [case])?.pop().ok_or_else(out_of_turn)
-}
-
-/// Runs several cases in one batch.
-pub fn run_all<'a>(
-    adapter: &mut dyn Adapter,
-    cases: impl IntoIterator<Item = &'a SealedCase>,
-) -> Result<Vec<Outcome>, Fault> {
-    let batch: Vec<_> = cases.into_iter().flat_map(requests).collect();
-    let mut outcomes: Vec<Outcome> = Vec::new();
-    let mut transactions = Vec::new();
-    for reply in adapter.call(&batch)? {
-        match (reply, outcomes.last_mut()) {
-            (Reply::Loaded(genesis_root), _) => {
-                outcomes.push(Outcome { genesis_root, blocks: Vec::new() });
-            }
-            (Reply::Opened, _) => {}
-            (Reply::Transacted(outcome), _) => transactions.push(outcome),
-            (Reply::Block(verdict), Some(outcome)) => {
+    let (mut outcome, mut transactions) = (Outcome::default(), Vec::new());
+    for reply in adapter.call(&requests(case))? {
+        match reply {
+            Reply::Loaded(root) => outcome.genesis_root = root,
+            Reply::Opened => {}
+            Reply::Transacted(result) => transactions.push(result),
+            Reply::Block(verdict) => {
                 let transactions = std::mem::take(&mut transactions);
                 outcome.blocks.push(BlockOutcome { transactions, verdict: *verdict });
             }
             _ => return Err(out_of_turn()),
         }
     }
-    Ok(outcomes)
+    Ok(outcome)
 }
 
 /// Runs a case at `execute` depth, tracing each transaction for which `wanted(block, transaction)`

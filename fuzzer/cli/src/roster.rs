@@ -27,8 +27,7 @@ impl Roster {
             .filter(|name| !name.is_empty())
             .collect();
         let chosen = if names.is_empty() {
-            let installed = catalog.list()?.into_iter().filter(|listing| listing.installed);
-            catalog.resolve_all(&installed.map(|listing| listing.name).collect::<Vec<_>>())?
+            catalog.resolve_all(&catalog.installed()?)?
         } else {
             catalog.resolve_all(&names)?
         };

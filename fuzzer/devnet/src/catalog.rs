@@ -84,6 +84,12 @@ impl Catalog {
         self.manifests.iter().map(listing).collect()
     }
 
+    /// The names of the clients whose pinned release is ready to run.
+    pub fn installed(&self) -> Result<Vec<String>> {
+        let ready = self.list()?.into_iter().filter(|listing| listing.installed);
+        Ok(ready.map(|listing| listing.name).collect())
+    }
+
     /// Fails on a name that no manifest has, before any time goes into installing the others.
     pub fn resolve_all(&self, names: &[String]) -> Result<Vec<Client>> {
         names.iter().try_for_each(|name| self.manifest(name).map(drop))?;
@@ -175,6 +181,7 @@ fn build_for<'a>(name: &str, manifest: &'a Manifest, version: &Version) -> Resul
 fn voter(name: &str, manifest: &Manifest, version: &Version) -> Voter {
     let applying = manifest.deviations.iter().filter(|ranged| ranged.versions.matches(version));
     Voter {
+        version: version.to_string(),
         evm: manifest.evm.clone().unwrap_or_else(|| name.into()),
         deviations: applying.map(|ranged| ranged.deviation.clone()).collect(),
     }

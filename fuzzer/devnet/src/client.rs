@@ -4,7 +4,6 @@ use crate::{manifest::Launch, template::Values};
 use dissent_chain::{Depth, Fork, Schedule};
 use dissent_oracle::{Rules, Voter};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Client {
@@ -50,19 +49,4 @@ impl Client {
 pub fn rules<'a>(clients: impl IntoIterator<Item = &'a Client>) -> Rules {
     let voters = clients.into_iter().map(|client| (client.name.clone(), client.voter.clone()));
     Rules { voters: voters.collect(), ..Rules::default() }
-}
-
-/// Past these, a client has hung or run out of memory.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limits {
-    /// For one case, or one answer from a node.
-    pub time: Duration,
-    /// Bytes of writable memory for one process.
-    pub memory: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { time: Duration::from_secs(10), memory: 4 << 30 }
-    }
 }

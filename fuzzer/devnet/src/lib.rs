@@ -14,7 +14,8 @@ mod process_adapter;
 mod template;
 
 pub use catalog::{Builtin, Catalog, Listing};
-pub use client::{Client, Limits, rules};
+pub use client::{Client, rules};
+pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
 pub use node::{Endpoints, Node, Ports};
 pub use process_adapter::ProcessAdapter;

@@ -140,10 +140,6 @@ impl Node {
     pub fn last_lines(&self) -> String {
         self.process.last_lines()
     }
-
-    pub fn process_id(&self) -> u32 {
-        self.process.id()
-    }
 }
 
 fn choose_endpoints(ports: Ports, node_key: &SecretKey) -> Result<Endpoints> {

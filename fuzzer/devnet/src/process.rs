@@ -6,7 +6,6 @@ use std::io;
 use std::os::unix::{fs::FileExt, process::CommandExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -60,53 +59,50 @@ impl Spawn {
         let Self { mut command, memory, stdout } = self;
         let log = tempfile::tempfile().context("cannot create a temporary file")?;
         command.stderr(log.try_clone()?).stdout(stdout.unwrap_or(log.try_clone()?.into()));
-        // In a group of its own, a child does not die of Ctrl-C, which would look like a crash.
-        command.process_group(0);
-        let parent = std::process::id();
+        let watchdog = Watchdog::start().context("cannot start /bin/sh")?;
+        command.process_group(watchdog.group());
         // SAFETY: `confine` makes only system calls that are safe between fork and exec.
-        unsafe { command.pre_exec(move || confine(parent, memory)) };
+        unsafe { command.pre_exec(move || confine(memory)) };
         let program = command.get_program().display().to_string();
-        let child = spawn_from_lasting_thread(command)
-            .with_context(|| format!("cannot start {program}"))?;
-        Ok(Process { child, log })
+        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+        Ok(Process { child, log, _watchdog: watchdog })
     }
 }
 
-fn confine(parent: u32, memory: Option<u64>) -> io::Result<()> {
+fn confine(memory: Option<u64>) -> io::Result<()> {
     let limit = |bytes| libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
     // SAFETY: the calls take plain values, and pointers to values that outlive them.
     unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         libc::setrlimit(libc::RLIMIT_CORE, &limit(0));
         // This fails only where a tighter limit is already in force.
         memory.map(|bytes| libc::setrlimit(libc::RLIMIT_DATA, &limit(bytes)));
     }
-    // The parent may have died before the signal was asked for.
-    if std::os::unix::process::parent_id() == parent {
-        Ok(())
-    } else {
-        Err(io::ErrorKind::Interrupted.into())
+    Ok(())
+}
+
+/// Leads a process group, and kills all of it once dissent lets go of its input or dies. The kernel's
+/// parent-death signal would miss a node behind a wrapper script. In a group of its own, a child also
+/// does not die of Ctrl-C, which would look like a crash.
+struct Watchdog(Child);
+
+impl Watchdog {
+    fn start() -> io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read -r _; kill -s KILL 0"]).process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    fn group(&self) -> libc::pid_t {
+        self.0.id() as libc::pid_t
     }
 }
 
-/// The kernel sends the death signal when the *thread* that started a child ends.
-fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
-    type Job = (Command, mpsc::Sender<io::Result<Child>>);
-    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
-        let (sender, jobs) = mpsc::channel::<Job>();
-        thread::spawn(move || {
-            for (mut command, reply) in jobs {
-                let child = command.spawn();
-                // The command holds the child's ends of its pipes.
-                drop(command);
-                reply.send(child).ok();
-            }
-        });
-        sender
-    });
-    let (reply, child) = mpsc::channel();
-    JOBS.send((command, reply)).map_err(|_| io::ErrorKind::BrokenPipe)?;
-    child.recv().map_err(io::Error::other)?
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        // SAFETY: it takes plain values. The group's number is ours until its leader is reaped.
+        unsafe { libc::killpg(self.group(), libc::SIGKILL) };
+        self.0.wait().ok();
+    }
 }
 
 /// Runs a command to its end, and fails with its last lines unless it succeeds.
@@ -124,6 +120,7 @@ pub fn run(spawn: Spawn) -> Result<()> {
 pub struct Process {
     child: Child,
     log: File,
+    _watchdog: Watchdog,
 }
 
 /// How a process ended.
@@ -144,10 +141,6 @@ impl fmt::Display for Death {
 }
 
 impl Process {
-    pub fn id(&self) -> u32 {
-        self.child.id()
-    }
-
     /// Waits up to `grace` for the process to end.
     pub fn death(&mut self, grace: Duration) -> Option<Death> {
         let deadline = Instant::now() + grace;
@@ -187,11 +180,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Once the child is reaped, its number may be someone else's.
-        if matches!(self.child.try_wait(), Ok(None)) {
-            // SAFETY: it takes plain values.
-            unsafe { libc::killpg(self.child.id() as libc::pid_t, libc::SIGKILL) };
-            self.child.wait().ok();
-        }
+        self.child.kill().ok();
+        self.child.wait().ok();
     }
 }

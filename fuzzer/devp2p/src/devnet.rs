@@ -41,10 +41,20 @@ pub(crate) struct Notes {
     pub(crate) tally: Tally,
 }
 
+pub(crate) struct Stall {
+    pub(crate) node: String,
+    pub(crate) tip: Arc<Block>,
+    pub(crate) sign: &'static str,
+}
+
 pub(crate) struct Devnet {
     pub(crate) genesis: Arc<Genesis>,
     /// A node has stopped syncing, or has been left behind, so no further script should run here.
     pub(crate) worn: bool,
+    /// The valid chains that a node took only through the Engine API.
+    pub(crate) stalls: Vec<Stall>,
+    /// The nodes that left a valid chain of the current script undecided.
+    undecided: Vec<String>,
     rules: Rules,
     nodes: Vec<Subject>,
     library: Arc<Library>,
@@ -94,6 +104,8 @@ impl Devnet {
         Ok(Self {
             genesis: genesis.clone(),
             worn: false,
+            stalls: Vec::new(),
+            undecided: Vec::new(),
             rules: setup.evm.rules.clone(),
             nodes: nodes.into_iter().collect::<Result<_>>()?,
             library,
@@ -104,23 +116,37 @@ impl Devnet {
         })
     }
 
+    /// Gives each node its whole time limit before it counts as not syncing.
+    pub(crate) fn be_patient(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.patience = node.time);
+    }
+
     /// Fixes each steered turn of the script to the message that was sent.
     pub(crate) fn play(
         &mut self,
         script: &mut SealedScript,
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
+        self.undecided.clear();
+        let played = self.play_rounds(script, notes);
+        notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
+        for Subject { name, .. } in &self.nodes {
+            let decided = !self.undecided.contains(name);
+            notes.tally.add(&["clients", name, "scripts"], 1);
+            notes
+                .tally
+                .add(&["clients", name, if decided { "cases" } else { "undecided_scripts" }], 1);
+        }
+        played
+    }
+
+    fn play_rounds(&mut self, script: &mut SealedScript, notes: &mut Notes) -> Result<(), Trouble> {
         let blocks =
             script.blocks.iter().map(|block| self.add(block)).collect::<Result<Vec<_>, _>>()?;
         self.base = blocks.first().map_or(self.base, |block| block.height - 1);
         let block = |index: usize| {
             blocks.get(index).context("a script's round names a block that it lacks")
         };
-        notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
-        for node in &self.nodes {
-            notes.tally.add(&["clients", &node.name, "cases"], 1);
-            notes.tally.add(&["clients", &node.name, "scripts"], 1);
-        }
         for round in &mut script.rounds {
             match round {
                 Round::Serve { tip, dialogue } => self.serve(block(*tip)?, dialogue, notes)?,
@@ -182,7 +208,15 @@ impl Devnet {
         })?;
         for (name, settled) in &settled {
             count(&mut notes.tally, name, tip, settled);
-            self.worn |= tip.valid && settled.gave_up.is_some();
+            if let Some(sign) = settled.gave_up.filter(|_| tip.valid) {
+                self.worn = true;
+                let accepted = settled.verdict == Verdict::Valid;
+                self.stalls.extend(accepted.then(|| Stall {
+                    node: name.clone(),
+                    tip: tip.clone(),
+                    sign,
+                }));
+            }
         }
         self.compare(
             tip,
@@ -213,6 +247,11 @@ impl Devnet {
         answers: Vec<Answer>,
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
+        for (node, verdict) in &answers {
+            notes.tally.add(&["clients", node, "verdicts", verdict.name()], 1);
+            self.undecided
+                .extend((tip.valid && *verdict == Verdict::Undecided).then(|| node.clone()));
+        }
         let sealer = self.reference.member.client.name.clone();
         let refusal = fresh
             .iter()
@@ -246,7 +285,12 @@ impl Devnet {
     }
 
     /// For a breach that leaves the nodes in step, so that the script can go on if it is a known one.
-    fn judge(&self, breach: Breach, tip: &Arc<Block>, notes: &mut Notes) -> Result<(), Trouble> {
+    pub(crate) fn judge(
+        &self,
+        breach: Breach,
+        tip: &Arc<Block>,
+        notes: &mut Notes,
+    ) -> Result<(), Trouble> {
         match self.rules.judge(breach.dispute(tip, &self.genesis)) {
             Judgement::Found(finding) => Err(Trouble::Found(finding)),
             known => {
@@ -303,13 +347,6 @@ impl Devnet {
 }
 
 fn count(tally: &mut Tally, node: &str, tip: &Arc<Block>, settled: &Settled) {
-    let answer = match settled.verdict {
-        Verdict::Valid => "valid",
-        Verdict::Invalid(_) => "invalid",
-        Verdict::Undecided => "undecided",
-        Verdict::TookTwin => "took_twin",
-    };
-    tally.add(&["clients", node, "verdicts", answer], 1);
     tally.add(
         &["clients", node, "chains_synced"],
         (tip.valid && settled.gave_up.is_none() && settled.served > 0).into(),
@@ -325,7 +362,7 @@ fn count(tally: &mut Tally, node: &str, tip: &Arc<Block>, settled: &Settled) {
                 "forgeries",
                 culprit.forgery.as_deref().unwrap_or("invalid-transaction"),
                 node,
-                answer,
+                settled.verdict.name(),
             ],
             1,
         );

@@ -34,6 +34,16 @@ impl Block {
         successors(Some(self), |block| block.parent.as_ref())
     }
 
+    pub(crate) fn sealed(&self) -> SealedBlock {
+        SealedBlock {
+            raw: self.raw.encode(),
+            requests: self.requests.clone(),
+            valid: self.valid,
+            forgery: self.forgery.clone(),
+            honest_twin: self.honest_twin.as_ref().map(RawBlock::encode),
+        }
+    }
+
     /// The oldest invalid block of its chain, which is what makes the others invalid.
     pub(crate) fn culprit(self: &Arc<Self>) -> Option<&Arc<Self>> {
         self.lineage().take_while(|block| !block.valid).last()

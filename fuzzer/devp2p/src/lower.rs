@@ -9,7 +9,7 @@ use dissent_adapter::{Adapter, Fault};
 use dissent_chain::case::{
     Account, Block, Calldata, Code, Market, SystemContract, Target, Transaction,
 };
-use dissent_chain::{Case, Depth, Fork, RawBlock, Schedule};
+use dissent_chain::{Case, Depth, Fork, RawBlock, Schedule, SealedCase};
 use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, Sealer, deployer};
 
 /// The rich key's balance, and the most that one account gets of it.
@@ -46,7 +46,7 @@ pub(crate) struct Lowering {
 
 impl Lowering {
     /// A new chain for a script to be the first on.
-    pub(crate) fn start(script: &Script, executor: &mut dyn Adapter) -> Result<Self, Fault> {
+    pub(crate) fn start(script: &Script) -> Self {
         let rich = AddressBook {
             senders: [Key::derive("dissent rich"); _],
             ..AddressBook::standard().clone()
@@ -57,9 +57,13 @@ impl Lowering {
         } else {
             Linker::new(&shared, &rich)
         };
-        let mut sealer = Sealer::new(dissent_seal::genesis(&linker), Depth::Import);
-        sealer.load(executor)?;
-        Ok(Self { sealer, head: 0, rich, rich_nonce: 0, scripts: 0 })
+        let sealer = Sealer::new(dissent_seal::genesis(&linker), Depth::Import);
+        Self { sealer, head: 0, rich, rich_nonce: 0, scripts: 0 }
+    }
+
+    /// Everything that the executor has been given.
+    pub(crate) fn so_far(&self) -> SealedCase {
+        self.sealer.so_far()
     }
 
     pub(crate) fn seal(
@@ -67,7 +71,11 @@ impl Lowering {
         script: &Script,
         executor: &mut dyn Adapter,
     ) -> Result<SealedScript, Fault> {
-        let genesis = (self.scripts == 0).then(|| self.sealer.genesis().clone());
+        let mut genesis = None;
+        if self.scripts == 0 {
+            self.sealer.load(executor)?;
+            genesis = Some(self.sealer.genesis().clone());
+        }
         self.scripts += 1;
         let book = if script.own_genesis {
             AddressBook::standard().clone()
@@ -82,10 +90,22 @@ impl Lowering {
         let (first, root) = (blocks.len(), blocks.last().map_or(self.head, |setup| setup.index));
         blocks.extend(self.sealer.seal_all(&linker, root, executor)?);
 
-        // A node may hold a forged block's honest twin as its head. A new block moves it on without
-        // asking it to go back to an ancestor, which clients may refuse.
         let highest = blocks.iter().filter(|block| block.valid).max_by_key(|block| height(block));
         self.head = highest.map_or(self.head, |block| block.index);
+        // Only leaves are served, so a side chain whose last valid block has only invalid children
+        // gets a valid one too.
+        let children = |parent: usize| blocks.iter().filter(move |child| child.parent == parent);
+        let cut_off = |&index: &usize| {
+            index != self.head
+                && children(index).count() > 0
+                && children(index).all(|child| !child.valid)
+        };
+        let valid = blocks.iter().filter(|block| block.valid).map(|block| block.index);
+        for parent in valid.filter(cut_off).collect::<Vec<_>>() {
+            blocks.push(self.sealer.seal(&Block::default(), parent, &linker, executor)?);
+        }
+        // A node may hold a forged block's honest twin as its head. A new block moves it on without
+        // asking it to go back to an ancestor, which clients may refuse.
         if blocks.iter().any(|block| !block.valid) {
             blocks.push(self.sealer.seal(&Block::default(), self.head, &linker, executor)?);
             self.head = blocks[blocks.len() - 1].index;
@@ -95,6 +115,7 @@ impl Lowering {
             genesis,
             blocks: blocks.into_iter().filter_map(stored).collect(),
             rounds,
+            interrupted: None,
         })
     }
 

@@ -6,6 +6,7 @@ use crate::library::Block;
 use crate::reference::Touched;
 use crate::settle::Verdict;
 use crate::subject::Subject;
+use alloy_primitives::B256;
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
 use dissent_oracle::{Dispute, Facts, Kind, Side, generalise};
@@ -72,16 +73,23 @@ pub(crate) fn verdicts_agree(
 
 /// What a node said of single blocks on the way counts too, whatever it said in the end.
 pub(crate) fn worst_verdict(node: &Subject, settled: Verdict) -> Verdict {
-    let slip = |block: &Arc<Block>| match node.said.get(&block.hash)? {
-        Status::Invalid(reason) if block.valid && node.tip.valid => {
-            Some(Verdict::Invalid(reason.clone()))
+    let slip = |(hash, status): &(B256, Status)| {
+        let block = node.tip.lineage().find(|block| block.hash == *hash)?;
+        match status {
+            Status::Invalid(reason) if node.tip.valid => Some(Verdict::Invalid(reason.clone())),
+            Status::Valid if block.culprit()?.honest_twin.is_none() => Some(Verdict::Valid),
+            _ => None,
         }
-        Status::Valid if !block.valid && block.culprit()?.honest_twin.is_none() => {
-            Some(Verdict::Valid)
-        }
-        _ => None,
     };
-    node.tip.lineage().find_map(slip).unwrap_or(settled)
+    node.decisions.iter().find_map(slip).unwrap_or(settled)
+}
+
+/// A node that accepts a chain through the Engine API also takes it from an honest peer.
+pub(crate) fn does_not_sync(node: &str, sign: &str) -> Breach {
+    Breach {
+        cause: format!("does not sync a valid chain: {sign}"),
+        sides: Side::group([(node.into(), (), sign.into())], |()| true),
+    }
 }
 
 /// One thing that a node shows wrongly.

@@ -1,10 +1,10 @@
 //! Seals scripts, keeps nodes running for them, and turns trouble into a judgement.
 
-use crate::devnet::{Devnet, Notes, Trouble};
+use crate::devnet::{Devnet, Notes, Stall, Trouble};
 use crate::library::Block;
 use crate::lower::Lowering;
 use crate::script::{Round, Script, SealedScript};
-use crate::{LANE, Setup};
+use crate::{LANE, Setup, properties};
 use anyhow::{Context, Result};
 use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
 use dissent_evm::{Member, Panel};
@@ -47,13 +47,14 @@ impl Runner {
     /// Fixes each steered turn of the script to the message that was sent.
     pub(crate) fn run(&mut self, script: &mut Script) -> Result<Judgement> {
         let running = self.lowering.take().filter(|_| !script.own_genesis);
-        let executor = &mut *self.sealer.adapter;
-        let sealed = running
-            .map_or_else(|| Lowering::start(script, executor), Ok)
-            .and_then(|mut lowering| Ok((lowering.seal(script, executor)?, lowering)));
-        let (sealed, lowering) = match sealed {
+        let mut lowering = running.unwrap_or_else(|| Lowering::start(script));
+        let sealed = match lowering.seal(script, &mut *self.sealer.adapter) {
             Ok(sealed) => sealed,
-            Err(fault) => return self.judge(Trouble::Failure(self.sealer.failure(fault))),
+            Err(fault) => {
+                let interrupted = Some(lowering.so_far());
+                self.history = vec![SealedScript { interrupted, ..SealedScript::default() }];
+                return self.judge(Trouble::Failure(self.sealer.failure(fault)));
+            }
         };
         let judgement = self.play(sealed)?;
         let played =
@@ -71,13 +72,39 @@ impl Runner {
     }
 
     pub(crate) fn play(&mut self, mut script: SealedScript) -> Result<Judgement> {
+        if let Some(case) = &script.interrupted {
+            let ran = self.sealer.run(case).map_err(Trouble::Failure);
+            return ran.map_or_else(|trouble| self.judge(trouble), |_| Ok(Judgement::Agreed));
+        }
         let played = self.devnet_for(&script).and_then(|mut devnet| {
-            let played = devnet.play(&mut script, &mut self.notes);
+            let played = devnet.play(&mut script, &mut self.notes).and_then(|()| {
+                devnet
+                    .stalls
+                    .drain(..)
+                    .try_for_each(|stall| self.sync_afresh(&devnet.genesis, &stall))
+            });
             self.devnet = Some(devnet);
             played
         });
         self.history.push(script);
         played.map_or_else(|trouble| self.judge(trouble), |()| Ok(Judgement::Agreed))
+    }
+
+    /// Most stalls come of timing, or of what the peer did before. One that a new node repeats, with
+    /// an honest peer and all the time that it is allowed, comes of the chain.
+    fn sync_afresh(&mut self, genesis: &Arc<Genesis>, stall: &Stall) -> Result<(), Trouble> {
+        let mut setup = Setup { ports: Default::default(), ..self.setup.clone() };
+        setup.nodes.retain(|client| client.name == stall.node);
+        let mut devnet = Devnet::start(&setup, genesis, (self.instance)())?;
+        devnet.be_patient();
+        let chain = stall.tip.lineage().filter(|block| block.height > 0);
+        let mut blocks: Vec<_> = chain.map(|block| block.sealed()).collect();
+        blocks.reverse();
+        let rounds = vec![Round::Serve { tip: blocks.len() - 1, dialogue: Vec::new() }];
+        let mut script = SealedScript { blocks, rounds, ..SealedScript::default() };
+        devnet.play(&mut script, &mut Notes::default())?;
+        let Some(Stall { node, tip, sign }) = devnet.stalls.pop() else { return Ok(()) };
+        devnet.judge(properties::does_not_sync(&node, sign), &tip, &mut self.notes)
     }
 
     fn devnet_for(&mut self, script: &SealedScript) -> Result<Devnet, Trouble> {

@@ -1,7 +1,7 @@
 //! What the fake peer does with a case: as intent, and sealed into bytes.
 
 use alloy_primitives::Bytes;
-use dissent_chain::{Case, Genesis};
+use dissent_chain::{Case, Genesis, SealedCase};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -32,6 +32,8 @@ pub struct SealedScript {
     pub genesis: Option<Arc<Genesis>>,
     pub blocks: Vec<SealedBlock>,
     pub rounds: Vec<Round>,
+    /// Stands in for all the rest where the sealer crashed or hung on this.
+    pub interrupted: Option<SealedCase>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

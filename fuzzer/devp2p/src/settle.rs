@@ -9,9 +9,6 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// A node that has neither asked nor decided for this long is not syncing. One that holds all of a
-/// valid chain gets the whole time limit: its first KZG proof alone takes seconds.
-const STALL_TIME: Duration = Duration::from_millis(300);
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
 const FIRST_POLL: Duration = Duration::from_millis(3);
@@ -26,6 +23,17 @@ pub(crate) enum Verdict {
     /// It took the honest twin of a block whose body was forged, after refusing or never asking for
     /// the forged body.
     TookTwin,
+}
+
+impl Verdict {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Valid => "valid",
+            Self::Invalid(_) => "invalid",
+            Self::Undecided => "undecided",
+            Self::TookTwin => "took_twin",
+        }
+    }
 }
 
 pub(crate) struct Settled {
@@ -89,7 +97,8 @@ fn sync(node: &mut Subject) -> Result<Result<Status, &'static str>, Fault> {
         }
         let Served { headers, bodies } = desk.served(suspect.hash);
         drop(desk);
-        let patience = if suspect.valid && bodies > 0 { node.time } else { STALL_TIME };
+        // One that holds a valid chain gets the whole time limit: its first KZG proof takes seconds.
+        let patience = if suspect.valid && bodies > 0 { node.time } else { node.patience };
         let signs = [
             ("blocked", node.blocked),
             ("asked again and again", headers.max(bodies) > MAX_REPEATS),

@@ -5,7 +5,7 @@ use crate::api::{Api, ApiError, Payload, Status};
 use crate::library::{Block, Library};
 use crate::peer::{Connection, Desk};
 use crate::wire::{self, HeaderQuery, Query};
-use alloy_primitives::map::B256Map;
+use alloy_primitives::{B256, map::B256Map};
 use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
 use dissent_devnet::Node;
@@ -18,6 +18,8 @@ use std::time::Duration;
 const DYING_TIME: Duration = Duration::from_secs(2);
 /// How long a node without a peer gets to answer `forkchoiceUpdated`.
 const BLOCKED_TIME: Duration = Duration::from_millis(300);
+/// A node that has neither asked nor decided for this long is usually not syncing.
+const STALL_TIME: Duration = Duration::from_millis(300);
 /// A node may refuse a connection while it is still clearing away the last one.
 const CONNECT_ATTEMPTS: usize = 5;
 
@@ -37,15 +39,20 @@ pub(crate) struct Subject {
     pub(crate) tip: Arc<Block>,
     /// The node's last word on each block of that chain.
     pub(crate) said: B256Map<Status>,
+    /// Every verdict that it has given on one of them, also those that it took back.
+    pub(crate) decisions: Vec<(B256, Status)>,
     /// Whether it has been told to make the tip its head.
     pub(crate) aimed: bool,
     /// It is still busy with an earlier `forkchoiceUpdated`, and takes no other.
     pub(crate) blocked: bool,
     pub(crate) time: Duration,
+    /// How long it may be silent before it counts as not syncing.
+    pub(crate) patience: Duration,
     schedule: Schedule,
     node: Node,
     connection: Option<Connection>,
     status_sent: bool,
+    had_peer: bool,
 }
 
 impl Subject {
@@ -62,7 +69,10 @@ impl Subject {
             desk: Desk::new(library.clone()),
             tip: library.genesis.clone(),
             said: B256Map::default(),
+            decisions: Vec::new(),
             aimed: false,
+            patience: STALL_TIME,
+            had_peer: false,
             blocked: false,
             time,
             schedule,
@@ -76,6 +86,7 @@ impl Subject {
     pub(crate) fn offer(&mut self, library: &Arc<Library>, tip: &Arc<Block>) {
         (self.tip, self.aimed) = (tip.clone(), false);
         self.said.clear();
+        self.decisions.clear();
         let mut desk = self.desk.lock();
         (desk.library, desk.tip, desk.automatic) = (library.clone(), tip.clone(), false);
         desk.served.clear();
@@ -179,15 +190,22 @@ impl Subject {
 
     pub(crate) fn connect(&mut self) -> Result<(), Fault> {
         for _ in 0..CONNECT_ATTEMPTS {
-            match self.link() {
-                Link::Ready => return Ok(()),
-                Link::Greeted => {}
-                Link::Closed => self.dial()?,
+            if self.link() == Link::Closed {
+                self.dial()?;
             }
-            self.send_status(|_| {});
+            if self.link() == Link::Greeted {
+                self.send_status(|_| {});
+            }
+            if self.link() == Link::Ready {
+                self.had_peer = true;
+                return Ok(());
+            }
         }
-        // A node that answers nothing at all has hung, which is a finding and not our failure.
+        // A node that answers nothing, or no longer takes peers, has hung. That is not our failure.
         self.api.head().map_err(|error| self.fault(error))?;
+        if self.had_peer {
+            return Err(Fault::Hung);
+        }
         Err(Fault::Broken(format!("it takes no peer:\n{}", self.node.last_lines())))
     }
 
@@ -203,7 +221,7 @@ impl Subject {
         let Some(payload) = Payload::of(&block.raw, &block.requests) else { return Ok(None) };
         let status =
             self.api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?;
-        self.said.insert(block.hash, status.clone());
+        self.note(block.hash, &status);
         Ok(Some(status))
     }
 
@@ -211,8 +229,15 @@ impl Subject {
     pub(crate) fn aim(&mut self) -> Result<Status, Fault> {
         let status = if self.blocked { Status::Undecided } else { self.set_head()? };
         self.aimed = true;
-        self.said.insert(self.tip.hash, status.clone());
+        self.note(self.tip.hash, &status);
         Ok(status)
+    }
+
+    fn note(&mut self, block: B256, status: &Status) {
+        if matches!(status, Status::Valid | Status::Invalid(_)) {
+            self.decisions.push((block, status.clone()));
+        }
+        self.said.insert(block, status.clone());
     }
 
     /// Geth fetches a head that it does not know before it answers. If it drops its peer meanwhile,
@@ -244,7 +269,7 @@ impl Subject {
             ApiError::Unreachable(_) => {
                 self.check_alive(DYING_TIME).err().unwrap_or(Fault::Broken(error.to_string()))
             }
-            ApiError::Refused(error) => Fault::Broken(error),
+            ApiError::Refused(error) | ApiError::Unusable(error) => Fault::Broken(error),
         }
     }
 }

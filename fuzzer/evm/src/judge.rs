@@ -62,19 +62,21 @@ impl Judge for EvmJudge {
             })
         };
         let executed = at(Depth::Execute)?;
-        let imports = executed.1 == Judgement::Agreed && case.schedule.first >= Fork::Paris;
-        if imports { at(Depth::Import) } else { Ok(executed) }
+        if executed.1.is_finding() || case.schedule.first < Fork::Paris {
+            return Ok(executed);
+        }
+        let imported = at(Depth::Import)?;
+        Ok(if imported.1 == Judgement::Agreed { executed } else { imported })
     }
 
     fn replay(&mut self, sequence: &[SealedCase]) -> Result<Judgement> {
-        let mut judgement = Judgement::Agreed;
-        for case in sequence {
-            judgement = self.panel.examine(case)?;
-            if matches!(judgement, Judgement::Found(_)) {
-                break;
+        let Some((last, earlier)) = sequence.split_last() else { return Ok(Judgement::Agreed) };
+        for case in earlier {
+            if let found @ Judgement::Found(_) = self.panel.examine(case)? {
+                return Ok(found);
             }
         }
-        Ok(judgement)
+        self.panel.examine(last)
     }
 
     fn simplify(&self, case: &Case, nth: usize) -> Option<Case> {

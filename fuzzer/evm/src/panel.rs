@@ -18,7 +18,7 @@ impl Member {
         Self { client: client.clone(), adapter: Box::new(ProcessAdapter::new(client, limits)) }
     }
 
-    pub(crate) fn run(&mut self, case: &SealedCase) -> Result<Outcome, Failure> {
+    pub fn run(&mut self, case: &SealedCase) -> Result<Outcome, Failure> {
         dissent_adapter::run(&mut *self.adapter, case).map_err(|fault| self.failure(fault))
     }
 

@@ -37,9 +37,9 @@ pub fn confirm<J: Judge>(judge: &mut J, suspect: Suspect<J>) -> Result<Confirmat
     judge.refresh();
     let (sealed, mut judgement) = judge.try_input(&input)?;
     let mut sequence = vec![sealed];
-    if judgement == Judgement::Agreed && !history.is_empty() {
+    if !judgement.is_finding() && !history.is_empty() {
         judge.refresh();
-        judgement = judge.replay(&history)?;
+        judgement = judgement.then(|| judge.replay(&history))?;
         sequence = history;
     }
     let (finding, flaky) = match judgement {

@@ -91,11 +91,3 @@ pub trait Probe {
     fn enter(&self, client: &str);
     fn leave(&self);
 }
-
-/// For a lane that runs without a supervisor.
-pub struct Unwatched;
-
-impl Probe for Unwatched {
-    fn enter(&self, _: &str) {}
-    fn leave(&self) {}
-}

@@ -42,6 +42,7 @@ impl Deviation {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Voter {
+    pub version: String,
     /// Clients that share an EVM cast one vote while they agree.
     pub evm: String,
     pub deviations: Vec<Deviation>,
@@ -63,6 +64,21 @@ pub enum Judgement {
 }
 
 impl Judgement {
+    pub fn is_finding(&self) -> bool {
+        matches!(self, Self::Found(_))
+    }
+
+    /// Goes on to `next` unless this is a finding. A known deviation must not hide one.
+    pub fn then(self, next: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        if self.is_finding() {
+            return Ok(self);
+        }
+        Ok(match next()? {
+            Self::Agreed => self,
+            other => other,
+        })
+    }
+
     /// Counts a deviation or a sighting. Gives the finding on its first sighting, and again each time
     /// the count doubles: with more clients asked, a later one may turn out to be another finding.
     pub fn count(self, tally: &mut Tally) -> Option<Finding> {
@@ -110,9 +126,9 @@ impl Rules {
         }
         self.accepted.extend(accept);
         for (name, voter) in &mut self.voters {
-            let applies =
-                |client: &&String| *client == name || name.split('@').next() == Some(client);
-            let listed = deviation.iter().filter(|(client, _)| applies(client));
+            let bare = name.split('@').next().unwrap_or(name);
+            let names = [name.clone(), bare.into(), format!("{bare}@{}", voter.version)];
+            let listed = deviation.iter().filter(|(client, _)| names.contains(client));
             voter.deviations.extend(listed.flat_map(|(_, deviations)| deviations.clone()));
         }
         Ok(())
@@ -202,7 +218,8 @@ mod tests {
         let when = [(fact.into(), text.into())].into();
         let deviation =
             Deviation { name: "quirk".into(), link: String::new(), reason: String::new(), when };
-        let voter = Voter { evm: client.into(), deviations: vec![deviation] };
+        let voter =
+            Voter { version: "1.0.0".into(), evm: client.into(), deviations: vec![deviation] };
         Rules { voters: [(client.into(), voter)].into(), ..Rules::default() }
     }
 
@@ -216,13 +233,28 @@ mod tests {
 
     #[test]
     fn clients_that_share_an_evm_cast_one_vote() {
-        let voter = || Voter { evm: "revm".into(), deviations: Vec::new() };
+        let voter =
+            || Voter { version: "1.0.0".into(), evm: "revm".into(), deviations: Vec::new() };
         let rules = Rules {
             voters: [("revm".into(), voter()), ("reth".into(), voter())].into(),
             ..Rules::default()
         };
         let finding = found(&rules, dispute(&[("revm", 1), ("reth", 1), ("geth", 2)], None));
         assert_eq!(finding.dissenters, ["geth", "reth", "revm"]);
+    }
+
+    #[test]
+    fn a_baseline_names_a_client_with_or_without_its_version() {
+        let baseline = tempfile::NamedTempFile::new().unwrap();
+        for (name, applies) in [("b", true), ("b@1.0.0", true), ("b@1.0.1", false)] {
+            let deviation = "name = 'mine'\nwhen = { cause = 'a cause' }";
+            let text = format!("version = 1\n[[deviation.'{name}']]\n{deviation}");
+            std::fs::write(&baseline, text).unwrap();
+            let mut rules = excusing("b", "opcode", "CALL");
+            rules.read_baseline(baseline.path()).unwrap();
+            let judgement = rules.judge(dispute(&[("a", 1), ("b", 2)], None));
+            assert_eq!(matches!(judgement, Judgement::Known(_)), applies, "{name}");
+        }
     }
 
     #[test]

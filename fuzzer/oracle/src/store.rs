@@ -1,6 +1,6 @@
 //! Findings on disk: `findings/ID/`, with `case.json`, `README.md` and what the lane exports.
 
-use crate::{Confirmed, Finding, Judge, Judgement, files, readme};
+use crate::{Confirmed, Finding, Judge, Judgement, Limits, files, readme};
 use anyhow::{Context, Result};
 use dissent_chain::format::Format;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -16,6 +16,8 @@ pub const CASE_FILE: &str = "case.json";
 pub struct Origin {
     /// Each client that took part, with its version.
     pub clients: BTreeMap<String, String>,
+    /// A crash or a hang may repeat only under these.
+    pub limits: Limits,
     pub seed: u64,
     pub first_seen_s: f64,
 }

@@ -1,6 +1,6 @@
 //! What a campaign's processes do to the machine.
 
-use crate::support::{Ran, Sandbox, THREE_CLIENTS, eventually, signal};
+use crate::support::{Ran, Sandbox, THREE_CLIENTS, eventually, repository, signal};
 use std::fs;
 use std::path::Path;
 use std::process::Child;
@@ -87,4 +87,22 @@ fn every_socket_of_a_campaign_is_on_loopback() {
             "{command}: {addresses:?}"
         );
     }
+}
+
+#[test]
+fn a_node_behind_a_wrapper_script_dies_with_dissent() {
+    let sandbox = Sandbox::bare();
+    let manifest = fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
+    let wrapped = r#""/bin/sh", "-c", '"$@"; true', "wrapper", "{binary}", "ethrex-node""#;
+    let manifest = manifest.replace(r#""{binary}", "ethrex-node""#, wrapped);
+    sandbox.write("home/manifests/ethrex.toml", &manifest);
+    let mut child = sandbox.command("fuzz --lane devp2p").spawn().unwrap();
+    eventually("the wrapper and its node run", || {
+        let processes = sandbox.processes();
+        let of_node = processes.iter().filter(|(_, command)| command.contains("ethrex-node"));
+        !sandbox.list("dissent-out/corpus/devp2p").is_empty() && of_node.count() >= 2
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("every child is gone", || sandbox.processes().is_empty());
 }

@@ -16,12 +16,16 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 const MAX_REPLY: u64 = 1 << 28;
+const METHOD_NOT_FOUND: i64 = -32601;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
     /// The node answered with an error, or with something else than was asked for.
     #[error("{0}")]
     Refused(String),
+    /// It does not speak JSON-RPC there, or lacks the method. That says nothing of a block.
+    #[error("{0}")]
+    Unusable(String),
     #[error("{0}")]
     Unreachable(#[from] ureq::Error),
 }
@@ -75,7 +79,12 @@ impl Api {
             .with_config()
             .limit(MAX_REPLY)
             .read_to_vec()?;
-        match serde_json::from_slice(&reply).map_err(|error| refused(&error))? {
+        let unusable =
+            || ApiError::Unusable(format!("{method}: {:.200}", String::from_utf8_lossy(&reply)));
+        match serde_json::from_slice(&reply).map_err(|_| unusable())? {
+            Reply { error: Some(error), .. } if error["code"] == METHOD_NOT_FOUND => {
+                Err(unusable())
+            }
             Reply { error: Some(error), .. } => Err(refused(&error)),
             Reply { result, .. } => serde_json::from_value(result).map_err(|error| refused(&error)),
         }

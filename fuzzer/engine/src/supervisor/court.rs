@@ -160,8 +160,12 @@ pub(super) struct Court {
 impl Court {
     /// Takes the lanes' judges, and starts on the findings that are already in the folder.
     pub(super) fn open(campaign: &mut Campaign, started: Instant) -> Result<Self> {
-        let origin =
-            Origin { clients: campaign.clients.clone(), seed: campaign.seed, first_seen_s: 0.0 };
+        let origin = Origin {
+            clients: campaign.clients.clone(),
+            limits: campaign.limits,
+            seed: campaign.seed,
+            first_seen_s: 0.0,
+        };
         let docket = Docket { folder: campaign.out.findings(), origin, record: Arc::default() };
         let judges: Vec<_> = campaign.lanes.drain(..).map(|lane| (lane.name, lane.judge)).collect();
         let (matters, incoming) = mpsc::channel::<(String, Matter, Duration)>();

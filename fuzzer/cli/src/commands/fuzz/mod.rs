@@ -29,6 +29,15 @@ pub(crate) fn run(options: Options) -> Result<Conclusion> {
     if summary.findings.iter().any(|found| !found.flaky) {
         return Ok(Conclusion::Differed);
     }
+    for node in plan.devp2p.iter().flat_map(|setup| &setup.nodes) {
+        let count = |counter| summary.tally.get(&["clients", &node.name, counter]);
+        if count("scripts") > 0 && count("undecided_scripts") == count("scripts") {
+            bail!(
+                "the {} node left every script undecided; check its manifest's command",
+                node.name
+            );
+        }
+    }
     let ran_nothing = |name: &&String| summary.tally.get(&["clients", name, "cases"]) == 0;
     if let Some(name) = plan
         .roster

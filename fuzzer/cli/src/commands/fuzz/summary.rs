@@ -173,6 +173,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("backlog", "still queued"),
         ("chains_synced", "chains synced"),
         ("stalls", "stalled syncs"),
+        ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
     ];
     line.extend(

@@ -8,6 +8,7 @@ use crate::inputs::{self, Content};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
+use dissent_devnet::Catalog;
 use dissent_oracle::{bad_input, store::CASE_FILE};
 use report::Report;
 use runner::Runner;
@@ -34,11 +35,8 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     let files = inputs::find(&options.paths)?;
-    let names = if options.clients.is_empty() {
-        clients_of_findings(&files)?
-    } else {
-        options.clients.clone()
-    };
+    let names =
+        if options.clients.is_empty() { usual_clients(&files)? } else { options.clients.clone() };
     let roster = Roster::assemble(&names, options.baseline.as_deref())?;
     let mut runner = Runner::new(&roster, options.lane)?;
     let mut report = Report::new(&roster);
@@ -61,13 +59,18 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     }
 }
 
-/// A finding may come from a stranger, so it cannot make dissent run a program from a path.
-fn clients_of_findings(files: &[inputs::InputFile]) -> Result<Vec<String>> {
-    let mut names = Vec::new();
+/// The findings' own clients, and for anything else the installed ones. A finding may come from a
+/// stranger, so it cannot make dissent run a program from a path.
+fn usual_clients(files: &[inputs::InputFile]) -> Result<Vec<String>> {
+    let (mut names, mut findings) = (Vec::new(), 0);
     for file in files.iter().filter(|file| file.path.ends_with(CASE_FILE) || files.len() == 1) {
         if let Content::Finding(heading) = file.read()? {
             names.extend(heading.origin.clients.into_keys());
+            findings += 1;
         }
+    }
+    if findings < files.len() {
+        names.extend(Catalog::open()?.installed()?);
     }
     match names.iter().find(|name| name.contains("@.") || name.contains('/')) {
         Some(name) => Err(bad_input(format!(

@@ -76,13 +76,14 @@ impl<'a> Runner<'a> {
     }
 
     fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
-        let name = heading.finding.id;
+        let (name, limits) = (heading.finding.id, heading.origin.limits);
         match heading.lane.as_str() {
             dissent_evm::LANE => {
-                compared(self.roster, &mut self.evm, path, name, |judge| store::replay(judge, path))
+                let mut judge = EvmJudge::new(self.roster.evm_setup(None, limits));
+                compared(self.roster, &mut judge, path, name, |judge| store::replay(judge, path))
             }
             dissent_devp2p::LANE => {
-                compared(self.roster, &mut self.devp2p(), path, name, |judge| {
+                compared(self.roster, &mut self.devp2p(limits), path, name, |judge| {
                     store::replay(judge, path)
                 })
             }
@@ -98,11 +99,11 @@ impl<'a> Runner<'a> {
         let run = |judge: &mut Devp2pJudge| {
             if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
         };
-        compared(self.roster, &mut self.devp2p(), path, name, run)
+        compared(self.roster, &mut self.devp2p(Limits::default()), path, name, run)
     }
 
-    fn devp2p(&self) -> Devp2pJudge {
-        Devp2pJudge::new(self.roster.devp2p_setup(None, Limits::default(), self.scratch.path()))
+    fn devp2p(&self, limits: Limits) -> Devp2pJudge {
+        Devp2pJudge::new(self.roster.devp2p_setup(None, limits, self.scratch.path()))
     }
 }
 
@@ -126,9 +127,10 @@ fn compared<J: Judge>(
         {
             Status::Failed(finding.dispute.cause.clone())
         }
-        _ if !ran(client) => {
-            Status::OutOfScope(format!("it cannot run this fork in the {} lane", J::LANE))
-        }
+        _ if !ran(client) => Status::OutOfScope(format!(
+            "it cannot run this in the {} lane, or gave no verdict",
+            J::LANE
+        )),
         Judgement::Agreed if alone => Status::OutOfScope("no other client can run it".into()),
         Judgement::Known(known) => {
             let own = known.iter().find_map(|known| known.strip_prefix(client)?.strip_prefix(": "));
