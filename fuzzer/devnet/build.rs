@@ -3,4 +3,5 @@
 fn main() {
     println!("cargo::rerun-if-changed=../../clients");
     println!("cargo::rerun-if-changed=../../adapters");
+    println!("cargo::rerun-if-changed=../chain");
 }

@@ -7,6 +7,7 @@
 pub mod coverage;
 mod embedded;
 mod run;
+pub mod semantics;
 mod serve;
 pub mod wire;
 

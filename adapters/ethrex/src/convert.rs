@@ -47,6 +47,9 @@ pub(crate) fn chain_config(genesis: &Genesis) -> ChainConfig {
         cancun_time: at(Fork::Cancun),
         prague_time: at(Fork::Prague),
         osaka_time: at(Fork::Osaka),
+        bpo1_time: at(Fork::Amsterdam),
+        bpo2_time: at(Fork::Amsterdam),
+        amsterdam_time: at(Fork::Amsterdam),
         terminal_total_difficulty: Some(0),
         terminal_total_difficulty_passed: true,
         deposit_contract_address: address(MAINNET_DEPOSIT_CONTRACT_ADDRESS),
@@ -76,6 +79,8 @@ pub(crate) fn genesis(genesis: &Genesis) -> types::Genesis {
         blob_gas_used: header.blob_gas_used,
         excess_blob_gas: header.excess_blob_gas,
         requests_hash: header.requests_hash.map(|hash| hash.0.into()),
+        block_access_list_hash: header.block_access_list_hash.map(|hash| hash.0.into()),
+        slot_number: header.slot_number,
         ..types::Genesis::default()
     }
 }

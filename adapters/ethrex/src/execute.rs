@@ -6,12 +6,12 @@ use alloy_primitives::{Address, Bytes, keccak256};
 use dissent_adapter::Verdict;
 use dissent_chain::{BlockEnv, Roots, SealedTx, Trace, TxOutcome};
 use ethrex_common::types::{
-    BlockHeader, ChainConfig, Log, Receipt, Transaction, Withdrawal,
+    BlockHeader, ChainConfig, Log, Receipt, Transaction, TxKind, Withdrawal,
     compute_receipts_root_and_logs_bloom,
 };
 use ethrex_crypto::NativeCrypto;
 use ethrex_rlp::encode::RLPEncode;
-use ethrex_vm::{Evm, EvmError};
+use ethrex_vm::{Evm, EvmError, check_2d_gas_allowance};
 use std::sync::Arc;
 
 pub(crate) struct OpenBlock {
@@ -20,7 +20,10 @@ pub(crate) struct OpenBlock {
     header: BlockHeader,
     evm: Evm,
     receipts: Vec<Receipt>,
-    gas_used: u64,
+    /// What senders have paid for.
+    gas_spent: u64,
+    /// From Amsterdam on, the block's regular gas and its state gas (EIP-8037).
+    gas_by_kind: Option<(u64, u64)>,
     /// An opening system call that failed makes the whole block invalid.
     opened: Result<(), EvmError>,
 }
@@ -34,8 +37,22 @@ impl OpenBlock {
         let header = convert::reencode(&env.header)?;
         let view = BlockView { parent: parent.clone(), env: env.clone(), config };
         let mut evm = Evm::new_for_l1(view, Arc::new(NativeCrypto));
+        let amsterdam = config.is_amsterdam_activated(env.header.timestamp);
+        if amsterdam && !env.bare {
+            evm.enable_bal_recording();
+            evm.set_bal_index(0);
+        }
         let opened = if env.bare { Ok(()) } else { evm.apply_system_calls(&header) };
-        Ok(Self { parent, env, header, evm, receipts: Vec::new(), gas_used: 0, opened })
+        Ok(Self {
+            parent,
+            env,
+            header,
+            evm,
+            receipts: Vec::new(),
+            gas_spent: 0,
+            gas_by_kind: amsterdam.then_some((0, 0)),
+            opened,
+        })
     }
 
     pub(crate) fn nonce(&mut self, address: Address) -> Result<u64, String> {
@@ -51,8 +68,26 @@ impl OpenBlock {
     /// The error is the reason for rejecting the transaction.
     pub(crate) fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
         let (decoded, sender) = (self.admit(tx)?, convert::address(tx.sender));
-        let executed = self.evm.execute_tx(&decoded, &self.header, &mut self.gas_used, sender);
+        self.evm.set_bal_index(self.receipts.len() as u32 + 1);
+        let checkpoint = self.evm.db.bal_recorder_mut().map(|recorder| {
+            let checkpoint = recorder.tx_checkpoint();
+            recorder.record_touched_address(sender);
+            if let TxKind::Call(to) = decoded.to() {
+                recorder.record_touched_address(to);
+            }
+            checkpoint
+        });
+        let executed = self.evm.execute_tx(&decoded, &self.header, &mut self.gas_spent, sender);
+        if let (Err(_), Some((recorder, checkpoint))) =
+            (&executed, self.evm.db.bal_recorder_mut().zip(checkpoint))
+        {
+            recorder.tx_restore(checkpoint);
+        }
         let (receipt, report) = executed.map_err(|error| error.to_string())?;
+        if let Some((regular, state)) = &mut self.gas_by_kind {
+            *regular += report.gas_used.saturating_sub(report.state_gas_used);
+            *state += report.state_gas_used;
+        }
         let success = receipt.succeeded;
         self.receipts.push(receipt);
         Ok(TxOutcome::Included { success, gas_used: report.gas_spent })
@@ -62,7 +97,10 @@ impl OpenBlock {
     fn admit(&self, tx: &SealedTx) -> Result<Transaction, String> {
         let decoded =
             Transaction::decode_canonical(&tx.envelope).map_err(|error| error.to_string())?;
-        if decoded.gas_limit() > self.header.gas_limit.saturating_sub(self.gas_used) {
+        if let Some((regular, state)) = self.gas_by_kind {
+            check_2d_gas_allowance(&decoded, regular, state, self.header.gas_limit)
+                .map_err(|error| error.to_string())?;
+        } else if decoded.gas_limit() > self.header.gas_limit.saturating_sub(self.gas_spent) {
             return Err("the block has too little gas left".into());
         }
         Ok(decoded)
@@ -75,6 +113,7 @@ impl OpenBlock {
             Ok(requests) => requests,
             Err(error) => return Ok((self.parent, Err(error.to_string()))),
         };
+        let access_list = self.evm.take_bal();
         let updates = self.evm.get_state_transitions().map_err(|error| error.to_string())?;
         let world = self.parent.after(updates)?;
         let (receipts_root, bloom) =
@@ -83,7 +122,10 @@ impl OpenBlock {
         let roots = Roots {
             state_root: world.root(),
             receipts_root: from_hash(receipts_root),
-            gas_used: self.gas_used,
+            gas_used: self
+                .gas_by_kind
+                .map_or(self.gas_spent, |(regular, state)| regular.max(state)),
+            access_list_hash: access_list.map(|list| from_hash(list.compute_hash(&NativeCrypto))),
             logs_hash: keccak256(logs.encode_to_vec()),
             bloom: bloom.0.into(),
             requests,
@@ -95,6 +137,10 @@ impl OpenBlock {
         std::mem::replace(&mut self.opened, Ok(()))?;
         if self.env.bare {
             return Ok(Vec::new());
+        }
+        self.evm.set_bal_index(self.receipts.len() as u32 + 1);
+        if let Some(recorder) = self.evm.db.bal_recorder_mut() {
+            recorder.extend_touched_addresses(withdrawals.iter().map(|paid| paid.address));
         }
         let requests = self.evm.extract_requests(&self.receipts, &self.header)?;
         self.evm.process_withdrawals(withdrawals)?;

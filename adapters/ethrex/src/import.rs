@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 pub(crate) struct Importer {
     /// Shared by every chain, because starting its threads takes longer than most cases do.
     merkle_pool: Arc<rayon::ThreadPool>,
-    chain: Option<(Runtime, Blockchain)>,
+    chain: Option<(Runtime, Store, Blockchain)>,
 }
 
 impl Importer {
@@ -30,7 +30,7 @@ impl Importer {
 
     fn try_load(&mut self, genesis: &Genesis) -> anyhow::Result<B256> {
         let runtime = match self.chain.take() {
-            Some((runtime, _)) => runtime,
+            Some((runtime, ..)) => runtime,
             None => tokio::runtime::Builder::new_current_thread().build()?,
         };
         let mut store = Store::new("", EngineType::InMemory)?;
@@ -38,13 +38,14 @@ impl Importer {
         let root = store.get_block_header(0)?.unwrap_or_default().state_root;
         self.chain = Some((
             runtime,
+            store.clone(),
             Blockchain::default_with_store_and_pool(store, self.merkle_pool.clone()),
         ));
         Ok(from_hash(root))
     }
 
     pub(crate) fn import(&self, raw: &[u8]) -> Result<Verdict, String> {
-        let (runtime, chain) = self.chain.as_ref().ok_or("no chain is loaded")?;
+        let (runtime, store, chain) = self.chain.as_ref().ok_or("no chain is loaded")?;
         // `add_block` would skip the checks on the body.
         let accepted = Block::decode(raw).map_err(|error| error.to_string()).and_then(|block| {
             let stored = (block.hash(), block.body.transactions.len() as u64);
@@ -55,7 +56,7 @@ impl Importer {
         });
         match accepted {
             Ok((hash, count)) => runtime
-                .block_on(read_back(chain.store(), hash, count))
+                .block_on(read_back(store, hash, count))
                 .map(Ok)
                 .map_err(|error| error.to_string()),
             Err(reason) => Ok(Err(reason)),

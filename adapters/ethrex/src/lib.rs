@@ -16,8 +16,11 @@ use import::Importer;
 use std::sync::Arc;
 use world::World;
 
-/// The release that `Cargo.toml` pins.
-pub const VERSION: &str = "24.0.0";
+/// The release that `Cargo.toml` pins, unless the installer has put another in its place.
+pub const VERSION: &str = match option_env!("DISSENT_CLIENT_VERSION") {
+    Some(version) => version,
+    None => "24.0.0",
+};
 
 #[derive(Default)]
 struct Ethrex {

@@ -98,8 +98,23 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
     let namespaces = [RpcNamespace::Eth, RpcNamespace::Net, RpcNamespace::Web3].into();
     let (syncer, secret, extra_data) = (syncer.await, jwt_secret.into(), String::new());
     start_api(
-        http, None, engine, store, chain, secret, node, record, syncer, peers, version, None,
-        gas_limit, extra_data, namespaces, cancel,
+        http,
+        None,
+        engine,
+        store,
+        chain,
+        secret,
+        node,
+        record,
+        syncer,
+        peers,
+        version,
+        None,
+        gas_limit,
+        extra_data,
+        namespaces,
+        #[cfg(not(feature = "release-20"))]
+        cancel,
     )
     .await?;
     Ok(())

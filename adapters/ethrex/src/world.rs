@@ -11,7 +11,7 @@ use ethrex_common::{Address, H256, U256};
 use ethrex_crypto::NativeCrypto;
 use ethrex_rlp::encode::RLPEncode;
 use ethrex_storage::{hash_address, hash_key};
-use ethrex_trie::{EMPTY_TRIE_HASH, NodeRef, Trie, TrieError};
+use ethrex_trie::{NodeRef, Trie, TrieError};
 use ethrex_vm::{EvmError, VmDatabase};
 use std::sync::Arc;
 
@@ -81,7 +81,8 @@ impl World {
         }
         let stored = Arc::make_mut(self.accounts.entry(update.address).or_default());
         if update.removed_storage {
-            let state = AccountState { storage_root: EMPTY_TRIE_HASH, ..stored.state };
+            let storage_root = AccountState::default().storage_root;
+            let state = AccountState { storage_root, ..stored.state };
             *stored = Stored { state, ..Stored::default() };
         }
         if let Some(AccountInfo { code_hash, balance, nonce }) = update.info {

@@ -2,31 +2,36 @@
 //!
 //! revm validates no headers or bodies, so it offers `execute` depth only.
 
+mod observer;
 mod spec;
 mod tracer;
 
+pub use observer::Observer;
 pub use tracer::Tracer;
 
 use alloy_consensus::{TxEnvelope, transaction::Recovered};
-use alloy_eips::Decodable2718;
+use alloy_eips::{Decodable2718, eip7928::compute_block_access_list_hash};
 use alloy_evm::block::{BlockExecutionResult, BlockExecutor};
 use alloy_evm::eth::receipt_builder::AlloyReceiptBuilder;
 use alloy_evm::eth::{EthBlockExecutionCtx, EthBlockExecutor, EthEvmBuilder};
 use alloy_evm::precompiles::PrecompilesMap;
 use alloy_evm::{EthEvm, Evm as _, EvmEnv};
 use alloy_primitives::{Address, B256, Bytes};
-use dissent_adapter::{Client, Verdict};
-use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, SealedTx, Trace, TxOutcome};
+use dissent_adapter::{Client, Verdict, semantics};
+use dissent_chain::{Alloc, BlockEnv, Depth, Fork, Genesis, Roots, SealedTx, Trace, TxOutcome};
 use dissent_revm_state::{BlockView, World, block_roots};
 use revm::Database as _;
+use revm::context::either::Either;
 use revm::database::{State, states::bundle_state::BundleRetention};
 use spec::Spec;
-use std::sync::Arc;
+use std::{mem::replace, sync::Arc};
 
 /// The release that `Cargo.toml` pins.
 pub const VERSION: &str = "43.0.3";
 
-pub type Evm = EthEvm<State<BlockView>, Tracer, PrecompilesMap>;
+/// Switched off except in a rehearsal, or while semantics are recorded.
+type Inspector = Either<Tracer, Observer>;
+pub type Evm = EthEvm<State<BlockView>, Inspector, PrecompilesMap>;
 type Executor<'a> = EthBlockExecutor<'a, Evm, Spec, AlloyReceiptBuilder>;
 
 pub struct Revm {
@@ -78,11 +83,14 @@ impl Client for Revm {
     fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String> {
         let (genesis, header) = (self.genesis.clone().ok_or("no chain is loaded")?, &env.header);
         let view = BlockView { parent: self.state(env.parent)?.clone(), env: env.clone() };
-        let state = State::builder().with_database(view).with_bundle_update().build();
-        let blob_params = genesis.schedule.at(header.number, header.timestamp).blob_params();
+        let fork = genesis.schedule.at(header.number, header.timestamp);
+        let state = State::builder().with_database(view).with_bundle_update();
+        let state = state.with_bal_builder_if(fork >= Fork::Amsterdam && !env.bare).build();
         let spec = Spec(genesis.clone());
-        let evm_env = EvmEnv::for_eth_block(header, &spec, genesis.chain_id, blob_params);
-        let evm = EthEvmBuilder::new(state, evm_env).inspector(Tracer::default()).build();
+        let evm_env = EvmEnv::for_eth_block(header, &spec, genesis.chain_id, fork.blob_params());
+        let evm = EthEvmBuilder::new(state, evm_env)
+            .inspector(Either::Right(Observer::default()))
+            .build();
         let context = EthBlockExecutionCtx {
             parent_hash: header.parent_hash,
             parent_beacon_block_root: header.parent_beacon_block_root,
@@ -95,6 +103,7 @@ impl Client for Revm {
         let mut executor =
             Executor::new((self.configure)(evm), context, spec, AlloyReceiptBuilder::default());
         let opened = if env.bare { Ok(()) } else { executor.apply_pre_execution_changes() };
+        executor.evm.db_mut().bump_bal_index();
         let failure = opened.err().map(|error| error.to_string());
         self.block = Some(OpenBlock { env: env.clone(), executor, failure });
         Ok(())
@@ -108,26 +117,21 @@ impl Client for Revm {
 
     fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
         let executor = self.executor()?;
-        executor.evm.inspector_mut().detailed = detailed;
-        executor.evm.enable_inspector();
-        let ran =
-            decode(tx).is_ok_and(|tx| executor.execute_transaction_without_commit(&tx).is_ok());
-        executor.evm.disable_inspector();
-        let trace = std::mem::take(&mut executor.evm.inspector_mut().trace);
-        Ok(if ran { trace } else { Trace::default() })
+        let observer = replace(executor.evm.inspector_mut(), Either::Left(Tracer::new(detailed)));
+        let ran = execute(executor, tx, true).is_ok();
+        let tracer = replace(executor.evm.inspector_mut(), observer).left();
+        Ok(tracer.filter(|_| ran).map(|tracer| tracer.trace).unwrap_or_default())
     }
 
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
         let executor = self.executor()?;
-        let executed = decode(tx).and_then(|tx| {
-            executor.execute_transaction_without_commit(&tx).map_err(|error| error.to_string())
-        });
+        let executed = execute(executor, tx, semantics::is_recording());
         Ok(executed.map_or_else(TxOutcome::Rejected, |output| {
             let success = output.result.result.is_success();
-            TxOutcome::Included {
-                success,
-                gas_used: executor.commit_transaction(output).tx_gas_used(),
-            }
+            let gas_used = executor.commit_transaction(output).tx_gas_used();
+            executor.evm.db_mut().bump_bal_index();
+            semantics::report(|recorder| recorder.transaction_ended(success));
+            TxOutcome::Included { success, gas_used }
         }))
     }
 
@@ -138,9 +142,16 @@ impl Client for Revm {
             failure.map_or_else(|| finish(executor, &env), Err).map(|(mut evm, result)| {
                 evm.db_mut().merge_transitions(BundleRetention::PlainState);
                 world = Arc::new(world.after(evm.db_mut().take_bundle()));
-                block_roots(world.root(), &result.receipts, result.gas_used, result.requests.take())
+                let access_list = evm.db_mut().take_built_alloy_bal();
+                let access_list_hash = access_list.as_deref().map(compute_block_access_list_hash);
+                let requests = result.requests.take();
+                Roots {
+                    access_list_hash,
+                    ..block_roots(world.root(), &result.receipts, result.gas_used, requests)
+                }
             });
         self.states.push(world);
+        semantics::report(semantics::Recorder::block_ended);
         Ok(verdict)
     }
 
@@ -153,10 +164,19 @@ impl Client for Revm {
     }
 }
 
-fn decode(tx: &SealedTx) -> Result<Recovered<TxEnvelope>, String> {
+/// Runs a transaction without committing it.
+fn execute<'a>(
+    executor: &mut Executor<'a>,
+    tx: &SealedTx,
+    inspected: bool,
+) -> Result<<Executor<'a> as BlockExecutor>::Result, String> {
     let envelope =
         TxEnvelope::decode_2718_exact(&tx.envelope).map_err(|error| error.to_string())?;
-    Ok(Recovered::new_unchecked(envelope, tx.sender))
+    executor.evm.set_inspector_enabled(inspected);
+    let output =
+        executor.execute_transaction_without_commit(&Recovered::new_unchecked(envelope, tx.sender));
+    executor.evm.disable_inspector();
+    output.map_err(|error| error.to_string())
 }
 
 fn finish<'a>(

@@ -23,6 +23,7 @@ impl EthereumHardforks for Spec {
             H::Cancun => Fork::Cancun,
             H::Prague => Fork::Prague,
             H::Osaka => Fork::Osaka,
+            H::Bpo1 | H::Bpo2 | H::Amsterdam => Fork::Amsterdam,
             _ => return ForkCondition::Never,
         };
         match self.0.schedule.activation(fork) {

@@ -5,11 +5,17 @@ use revm::inspector::JournalExt;
 use revm::interpreter::interpreter_types::{Jumps, ReturnData};
 use revm::interpreter::{CreateInputs, CreateOutcome, Interpreter};
 
-/// Records a rehearsal. It is switched off for every other run.
+/// Records a rehearsal.
 #[derive(Debug, Default)]
 pub struct Tracer {
     pub(crate) trace: Trace,
-    pub(crate) detailed: bool,
+    detailed: bool,
+}
+
+impl Tracer {
+    pub(crate) fn new(detailed: bool) -> Self {
+        Self { trace: Trace::default(), detailed }
+    }
 }
 
 impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Tracer {

@@ -16,10 +16,11 @@ pub enum Fork {
     Cancun,
     Prague,
     Osaka,
+    Amsterdam,
 }
 
 impl Fork {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Istanbul,
         Self::Berlin,
         Self::London,
@@ -28,7 +29,13 @@ impl Fork {
         Self::Cancun,
         Self::Prague,
         Self::Osaka,
+        Self::Amsterdam,
     ];
+
+    /// Its rules still move, so clients that follow different drafts will differ.
+    pub fn is_experimental(self) -> bool {
+        self == Self::Amsterdam
+    }
 
     pub fn previous(self) -> Option<Self> {
         Self::ALL.into_iter().rfind(|&fork| fork < self)
@@ -45,6 +52,8 @@ impl Fork {
             Self::Cancun => Some(BlobParams::cancun()),
             Self::Prague => Some(BlobParams::prague()),
             Self::Osaka => Some(BlobParams::osaka()),
+            // It follows the two forks that changed nothing else.
+            Self::Amsterdam => Some(BlobParams::bpo2()),
         }
     }
 }

@@ -107,6 +107,7 @@ opcodes! {
     BASEFEE = 0x48, 0 -> 1, London;
     BLOBHASH = 0x49, 1 -> 1, Cancun;
     BLOBBASEFEE = 0x4a, 0 -> 1, Cancun;
+    SLOTNUM = 0x4b, 0 -> 1, Amsterdam;
     POP = 0x50, 1 -> 0, Istanbul;
     MLOAD = 0x51, 1 -> 1, Istanbul;
     MSTORE = 0x52, 2 -> 0, Istanbul;
@@ -123,6 +124,9 @@ opcodes! {
     TSTORE = 0x5d, 2 -> 0, Cancun;
     MCOPY = 0x5e, 3 -> 0, Cancun;
     PUSH0 = 0x5f, 0 -> 1, Shanghai;
+    DUPN = 0xe6, 0 -> 1, Amsterdam;
+    SWAPN = 0xe7, 0 -> 0, Amsterdam;
+    EXCHANGE = 0xe8, 0 -> 0, Amsterdam;
     CREATE = 0xf0, 3 -> 1, Istanbul;
     CALL = 0xf1, 7 -> 1, Istanbul;
     CALLCODE = 0xf2, 7 -> 1, Istanbul;

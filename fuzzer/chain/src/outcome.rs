@@ -46,6 +46,8 @@ pub struct Roots {
     pub bloom: Bloom,
     /// EIP-7685 requests, each led by its type. Empty ones are left out.
     pub requests: Vec<Bytes>,
+    /// Of the block access list (EIP-7928), from Amsterdam on.
+    pub access_list_hash: Option<B256>,
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +88,23 @@ impl Step {
 
     pub fn checksum(data: &[u8]) -> u32 {
         crc32fast::hash(&data[..data.len().min(Self::CHECKED_BYTES)])
+    }
+
+    /// Its line of an EIP-3155 trace. The stack holds only the top items, with the topmost last.
+    pub fn eip3155(&self) -> serde_json::Value {
+        let mut line = serde_json::json!({
+            "pc": self.pc,
+            "op": self.opcode,
+            "opName": crate::opcode::name(self.opcode),
+            "gas": format!("{:#x}", self.gas),
+            "memSize": self.memory_size,
+            "stack": self.stack.iter().rev().collect::<Vec<_>>(),
+            "depth": self.depth,
+        });
+        for (name, checksum) in ["memoryCrc", "returnDataCrc"].into_iter().zip(&self.checksums) {
+            line[name] = format!("{checksum:08x}").into();
+        }
+        line
     }
 
     /// The first respect in which two clients' steps differ.

@@ -2,9 +2,9 @@
 
 use crate::{Alloc, RawBlock, Schedule};
 use alloy_consensus::transaction::SignerRecoverable;
-use alloy_consensus::{Header, TxEnvelope};
+use alloy_consensus::{Header, Transaction, TxEnvelope};
 use alloy_eips::{Decodable2718, eip4895::Withdrawal};
-use alloy_primitives::{Address, B256, Bytes};
+use alloy_primitives::{Address, B256, Bytes, keccak256};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
 
@@ -72,6 +72,14 @@ pub struct BlockEnv {
 }
 
 impl BlockEnv {
+    /// A state test's block. By convention, an ancestor's hash is that of its number in decimal.
+    pub fn bare(header: Header) -> Self {
+        let numbers = (0..header.number).rev().take(BLOCK_HASH_WINDOW);
+        let ancestors = numbers.map(|number| keccak256(number.to_string())).collect();
+        let (ommers, withdrawals) = (Vec::new(), Vec::new());
+        Self { parent: 0, header, ancestors, ommers, withdrawals, bare: true }
+    }
+
     pub fn block_hash(&self, number: u64) -> Option<B256> {
         let distance = self.header.number.checked_sub(number)?.checked_sub(1)?;
         self.ancestors.get(usize::try_from(distance).ok()?).copied()
@@ -86,6 +94,10 @@ pub struct SealedTx {
 }
 
 impl SealedTx {
+    pub fn decode(&self) -> Option<TxEnvelope> {
+        TxEnvelope::decode_2718_exact(&self.envelope).ok()
+    }
+
     /// Gives nothing for an envelope that does not decode, or whose signature is invalid.
     pub fn recover(envelope: Bytes) -> Option<Self> {
         let sender = TxEnvelope::decode_2718_exact(&envelope).ok()?.recover_signer().ok()?;
@@ -107,6 +119,25 @@ impl SealedCase {
             Blocks::Execute(_) => Depth::Execute,
             Blocks::Import(_) => Depth::Import,
         }
+    }
+
+    /// How many transactions it has, and how many bytes of code outside the `standard` accounts.
+    pub fn size(&self, standard: &[Address]) -> (usize, usize) {
+        let Blocks::Execute(blocks) = self.at_execute_depth().0.blocks else { return (0, 0) };
+        let transactions = || blocks.iter().flat_map(|block| &block.transactions);
+        let creations = transactions().filter_map(SealedTx::decode).filter(Transaction::is_create);
+        let own = self.genesis.alloc.iter().filter(|(address, _)| !standard.contains(address));
+        let code =
+            own.map(|(_, account)| account.code.len()).chain(creations.map(|tx| tx.input().len()));
+        (transactions().count(), code.sum())
+    }
+
+    /// Its block and its transaction, if it has the shape of a state test.
+    pub fn as_state_test(&self) -> Option<(&BlockEnv, &SealedTx)> {
+        let Blocks::Execute(blocks) = &self.blocks else { return None };
+        let [ExecuteBlock { env, transactions }] = &blocks[..] else { return None };
+        let [tx] = &transactions[..] else { return None };
+        env.bare.then_some((env, tx))
     }
 
     /// The same case at `execute` depth, with each block's index in `self`. Blocks that do not

@@ -7,7 +7,7 @@ mod roster;
 pub use dissent_devnet::Builtin;
 
 use clap::Parser;
-use commands::{bench, clients, fuzz, internal, replay};
+use commands::{bench, clients, explain, fuzz, internal, replay};
 use dissent_oracle::BadInput;
 use std::process::ExitCode;
 
@@ -37,7 +37,9 @@ enum Command {
     Fuzz(fuzz::Options),
     /// Run findings, corpus entries and standard fixtures again
     Replay(replay::Options),
-    /// List and install clients
+    /// Show the first block, transaction and opcode at which clients differ
+    Explain(explain::Options),
+    /// List, install and check clients
     #[command(subcommand)]
     Clients(clients::Action),
     /// Measure dissent itself
@@ -67,6 +69,7 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
     let concluded = match Command::parse() {
         Command::Fuzz(options) => fuzz::run(options),
         Command::Replay(options) => replay::run(&options),
+        Command::Explain(options) => explain::run(&options),
         Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
         Command::Bench(benchmark) => bench::run(&benchmark).map(|()| Conclusion::Agreed),
         Command::Internal(role) => internal::run(&role, builtins).map(|()| Conclusion::Agreed),

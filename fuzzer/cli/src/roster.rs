@@ -3,12 +3,12 @@
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Catalog, Client, Limits};
-use dissent_oracle::Rules;
+use dissent_oracle::{Rules, bad_input};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// It seals every case, and so takes part in every comparison, named or not.
-const SEALER: &str = "revm";
+/// The sealer takes part in every comparison, named or not.
+pub(crate) const DEFAULT_SEALER: &str = "revm";
 
 pub(crate) struct Roster {
     /// Those that the user named, or else every current one that is installed.
@@ -19,7 +19,11 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
-    pub(crate) fn assemble(names: &[String], baseline: Option<&Path>) -> Result<Self> {
+    pub(crate) fn assemble(
+        names: &[String],
+        sealer: Option<&str>,
+        baseline: Option<&Path>,
+    ) -> Result<Self> {
         let catalog = Catalog::open()?;
         let names: Vec<_> = names
             .iter()
@@ -31,7 +35,13 @@ impl Roster {
         } else {
             catalog.resolve_all(&names)?
         };
-        let sealer = catalog.resolve(SEALER)?;
+        let sealer = catalog.resolve(sealer.unwrap_or(DEFAULT_SEALER))?;
+        if !sealer.can_seal() {
+            return Err(bad_input(format!(
+                "{} cannot seal, which takes an adapter with execute depth; choose another --sealer",
+                sealer.name
+            )));
+        }
         let mut rules = dissent_devnet::rules(chosen.iter().chain([&sealer]));
         baseline.map_or(Ok(()), |path| rules.read_baseline(path))?;
         Ok(Self { chosen, named: !names.is_empty(), sealer, rules })
@@ -39,7 +49,9 @@ impl Roster {
 
     /// The sealer first.
     pub(crate) fn everyone(&self) -> impl Iterator<Item = &Client> {
-        [&self.sealer].into_iter().chain(self.chosen.iter().filter(|client| client.name != SEALER))
+        [&self.sealer]
+            .into_iter()
+            .chain(self.chosen.iter().filter(|client| client.name != self.sealer.name))
     }
 
     pub(crate) fn versions(&self) -> BTreeMap<String, String> {
@@ -47,14 +59,22 @@ impl Roster {
     }
 
     pub(crate) fn newest_shared_fork(&self) -> Option<Fork> {
-        Fork::ALL.into_iter().rfind(|&fork| self.chosen.iter().all(|client| client.knows(fork)))
+        let released = Fork::ALL.into_iter().filter(|fork| !fork.is_experimental());
+        released.rev().find(|&fork| self.everyone().all(|client| client.knows(fork)))
     }
 
     /// Without a fork, every client is in, for inputs that each bring their own.
     pub(crate) fn evm_setup(&self, fork: Option<Fork>, limits: Limits) -> dissent_evm::Setup {
         let clients = self.knowing(fork).filter(|client| client.has_adapter()).cloned().collect();
         let fork = fork.unwrap_or(self.sealer.forks.1);
-        dissent_evm::Setup { clients, fork, limits, rules: self.rules.clone(), transactions: None }
+        dissent_evm::Setup {
+            clients,
+            fork,
+            limits,
+            rules: self.rules.clone(),
+            transactions: None,
+            feedback: true,
+        }
     }
 
     pub(crate) fn devp2p_setup(
@@ -63,12 +83,12 @@ impl Roster {
         limits: Limits,
         scratch: &Path,
     ) -> dissent_devp2p::Setup {
-        let merged = fork.is_none_or(|fork| fork >= Fork::Paris);
+        let served = fork.is_none_or(|fork| fork >= Fork::Paris && !fork.is_experimental());
         dissent_devp2p::Setup {
             evm: self.evm_setup(fork, limits),
             nodes: self
                 .knowing(fork)
-                .filter(|client| client.has_node() && merged)
+                .filter(|client| client.has_node() && served)
                 .cloned()
                 .collect(),
             ports: BTreeMap::new(),

@@ -1,9 +1,10 @@
 //! The known clients, and how a name becomes one that can run.
 
-use crate::install::{Installation, Source};
-use crate::manifest::{Build, Manifest};
+use crate::Client;
+use crate::install::Installation;
+use crate::manifest::{Build, Manifest, ToolKind};
+use crate::source::{Origin, Source};
 use crate::template::Values;
-use crate::{Client, Limits, ProcessAdapter};
 use anyhow::{Context, Result, anyhow, bail};
 use dissent_chain::{Depth, Fork};
 use dissent_oracle::{Voter, bad_input, files};
@@ -39,6 +40,10 @@ pub struct Listing {
     pub forks: (Fork, Fork),
     pub depths: Vec<Depth>,
     pub node: bool,
+    /// The names under which its stock tools run.
+    pub tools: Vec<String>,
+    /// The ranges of releases that can be installed.
+    pub releases: Vec<String>,
 }
 
 impl Catalog {
@@ -65,20 +70,27 @@ impl Catalog {
         Ok(Self { home, manifests })
     }
 
+    /// Where clients are installed.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
     /// Each client at its pinned version.
     pub fn list(&self) -> Result<Vec<Listing>> {
         let listing = |(name, manifest): (&String, &Manifest)| {
-            let build = build_for(name, manifest, &manifest.version)?;
-            let installed =
-                self.installation(name, build, Source::Pinned(manifest.version.clone()));
+            let source = Source::parse(None, manifest)?;
+            let build = build_for(name, manifest, &source)?;
+            let installed = self.installation(name, build, &source);
             Ok(Listing {
                 name: name.clone(),
                 version: manifest.version.to_string(),
                 embedded: build.embedded,
                 installed: installed.is_none_or(|installation| installation.exists()),
                 forks: build.forks,
-                depths: build.depths.clone(),
+                depths: default_tool(build).map_or(build.depths.clone(), |kind| vec![kind.depth()]),
                 node: build.node.is_some(),
+                tools: build.tools.keys().map(|kind| format!("{name}{}", kind.suffix())).collect(),
+                releases: ranges(manifest),
             })
         };
         self.manifests.iter().map(listing).collect()
@@ -90,9 +102,9 @@ impl Catalog {
         Ok(ready.map(|listing| listing.name).collect())
     }
 
-    /// Fails on a name that no manifest has, before any time goes into installing the others.
+    /// Fails on a name or version that no manifest has, before any time goes into installing the others.
     pub fn resolve_all(&self, names: &[String]) -> Result<Vec<Client>> {
-        names.iter().try_for_each(|name| self.manifest(name).map(drop))?;
+        names.iter().try_for_each(|name| self.parse(name).map(drop))?;
         let mut clients: Vec<Client> = Vec::new();
         for name in names {
             if clients.iter().all(|client| client.name != *name) {
@@ -104,78 +116,97 @@ impl Catalog {
 
     /// Resolves `NAME`, `NAME@VERSION` or `NAME@PATH`, and installs it if it is not installed.
     pub fn resolve(&self, full_name: &str) -> Result<Client> {
-        let (name, manifest, suffix) = self.manifest(full_name)?;
-        let source = Source::parse(suffix, &manifest.version)?;
-        let version = source.release().unwrap_or(&manifest.version);
-        let build = build_for(name, manifest, version)?;
+        let Choice { name, manifest, build, tool, source } = self.parse(full_name)?;
         let mut client = Client {
             name: full_name.into(),
-            version: version.to_string(),
+            version: source.version.to_string(),
             forks: build.forks,
-            depths: build.depths.clone(),
-            embedded: build.embedded.then(|| name.into()),
-            voter: voter(name, manifest, version),
-            adapter: Vec::new(),
-            node: build.node.clone(),
+            depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
+            embedded: (build.embedded && tool.is_none()).then(|| name.into()),
+            slowness: build.slowness.unwrap_or(1),
+            voter: voter(name, manifest, &source.version),
+            adapter: build.adapter.clone().unwrap_or_default(),
+            tool: tool.map(|kind| (kind, build.tools[&kind].clone())),
+            node: build.node.clone().filter(|_| tool.is_none() || tool == default_tool(build)),
             values: Values::default().with_path("dissent", &env::current_exe()?),
         };
-        if let Source::Binary(binary) = &source {
-            let node = client.node.as_mut().ok_or_else(|| {
-                bad_input(format!("{name} has no node, so {full_name} must name a folder"))
-            })?;
-            node.binary = "{own_binary}".into();
-            client.values = client.values.with_path("own_binary", binary);
-            (client.depths, client.embedded, client.version) =
-                (Vec::new(), None, "own binary".into());
-            return Ok(client);
-        }
-        let from_checkout = matches!(source, Source::Checkout(_));
-        match self.installation(name, build, source) {
-            Some(installation) => {
+        match (&source.origin, self.installation(name, build, &source)) {
+            (Origin::Binary(binary), _) => client.use_binary(binary)?,
+            (_, Some(installation)) => {
                 installation.ensure().with_context(|| format!("cannot install {full_name}"))?;
                 client.values = client.values.with_path("home", installation.folder());
             }
-            None if from_checkout => {
+            (Origin::Checkout(_), None) => {
                 bail!("{name}'s manifest does not say how to build a checkout")
             }
-            None => {}
-        }
-        client.adapter = client.values.fill_all(build.adapter.as_deref().unwrap_or_default());
-        if from_checkout && client.has_adapter() {
-            client.version = ProcessAdapter::new(&client, Limits::default())
-                .version()
-                .map_err(|fault| anyhow!("{full_name} {fault}"))?;
+            (_, None) => {}
         }
         Ok(client)
     }
 
-    fn manifest<'a>(&self, full_name: &'a str) -> Result<(&'a str, &Manifest, Option<&'a str>)> {
+    fn parse<'a>(&'a self, full_name: &str) -> Result<Choice<'a>> {
         let (name, suffix) = full_name
             .split_once('@')
             .map_or((full_name, None), |(name, suffix)| (name, Some(suffix)));
-        let manifest = self.manifests.get(name).ok_or_else(|| {
-            let known = self.manifests.keys().cloned().collect::<Vec<_>>().join(", ");
-            bad_input(format!("unknown client {name:?}; choose from {known}"))
-        })?;
-        Ok((name, manifest, suffix))
+        let of_tool = |kind: ToolKind| {
+            Some((self.manifests.get_key_value(name.strip_suffix(&kind.suffix())?)?, Some(kind)))
+        };
+        let plain = self.manifests.get_key_value(name).map(|found| (found, None));
+        let ((name, manifest), tool) =
+            plain.or_else(|| ToolKind::ALL.into_iter().find_map(of_tool)).ok_or_else(|| {
+                let known = self.manifests.keys().cloned().collect::<Vec<_>>().join(", ");
+                bad_input(format!("unknown client {name:?}; choose from {known}"))
+            })?;
+        let source = Source::parse(suffix, manifest)?;
+        let build = build_for(name, manifest, &source)?;
+        if tool.is_some_and(|kind| !build.tools.contains_key(&kind)) {
+            return Err(bad_input(format!(
+                "{full_name}: the manifest has no such tool for {name} {}; see `dissent clients list`",
+                source.version
+            )));
+        }
+        Ok(Choice { name, manifest, build, tool: tool.or(default_tool(build)), source })
     }
 
     fn installation<'a>(
         &self,
         name: &'a str,
         build: &'a Build,
-        source: Source,
+        source: &'a Source,
     ) -> Option<Installation<'a>> {
         build.install.as_ref().map(|recipe| Installation::new(&self.home, name, recipe, source))
     }
 }
 
-fn build_for<'a>(name: &str, manifest: &'a Manifest, version: &Version) -> Result<&'a Build> {
-    manifest.builds.iter().find(|build| build.versions.matches(version)).ok_or_else(|| {
-        let ranges: Vec<_> =
-            manifest.builds.iter().map(|build| build.versions.to_string()).collect();
-        anyhow!("{name} {version} cannot be installed; its manifest covers {}", ranges.join("; "))
+/// What a client's full name stands for.
+struct Choice<'a> {
+    name: &'a str,
+    manifest: &'a Manifest,
+    build: &'a Build,
+    tool: Option<ToolKind>,
+    source: Source,
+}
+
+fn build_for<'a>(name: &str, manifest: &'a Manifest, source: &Source) -> Result<&'a Build> {
+    let version = &source.version;
+    let fits = |build: &&Build| {
+        build.versions.matches(version) && !(build.embedded && source.checkout().is_some())
+    };
+    manifest.builds.iter().find(fits).ok_or_else(|| {
+        anyhow!(
+            "{name} {version} cannot be installed; its manifest covers {}",
+            ranges(manifest).join("; ")
+        )
     })
+}
+
+fn ranges(manifest: &Manifest) -> Vec<String> {
+    manifest.builds.iter().map(|build| build.versions.to_string()).collect()
+}
+
+/// A client with no adapter goes by its first tool.
+fn default_tool(build: &Build) -> Option<ToolKind> {
+    build.tools.keys().next().copied().filter(|_| build.adapter.is_none())
 }
 
 fn voter(name: &str, manifest: &Manifest, version: &Version) -> Voter {

@@ -1,9 +1,13 @@
 //! A client that is ready to run.
 
-use crate::{manifest::Launch, template::Values};
-use dissent_chain::{Depth, Fork, Schedule};
-use dissent_oracle::{Rules, Voter};
+use crate::manifest::{Launch, Tool, ToolKind};
+use crate::{process_adapter::ProcessAdapter, stock, template::Values};
+use anyhow::Result;
+use dissent_adapter::Adapter;
+use dissent_chain::{Blocks, Depth, Fork, Schedule, SealedCase};
+use dissent_oracle::{Limits, Rules, Voter, bad_input};
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Client {
@@ -17,7 +21,10 @@ pub struct Client {
     /// The name under which it is compiled into dissent.
     pub embedded: Option<String>,
     pub(crate) voter: Voter,
+    pub(crate) slowness: u32,
     pub(crate) adapter: Vec<String>,
+    /// Stands in for the adapter.
+    pub(crate) tool: Option<(ToolKind, Tool)>,
     pub(crate) node: Option<Launch>,
     pub(crate) values: Values,
 }
@@ -35,6 +42,92 @@ impl Client {
     pub fn offers(&self, depth: Depth, schedule: &Schedule) -> bool {
         let sealable = depth == Depth::Execute || schedule.first >= Fork::Paris;
         self.depths.contains(&depth) && self.knows_all(schedule) && sealable
+    }
+
+    /// Why it cannot be given this very case, if it cannot.
+    pub fn objection(&self, case: &SealedCase) -> Option<String> {
+        let schedule = &case.genesis.schedule;
+        if let Some(fork) =
+            [schedule.first, schedule.last()].into_iter().find(|&fork| !self.knows(fork))
+        {
+            return Some(format!("it does not know {fork}"));
+        }
+        let has_bare = matches!(&case.blocks, Blocks::Execute(blocks) if blocks.iter().any(|block| block.env.bare));
+        match self.tool_kind() {
+            _ if !self.offers(case.depth(), schedule) => {
+                Some(format!("it has no {} depth", case.depth()))
+            }
+            Some(ToolKind::T8n) if has_bare => Some("a t8n tool runs only whole blocks".into()),
+            Some(ToolKind::Statetest)
+                if case.as_state_test().and_then(|(_, tx)| tx.decode()).is_none() =>
+            {
+                Some("it runs only state tests whose transaction decodes".into())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn runs(&self, case: &SealedCase) -> bool {
+        self.objection(case).is_none()
+    }
+
+    /// Whether it can run the case, or else the transactions of its raw blocks.
+    pub fn has_a_say_on(&self, case: &SealedCase) -> bool {
+        let executes =
+            self.offers(Depth::Execute, &case.genesis.schedule) && !self.runs_only_state_tests();
+        self.runs(case) || case.depth() == Depth::Import && executes
+    }
+
+    fn tool_kind(&self) -> Option<ToolKind> {
+        self.tool.as_ref().map(|&(kind, _)| kind)
+    }
+
+    /// It takes one transaction, and tells only the state root.
+    pub fn runs_only_state_tests(&self) -> bool {
+        self.tool_kind() == Some(ToolKind::Statetest)
+    }
+
+    /// A stock tool cannot be asked anything in the middle of a block.
+    pub fn can_seal(&self) -> bool {
+        self.tool.is_none() && self.depths.contains(&Depth::Execute)
+    }
+
+    pub fn gives_traces(&self) -> bool {
+        self.can_seal() || self.tool.as_ref().is_some_and(|(_, tool)| !tool.trace.is_empty())
+    }
+
+    /// Drives it in processes of its own, which start when they are first needed.
+    pub fn adapter(&self, limits: Limits) -> Box<dyn Adapter> {
+        let limits = Limits { time: limits.time.saturating_mul(self.slowness), ..limits };
+        match &self.tool {
+            Some((kind, tool)) => {
+                let tool = Tool { command: self.values.fill_all(&tool.command), ..tool.clone() };
+                stock::adapter(*kind, tool, limits)
+            }
+            None => Box::new(ProcessAdapter::new(self.values.fill_all(&self.adapter), limits)),
+        }
+    }
+
+    /// The user's binary takes the place of its node's, or else of its tool's.
+    pub(crate) fn use_binary(&mut self, binary: &Path) -> Result<()> {
+        const OWN: &str = "{own_binary}";
+        match (&mut self.node, &mut self.tool) {
+            (Some(node), _) => {
+                (node.binary, self.depths, self.tool) = (OWN.into(), Vec::new(), None)
+            }
+            (None, Some((_, tool))) => {
+                drop(tool.command.splice(..tool.command.len().min(1), [OWN.into()]))
+            }
+            (None, None) => {
+                return Err(bad_input(format!(
+                    "{} has no node or tool for a binary to stand for; name a checkout's folder",
+                    self.name
+                )));
+            }
+        }
+        self.values = self.values.clone().with_path("own_binary", binary);
+        (self.embedded, self.version) = (None, "own binary".into());
+        Ok(())
     }
 
     pub fn has_adapter(&self) -> bool {

@@ -1,16 +1,20 @@
 //! Installing clients, and starting and watching their processes.
 //!
 //! A [`Catalog`] holds the manifests. It resolves a name such as `geth@1.17.11` to a [`Client`],
-//! installing it on the way. A client can then run behind a [`ProcessAdapter`] or as a [`Node`].
+//! installing it on the way. A client can then run behind [an adapter](Client::adapter) or as a [`Node`].
 
+mod bundle;
 mod catalog;
 mod client;
+mod conversation;
 mod genesis_file;
 mod install;
 mod manifest;
 mod node;
 pub mod process;
 mod process_adapter;
+mod source;
+mod stock;
 mod template;
 
 pub use catalog::{Builtin, Catalog, Listing};
@@ -18,4 +22,3 @@ pub use client::{Client, rules};
 pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
 pub use node::{Endpoints, Node, Ports};
-pub use process_adapter::ProcessAdapter;

@@ -15,11 +15,21 @@ pub(crate) struct Manifest {
     pub(crate) version: Version,
     /// The EVM inside it, if it is not its own.
     pub(crate) evm: Option<String>,
+    pub(crate) checkout: Option<Checkout>,
     /// The first whose range holds a version applies.
     #[serde(rename = "build")]
     pub(crate) builds: Vec<Build>,
     #[serde(default, rename = "deviation")]
     pub(crate) deviations: Vec<RangedDeviation>,
+}
+
+/// Where a checkout states its version.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Checkout {
+    pub(crate) files: Vec<String>,
+    /// A regular expression, whose groups are joined with dots.
+    pub(crate) version: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +45,10 @@ pub(crate) struct Build {
     pub(crate) embedded: bool,
     pub(crate) install: Option<Install>,
     pub(crate) adapter: Option<Command>,
+    #[serde(default)]
+    pub(crate) tools: BTreeMap<ToolKind, Tool>,
+    /// It is given this many times the usual time limit.
+    pub(crate) slowness: Option<u32>,
     pub(crate) node: Option<Launch>,
 }
 
@@ -44,7 +58,9 @@ pub(crate) struct Install {
     /// Each program that the steps run, with how to get it.
     pub(crate) needs: BTreeMap<String, String>,
     /// Folders of `adapters/` whose files are copied into the install folder, in order.
+    #[serde(default)]
     pub(crate) sources: Vec<String>,
+    pub(crate) cargo: Option<Cargo>,
     /// Run first, for any release but the pinned one.
     #[serde(default)]
     pub(crate) select_release: Vec<Command>,
@@ -52,6 +68,49 @@ pub(crate) struct Install {
     #[serde(default)]
     pub(crate) select_checkout: Vec<Command>,
     pub(crate) steps: Vec<Command>,
+}
+
+/// A Rust adapter of dissent's own workspace, built against other releases of its client's crates.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Cargo {
+    pub(crate) member: String,
+    /// The client's crates, each with its folder in a checkout.
+    pub(crate) crates: BTreeMap<String, String>,
+    /// The adapter's features, each with the releases that need it.
+    #[serde(default)]
+    pub(crate) features: BTreeMap<String, VersionReq>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ToolKind {
+    T8n,
+    Blocktest,
+    Statetest,
+}
+
+impl ToolKind {
+    pub(crate) const ALL: [Self; 3] = [Self::T8n, Self::Blocktest, Self::Statetest];
+
+    /// What follows a client's name to choose this tool.
+    pub(crate) fn suffix(self) -> String {
+        format!("-{self:?}").to_lowercase()
+    }
+
+    pub(crate) fn depth(self) -> Depth {
+        if self == Self::Blocktest { Depth::Import } else { Depth::Execute }
+    }
+}
+
+/// One of a client's stock programs, standing in for an adapter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tool {
+    pub(crate) command: Command,
+    /// The flags with which a `t8n` tool writes EIP-3155 traces.
+    #[serde(default)]
+    pub(crate) trace: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

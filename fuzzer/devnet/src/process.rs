@@ -131,6 +131,12 @@ pub struct Death {
     pub reason: Option<String>,
 }
 
+impl Death {
+    pub fn is_crash(&self) -> bool {
+        self.reason.is_some() || self.status.code().is_none()
+    }
+}
+
 impl fmt::Display for Death {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.reason {

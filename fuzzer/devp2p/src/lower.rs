@@ -6,9 +6,7 @@
 use crate::script::{Round, Script, SealedBlock, SealedScript};
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_adapter::{Adapter, Fault};
-use dissent_chain::case::{
-    Account, Block, Calldata, Code, Market, SystemContract, Target, Transaction,
-};
+use dissent_chain::case::{Account, Block, Calldata, Code, SystemContract, Target, Transaction};
 use dissent_chain::{Case, Depth, Fork, RawBlock, Schedule, SealedCase};
 use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, Sealer, deployer};
 
@@ -181,13 +179,7 @@ fn shared_genesis(fork: Fork) -> Case {
         account(Target::Sender(0), FORTUNE),
         account(Target::System(SystemContract::Deposits), U256::ZERO),
     ];
-    Case {
-        schedule: Schedule::fixed(fork),
-        market: Market::default(),
-        programs: Vec::new(),
-        accounts,
-        blocks: Vec::new(),
-    }
+    Case { accounts, ..Case::empty(Schedule::fixed(fork)) }
 }
 
 fn height(block: &dissent_seal::SealedBlock) -> Option<u64> {

@@ -27,6 +27,7 @@ impl Breach {
         );
         let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
         Dispute {
+            spot: Default::default(),
             kind: Kind::Divergence,
             lane: crate::LANE.into(),
             place,

@@ -56,3 +56,10 @@ pub enum Round {
     /// Gossip the transactions of `like`, have a node build a sibling of it, and have all import that.
     Build { like: usize, builder: u8 },
 }
+
+impl Script {
+    /// Serves a case as it is, on a genesis of its own.
+    pub fn plain(case: Case) -> Self {
+        Self { case, own_genesis: true, builder: None, dialogues: Vec::new() }
+    }
+}

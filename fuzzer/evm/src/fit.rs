@@ -18,6 +18,7 @@ pub fn fit(case: &mut Case, fork: Fork) {
     if case.schedule.last() != fork {
         case.schedule = Schedule::fixed(fork);
     }
+    case.bare = false;
     case.programs.truncate(MAX_PROGRAMS);
     case.accounts.truncate(MAX_ACCOUNTS);
     case.blocks.truncate(MAX_BLOCKS);

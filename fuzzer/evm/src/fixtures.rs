@@ -1,12 +1,13 @@
 //! Holds one client to a standard fixture's expected results.
 
-use crate::panel::{Failure, Member, facts};
-use crate::{LANE, diagnose, import};
+use crate::diagnose::{self, Difference};
+use crate::import;
+use crate::panel::{Failure, Member};
 use anyhow::Result;
 use dissent_adapter::Verdict;
 use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
-use dissent_chain::{Depth, SealedCase, state_root};
-use dissent_oracle::{Dispute, Kind, Rules};
+use dissent_chain::{SealedCase, state_root};
+use dissent_oracle::Rules;
 
 /// A client without `import` depth is asked about an invalid block only if its exceptions all start
 /// like these, which running the block shows.
@@ -35,25 +36,43 @@ pub enum Status {
     Deviates(String),
 }
 
-/// An error means that the client could not be driven.
-pub fn check(member: &mut Member, test: &Test, rules: &Rules) -> Result<Status> {
-    let (case, schedule) = (&test.case, &test.case.genesis.schedule);
-    if let Some(fork) =
-        [schedule.first, schedule.last()].into_iter().find(|&fork| !member.client.knows(fork))
-    {
-        return Ok(Status::OutOfScope(format!("it does not know {fork}")));
+pub const PASSED: &str = "passed";
+pub const FAILED: &str = "failed";
+pub const SKIPPED: &str = "skipped";
+
+impl Status {
+    /// The word that reports give it, and the reason.
+    pub fn describe(&self) -> (&'static str, Option<String>) {
+        match self {
+            Self::Passed => (PASSED, None),
+            Self::Failed(why) => (FAILED, Some(why.clone())),
+            Self::OutOfScope(why) => (SKIPPED, Some(why.clone())),
+            Self::Deviates(name) => (SKIPPED, Some(format!("known deviation {name}"))),
+        }
     }
-    if !member.client.offers(Depth::Execute, schedule)
-        && !member.client.offers(case.depth(), schedule)
-    {
-        return Ok(Status::OutOfScope(format!("it has no {} depth", case.depth())));
+}
+
+/// An error means that the client could not be driven. The `witness` traces a test that fails, to
+/// see whether a known deviation applies.
+pub fn check(
+    member: &mut Member,
+    witness: &mut Member,
+    test: &Test,
+    rules: &Rules,
+) -> Result<Status> {
+    let case = &test.case;
+    if let Some(why) = member.client.objection(case).filter(|_| !member.client.has_a_say_on(case)) {
+        return Ok(Status::OutOfScope(why));
     }
+    let root_only = member.client.runs_only_state_tests();
     let status = match &test.expected {
         Expected::Chain(expected) => check_chain(member, case, expected),
         Expected::State { root, logs_hash, exception } => member.run(case).map(|outcome| {
             let block = &outcome.blocks[0];
             let results = block.verdict.as_ref().map(|roots| (roots.state_root, roots.logs_hash));
-            Status::from(match (block.transactions[0].rejection(), exception, results) {
+            let rejection = block.transactions.first().and_then(|tx| tx.rejection());
+            Status::from(match (rejection, exception, results) {
+                (.., Ok((state, _))) if root_only => expect("state root", state, *root),
                 (Some(reason), None, _) => Err(format!("it rejects the transaction: {reason}")),
                 (None, Some(exception), _) => {
                     Err(format!("it includes the transaction, despite {exception}"))
@@ -66,7 +85,7 @@ pub fn check(member: &mut Member, test: &Test, rules: &Rules) -> Result<Status> 
         }),
     };
     match status {
-        Ok(Status::Failed(why)) => Ok(excuse(member, case, why, rules)),
+        Ok(Status::Failed(why)) => Ok(excuse(&member.client.name, witness, case, why, rules)),
         Ok(status) => Ok(status),
         Err(failure) => {
             let words = failure.fault.to_string();
@@ -153,22 +172,17 @@ fn compare_chain(
 }
 
 /// Looks for a known deviation behind a failure.
-fn excuse(member: &mut Member, case: &SealedCase, why: String, rules: &Rules) -> Status {
-    let mut facts = facts(case);
-    let (executable, _) = case.at_execute_depth();
-    // A fixture can hold invalid blocks that make no sense at this depth. Then there is no excuse.
-    let traces = dissent_adapter::rehearse(&mut *member.adapter, &executable, |_, _| true)
-        .unwrap_or_default();
-    diagnose::note_traces(&mut facts, &case.genesis, &traces);
-    let dispute = Dispute {
-        kind: Kind::Divergence,
-        lane: LANE.into(),
-        place: String::new(),
-        cause: why,
-        sides: Vec::new(),
-        facts,
-    };
-    match rules.deviation(&member.client.name, &dispute, &dispute.cause) {
+fn excuse(
+    client: &str,
+    witness: &mut Member,
+    case: &SealedCase,
+    why: String,
+    rules: &Rules,
+) -> Status {
+    let mut difference = Difference::new(why, Vec::new());
+    diagnose::note_case(&mut difference.facts, witness, case);
+    let dispute = difference.dispute(case);
+    match rules.deviation(client, &dispute, &dispute.cause) {
         Some(known) => Status::Deviates(known.name.clone()),
         None => Status::Failed(dispute.cause),
     }

@@ -4,24 +4,56 @@
 //! transactions, and accepts the block if its header holds the results. It has none on a forged
 //! block, whose fault may lie in the header or the body.
 
-use crate::panel::{Failure, Member, facts};
-use crate::{LANE, diagnose};
+use crate::diagnose::{self, Difference};
+use crate::panel::{Failure, Member};
 use alloy_consensus::Header;
 use alloy_eips::eip7685::Requests;
 use dissent_adapter::Verdict;
-use dissent_chain::{BlockOutcome, Blocks, Depth, Roots, SealedCase};
-use dissent_oracle::{Dispute, Kind, Side, generalise};
+use dissent_chain::{BlockOutcome, Blocks, Depth, ImportBlock, Roots, SealedCase};
+use dissent_oracle::{Dispute, Side, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
     case: &SealedCase,
 ) -> Result<Option<Dispute>, Failure> {
     let Blocks::Import(blocks) = &case.blocks else { return Ok(None) };
+    let Some((mut difference, accepted)) = first_difference(members, case, blocks)? else {
+        return Ok(None);
+    };
+    let (index, honest) = (accepted.len(), |index: usize| blocks[index].forgery.is_none());
+    if honest(index) {
+        // A difference in execution gives the sharper account, and the same one at both depths.
+        let (executable, _) = only(case, |earlier| earlier <= index && honest(earlier));
+        if let Some(dispute) = diagnose::compare(members, &executable)? {
+            return Ok(Some(dispute));
+        }
+        let kept = blocks[..=index].iter().zip(accepted.iter().chain([&true]));
+        let kept: Vec<_> =
+            kept.filter(|(_, accepted)| **accepted).map(|(block, _)| block.clone()).collect();
+        let without_rejected =
+            SealedCase { genesis: case.genesis.clone(), blocks: Blocks::Import(kept.clone()) };
+        if kept.len() <= index && first_difference(members, &without_rejected, &kept)?.is_none() {
+            difference.cause = "a rejected block changes the verdict on a later one".into();
+        }
+        if let Some(witness) = members.iter_mut().find(|member| member.client.can_seal()) {
+            diagnose::note_case(&mut difference.facts, witness, case);
+        }
+    }
+    Ok(Some(difference.in_block(index).dispute(case)))
+}
+
+/// Gives with it whether each block before the differing one was accepted.
+fn first_difference(
+    members: &mut [&mut Member],
+    case: &SealedCase,
+    blocks: &[ImportBlock],
+) -> Result<Option<(Difference, Vec<bool>)>, Failure> {
     let honest = |index: usize| blocks[index].forgery.is_none();
     let verdicts = members
         .iter_mut()
         .map(|member| verdicts(member, case, honest))
         .collect::<Result<Vec<_>, _>>()?;
+    let mut accepted = Vec::new();
     for (index, block) in blocks.iter().enumerate() {
         let answers = members.iter().zip(&verdicts).filter_map(|(member, verdicts)| {
             let verdict = verdicts[index].as_ref()?;
@@ -29,6 +61,10 @@ pub(crate) fn compare(
         });
         let sides = Side::group(answers, |accepted| accepted.is_some() && block.forgery.is_some());
         let reason = verdicts.iter().find_map(|verdicts| verdicts[index].as_ref()?.as_ref().err());
+        if sides.len() < 2 && sides.iter().all(|side| !side.breaks_rule) {
+            accepted.push(reason.is_none());
+            continue;
+        }
         let cause = match (&block.forgery, reason) {
             (Some(forgery), _) => format!("accepts a forged block: {forgery}"),
             (None, Some(reason)) => {
@@ -36,23 +72,9 @@ pub(crate) fn compare(
             }
             (None, None) => "what is stored of an imported block".into(),
         };
-        let mut facts = facts(case);
-        facts.extend(block.forgery.clone().map(|forgery| ("forgery".into(), forgery)));
-        let dispute = Dispute {
-            kind: Kind::Divergence,
-            lane: LANE.into(),
-            place: format!("block {}", index + 1),
-            cause,
-            sides,
-            facts,
-        };
-        if dispute.is_contested() {
-            // A difference in execution gives the sharper account, and the same one at both depths.
-            let (executable, _) = only(case, |earlier| earlier <= index && honest(earlier));
-            let in_execution =
-                if honest(index) { diagnose::compare(members, &executable)? } else { None };
-            return Ok(in_execution.or(Some(dispute)));
-        }
+        let mut difference = Difference::new(cause, sides);
+        difference.facts.extend(block.forgery.clone().map(|forgery| ("forgery".into(), forgery)));
+        return Ok(Some((difference, accepted)));
     }
     Ok(None)
 }
@@ -109,12 +131,14 @@ pub fn against_header(outcome: BlockOutcome, header: &Header) -> Verdict {
     if let Some(reason) = outcome.transactions.iter().find_map(|tx| tx.rejection()) {
         return Err(reason.into());
     }
-    let Roots { state_root, receipts_root, gas_used, bloom, requests, .. } = outcome.verdict?;
+    let Roots { state_root, receipts_root, gas_used, bloom, requests, access_list_hash, .. } =
+        outcome.verdict?;
     let checks = [
         ("gas used", gas_used == header.gas_used),
         ("receipts root", receipts_root == header.receipts_root),
         ("logs bloom", bloom == header.logs_bloom),
         ("state root", state_root == header.state_root),
+        ("block access list", access_list_hash == header.block_access_list_hash),
         (
             "requests hash",
             header.requests_hash.is_none_or(|hash| hash == Requests::new(requests).requests_hash()),

@@ -1,36 +1,25 @@
 //! Repeats cases with every client in a process of its own, where a crash or a hang costs nothing.
 
 use crate::panel::{Member, Panel};
-use crate::{LANE, Setup, simplify};
+use crate::{LANE, Setup, export, simplify};
 use anyhow::Result;
-use dissent_adapter::Session;
-use dissent_chain::fixture::export;
 use dissent_chain::format::Format;
-use dissent_chain::{Case, Depth, Fork, SealedCase};
+use dissent_chain::{Case, Depth, SealedCase};
 use dissent_oracle::{Finding, Judge, Judgement, Tally};
 
 pub struct EvmJudge {
     setup: Setup,
     panel: Panel,
+    /// Whether a case that shows nothing at `execute` depth goes on to the other.
+    imports: bool,
 }
 
 impl EvmJudge {
     pub fn new(setup: Setup) -> Self {
-        let mut judge = Self { panel: Panel::new(Vec::new(), setup.rules.clone()), setup };
+        let mut judge =
+            Self { panel: Panel::new(Vec::new(), setup.rules.clone()), setup, imports: true };
         judge.refresh();
         judge
-    }
-
-    /// A blockchain test whose expected results are one member's, if that member can seal the case.
-    fn fixture(member: &mut Member, case: &Case, name: &str) -> Option<String> {
-        let sealed = dissent_seal::seal(case, Depth::Import, &mut *member.adapter).ok()?;
-        let head = sealed.valid.iter().rposition(|&valid| valid).map_or(0, |block| block + 1);
-        let post_state = Session(&mut *member.adapter).dump(head).ok()?;
-        let comment = format!(
-            "Found by dissent. Sealed by {} {}.",
-            member.client.name, member.client.version
-        );
-        export::blockchain_test(name, &comment, &sealed.import?, &sealed.valid, &post_state)
     }
 }
 
@@ -48,6 +37,27 @@ impl Judge for EvmJudge {
             .iter()
             .map(|client| Member::in_own_process(client, self.setup.limits))
             .collect();
+        self.imports = true;
+    }
+
+    /// Drops the slow clients that only swell the majority.
+    fn focus(&mut self, finding: &Finding) {
+        self.imports = finding.dispute.facts.get("depth") != Some(&Depth::Execute.to_string());
+        let members = &mut self.panel.members;
+        let dissents = |member: &Member| finding.dissenters.contains(&member.client.name);
+        let took_a_side = |member: &Member| {
+            finding.dispute.sides.iter().any(|side| side.clients.contains_key(&member.client.name))
+        };
+        let majority =
+            members.iter().filter(|member| took_a_side(member) && !dissents(member)).count();
+        let mut spare = majority.saturating_sub(finding.dissenters.len() + 1);
+        for index in (1..members.len()).rev() {
+            let (member, votes) = (&members[index], took_a_side(&members[index]));
+            if member.client.embedded.is_none() && !dissents(member) && (!votes || spare > 0) {
+                spare -= usize::from(votes);
+                members.remove(index);
+            }
+        }
     }
 
     fn try_input(&mut self, case: &Case) -> Result<(SealedCase, Judgement)> {
@@ -62,7 +72,7 @@ impl Judge for EvmJudge {
             })
         };
         let executed = at(Depth::Execute)?;
-        if executed.1.is_finding() || case.schedule.first < Fork::Paris {
+        if executed.1.is_finding() || !self.imports || !case.is_importable() {
             return Ok(executed);
         }
         let imported = at(Depth::Import)?;
@@ -80,35 +90,15 @@ impl Judge for EvmJudge {
     }
 
     fn simplify(&self, case: &Case, nth: usize) -> Option<Case> {
-        simplify(case, nth)
+        simplify::simplify(case, nth)
     }
 
-    /// Sealed by the majority, or once for each side where there is none.
+    fn beginnings(&self, case: &Case) -> Vec<Case> {
+        simplify::beginnings(case)
+    }
+
     fn exports(&mut self, case: &Case, finding: &Finding) -> Result<Vec<(String, String)>> {
-        let members = &mut self.panel.members;
-        let can_seal = |member: &Member| member.client.offers(Depth::Execute, &case.schedule);
-        let in_majority = |member: &Member| {
-            let (name, sides) = (&member.client.name, &finding.dispute.sides);
-            let took_a_side =
-                sides.len() == 1 || sides.iter().any(|side| side.clients.contains_key(name));
-            can_seal(member) && took_a_side && !finding.dissenters.contains(name)
-        };
-        let mut sealers: Vec<usize> = members.iter().position(in_majority).into_iter().collect();
-        if sealers.is_empty() {
-            let of_side = |side: &dissent_oracle::Side| {
-                members.iter().position(|member| {
-                    can_seal(member) && side.clients.contains_key(&member.client.name)
-                })
-            };
-            sealers = finding.dispute.sides.iter().filter_map(of_side).collect();
-        }
-        let fixtures = sealers
-            .into_iter()
-            .filter_map(|index| Self::fixture(&mut members[index], case, &finding.id));
-        let name = |nth: usize| {
-            if nth == 1 { "fixture.json".into() } else { format!("fixture-{nth}.json") }
-        };
-        Ok((1..).map(name).zip(fixtures).collect())
+        export::fixtures(&mut self.panel, case, finding)
     }
 
     fn tally(&self) -> Tally {

@@ -5,16 +5,19 @@ use crate::queue::Queue;
 use crate::trial::{Bench, Trial};
 use crate::{EvmJudge, LANE, MUTATORS, Setup, cost, fit, generate};
 use anyhow::Result;
-use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, coverage};
-use dissent_chain::{Case, Depth, Fork, TxOutcome};
+use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, coverage, semantics};
+use dissent_chain::{Case, Depth, TxOutcome};
 use dissent_devnet::{Builtin, Client};
 use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
 use fastrand::Rng;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{rc::Rc, sync::Arc};
 
 /// Besides new corpus entries and forgeries, one case in this many runs at `import` depth.
 const IMPORT_SHARE: u64 = 500;
+/// Where the embedded clients differ, others may too. The nth such case has an nth of this novelty.
+const CONTESTED_NOVELTY: u32 = 512;
 /// How long the queued clients get to catch up at the end.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
@@ -28,6 +31,7 @@ pub struct EvmLane {
     /// Whether that case has run at `import` depth.
     imported: bool,
     cases: u64,
+    contested: u32,
     /// How many edges the last case took.
     edges: u64,
 }
@@ -43,7 +47,16 @@ impl EvmLane {
             }
         }
         let bench = Bench::new(Panel::new(members, setup.rules.clone()));
-        Self { setup, bench, queues, unqueued: None, imported: false, cases: 0, edges: 0 }
+        Self {
+            setup,
+            bench,
+            queues,
+            unqueued: None,
+            imported: false,
+            cases: 0,
+            contested: 0,
+            edges: 0,
+        }
     }
 
     fn timed<T>(&mut self, phase: &str, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -54,17 +67,6 @@ impl EvmLane {
             .tally
             .add(&["lanes", LANE, "microseconds", phase], started.elapsed().as_micros() as u64);
         result
-    }
-
-    /// Gives nothing if the sealer crashed.
-    fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<Trial>>> {
-        Ok(match self.bench.panel.seal(input, depth)? {
-            Ok(sealed) => Some(Arc::new(Trial { input: input.clone(), sealed })),
-            Err((_, judgement)) => {
-                self.bench.record(judgement, input);
-                None
-            }
-        })
     }
 
     fn enqueue(&self, trial: &Arc<Trial>, novelty: u32) -> Result<()> {
@@ -83,23 +85,40 @@ impl EvmLane {
     fn import(&mut self, input: &Case, novelty: u32) -> Result<()> {
         let wanted =
             self.setup.clients.iter().any(|client| client.offers(Depth::Import, &input.schedule));
-        if std::mem::replace(&mut self.imported, true)
-            || !wanted
-            || input.schedule.first < Fork::Paris
-        {
+        if std::mem::replace(&mut self.imported, true) || !wanted || !input.is_importable() {
             return Ok(());
         }
-        let Some(trial) = self.seal(input, Depth::Import)? else { return Ok(()) };
+        let Some(trial) = self.bench.seal(input, Depth::Import)? else { return Ok(()) };
         let tally = &mut self.bench.panel.tally;
         tally.add(&["lanes", LANE, "imported"], 1);
         tally.add(
             &["lanes", LANE, "invalid_blocks"],
             trial.sealed.valid.iter().filter(|&&valid| !valid).count() as u64,
         );
-        if let Some(difference) = self.bench.run(&trial)? {
-            self.bench.follow_up(&trial, difference)?;
-        }
-        self.enqueue(&trial, novelty)
+        self.bench.run_and_follow_up(&trial)?;
+        // Only an invalid block, and what follows it, shows more than `execute` depth did.
+        let invalid = trial.sealed.valid.iter().position(|&valid| !valid);
+        self.enqueue(
+            &trial,
+            invalid.map_or(novelty.min(1), |first| {
+                2 + u32::from(trial.sealed.valid[first..].contains(&true))
+            }),
+        )
+    }
+
+    /// Seals a case and runs it on the other embedded clients. Says whether they all agreed.
+    fn execute(&mut self, input: &Case) -> Result<bool> {
+        let sealed = self.timed("sealing", |lane| lane.bench.seal(input, Depth::Execute))?;
+        let Some(trial) = sealed else { return Ok(false) };
+        self.count(&trial);
+        let Some(difference) = self.timed("other clients", |lane| lane.bench.run(&trial))? else {
+            self.unqueued = Some(trial);
+            return Ok(true);
+        };
+        self.timed("explaining", |lane| lane.bench.follow_up(&trial, difference))?;
+        trial.contested.store(true, Relaxed);
+        self.contested += 1;
+        self.enqueue(&trial, CONTESTED_NOVELTY / self.contested).map(|()| false)
     }
 
     fn count(&mut self, trial: &Trial) {
@@ -124,7 +143,7 @@ impl Lane for EvmLane {
     const FRESH_PERCENT: u32 = 30;
 
     fn features(&self) -> usize {
-        coverage::len()
+        semantics::FEATURES + coverage::len()
     }
 
     fn generate(&self, rng: &mut Rng) -> Case {
@@ -145,28 +164,19 @@ impl Lane for EvmLane {
     fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<()> {
         self.enqueue_last(0)?;
         self.cases += 1;
-        // Until the embedded clients have agreed on it, the case goes no deeper.
-        self.imported = true;
         coverage::reset();
-        let Some(trial) = self.timed("sealing", |lane| lane.seal(input, Depth::Execute))? else {
-            return Ok(());
-        };
-        let difference = self.timed("other clients", |lane| lane.bench.run(&trial))?;
+        let (meanings, edges) = features.split_at_mut(semantics::FEATURES);
+        let agreed = semantics::record(meanings, || self.execute(input))?;
+        self.edges = coverage::drain_into(edges);
         // Most of a differing case's offspring would only show the same difference again.
-        if difference.is_none() {
-            self.edges = coverage::drain_into(features);
+        if !agreed || !self.setup.feedback {
+            features.fill(0);
         }
-        self.count(&trial);
-        match difference {
-            Some(difference) => {
-                self.timed("explaining", |lane| lane.bench.follow_up(&trial, difference))?
-            }
-            None => self.imported = false,
-        }
-        self.unqueued = Some(trial);
+        // Nor does such a case go any deeper.
+        self.imported = !agreed;
         let forged = input.blocks.iter().any(|block| block.forgery.is_some());
         if forged || self.cases.is_multiple_of(IMPORT_SHARE) {
-            self.timed("importing", |lane| lane.import(input, forged.into()))?;
+            self.timed("importing", |lane| lane.import(input, 0))?;
         }
         Ok(())
     }

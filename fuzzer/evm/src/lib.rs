@@ -4,8 +4,12 @@
 //! clients differ, a [`Panel`] runs the case again with traces to find the cause. [`EvmJudge`] does
 //! the same on fresh processes, for confirming, shrinking and replaying.
 
+mod backlog;
+mod cause;
+pub mod checkup;
 mod cost;
 mod diagnose;
+mod export;
 mod fit;
 pub mod fixtures;
 pub mod generate;
@@ -47,6 +51,8 @@ pub struct Setup {
     pub rules: Rules,
     /// Gives every case exactly this many transactions.
     pub transactions: Option<usize>,
+    /// Without it, no case joins the corpus, and each is generated afresh.
+    pub feedback: bool,
 }
 
 impl Setup {

@@ -1,23 +1,16 @@
 //! Recovers intent from a sealed case, so that a standard fixture can seed a campaign.
 
-use alloy_consensus::{Transaction as _, TxEnvelope};
-use alloy_eips::Decodable2718;
+use alloy_consensus::Transaction as _;
 use alloy_primitives::Address;
 use dissent_chain::case::{
-    Account, Block, Calldata, Code, Market, Statement, SystemContract, Target, Transaction, TxKind,
+    Account, Block, Calldata, Code, Statement, SystemContract, Target, Transaction, TxKind,
 };
 use dissent_chain::{Blocks, Case, ExecuteBlock, SealedCase, SealedTx};
 use dissent_seal::system;
 
 /// Accounts keep their addresses, which their code may name. Senders become dissent's own.
 pub fn lift(sealed: &SealedCase) -> Case {
-    let mut case = Case {
-        schedule: sealed.genesis.schedule.clone(),
-        market: Market::default(),
-        programs: Vec::new(),
-        accounts: Vec::new(),
-        blocks: Vec::new(),
-    };
+    let mut case = Case::empty(sealed.genesis.schedule.clone());
     let is_system = |address: &Address| SystemContract::ALL.map(system::address).contains(address);
     for (&address, account) in
         sealed.genesis.alloc.iter().filter(|(address, _)| !is_system(address))
@@ -59,7 +52,7 @@ fn block(block: &ExecuteBlock) -> Block {
 }
 
 fn transaction(sealed: &SealedTx) -> Option<Transaction> {
-    let tx = TxEnvelope::decode_2718_exact(&sealed.envelope).ok()?;
+    let tx = sealed.decode()?;
     let listed = tx.access_list().into_iter().flat_map(|list| list.flattened());
     let data = Calldata::Bytes(tx.input().clone());
     Some(Transaction {

@@ -4,7 +4,7 @@ use crate::{LANE, diagnose, import};
 use anyhow::{Result, anyhow};
 use dissent_adapter::{Adapter, Fault, Outcome};
 use dissent_chain::{Case, Depth, SealedCase};
-use dissent_devnet::{Client, Limits, ProcessAdapter};
+use dissent_devnet::{Client, Limits};
 use dissent_oracle::{Dispute, Facts, Judgement, Kind, Rules, Tally};
 use dissent_seal::Sealed;
 
@@ -15,7 +15,7 @@ pub struct Member {
 
 impl Member {
     pub fn in_own_process(client: &Client, limits: Limits) -> Self {
-        Self { client: client.clone(), adapter: Box::new(ProcessAdapter::new(client, limits)) }
+        Self { client: client.clone(), adapter: client.adapter(limits) }
     }
 
     pub fn run(&mut self, case: &SealedCase) -> Result<Outcome, Failure> {
@@ -89,11 +89,8 @@ impl Panel {
 
     /// Runs a case on every member that can run it, and explains any difference.
     pub fn examine(&mut self, case: &SealedCase) -> Result<Judgement> {
-        let mut able: Vec<_> = self
-            .members
-            .iter_mut()
-            .filter(|member| member.client.knows_all(&case.genesis.schedule))
-            .collect();
+        let mut able: Vec<_> =
+            self.members.iter_mut().filter(|member| member.client.has_a_say_on(case)).collect();
         for member in &able {
             self.tally.add(&["clients", &member.client.name, "cases"], 1);
         }

@@ -3,6 +3,7 @@
 use crate::walk::{self, Lottery};
 use alloy_primitives::{Bytes, U256};
 use dissent_chain::case::{Block, Calldata, Expr, Gas, Market, Statement, Transaction, TxKind};
+use dissent_chain::opcode::{RETURN, STOP};
 use dissent_chain::{Case, Schedule};
 
 /// The case after its `nth` simplification, or nothing if it has fewer.
@@ -12,6 +13,23 @@ pub fn simplify(case: &Case, nth: usize) -> Option<Case> {
     edit.programs(&mut simpler);
     edit.details(&mut simpler);
     edit.0.is_drawn().then_some(simpler)
+}
+
+/// The case without its last transaction, or without the last statement of one program.
+pub(crate) fn beginnings(case: &Case) -> Vec<Case> {
+    let mut fewer = case.clone();
+    let cut = fewer.blocks.iter_mut().rev().find_map(|block| block.transactions.pop());
+    let shorter = (0..case.programs.len()).filter_map(|index| {
+        let mut shorter = case.clone();
+        let program = &mut shorter.programs[index];
+        // What shows the digest and ends the frame stays.
+        let is_work = |statement: &Statement| {
+            !matches!(statement, Statement::Record(_) | Statement::Op(STOP | RETURN, _))
+        };
+        program.remove(program.iter().rposition(is_work)?);
+        Some(shorter)
+    });
+    cut.map(|_| fewer).into_iter().chain(shorter).collect()
 }
 
 /// Is offered every possible edit in turn, and makes one.

@@ -26,21 +26,23 @@ pub(crate) fn compare(
         dumps.iter().map(|dump| dump.get(address)).collect::<Vec<_>>().into_iter()
     };
     let address = addresses.into_iter().find(|address| !all_equal(of(address)))?;
-    let place = format!("account {address:#x}");
+    let at_account = |cause: String, sides| Difference {
+        detail: Some(format!("account {address:#x}")),
+        ..Difference::new(cause, sides)
+    };
     if of(address).any(|account| account.is_none()) {
         let words = |account: &Option<&Account>| {
             account.map_or("absent".into(), |account| format!("{account:?}"))
         };
-        return Some(Difference {
-            cause: format!("whether {} exists", role(address, block)),
-            place,
-            sides: sides(names, of(address), words),
-        });
+        return Some(at_account(
+            format!("whether {} exists", role(address, block)),
+            sides(names, of(address), words),
+        ));
     }
     let (name, field) =
         FIELDS.into_iter().find(|(_, field)| !all_equal(of(address).flatten().map(field)))?;
     let sides = sides(names, of(address).flatten().map(field), |value| format!("{name} {value}"));
-    Some(Difference { cause: format!("the {name} of {}", role(address, block)), place, sides })
+    Some(at_account(format!("the {name} of {}", role(address, block)), sides))
 }
 
 fn role(address: &Address, block: Option<&ExecuteBlock>) -> &'static str {

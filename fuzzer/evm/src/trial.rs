@@ -5,10 +5,11 @@ use crate::{EvmJudge, LANE};
 use anyhow::Result;
 use dissent_adapter::Outcome;
 use dissent_chain::{Case, Depth, Roots, SealedCase};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind, Side, Suspect};
+use dissent_oracle::{Dispute, Facts, Judgement, Kind, Suspect};
 use dissent_seal::Sealed;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How many cases a finding may need before its own. State that leaks further is reported as flaky.
 const HISTORY: usize = 16;
@@ -16,16 +17,31 @@ const HISTORY: usize = 16;
 pub(crate) struct Trial {
     pub(crate) input: Case,
     pub(crate) sealed: Sealed,
+    /// The embedded clients differed, so agreeing with the sealer proves nothing.
+    pub(crate) contested: AtomicBool,
 }
 
 impl Trial {
+    pub(crate) fn new(input: Case, sealed: Sealed) -> Arc<Self> {
+        Arc::new(Self { input, sealed, contested: AtomicBool::new(false) })
+    }
+
     pub(crate) fn case(&self) -> &SealedCase {
         self.sealed.import.as_ref().unwrap_or(&self.sealed.execute)
     }
 
+    pub(crate) fn is_contested(&self) -> bool {
+        self.contested.load(Relaxed)
+    }
+
     /// The quick check of the hot path: whether a client gave what the sealer did.
-    fn expects(&self, outcome: &Outcome) -> bool {
+    fn expects(&self, outcome: &Outcome, root_only: bool) -> bool {
         let Sealed { outcome: sealers, valid, import, .. } = &self.sealed;
+        if root_only {
+            let root =
+                |outcome: &Outcome| Some(outcome.blocks.first()?.verdict.as_ref().ok()?.state_root);
+            return root(outcome) == root(sealers);
+        }
         if import.is_none() {
             return outcome == sealers;
         }
@@ -51,6 +67,21 @@ impl Bench {
         Self { panel, suspects: Vec::new(), recent: VecDeque::new() }
     }
 
+    /// Gives nothing if the sealer crashed.
+    pub(crate) fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<Trial>>> {
+        Ok(match self.panel.seal(input, depth)? {
+            Ok(sealed) => Some(Trial::new(input.clone(), sealed)),
+            Err((_, judgement)) => {
+                self.record(judgement, input);
+                None
+            }
+        })
+    }
+
+    pub(crate) fn run_and_follow_up(&mut self, trial: &Arc<Trial>) -> Result<()> {
+        self.run(trial)?.map_or(Ok(()), |difference| self.follow_up(trial, difference))
+    }
+
     /// Runs a trial on each member but the sealer. Gives the name of the first that differs, with
     /// the dispute if that member crashed or hung.
     pub(crate) fn run(&mut self, trial: &Arc<Trial>) -> Result<Option<(String, Option<Dispute>)>> {
@@ -59,7 +90,7 @@ impl Bench {
         }
         self.recent.push_back(trial.clone());
         let (case, depth) = (trial.case(), trial.case().depth());
-        let able = |member: &&mut Member| member.client.offers(depth, &case.genesis.schedule);
+        let able = |member: &&mut Member| member.client.runs(case);
         for member in self.panel.members.iter_mut().skip(1).filter(able) {
             let outcome = member.run(case);
             let name = &member.client.name;
@@ -68,7 +99,7 @@ impl Bench {
             self.panel.tally.add(&["clients", name, "cases"], counts_as_case.into());
             self.panel.tally.add(&["clients", name, "imports"], (depth == Depth::Import).into());
             match outcome {
-                Ok(outcome) if trial.expects(&outcome) => {}
+                Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {}
                 Ok(_) => return Ok(Some((name.clone(), None))),
                 Err(failure) => return Ok(Some((name.clone(), Some(failure.dispute(case)?)))),
             }
@@ -96,6 +127,19 @@ impl Bench {
         Ok(())
     }
 
+    /// Runs a trial with more members, for a difference that the usual ones cannot see.
+    pub(crate) fn review(&mut self, trial: &Arc<Trial>, referees: &mut Vec<Member>) -> Result<()> {
+        let (usual, counted) = (self.panel.members.len(), self.panel.tally.clone());
+        self.panel.members.append(referees);
+        let judgement = self.panel.examine(trial.case());
+        (*referees, self.panel.tally) = (self.panel.members.split_off(usual), counted);
+        // The embedded clients have counted their own deviations.
+        if let found @ Judgement::Found(_) = judgement? {
+            self.record(found, &trial.input);
+        }
+        Ok(())
+    }
+
     pub(crate) fn record(&mut self, judgement: Judgement, input: &Case) {
         if let Some(finding) = judgement.count(&mut self.panel.tally) {
             let history = self.recent.iter().map(|trial| trial.case().clone()).collect();
@@ -106,11 +150,12 @@ impl Bench {
 
 /// A client differed, and then agreed when given the same case again.
 fn unsteady(client: String) -> Dispute {
-    let sides = vec![Side {
-        clients: [(client, "two answers to one case".into())].into(),
-        breaks_rule: true,
-    }];
-    let (place, cause) =
-        ("the whole case".into(), "its answer depends on what it ran before".into());
-    Dispute { kind: Kind::Property, lane: LANE.into(), place, cause, sides, facts: Facts::new() }
+    let dispute = Dispute::failure(
+        Kind::Property,
+        LANE,
+        &client,
+        "two answers to one case".into(),
+        Facts::new(),
+    );
+    Dispute { cause: "its answer depends on what it ran before".into(), ..dispute }
 }

@@ -1,6 +1,6 @@
-//! Repeats a suspect on fresh instances, and shrinks it.
+//! Repeats a suspect on fresh instances.
 
-use crate::{Finding, Judge, Judgement, Kind};
+use crate::{Finding, Judge, Judgement};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -48,38 +48,4 @@ pub fn confirm<J: Judge>(judge: &mut J, suspect: Suspect<J>) -> Result<Confirmat
         Judgement::Agreed => (finding, true),
     };
     Ok(Confirmation::Stands(Box::new(Confirmed { finding, flaky, sequence, input })))
-}
-
-/// Keeps each simplification that gives the same finding, until none does or `keep_on` says to stop.
-pub fn shrink<J: Judge>(
-    judge: &mut J,
-    original: Confirmed<J>,
-    keep_on: impl Fn() -> bool,
-) -> Result<Confirmed<J>> {
-    // Each step that kept a hang would cost a whole time limit.
-    if original.flaky || original.sequence.len() > 1 || original.finding.dispute.kind == Kind::Hang
-    {
-        return Ok(original);
-    }
-    let same = |judgement: &Judgement| matches!(judgement, Judgement::Found(found) if found.id == original.finding.id);
-    let mut smallest = original.input.clone();
-    let (mut nth, mut progressed) = (0, false);
-    while keep_on() {
-        match judge.simplify(&smallest, nth) {
-            Some(simpler) if same(&judge.try_input(&simpler)?.1) => {
-                (smallest, progressed) = (simpler, true)
-            }
-            Some(_) => nth += 1,
-            None if progressed => (nth, progressed) = (0, false),
-            None => break,
-        }
-    }
-    // The instances were reused while shrinking, so the result has to be confirmed again.
-    judge.refresh();
-    Ok(match judge.try_input(&smallest)? {
-        (sealed, Judgement::Found(finding)) if finding.id == original.finding.id => {
-            Confirmed { finding: *finding, flaky: false, sequence: vec![sealed], input: smallest }
-        }
-        _ => original,
-    })
 }

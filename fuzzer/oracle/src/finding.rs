@@ -2,6 +2,7 @@
 
 use alloy_primitives::{hex, keccak256};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::{collections::BTreeMap, fmt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +56,23 @@ impl Side {
     }
 }
 
+/// Where clients first differ, as far as it is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spot {
+    /// Counted through the input, from 1.
+    pub block: Option<usize>,
+    /// Its index in the block.
+    pub transaction: Option<usize>,
+    /// The index of the last step that the clients agree on, whose effect differs.
+    pub step: Option<usize>,
+    pub opcode: Option<String>,
+    /// The EIP-3155 lines up to that step.
+    pub agreed: Vec<Value>,
+    /// Each client's next line, or null where its transaction ends.
+    pub next: BTreeMap<String, Value>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dispute {
     pub kind: Kind,
@@ -66,6 +84,8 @@ pub struct Dispute {
     pub cause: String,
     pub sides: Vec<Side>,
     pub facts: Facts,
+    #[serde(default)]
+    pub spot: Spot,
 }
 
 impl Dispute {
@@ -73,7 +93,15 @@ impl Dispute {
     pub fn failure(kind: Kind, lane: &str, client: &str, words: String, facts: Facts) -> Self {
         let cause = generalise(&words);
         let sides = vec![Side { clients: [(client.into(), words)].into(), breaks_rule: true }];
-        Self { kind, lane: lane.into(), place: "the whole input".into(), cause, sides, facts }
+        Self {
+            kind,
+            lane: lane.into(),
+            place: "the whole input".into(),
+            cause,
+            sides,
+            facts,
+            spot: Spot::default(),
+        }
     }
 
     pub fn is_contested(&self) -> bool {

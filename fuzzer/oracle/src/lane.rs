@@ -73,12 +73,18 @@ pub trait Judge {
 
     /// Replaces every client with a fresh instance.
     fn refresh(&mut self);
+    /// Until the next refresh, it may leave out the work that this finding does not need.
+    fn focus(&mut self, _finding: &Finding) {}
     /// Seals and runs one input.
     fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, Judgement)>;
     /// Runs sealed inputs in order on the same instances, up to the first finding.
     fn replay(&mut self, sequence: &[Self::Sealed]) -> Result<Judgement>;
     /// Makes the `nth` of the ways to simplify an input, or nothing once there are no more.
     fn simplify(&self, input: &Self::Input, nth: usize) -> Option<Self::Input>;
+    /// Inputs that run as this one does, and stop sooner.
+    fn beginnings(&self, _input: &Self::Input) -> Vec<Self::Input> {
+        Vec::new()
+    }
     /// More files for a finding's folder, by name.
     fn exports(&mut self, input: &Self::Input, finding: &Finding) -> Result<Vec<(String, String)>>;
     /// What the clients have run.

@@ -12,13 +12,15 @@ mod lane;
 mod limits;
 mod readme;
 mod rules;
+mod shrink;
 pub mod store;
 mod tally;
 
-pub use confirm::{Confirmation, Confirmed, Suspect, confirm, shrink};
+pub use confirm::{Confirmation, Confirmed, Suspect, confirm};
 pub use error::{BadInput, bad_input};
-pub use finding::{Dispute, Facts, Finding, Kind, Side, generalise};
+pub use finding::{Dispute, Facts, Finding, Kind, Side, Spot, generalise};
 pub use lane::{Cost, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
 pub use rules::{Deviation, Judgement, Rules, Voter};
+pub use shrink::shrink;
 pub use tally::Tally;

@@ -9,7 +9,7 @@ pub(crate) fn write<J: Judge>(
     exports: &[&str],
 ) -> String {
     let Finding { id, dissenters, dispute } = &confirmed.finding;
-    let Dispute { kind, lane, place, cause, sides, facts } = dispute;
+    let Dispute { kind, lane, place, cause, sides, facts, .. } = dispute;
     let status = match (confirmed.flaky, confirmed.sequence.len()) {
         (true, _) => "**Flaky:** it was seen once, and did not repeat on fresh instances.".into(),
         (false, 1) => "It repeats on fresh instances.".into(),
@@ -25,12 +25,14 @@ pub(crate) fn write<J: Judge>(
         lines.collect::<Vec<_>>().join("\n")
     });
     let clients = origin.clients.keys().cloned().collect::<Vec<_>>().join(",");
+    let clients = shlex::try_quote(&clients).unwrap_or_default();
     let mut commands = format!(
-        "dissent replay case.json --clients {}",
-        shlex::try_quote(&clients).unwrap_or_default()
+        "dissent replay case.json --clients {clients}\ndissent explain case.json --clients {clients}"
     );
-    if exports.contains(&"fixture.json") {
-        commands += "\nevm blocktest fixture.json    # Geth's own runner";
+    for (file, runner) in [("fixture.json", "blocktest"), ("state_test.json", "statetest")] {
+        if exports.contains(&file) {
+            commands += &format!("\nevm {runner} --trace {file}    # Geth's own runner");
+        }
     }
     let facts = facts.iter().map(|(name, value)| format!("{name}: {value}"));
     [

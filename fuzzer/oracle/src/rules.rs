@@ -9,7 +9,7 @@ use std::path::Path;
 const BASELINE_VERSION: u32 = 1;
 
 /// A real difference that needs no new finding.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deviation {
     pub name: String,
@@ -204,6 +204,7 @@ mod tests {
             cause: "a cause".into(),
             sides: Side::group(answers, |&answer| Some(answer) == wrong),
             facts: [("opcode".into(), "CREATE2".into())].into(),
+            spot: crate::Spot::default(),
         }
     }
 

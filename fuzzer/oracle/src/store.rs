@@ -68,20 +68,30 @@ pub fn save<J: Judge>(
     Ok(folder)
 }
 
+pub fn remove(findings: &Path, id: &str) -> Result<()> {
+    let folder = findings.join(id);
+    fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))
+}
+
 pub fn read<T: DeserializeOwned>(case_file: &Path) -> Result<T> {
     FINDING
         .decode(&files::read_text(case_file)?)
         .map_err(|error| files::unreadable(case_file, error))
 }
 
-/// Runs a stored finding on fresh instances.
-pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<Judgement> {
+/// A stored finding's sealed inputs.
+pub fn sequence<Sealed: DeserializeOwned>(case_file: &Path) -> Result<Vec<Sealed>> {
     #[derive(Deserialize)]
     struct Replayable<Sealed> {
         sequence: Vec<Sealed>,
     }
+    Ok(read::<Replayable<Sealed>>(case_file)?.sequence)
+}
+
+/// Runs a stored finding on fresh instances.
+pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<Judgement> {
     judge.refresh();
-    judge.replay(&read::<Replayable<J::Sealed>>(case_file)?.sequence)
+    judge.replay(&sequence(case_file)?)
 }
 
 /// The findings that earlier campaigns left, each with its folder.

@@ -1,8 +1,8 @@
 //! The addresses behind a case's references.
 
-use crate::Key;
-use alloy_primitives::{Address, U160, keccak256};
-use dissent_chain::case::Target;
+use crate::{Key, envelope};
+use alloy_primitives::{Address, B256, U160, keccak256};
+use dissent_chain::{SealedTx, case::Target};
 use std::{array, sync::LazyLock};
 
 #[derive(Clone, Debug)]
@@ -40,6 +40,20 @@ impl AddressBook {
             vacant: array::from_fn(|index| address("vacant", index)),
             coinbase: address("coinbase", 0),
         }
+    }
+
+    fn key(&self, address: Address) -> Option<&Key> {
+        self.senders.iter().find(|key| key.address == address)
+    }
+
+    pub fn secret_key(&self, address: Address) -> Option<B256> {
+        Some(self.key(address)?.secret.secret_bytes().into())
+    }
+
+    /// Makes real the false signature of `execute` depth. Any other transaction stays as it is.
+    pub fn sign(&self, tx: &SealedTx) -> SealedTx {
+        let envelope = self.key(tx.sender).and_then(|key| envelope::sign_again(&tx.envelope, key));
+        SealedTx { envelope: envelope.unwrap_or_else(|| tx.envelope.clone()), sender: tx.sender }
     }
 
     pub fn sender(&self, index: u8) -> &Key {

@@ -4,7 +4,8 @@ use crate::Key;
 use alloy_consensus::TxType;
 use alloy_eips::{eip2930::AccessList, eip7702::SignedAuthorization};
 use alloy_primitives::{B256, Bytes, Signature, TxKind, U256, keccak256};
-use alloy_rlp::Encodable;
+use alloy_rlp::{EMPTY_LIST_CODE, Encodable};
+use dissent_chain::raw_block::{items, list};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fields {
@@ -68,4 +69,29 @@ impl Fields {
         alloy_rlp::encode_list::<_, dyn Encodable>(&[head, call, lists, tail].concat(), &mut out);
         out.into()
     }
+}
+
+/// An envelope's type byte, if it has one, and its list of fields.
+pub(crate) fn split_type(envelope: &Bytes) -> (&[u8], Bytes) {
+    let typed = usize::from(envelope.first().is_some_and(|&first| first < EMPTY_LIST_CODE));
+    (&envelope[..typed], envelope.slice(typed..))
+}
+
+/// Replaces the signature that [`Fields::stamp`] made.
+pub(crate) fn sign_again(envelope: &Bytes, key: &Key) -> Option<Bytes> {
+    let (kind, encoded) = split_type(envelope);
+    let mut fields = items(&encoded).ok()?;
+    let old = fields.split_off(fields.len().checked_sub(3)?);
+    let (Ok::<u64, _>(base), Ok(1u8)) =
+        (alloy_rlp::decode_exact(&old[0]), alloy_rlp::decode_exact(&old[2]))
+    else {
+        return None;
+    };
+    let encode = |tail: &[U256]| {
+        let tail: Vec<Bytes> = tail.iter().map(|field| alloy_rlp::encode(field).into()).collect();
+        Bytes::from([kind, &list(&[&fields[..], &tail].concat())].concat())
+    };
+    let protection = base.checked_sub(35).map(|twice| [twice / 2, 0, 0].map(U256::from));
+    let signature = key.sign(keccak256(encode(protection.as_ref().map_or(&[], |tail| tail))));
+    Some(encode(&[U256::from(base + u64::from(signature.v())), signature.r(), signature.s()]))
 }

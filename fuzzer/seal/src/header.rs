@@ -4,6 +4,7 @@ use crate::GENESIS_TIME;
 use alloy_consensus::{EMPTY_ROOT_HASH, Header};
 use alloy_eips::eip1559::{BaseFeeParams, INITIAL_BASE_FEE};
 use alloy_eips::eip7685::EMPTY_REQUESTS_HASH;
+use alloy_eips::eip7928::EMPTY_BLOCK_ACCESS_LIST_HASH;
 use alloy_primitives::{Address, B256, U256, keccak256};
 use dissent_chain::case::{Block, Market};
 use dissent_chain::{Fork, Schedule};
@@ -21,6 +22,8 @@ fn blank(fork: Fork) -> Header {
         blob_gas_used: has_blobs.then_some(0),
         parent_beacon_block_root: has_blobs.then_some(B256::ZERO),
         requests_hash: (fork >= Fork::Prague).then_some(EMPTY_REQUESTS_HASH),
+        block_access_list_hash: (fork >= Fork::Amsterdam).then_some(EMPTY_BLOCK_ACCESS_LIST_HASH),
+        slot_number: (fork >= Fork::Amsterdam).then_some(0),
         ..Header::default()
     }
 }
@@ -64,6 +67,7 @@ pub(crate) fn child(
             .blob_params()
             .map(|params| parent.next_block_excess_blob_gas(params).unwrap_or(0)),
         parent_beacon_block_root: blank.parent_beacon_block_root.map(|_| !randomness),
+        slot_number: blank.slot_number.map(|_| timestamp - GENESIS_TIME),
         ..blank
     }
 }

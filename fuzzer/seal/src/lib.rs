@@ -10,6 +10,7 @@ mod envelope;
 pub mod forgery;
 mod genesis;
 mod header;
+mod intrinsic;
 mod key;
 mod link;
 mod sealer;

@@ -143,6 +143,9 @@ impl Sealer {
     }
 
     fn env(&self, header: Header, parent: usize, block: &Block, linker: &Linker) -> BlockEnv {
+        if linker.case.bare {
+            return BlockEnv { parent, ..BlockEnv::bare(header) };
+        }
         let withdrawal = |(index, (to, amount)): (u64, &(_, u64))| Withdrawal {
             index: header.number * 16 + index,
             validator_index: index,
@@ -214,6 +217,7 @@ fn draft(env: &BlockEnv, roots: Option<&Roots>, body: Body, signed: bool) -> Dra
     if let Some(roots) = roots {
         (header.state_root, header.receipts_root) = (roots.state_root, roots.receipts_root);
         (header.gas_used, header.logs_bloom) = (roots.gas_used, roots.bloom);
+        header.block_access_list_hash = roots.access_list_hash;
         header.requests_hash =
             header.requests_hash.map(|_| Requests::new(roots.requests.clone()).requests_hash());
     }

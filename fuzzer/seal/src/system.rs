@@ -1,6 +1,6 @@
 //! The system contracts, with the code that they have on mainnet.
 
-use alloy_eips::{eip2935, eip4788, eip6110, eip7002, eip7251};
+use alloy_eips::{eip2935, eip4788, eip6110, eip7002, eip7251, eip8282};
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_chain::{Account, Fork, case::SystemContract};
 use sha2::{Digest, Sha256};
@@ -19,6 +19,8 @@ pub fn address(contract: SystemContract) -> Address {
         SystemContract::Withdrawals => eip7002::WITHDRAWAL_REQUEST_PREDEPLOY_ADDRESS,
         SystemContract::Consolidations => eip7251::CONSOLIDATION_REQUEST_PREDEPLOY_ADDRESS,
         SystemContract::Deposits => eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS,
+        SystemContract::BuilderDeposits => eip8282::BUILDER_DEPOSIT_CONTRACT_ADDRESS,
+        SystemContract::BuilderExits => eip8282::BUILDER_EXIT_CONTRACT_ADDRESS,
         SystemContract::Caller => eip4788::SYSTEM_ADDRESS,
     }
 }
@@ -35,6 +37,12 @@ pub fn account(contract: SystemContract, fork: Fork) -> Option<Account> {
             (Fork::Prague, eip7251::CONSOLIDATION_REQUEST_PREDEPLOY_CODE.clone())
         }
         SystemContract::Deposits => (Fork::Prague, Bytes::from_static(DEPOSIT_CODE)),
+        SystemContract::BuilderDeposits => {
+            (Fork::Amsterdam, eip8282::BUILDER_DEPOSIT_CONTRACT_CODE.clone())
+        }
+        SystemContract::BuilderExits => {
+            (Fork::Amsterdam, eip8282::BUILDER_EXIT_CONTRACT_CODE.clone())
+        }
         SystemContract::Caller => return None,
     };
     let mut account = Account { nonce: 1, code, ..Account::default() };

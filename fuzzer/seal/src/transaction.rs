@@ -1,11 +1,12 @@
 //! Works out a transaction's fields from its intent and the block so far.
 
 use crate::envelope::Fields;
+use crate::intrinsic::least_gas;
 use crate::{CHAIN_ID, Key, Linker};
 use alloy_consensus::{Header, TxType};
 use alloy_eips::eip2930::{AccessList, AccessListItem};
 use alloy_eips::eip4844::kzg_to_versioned_hash;
-use alloy_eips::eip7702::{self, SignedAuthorization, constants::PER_EMPTY_ACCOUNT_COST};
+use alloy_eips::eip7702::{self, SignedAuthorization};
 use alloy_eips::eip7825::MAX_TX_GAS_LIMIT_OSAKA;
 use alloy_primitives::map::HashMap;
 use alloy_primitives::{Address, B256, Signature, U256};
@@ -66,7 +67,7 @@ impl Context<'_> {
         let (Gas::Spare(spare) | Gas::UpToStep { budget: spare, .. }) = tx.gas;
         let cap = if self.fork >= Fork::Osaka { MAX_TX_GAS_LIMIT_OSAKA } else { u64::MAX };
         fields.gas_limit =
-            self.least_gas(&fields).saturating_add(spare).min(cap).min(self.gas_left);
+            least_gas(&fields, self.fork).saturating_add(spare).min(cap).min(self.gas_left);
         Ok(fields)
     }
 
@@ -126,22 +127,6 @@ impl Context<'_> {
         Ok(signed)
     }
 
-    /// The intrinsic cost, or the floor of EIP-7623 where that is higher.
-    fn least_gas(&self, fields: &Fields) -> u64 {
-        let tokens: u64 = fields.data.iter().map(|&byte| if byte == 0 { 1 } else { 4 }).sum();
-        let init_code_words =
-            if self.fork >= Fork::Shanghai { fields.data.len().div_ceil(32) as u64 } else { 0 };
-        let creation = if fields.to.is_create() { 32_000 + 2 * init_code_words } else { 0 };
-        let access: u64 = fields
-            .access_list
-            .iter()
-            .map(|item| 2_400 + 1_900 * item.storage_keys.len() as u64)
-            .sum();
-        let authorizations = PER_EMPTY_ACCOUNT_COST * fields.authorizations.len() as u64;
-        let floor = if self.fork >= Fork::Prague { 10 * tokens } else { 0 };
-        21_000 + floor.max(4 * tokens + creation + access + authorizations)
-    }
-
     /// Lowers the limit so that gas runs out around one step of a traced run.
     pub(crate) fn stop_at_step(&self, fields: &mut Fields, trace: &Trace, at: u16, slack: i16) {
         let index = trace.steps.len().saturating_sub(1) * usize::from(at) / usize::from(u16::MAX);
@@ -151,14 +136,14 @@ impl Context<'_> {
         // Each caller kept back a 64th of what it had (EIP-150), and would keep less of less.
         let spare = (1..step.depth).fold(spare, |spare, _| spare.saturating_add(spare / 63));
         let limit = fields.gas_limit.saturating_sub(spare).saturating_add_signed(slack.into());
-        fields.gas_limit = limit.max(self.least_gas(fields)).min(fields.gas_limit);
+        fields.gas_limit = limit.max(least_gas(fields, self.fork)).min(fields.gas_limit);
     }
 
     pub(crate) fn spoil(&self, fields: &mut Fields, defect: Defect) {
         match defect {
             Defect::NonceTooHigh => fields.nonce = fields.nonce.saturating_add(1),
             Defect::NonceTooLow => fields.nonce = fields.nonce.wrapping_sub(1),
-            Defect::BelowIntrinsicGas => fields.gas_limit = self.least_gas(fields) - 1,
+            Defect::BelowIntrinsicGas => fields.gas_limit = least_gas(fields, self.fork) - 1,
             Defect::OverBlockGas => fields.gas_limit = self.gas_left.saturating_add(1),
             Defect::OverGasCap => fields.gas_limit = MAX_TX_GAS_LIMIT_OSAKA + 1,
             Defect::FeeBelowBase => {

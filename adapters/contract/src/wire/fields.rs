@@ -53,6 +53,10 @@ impl Fields {
         alloy_rlp::decode_exact(self.next()?)
     }
 
+    pub(super) fn take_if_given<T: Decodable>(&mut self) -> Result<Option<T>> {
+        self.0.next().map(alloy_rlp::decode_exact).transpose()
+    }
+
     /// Takes a list of lists.
     pub(super) fn take_each<T, C: FromIterator<T>>(
         &mut self,

@@ -1,6 +1,6 @@
 use super::fields::{Encoded, Fields, decode_account, each, encode_alloc, list};
 use crate::{Fault, Reply};
-use alloy_primitives::Bytes;
+use alloy_primitives::{B256, Bytes};
 use alloy_rlp::{Error, Result};
 use dissent_chain::{Roots, Step, Trace, TxOutcome};
 
@@ -37,8 +37,21 @@ fn encode(reply: &Reply) -> Bytes {
         }
         Reply::Transacted(TxOutcome::Rejected(reason)) => list!["rejected", reason],
         Reply::Block(verdict) => match &**verdict {
-            Ok(Roots { state_root, receipts_root, gas_used, logs_hash, bloom, requests }) => {
-                list!["valid", state_root, receipts_root, gas_used, logs_hash, bloom, requests]
+            Ok(roots) => {
+                let Roots {
+                    state_root, receipts_root, gas_used, logs_hash, bloom, requests, ..
+                } = roots;
+                let access = roots.access_list_hash.unwrap_or_default();
+                list![
+                    "valid",
+                    state_root,
+                    receipts_root,
+                    gas_used,
+                    logs_hash,
+                    bloom,
+                    requests,
+                    access
+                ]
             }
             Err(reason) => list!["invalid", reason],
         },
@@ -67,6 +80,7 @@ fn decode(mut fields: Fields) -> Result<std::result::Result<Reply, Fault>> {
             logs_hash: fields.take()?,
             bloom: fields.take()?,
             requests: fields.take()?,
+            access_list_hash: fields.take_if_given::<B256>()?.filter(|hash| !hash.is_zero()),
         }))),
         "invalid" => Reply::Block(Box::new(Err(text(fields)?))),
         "dump" => Reply::Dump(fields.take_each(decode_account)?),

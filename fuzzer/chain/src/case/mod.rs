@@ -11,7 +11,7 @@ pub use program::{Expr, Program, Statement};
 pub use target::{SystemContract, Target};
 pub use transaction::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
 
-use crate::Schedule;
+use crate::{Fork, Schedule};
 use alloy_primitives::U256;
 use serde::{Deserialize, Serialize};
 
@@ -24,9 +24,31 @@ pub struct Case {
     /// The pre-state, besides the funded senders and the system contracts.
     pub accounts: Vec<Account>,
     pub blocks: Vec<Block>,
+    /// Its blocks are a state test's, with no system calls or rewards. It cannot be imported.
+    #[serde(default)]
+    pub bare: bool,
 }
 
 impl Case {
+    /// With no accounts of its own, and no blocks.
+    pub fn empty(schedule: Schedule) -> Self {
+        let (programs, accounts, blocks) = Default::default();
+        Self { schedule, market: Market::default(), programs, accounts, blocks, bare: false }
+    }
+
+    /// Importing needs the merge, because dissent seals no proof of work.
+    pub fn is_importable(&self) -> bool {
+        !self.bare && self.schedule.first >= Fork::Paris
+    }
+
+    /// One of its transactions alone on its pre-state, as a state test.
+    pub fn state_test(&self, nth: usize) -> Option<Self> {
+        let tx = Transaction { defect: None, ..self.transactions().nth(nth)?.clone() };
+        let blocks = vec![Block { transactions: vec![tx], ..Block::default() }];
+        let schedule = Schedule::fixed(self.schedule.last());
+        Some(Self { schedule, blocks, bare: true, ..self.clone() })
+    }
+
     pub fn transactions(&self) -> impl Iterator<Item = &Transaction> {
         self.blocks.iter().flat_map(|block| &block.transactions)
     }

@@ -43,17 +43,21 @@ pub enum SystemContract {
     Withdrawals,
     Consolidations,
     Deposits,
+    BuilderDeposits,
+    BuilderExits,
     /// The address from which system calls are made. It has no code.
     Caller,
 }
 
 impl SystemContract {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::BeaconRoots,
         Self::History,
         Self::Withdrawals,
         Self::Consolidations,
         Self::Deposits,
+        Self::BuilderDeposits,
+        Self::BuilderExits,
         Self::Caller,
     ];
 }

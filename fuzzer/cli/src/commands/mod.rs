@@ -1,5 +1,6 @@
 pub(crate) mod bench;
 pub(crate) mod clients;
+pub(crate) mod explain;
 pub(crate) mod fuzz;
 pub(crate) mod internal;
 pub(crate) mod replay;

@@ -9,7 +9,7 @@ use dissent_seal::{forgery::FORGERIES, seal};
 use std::collections::BTreeSet;
 
 fn others() -> [(&'static str, Box<dyn Adapter>); 2] {
-    [("ethrex", Box::new(ethrex())), ("geth", Box::new(geth()))]
+    [("ethrex", Box::new(ethrex())), ("geth", geth())]
 }
 
 /// A wrong trace would turn a known deviation into a false finding.
@@ -59,7 +59,7 @@ fn geth_agrees_with_revm_before_the_merge() {
     for fork in [Fork::Istanbul, Fork::Berlin, Fork::London] {
         let mut agrees = |case: &Case| {
             let sealed = seal(case, Depth::Execute, &mut revm()).unwrap();
-            run(&mut geth, &sealed.execute).unwrap() == sealed.outcome
+            run(&mut *geth, &sealed.execute).unwrap() == sealed.outcome
         };
         let agreed = cases(fork, 100).filter(&mut agrees).count();
         assert!(agreed >= 97, "{fork}: {agreed} of 100");
@@ -84,13 +84,7 @@ fn plain_case(fork: Fork, forgery: Option<Forge>) -> Case {
         ..Block::default()
     };
     let blocks = vec![Block::default(), block, Block::default()];
-    Case {
-        schedule: Schedule::fixed(fork),
-        market: Default::default(),
-        programs: Vec::new(),
-        accounts: Vec::new(),
-        blocks,
-    }
+    Case { blocks, ..Case::empty(Schedule::fixed(fork)) }
 }
 
 #[test]
@@ -107,7 +101,7 @@ fn geth_rejects_every_forgery_and_takes_the_valid_block_after_it() {
                     panic!("not sealed for import")
                 };
                 if blocks[1].forgery.is_some() && forged.insert(blocks[1].raw.clone()) {
-                    let accepted: Vec<_> = run(&mut geth, &import)
+                    let accepted: Vec<_> = run(&mut *geth, &import)
                         .unwrap()
                         .blocks
                         .iter()

@@ -41,8 +41,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
 
 #[test]
 fn geth_joins_both_lanes_once_it_is_installed() {
-    let sandbox = Sandbox::new();
-    sandbox.run("clients install geth").exits(0);
+    let sandbox = Sandbox::with_only("geth");
     assert_both_lanes_ran(
         &sandbox.run("fuzz --cases 6000 --seed 2 --json").json(0),
         &["ethrex", "geth"],
@@ -81,8 +80,7 @@ fn several_workers_share_the_cases() {
 
 #[test]
 fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
-    let sandbox = Sandbox::new();
-    sandbox.run("clients install geth").exits(0);
+    let sandbox = Sandbox::with_only("geth");
     let report = sandbox.run("fuzz --fork ISTANBUL --cases 300 --seed 1 --json").json(0);
     assert_eq!(report["clients"]["ethrex"]["skipped"], "it does not know Istanbul");
     assert!(count(&report["clients"]["geth"]["cases"]) > 0);
@@ -109,4 +107,26 @@ fn each_earlier_fork_gives_no_finding() {
             .json(0);
         assert!(count(&report["clients"]["geth"]["cases"]) > 0, "{fork}");
     }
+}
+
+#[test]
+fn amsterdam_is_marked_experimental_and_another_client_can_seal() {
+    let ran = Sandbox::bare()
+        .run("fuzz --fork amsterdam --sealer ethrex --cases 1 --seed 1 --seeds none --json");
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert!(ran.stderr.contains("Amsterdam is experimental"), "{}", ran.stderr);
+    assert_eq!((&report["sealer"], &report["error"]), (&json!("ethrex"), &Value::Null));
+    assert_eq!(report["clients"]["revm"]["cases"], 1);
+    assert!(report["lanes"].get("devp2p").is_none());
+}
+
+#[test]
+fn stock_tools_take_part_in_a_campaign() {
+    let tools = ["geth-t8n", "geth-blocktest", "geth-statetest"];
+    let fuzz = format!(
+        "fuzz --lane evm --clients ethrex,{} --cases 1500 --seed 1 --json",
+        tools.join(",")
+    );
+    let report = Sandbox::new().run(&fuzz).json(0);
+    assert!(tools.iter().all(|tool| count(&report["clients"][tool]["cases"]) > 0), "{report}");
 }

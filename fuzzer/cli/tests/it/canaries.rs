@@ -1,6 +1,6 @@
 //! Real clients with one rule changed must be caught, from an empty corpus.
 
-use crate::support::{Sandbox, count, repository};
+use crate::support::{Sandbox, count, passes_in_geth, repository};
 use dissent_chain::Case;
 use serde_json::{Value, json};
 use std::path::Path;
@@ -38,6 +38,23 @@ fn a_leak_between_transactions_is_found_shrunk_replayed_and_can_be_accepted() {
         (&json!(1), &json!(1))
     );
 
+    assert!(passes_in_geth("blocktest", &sandbox.path(folder).join("fixture.json")));
+
+    for path in [folder.into(), format!("{folder}/fixture.json --clients ethrex,leaks")] {
+        let explained = sandbox.run(&format!("explain {path} --json")).json(1);
+        assert_eq!([&explained["block"], &explained["transaction"]], [1, 1]);
+        assert_eq!(explained["opcode"], "TLOAD");
+        assert_eq!(explained["agreed"].as_array().unwrap().last().unwrap()["opName"], "TLOAD");
+        assert_ne!(explained["next"]["leaks"]["stack"], explained["next"]["revm"]["stack"]);
+    }
+    assert!(
+        sandbox
+            .run(&format!("explain {folder} --clients ethrex"))
+            .exits(0)
+            .stdout
+            .contains("agree")
+    );
+
     // A resumed campaign lists the finding again, since it still repeats.
     only_finding(&sandbox.run(&fuzz.replace("1500", "1")).json(1), "divergence", "evm", "leaks");
 
@@ -73,6 +90,10 @@ fn survives(canary: &str, kind: &str, cause: &str) -> Value {
     let replayed =
         sandbox.run(&format!("replay {} --json", finding["path"].as_str().unwrap())).json(1);
     assert_eq!(replayed["results"][0]["finding"]["kind"], kind);
+    if kind == "crash" {
+        let folder = sandbox.path(finding["path"].as_str().unwrap());
+        assert!(passes_in_geth("statetest", &folder.join("state_test.json")));
+    }
     report
 }
 

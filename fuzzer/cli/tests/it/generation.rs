@@ -56,8 +56,10 @@ fn cases_run_every_opcode_precompile_transaction_type_and_request() {
     let missing = |wanted: Vec<u64>, seen: &BTreeSet<u64>| {
         wanted.into_iter().filter(|one| !seen.contains(one)).collect::<Vec<_>>()
     };
-    let defined =
-        (0..=u8::MAX).filter(|&byte| opcode::shape(byte).is_some()).map(u64::from).collect();
+    let defined = (0..=u8::MAX)
+        .filter(|&byte| opcode::shape(byte).is_some_and(|shape| shape.since <= Fork::Osaka))
+        .map(u64::from)
+        .collect();
     assert_eq!(missing(defined, &opcodes), [0; 0], "opcodes");
     assert_eq!(missing((1..=0x11).chain([0x100]).collect(), &precompiles), [0; 0], "precompiles");
     assert_eq!(missing((0..5).collect(), &types), [0; 0], "transaction types");

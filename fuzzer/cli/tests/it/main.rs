@@ -3,8 +3,10 @@
 mod adapters;
 mod campaigns;
 mod canaries;
+mod clients;
 mod errors;
 mod generation;
+mod old_releases;
 mod processes;
 mod replay;
 mod support;

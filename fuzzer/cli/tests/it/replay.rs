@@ -6,6 +6,16 @@ use std::{fs, io::Write};
 
 #[test]
 fn the_shared_fixtures_pass_with_few_skips_each_with_a_reason() {
+    assert_shared_fixtures_pass(THREE_CLIENTS);
+}
+
+#[test]
+#[ignore = "slow clients; run scripts/test --full"]
+fn the_shared_fixtures_pass_on_the_slow_clients() {
+    assert_shared_fixtures_pass("ethereumjs,eels");
+}
+
+fn assert_shared_fixtures_pass(clients: &str) {
     let fixtures = repository("../shared/fixtures");
     if !fixtures.exists() {
         // Straight to the stream, since the test harness hides what a passing test prints.
@@ -15,7 +25,7 @@ fn the_shared_fixtures_pass_with_few_skips_each_with_a_reason() {
     let sandbox = Sandbox::new();
     let report = Ran::from(
         sandbox
-            .command(&format!("replay --json --clients {THREE_CLIENTS}"))
+            .command(&format!("replay --json --clients {clients}"))
             .arg(&fixtures)
             .output()
             .unwrap(),
@@ -109,4 +119,28 @@ fn a_folder_of_mixed_files_saved_on_windows_replays() {
     let ran = sandbox.run("replay mixed --json");
     assert_eq!(ran.json(0)["passed"], 1);
     assert!(ran.stderr.contains("Passing over mixed/package.json"), "{}", ran.stderr);
+}
+
+#[test]
+fn every_current_client_passes_the_bundled_regressions() {
+    let ran = Sandbox::new()
+        .command(&format!("replay --json --clients {THREE_CLIENTS},ethereumjs,eels"))
+        .arg(repository("seeds/corpus"))
+        .output();
+    let report = Ran::from(ran.unwrap()).json(0);
+    assert!(
+        report["clients"].as_object().unwrap().values().all(|client| count(&client["passed"]) >= 5),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_known_deviation_is_explained_and_named() {
+    let sandbox = Sandbox::bare();
+    sandbox.write("eip7610.json", &seed("create-over-storage.json"));
+    let explained = sandbox.run("explain eip7610.json --json").json(0);
+    assert_eq!(
+        (&explained["block"], &explained["known_deviations"]),
+        (&json!(1), &json!(["revm: eip-7610"]))
+    );
 }

@@ -1,6 +1,6 @@
 use dissent_adapter::{Adapter, Embedded};
 use dissent_chain::{Case, Fork};
-use dissent_devnet::{Catalog, Limits, ProcessAdapter};
+use dissent_devnet::{Catalog, Limits};
 use fastrand::Rng;
 use serde_json::Value;
 use std::fs;
@@ -35,6 +35,16 @@ impl Sandbox {
     /// With nothing installed.
     pub(crate) fn bare() -> Self {
         Self { own_home: true, ..Self::new() }
+    }
+
+    /// With one client installed, whatever else the user has.
+    pub(crate) fn with_only(client: &str) -> Self {
+        Self::new().run(&format!("clients install {client}")).exits(0);
+        let sandbox = Self::bare();
+        fs::create_dir_all(sandbox.path("home/clients")).unwrap();
+        let installed = Catalog::open().unwrap().home().join("clients").join(client);
+        std::os::unix::fs::symlink(installed, sandbox.path("home/clients").join(client)).unwrap();
+        sandbox
     }
 
     /// With one of `tests/canaries/program.rs`'s clients.
@@ -181,9 +191,17 @@ pub(crate) fn ethrex() -> Embedded {
     Embedded::new(dissent_adapter_ethrex::client)
 }
 
-pub(crate) fn geth() -> impl Adapter {
+pub(crate) fn geth() -> Box<dyn Adapter> {
     let limits = Limits { time: Duration::from_secs(120), ..Limits::default() };
-    ProcessAdapter::new(&Catalog::open().unwrap().resolve("geth").unwrap(), limits)
+    Catalog::open().unwrap().resolve("geth").unwrap().adapter(limits)
+}
+
+/// Whether the pinned Geth's own `evm` passes a fixture.
+pub(crate) fn passes_in_geth(runner: &str, fixture: &Path) -> bool {
+    let catalog = Catalog::open().unwrap();
+    let folder = catalog.home().join("clients/geth").join(catalog.resolve("geth").unwrap().version);
+    let output = Command::new(folder.join("bin/evm")).arg(runner).arg(fixture).output().unwrap();
+    serde_json::from_slice::<Value>(&output.stdout).unwrap()[0]["pass"] == true
 }
 
 /// Generated cases, each of which has then been through a few mutators.

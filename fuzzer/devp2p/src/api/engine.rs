@@ -49,6 +49,7 @@ fn versions(fork: Fork) -> (u8, u8, u8) {
         Fork::Cancun => (3, 3, 3),
         Fork::Prague => (4, 3, 4),
         Fork::Osaka => (4, 3, 5),
+        Fork::Amsterdam => (5, 4, 6),
     }
 }
 

@@ -14,13 +14,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-const SHRINKING_TIME: Duration = Duration::from_secs(20);
+const SHRINKING_TIME: Duration = Duration::from_secs(60);
 
 /// A finding that is on disk.
 #[derive(Clone, Debug)]
 pub struct Found {
     pub finding: Finding,
     pub flaky: bool,
+    /// Shrinking is over. Until then, it may yet turn out to be a symptom of another finding.
+    pub settled: bool,
     pub first_seen_s: f64,
     pub path: PathBuf,
 }
@@ -66,9 +68,14 @@ impl Docket {
         self.record().found.get(id).is_some_and(|found| !found.flaky)
     }
 
-    fn list(&self, finding: Finding, flaky: bool, path: PathBuf) {
-        let found = Found { finding, flaky, first_seen_s: self.origin.first_seen_s, path };
+    fn list(&self, finding: Finding, flaky: bool, settled: bool, path: PathBuf) {
+        let found = Found { finding, flaky, settled, first_seen_s: self.origin.first_seen_s, path };
         self.record().found.insert(found.finding.id.clone(), found);
+    }
+
+    fn withdraw(&self, id: &str) -> Result<()> {
+        self.record().found.remove(id);
+        store::remove(&self.folder, id)
     }
 }
 
@@ -106,7 +113,7 @@ impl<J: Judge> Session for Sitting<J> {
             Matter::Earlier(folder) => {
                 store::replay(&mut self.judge, &folder.join(CASE_FILE)).map(|judgement| {
                     if let Judgement::Found(finding) = judgement {
-                        docket.list(*finding, false, folder);
+                        docket.list(*finding, false, true, folder);
                     }
                 })
             }
@@ -129,15 +136,13 @@ impl<J: Judge> Sitting<J> {
                 return Ok(());
             }
         };
-        let id = &confirmed.finding.id;
-        let adds_nothing =
-            docket.has_confirmed(id) || confirmed.flaky && docket.folder.join(id).exists();
-        if adds_nothing {
+        let id = confirmed.finding.id.clone();
+        if docket.has_confirmed(&id) || confirmed.flaky && docket.folder.join(&id).exists() {
             return Ok(());
         }
         // It is saved before it is shrunk, so that nothing can lose it in between.
         let path = store::save(&docket.folder, &confirmed, &docket.origin, &[])?;
-        docket.list(confirmed.finding.clone(), confirmed.flaky, path);
+        docket.list(confirmed.finding.clone(), confirmed.flaky, confirmed.flaky, path);
         if confirmed.flaky {
             return Ok(());
         }
@@ -145,8 +150,13 @@ impl<J: Judge> Sitting<J> {
         let small = shrink(&mut self.judge, confirmed, || {
             started.elapsed() < SHRINKING_TIME && !docket.record().shrinking_stopped
         })?;
-        let exports = self.judge.exports(&small.input, &small.finding)?;
-        store::save(&docket.folder, &small, &docket.origin, &exports).map(drop)
+        let was_symptom = small.finding.id != id;
+        if !was_symptom || !docket.has_confirmed(&small.finding.id) {
+            let exports = self.judge.exports(&small.input, &small.finding)?;
+            let path = store::save(&docket.folder, &small, &docket.origin, &exports)?;
+            docket.list(small.finding, false, true, path);
+        }
+        if was_symptom { docket.withdraw(&id) } else { Ok(()) }
     }
 }
 

@@ -15,8 +15,9 @@ use dissent_oracle::Tally;
 use serde_json::value::RawValue;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,7 +25,7 @@ const TICK: Duration = Duration::from_millis(25);
 /// After Ctrl-C, how long a worker gets to save its work.
 const HURRY_TIME: Duration = Duration::from_secs(3);
 /// After the workers have stopped, how long shrinking may go on.
-const LAST_SHRINKING: Duration = Duration::from_secs(15);
+const LAST_SHRINKING: Duration = Duration::from_secs(45);
 /// The shell's status for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
@@ -59,10 +60,16 @@ pub struct Summary {
     pub findings: Vec<Found>,
     /// What stopped the campaign early.
     pub error: Option<anyhow::Error>,
+    /// By Ctrl-C.
+    pub interrupted: bool,
 }
 
-/// Calls `watch` many times a second. An error here means that the campaign never began.
-pub fn run(mut campaign: Campaign, mut watch: impl FnMut(&Summary)) -> Result<Summary> {
+/// Calls `watch` many times a second, which may end the campaign at once. An error here means that
+/// the campaign never began.
+pub fn run(
+    mut campaign: Campaign,
+    mut watch: impl FnMut(&Summary) -> ControlFlow<()>,
+) -> Result<Summary> {
     let _claim = campaign.out.claim()?;
     let interrupted = catch_interrupts()?;
     let started = Instant::now();
@@ -90,7 +97,9 @@ pub fn run(mut campaign: Campaign, mut watch: impl FnMut(&Summary)) -> Result<Su
             workers.iter_mut().map(|worker| worker.tend(order, &court)).fold(Ok(()), Result::and);
         summary.error = summary.error.take().or(tended.err()).or_else(|| court.error());
         update(&mut summary, &workers, &court, started);
-        watch(&summary);
+        if watch(&summary).is_break() {
+            hurried.get_or_insert_with(Instant::now);
+        }
     }
     workers.iter_mut().for_each(Worker::stop);
 
@@ -103,7 +112,7 @@ pub fn run(mut campaign: Campaign, mut watch: impl FnMut(&Summary)) -> Result<Su
     }
     summary.error = summary.error.take().or_else(|| court.error());
     update(&mut summary, &workers, &court, started);
-    summary.elapsed = stopped - started;
+    (summary.elapsed, summary.interrupted) = (stopped - started, interrupted.load(Relaxed));
     court.close();
     Ok(summary)
 }
@@ -117,7 +126,11 @@ fn update(summary: &mut Summary, workers: &[Worker], court: &Court, started: Ins
 /// The first signal ends the campaign in good order. A second one ends it at once, and the children
 /// die with it.
 fn catch_interrupts() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
+    static INTERRUPTION: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+    if let Some(caught) = INTERRUPTION.get() {
+        return Ok(caught.clone());
+    }
+    let interrupted = INTERRUPTION.get_or_init(Arc::default).clone();
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED, interrupted.clone())?;
         signal_hook::flag::register(signal, interrupted.clone())?;

@@ -64,6 +64,7 @@ impl Generator<'_> {
                 self.op_among(&[BALANCE, EXTCODESIZE, EXTCODEHASH, EXTCODECOPY, SELFBALANCE])
             }
             Feature::Log => self.op_between(LOG0, LOG4),
+            Feature::Stack if self.fork >= Fork::Amsterdam && self.rng.bool() => self.deep_stack(),
             Feature::Stack => self.op_between(PUSH1, SWAP16),
             Feature::Junk => self.junk(),
             Feature::EarlyExit => Statement::If(self.condition(), self.exit()),
@@ -79,11 +80,11 @@ impl Generator<'_> {
         vec![statement]
     }
 
-    fn op(&mut self, opcode: u8) -> Statement {
+    pub(super) fn op(&mut self, opcode: u8) -> Statement {
         Statement::Op(opcode, self.operands(opcode))
     }
 
-    fn op_among(&mut self, opcodes: &[u8]) -> Statement {
+    pub(super) fn op_among(&mut self, opcodes: &[u8]) -> Statement {
         let opcode = self.opcode_among(opcodes);
         self.op(opcode)
     }
@@ -237,8 +238,15 @@ impl Generator<'_> {
         }
     }
 
-    fn record(&mut self) -> Statement {
+    pub(super) fn record(&mut self) -> Statement {
         Statement::Record(FIRST_RECORD_SLOT + self.rng.u8(..2))
+    }
+
+    /// One of EIP-8024's instructions on a pile of distinct values, which are then folded in order.
+    fn deep_stack(&mut self) -> Statement {
+        let (opcode, pile) = (self.rng.of(&[DUPN, SWAPN, EXCHANGE]), self.rng.of(&[32, 240]));
+        let folding = [ADD, PUSH1, 3, MUL].repeat(pile + usize::from(opcode == DUPN));
+        Statement::Raw([vec![PC; pile], vec![opcode, self.rng.u8(..)], folding].concat().into())
     }
 
     /// Code that takes no care of the stack, or of where it jumps.

@@ -163,6 +163,11 @@ impl Generator<'_> {
                 let gwei = self.rng.of(&[1, 2, 18]) * GWEI;
                 (self.deposit(gwei), gwei * GWEI)
             }
+            SystemContract::BuilderDeposits => {
+                let amount = GWEI.to_be_bytes().to_vec();
+                ([self.rng.bytes(80), amount, self.rng.bytes(96)].concat(), GWEI * GWEI + fee)
+            }
+            SystemContract::BuilderExits => (self.rng.bytes(48), fee),
             SystemContract::Caller => (Vec::new(), fee),
         };
         (contract, self.damage(input), U256::from(value))

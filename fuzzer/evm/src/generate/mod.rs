@@ -4,6 +4,7 @@
 //! again, and a [`Swarm`] switches most features off, so that the rest come up often.
 
 mod code;
+mod conflicts;
 mod curves;
 mod dice;
 mod inputs;
@@ -17,7 +18,7 @@ pub use dice::Dice;
 pub(crate) use operands::operand_kind;
 
 use alloy_primitives::U256;
-use dissent_chain::case::{Account, Block, Code, Forge, Market, Target};
+use dissent_chain::case::{Account, Block, Code, Forge, Market, Program, Target};
 use dissent_chain::{Case, Fork, Schedule};
 use dissent_seal::forgery::FORGERIES;
 use dissent_seal::{SENDER_BALANCE, TRANSITION_TIME};
@@ -67,14 +68,9 @@ impl<'a> Generator<'a> {
     }
 
     fn case(mut self) -> Case {
-        let mut case = Case {
-            schedule: self.schedule(),
-            market: self.market(),
-            programs: Vec::new(),
-            accounts: Vec::new(),
-            blocks: Vec::new(),
-        };
-        let contracts = self.rng.u8(1..=5);
+        let mut case = Case { market: self.market(), ..Case::empty(self.schedule()) };
+        let conflicts = self.swarm.has(Feature::Conflicts);
+        let contracts = self.rng.u8(1..=if conflicts { 2 } else { 5 });
         self.cast = (0..self.rng.usize(1..=3)).map(|_| self.bystander()).collect();
         if self.swarm.has(Feature::Create) {
             for _ in 0..self.rng.usize(1..=2) {
@@ -83,32 +79,62 @@ impl<'a> Generator<'a> {
             }
         }
         for index in 0..contracts {
+            // It may name itself.
             self.cast.push(Target::Contract(index));
-            let program = self.add_program(&mut case, Role::Runtime);
-            case.accounts.push(self.account(Target::Contract(index), Code::Program(program)));
-            self.contracts += 1;
+            let program = self.program(Role::Runtime);
+            self.add_contract(&mut case, program);
         }
+        let mut transactions = if conflicts { self.conflict(&mut case) } else { Vec::new() };
         if self.swarm.has(Feature::OddAccounts) {
             case.accounts.extend((0..self.rng.usize(1..=2)).map(|_| self.odd_account()));
         }
-        let (blocks, transactions) =
-            (self.rng.of(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4]), self.rng.usize(5..=15));
-        case.blocks = (0..blocks).map(|_| self.block()).collect();
-        for _ in 0..transactions {
+        for _ in transactions.len()..self.rng.usize(5..=15) {
             let tx = self.transaction();
-            case.blocks[self.rng.usize(..blocks)].transactions.push(tx);
+            transactions.insert(self.rng.usize(..=transactions.len()), tx);
         }
+        let blocks = self.rng.of(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4]);
+        case.blocks = (0..blocks).map(|_| self.block()).collect();
+        for block in case.blocks.iter_mut().skip(1).rev() {
+            block.transactions =
+                transactions.split_off(self.rng.usize(transactions.len() / 3..=transactions.len()));
+        }
+        case.blocks[0].transactions = transactions;
         if self.rng.one_in(150) {
-            case.blocks[self.rng.usize(..blocks)].forgery = Some(forge(self.fork, self.rng));
+            self.add_forgery(&mut case);
         }
         case
     }
 
+    /// Forges one block. Its honest twin often follows, and meets whatever the forged one left behind.
+    pub(crate) fn add_forgery(&mut self, case: &mut Case) -> Option<()> {
+        let at = self.rng.index(case.blocks.len())?;
+        if self.rng.bool() {
+            case.blocks.insert(
+                at + 1,
+                Block { skip: 0, extends_invalid: false, ..case.blocks[at].clone() },
+            );
+        }
+        case.blocks[at].forgery = Some(forge(self.fork, self.rng));
+        Some(())
+    }
+
     pub(crate) fn add_program(&mut self, case: &mut Case, role: Role) -> u8 {
-        case.programs.push(self.program(role));
+        let program = self.program(role);
         self.init_programs.extend((role == Role::Init).then_some(self.programs));
+        self.push_program(case, program)
+    }
+
+    fn push_program(&mut self, case: &mut Case, program: Program) -> u8 {
+        case.programs.push(program);
         self.programs += 1;
         self.programs - 1
+    }
+
+    fn add_contract(&mut self, case: &mut Case, program: Program) -> Target {
+        let (at, program) = (Target::Contract(self.contracts), self.push_program(case, program));
+        case.accounts.push(self.account(at.clone(), Code::Program(program)));
+        self.contracts += 1;
+        at
     }
 
     fn schedule(&mut self) -> Schedule {

@@ -11,7 +11,7 @@ pub(super) const ARITHMETIC: [u8; 26] = [
     ISZERO, AND, OR, XOR, NOT, BYTE, SHL, SHR, SAR, CLZ,
 ];
 
-pub(super) const ENVIRONMENT: [u8; 25] = [
+pub(super) const ENVIRONMENT: [u8; 26] = [
     ADDRESS,
     ORIGIN,
     CALLER,
@@ -33,6 +33,7 @@ pub(super) const ENVIRONMENT: [u8; 25] = [
     BASEFEE,
     BLOBHASH,
     BLOBBASEFEE,
+    SLOTNUM,
     PC,
     MSIZE,
     GAS,

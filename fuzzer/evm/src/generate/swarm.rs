@@ -30,10 +30,11 @@ pub(super) enum Feature {
     AccessLists,
     Withdrawals,
     OddAccounts,
+    Conflicts,
 }
 
 /// Each feature, the percentage of cases that have it, and its usual weight among statements.
-const FEATURES: [(Feature, u8, u32); 24] = {
+const FEATURES: [(Feature, u8, u32); 25] = {
     use Feature::*;
     [
         (Arithmetic, 50, 8),
@@ -60,6 +61,7 @@ const FEATURES: [(Feature, u8, u32); 24] = {
         (AccessLists, 40, 0),
         (Withdrawals, 30, 0),
         (OddAccounts, 35, 0),
+        (Conflicts, 25, 0),
     ]
 };
 

@@ -76,12 +76,19 @@ impl Generator<'_> {
         Authorization { authority, delegate: (!self.rng.one_in(8)).then_some(delegate), signing }
     }
 
-    pub(crate) fn gas(&mut self) -> Gas {
+    /// Enough gas for nearly any program.
+    pub(super) fn budget(&mut self) -> u64 {
         let budget = if self.rng.one_in(200) {
             6_000_000
         } else {
             self.rng.of(&[150_000, 250_000, 400_000])
         };
+        // EIP-8037 makes new state about five times dearer.
+        if self.fork >= Fork::Amsterdam { 5 * budget } else { budget }
+    }
+
+    pub(crate) fn gas(&mut self) -> Gas {
+        let budget = self.budget();
         match self.rng.u8(..8) {
             0 if self.swarm.has(Feature::TightGas) => Gas::Spare(self.scarce_gas()),
             1 | 2 if self.swarm.has(Feature::TightGas) => self.gas_up_to_step(budget),

@@ -1,7 +1,7 @@
 //! Mutators of the tree of blocks and of the pre-state.
 
 use super::generator;
-use crate::generate::{self, Dice};
+use crate::generate::Dice;
 use crate::walk::{self, Lottery};
 use dissent_chain::Case;
 use dissent_chain::case::{Block, Code};
@@ -45,7 +45,7 @@ pub(super) fn edit_block(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()>
 
 pub(super) fn toggle_forgery(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
     if case.blocks.iter_mut().find_map(|block| block.forgery.take()).is_none() {
-        rng.pick(&mut case.blocks)?.forgery = Some(generate::forge(case.schedule.last(), rng));
+        generator(case, rng).add_forgery(case)?;
     }
     Some(())
 }

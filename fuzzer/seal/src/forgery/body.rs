@@ -1,7 +1,7 @@
 //! Bodies that break a rule or do not match their header, and encodings that are not canonical.
 
 use super::{Draft, Variant, rlp_tree};
-use crate::{CHAIN_ID, key::CURVE_ORDER};
+use crate::{CHAIN_ID, envelope::split_type, key::CURVE_ORDER};
 use alloy_consensus::proofs::calculate_ommers_root;
 use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::{B256, Bytes, U256};
@@ -108,11 +108,6 @@ pub(super) fn transaction_rlp(draft: &mut Draft, variant: &mut Variant) -> Optio
         let envelope = Bytes::from([kind, &rlp_tree::bend(&fields, variant)?].concat());
         Some((RawBlock::item(&envelope), envelope))
     })
-}
-
-fn split_type(envelope: &Bytes) -> (&[u8], Bytes) {
-    let typed = usize::from(envelope[0] < EMPTY_LIST_CODE);
-    (&envelope[..typed], envelope.slice(typed..))
 }
 
 /// `forge` gives an item for the body and its envelope. A lenient client either keeps those bytes

@@ -12,11 +12,15 @@ use crate::{Conclusion, print};
 use anyhow::{Result, bail};
 use dissent_engine::supervisor;
 use progress::Progress;
+use std::ops::ControlFlow;
 
 pub(crate) fn run(options: Options) -> Result<Conclusion> {
     let plan = Plan::new(options)?;
     let mut progress = Progress::begin(&plan);
-    let mut summary = supervisor::run(plan.campaign()?, |summary| progress.show(summary))?;
+    let mut summary = supervisor::run(plan.campaign()?, |summary| {
+        progress.show(summary);
+        ControlFlow::Continue(())
+    })?;
     progress.end();
     print(if plan.options.json {
         summary::json(&plan, &summary).to_string()

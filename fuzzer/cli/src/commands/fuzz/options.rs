@@ -58,9 +58,12 @@ pub(crate) struct Options {
     /// NAME, NAME@VERSION or NAME@./PATH [default: every installed client]
     #[arg(long, value_delimiter = ',')]
     pub(crate) clients: Vec<String>,
-    /// [default: the newest that the clients share]
+    /// Istanbul to Osaka, or Amsterdam, which is experimental [default: the newest released one that the clients share]
     #[arg(long)]
     pub(crate) fork: Option<Fork>,
+    /// The client that seals each case [default: revm]
+    #[arg(long, value_name = "CLIENT")]
+    pub(crate) sealer: Option<String>,
     /// How long to run [default: 10m, unless --cases is given]
     #[arg(long)]
     pub(crate) time: Option<Time>,
@@ -112,6 +115,7 @@ impl Options {
             lane: if self.lane.is_empty() { file.lane } else { self.lane },
             clients: if self.clients.is_empty() { file.clients } else { self.clients },
             fork: self.fork.or(file.fork),
+            sealer: self.sealer.or(file.sealer),
             time: self.time.or(file.time),
             cases: self.cases.or(file.cases),
             seed: self.seed.or(file.seed),

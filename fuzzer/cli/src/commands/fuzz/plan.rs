@@ -45,11 +45,21 @@ impl Plan {
             Some(folder) => Seeds::Under(folder.clone()),
         };
         seeds.load()?;
-        let roster = Roster::assemble(&options.clients, options.baseline.as_deref())?;
+        let roster = Roster::assemble(
+            &options.clients,
+            options.sealer.as_deref(),
+            options.baseline.as_deref(),
+        )?;
         let fork = options.fork.or_else(|| roster.newest_shared_fork());
         let fork = fork.ok_or_else(|| {
             bad_input("the clients share no fork; `dissent clients list` shows each one's")
         })?;
+        if !roster.sealer.knows(fork) {
+            return Err(bad_input(format!(
+                "{} cannot seal {fork}; change --fork or --sealer",
+                roster.sealer.name
+            )));
+        }
         let out = OutFolder(options.out.clone().unwrap_or("dissent-out".into()));
 
         let evm = Some(roster.evm_setup(Some(fork), options.limits()))
@@ -85,7 +95,7 @@ impl Plan {
         }
         if lanes.contains(&LaneName::Devp2p) && self.devp2p.is_none() {
             return Err(bad_input(format!(
-                "the devp2p lane needs Paris or later, and a client with a node that knows {fork}"
+                "the devp2p lane needs a released fork from Paris on, and a client with a node that knows {fork}"
             )));
         }
         if self.evm.is_none() && (lanes.contains(&LaneName::Evm) || self.devp2p.is_none()) {

@@ -36,16 +36,22 @@ impl Progress {
         plan.evm.iter().for_each(|setup| eprintln!("  evm lane: {}", names(&setup.clients)));
         plan.devp2p.iter().for_each(|setup| eprintln!("  devp2p lane: {}", names(&setup.nodes)));
         plan.left_out().iter().for_each(|(client, why)| eprintln!("  skipping {client}: {why}"));
+        if plan.fork.is_experimental() {
+            eprintln!(
+                "  {} is experimental: clients that follow different drafts of it will differ.",
+                plan.fork
+            );
+        }
         if dissent_adapter::coverage::len() == 0 {
             eprintln!(
-                "  This build has no edge counters, so the evm lane runs blind. Build from a checkout to get them."
+                "  This build has no edge counters, so only semantic feedback guides the evm lane. Build from a checkout to get them."
             );
         }
         Self { terminal: stderr().is_terminal(), shown: Duration::ZERO, announced: BTreeSet::new() }
     }
 
     pub(super) fn show(&mut self, summary: &Summary) {
-        for found in summary.findings.iter().filter(|found| !found.flaky) {
+        for found in summary.findings.iter().filter(|found| found.settled && !found.flaky) {
             if self.announced.insert(found.finding.id.clone()) {
                 self.end();
                 eprintln!("Found {}", printable(&found.finding.to_string()));

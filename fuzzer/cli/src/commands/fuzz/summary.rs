@@ -47,6 +47,8 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
     let mut report = json!({
         "seed": plan.seed,
         "fork": plan.fork,
+        "experimental": plan.fork.is_experimental(),
+        "sealer": plan.roster.sealer.name,
         "elapsed_s": summary.elapsed.as_secs_f64(),
         "instrumented": dissent_adapter::coverage::len() > 0,
         "lanes": group("lanes"),

@@ -10,9 +10,10 @@ use crate::{Conclusion, print};
 use anyhow::{Result, bail};
 use dissent_devnet::Catalog;
 use dissent_oracle::{bad_input, store::CASE_FILE};
+pub(crate) use report::Replayed;
 use report::Report;
-use runner::Runner;
-use std::path::PathBuf;
+pub(crate) use runner::Runner;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -35,9 +36,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     let files = inputs::find(&options.paths)?;
-    let names =
-        if options.clients.is_empty() { usual_clients(&files)? } else { options.clients.clone() };
-    let roster = Roster::assemble(&names, options.baseline.as_deref())?;
+    let roster = roster(&files, &options.clients, options.baseline.as_deref())?;
     let mut runner = Runner::new(&roster, options.lane)?;
     let mut report = Report::new(&roster);
     for file in &files {
@@ -57,6 +56,18 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
         Some((client, why)) if !options.clients.is_empty() => bail!("{client} ran nothing: {why}"),
         _ => Ok(Conclusion::Agreed),
     }
+}
+
+pub(crate) fn roster(
+    files: &[inputs::InputFile],
+    named: &[String],
+    baseline: Option<&Path>,
+) -> Result<Roster> {
+    Roster::assemble(
+        &if named.is_empty() { usual_clients(files)? } else { named.into() },
+        None,
+        baseline,
+    )
 }
 
 /// The findings' own clients, and for anything else the installed ones. A finding may come from a

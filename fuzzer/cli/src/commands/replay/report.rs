@@ -1,42 +1,30 @@
 //! The results of a replay, for people and as JSON.
 
 use crate::roster::Roster;
-use dissent_evm::fixtures::Status;
+use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
 use dissent_oracle::Finding;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const PASSED: &str = "passed";
-const FAILED: &str = "failed";
-const SKIPPED: &str = "skipped";
-
 /// One finding, corpus entry or fixture entry.
-pub(super) struct Replayed {
-    pub(super) name: String,
-    pub(super) path: PathBuf,
-    pub(super) clients: BTreeMap<String, Status>,
-    pub(super) finding: Option<Finding>,
-}
-
-fn describe(status: &Status) -> (&'static str, Option<String>) {
-    match status {
-        Status::Passed => (PASSED, None),
-        Status::Failed(why) => (FAILED, Some(why.clone())),
-        Status::OutOfScope(why) => (SKIPPED, Some(why.clone())),
-        Status::Deviates(name) => (SKIPPED, Some(format!("known deviation {name}"))),
-    }
+pub(crate) struct Replayed {
+    pub(crate) name: String,
+    pub(crate) path: PathBuf,
+    pub(crate) clients: BTreeMap<String, Status>,
+    pub(crate) finding: Option<Finding>,
 }
 
 impl Replayed {
     /// It passes when every client that can run it does, and is a skip when none can.
     fn status(&self) -> &'static str {
-        let any = |wanted: &&str| self.clients.values().any(|status| describe(status).0 == *wanted);
+        let any =
+            |wanted: &&str| self.clients.values().any(|status| status.describe().0 == *wanted);
         [FAILED, PASSED].into_iter().find(any).unwrap_or(SKIPPED)
     }
 
     fn reasons(&self, wanted: &str) -> Vec<String> {
-        let described = self.clients.iter().map(|(client, status)| (client, describe(status)));
+        let described = self.clients.iter().map(|(client, status)| (client, status.describe()));
         described
             .filter(|(_, (status, _))| *status == wanted)
             .filter_map(|(client, (_, why))| Some(format!("{client}: {}", why?)))
@@ -44,8 +32,8 @@ impl Replayed {
     }
 
     fn json(&self) -> Value {
-        let of_client = |(client, status): (&String, _)| {
-            let (status, reason) = describe(status);
+        let of_client = |(client, status): (&String, &Status)| {
+            let (status, reason) = status.describe();
             (client.clone(), json!({ "status": status, "reason": reason }))
         };
         json!({
@@ -110,13 +98,13 @@ impl Report {
         let idle = self.chosen.iter().find(|client| {
             self.statuses(client).all(|status| matches!(status, Status::OutOfScope(_)))
         })?;
-        Some((idle, describe(self.statuses(idle).next()?).1?))
+        Some((idle, self.statuses(idle).next()?.describe().1?))
     }
 
     pub(super) fn json(&self) -> Value {
         let of_client = |(client, version): (&String, _)| {
             let [passed, failed, skipped] =
-                count(self.statuses(client).map(|status| describe(status).0));
+                count(self.statuses(client).map(|status| status.describe().0));
             let out_of_scope = self
                 .statuses(client)
                 .filter(|status| matches!(status, Status::OutOfScope(_)))
@@ -149,11 +137,11 @@ impl Report {
         for (client, version) in self.clients() {
             lines.push(format!(
                 "{client} {version}: {}",
-                line(count(self.statuses(client).map(|status| describe(status).0)))
+                line(count(self.statuses(client).map(|status| status.describe().0)))
             ));
             let mut skips: BTreeMap<String, usize> = BTreeMap::new();
             for (_, why) in
-                self.statuses(client).map(describe).filter(|(status, _)| *status == SKIPPED)
+                self.statuses(client).map(Status::describe).filter(|(status, _)| *status == SKIPPED)
             {
                 *skips.entry(why.unwrap_or_default()).or_default() += 1;
             }

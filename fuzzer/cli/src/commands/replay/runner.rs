@@ -5,7 +5,6 @@ use crate::commands::fuzz::LaneName;
 use crate::inputs::Content;
 use crate::roster::Roster;
 use anyhow::Result;
-use dissent_chain::Fork;
 use dissent_chain::fixture::Entry;
 use dissent_devnet::Limits;
 use dissent_devp2p::{Devp2pJudge, Script};
@@ -20,36 +19,36 @@ use tempfile::TempDir;
 /// Some standard fixtures burn billions of gas on purpose.
 const FIXTURE_TIME: Duration = Duration::from_secs(300);
 
-pub(super) struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     roster: &'a Roster,
     lane: Option<LaneName>,
     /// For fixtures. Each starts when it is first needed.
     members: Vec<Member>,
+    witness: Member,
     evm: EvmJudge,
     scratch: TempDir,
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn new(roster: &'a Roster, lane: Option<LaneName>) -> Result<Self> {
+    pub(crate) fn new(roster: &'a Roster, lane: Option<LaneName>) -> Result<Self> {
         let patient = Limits { time: FIXTURE_TIME, ..Limits::default() };
         let members =
             roster.chosen.iter().map(|client| Member::in_own_process(client, patient)).collect();
         let evm = EvmJudge::new(roster.evm_setup(None, Limits::default()));
-        Ok(Self { roster, lane, members, evm, scratch: tempfile::tempdir()? })
+        let witness = Member::in_own_process(&roster.sealer, patient);
+        Ok(Self { roster, lane, members, witness, evm, scratch: tempfile::tempdir()? })
     }
 
-    pub(super) fn run(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
+    pub(crate) fn run(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
         let name = path.file_stem().unwrap_or_default().display().to_string();
         let replayed = match content {
             Content::Fixtures(entries) => {
                 return entries.into_iter().map(|entry| self.fixture(path, entry)).collect();
             }
             Content::Finding(heading) => self.finding(path, *heading)?,
-            Content::Case(case) if self.lane == Some(LaneName::Devp2p) => self.script(
-                path,
-                name,
-                &Script { case, own_genesis: true, builder: None, dialogues: Vec::new() },
-            )?,
+            Content::Case(case) if self.lane == Some(LaneName::Devp2p) => {
+                self.script(path, name, &Script::plain(case))?
+            }
             Content::Case(case) => compared(self.roster, &mut self.evm, path, name, |judge| {
                 Ok(judge.try_input(&case)?.1)
             })?,
@@ -59,10 +58,21 @@ impl<'a> Runner<'a> {
         Ok(vec![replayed])
     }
 
+    /// As `run`, but holds the clients against each other on a fixture too.
+    pub(crate) fn compare(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
+        let Content::Fixtures(entries) = content else { return self.run(path, content) };
+        let tests = entries.into_iter().filter_map(|Entry { name, test }| Some((name, test.ok()?)));
+        tests
+            .map(|(name, test)| {
+                compared(self.roster, &mut self.evm, path, name, |judge| judge.replay(&[test.case]))
+            })
+            .collect()
+    }
+
     fn fixture(&mut self, path: &Path, Entry { name, test }: Entry) -> Result<Replayed> {
         let status = |member: &mut Member| {
             let status = match &test {
-                Ok(test) => fixtures::check(member, test, &self.roster.rules)?,
+                Ok(test) => fixtures::check(member, &mut self.witness, test, &self.roster.rules)?,
                 Err(why) => Status::OutOfScope(why.clone()),
             };
             Ok((member.client.name.clone(), status))
@@ -95,7 +105,7 @@ impl<'a> Runner<'a> {
     }
 
     fn script(&self, path: &Path, name: String, script: &Script) -> Result<Replayed> {
-        let on_nodes = script.case.schedule.first >= Fork::Paris;
+        let on_nodes = script.case.is_importable();
         let run = |judge: &mut Devp2pJudge| {
             if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
         };

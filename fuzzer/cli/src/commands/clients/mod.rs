@@ -1,5 +1,7 @@
 //! `dissent clients`.
 
+mod check;
+
 use crate::print;
 use anyhow::Result;
 use dissent_devnet::{Catalog, Listing};
@@ -17,6 +19,14 @@ pub(crate) enum Action {
         #[arg(required = true, value_name = "NAME[@VERSION]")]
         names: Vec<String>,
     },
+    /// Prove that a client's adapter and node work, at each fork
+    Check {
+        #[arg(value_name = "NAME[@VERSION]")]
+        name: String,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 pub(crate) fn run(action: &Action) -> Result<()> {
@@ -27,8 +37,9 @@ pub(crate) fn run(action: &Action) -> Result<()> {
         }
         Action::List { json: false } => {
             print(row(["CLIENT", "VERSION", "STATE", "FORKS", "RUNS AS"].map(String::from)));
-            catalog.list()?.into_iter().for_each(|listing| print(row(cells(listing))));
+            catalog.list()?.into_iter().for_each(|listing| print(entry(listing)));
         }
+        Action::Check { name, json } => check::run(name, *json)?,
         Action::Install { names } => {
             for client in catalog.resolve_all(names)? {
                 print(format!("{} {} is ready", client.name, client.version));
@@ -38,9 +49,9 @@ pub(crate) fn run(action: &Action) -> Result<()> {
     Ok(())
 }
 
-fn cells(
-    Listing { name, version, embedded, installed, forks, depths, node }: Listing,
-) -> [String; 5] {
+fn entry(
+    Listing { name, version, embedded, installed, forks, depths, node, tools, releases }: Listing,
+) -> String {
     let state = match (embedded, installed) {
         (true, _) => "built in",
         (false, true) => "installed",
@@ -48,7 +59,10 @@ fn cells(
     };
     let roles: Vec<_> =
         depths.iter().map(ToString::to_string).chain(node.then(|| "node".into())).collect();
-    [name, version, state.into(), format!("{} to {}", forks.0, forks.1), roles.join(", ")]
+    let line =
+        row([name, version, state.into(), format!("{} to {}", forks.0, forks.1), roles.join(", ")]);
+    let tools = (!tools.is_empty()).then(|| format!("\n  stock tools: {}", tools.join(", ")));
+    format!("{line}\n  releases: {}{}", releases.join("; "), tools.unwrap_or_default())
 }
 
 fn row([name, version, state, forks, roles]: [String; 5]) -> String {

@@ -1,32 +1,29 @@
-//! `dissent bench`: real campaigns, measured.
+//! `dissent bench speed`.
 
-use super::fuzz::{LaneName, Options, Plan, Time};
+use crate::commands::fuzz::{self, LaneName, Plan, Time};
 use crate::print;
 use anyhow::{Result, ensure};
 use dissent_engine::supervisor::{self, Summary};
 use serde_json::json;
-use std::{io, time::Duration};
+use std::{io, ops::ControlFlow, time::Duration};
 
 const CASES: &[&str] = &["lanes", dissent_evm::LANE, "cases"];
 const TRANSACTIONS_PER_CASE: usize = 10;
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Benchmark {
-    /// Cases a second on the embedded clients, and chains a second on a live node, on one core
-    Speed {
-        /// How long the evm campaign runs. The node is served for a quarter of that
-        #[arg(long, default_value = "2m")]
-        time: Time,
-        /// The node to serve chains to
-        #[arg(long, default_value = "ethrex")]
-        node: String,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// How long the evm campaign runs. The node is served for a quarter of that
+    #[arg(long, default_value = "2m")]
+    time: Time,
+    /// The node to serve chains to
+    #[arg(long, default_value = "ethrex")]
+    node: String,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
-pub(crate) fn run(Benchmark::Speed { time, node, json }: &Benchmark) -> Result<()> {
+pub(super) fn run(Options { time, node, json }: &Options) -> Result<()> {
     pin_to_one_core()?;
     eprintln!("Running the evm lane on revm and ethrex, from an empty corpus");
     let mut halfway = (0, Duration::ZERO);
@@ -69,21 +66,25 @@ fn campaign(
     lane: LaneName,
     clients: &[&str],
     time: Time,
-    watch: impl FnMut(&Summary),
+    mut watch: impl FnMut(&Summary),
 ) -> Result<Summary> {
     let out = tempfile::tempdir()?;
-    let mut plan = Plan::new(Options {
+    let mut plan = Plan::new(fuzz::Options {
         lane: vec![lane],
         clients: clients.iter().map(ToString::to_string).collect(),
         time: Some(time),
         seed: Some(1),
         seeds: Some("none".into()),
         out: Some(out.path().into()),
-        ..Options::default()
+        ..fuzz::Options::default()
     })?;
     plan.evm.iter_mut().for_each(|setup| setup.transactions = Some(TRANSACTIONS_PER_CASE));
     plan.devp2p.iter_mut().for_each(|setup| setup.honest_only = true);
-    let mut summary = supervisor::run(plan.campaign()?, watch)?;
+    let mut summary = supervisor::run(plan.campaign()?, |summary| {
+        watch(summary);
+        ControlFlow::Continue(())
+    })?;
+    ensure!(!summary.interrupted, "the benchmark was interrupted");
     summary.error.take().map_or(Ok(summary), Err)
 }
 

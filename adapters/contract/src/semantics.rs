@@ -1,0 +1,158 @@
+//! Feedback from what a case means, which edges miss: which instruction met which kind of account,
+//! how deep and with what end; and what a transaction did with something that an earlier one used.
+//!
+//! An embedded client reports events here while [`record`] runs. It needs no instrumentation.
+
+use alloy_primitives::map::{DefaultHashBuilder, HashMap};
+use alloy_primitives::{Address, U256};
+use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash};
+
+/// The size of the map.
+pub const FEATURES: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AccountKind {
+    /// The transaction has not looked at it yet.
+    Unloaded,
+    Empty,
+    Funded,
+    Contract,
+    Delegated,
+    Precompile,
+    Created,
+    Destroyed,
+    /// The one whose code is running.
+    Own,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    Success,
+    Revert,
+    OutOfGas,
+    OtherHalt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Use {
+    Read,
+    Write,
+    Call,
+    Pay,
+    Create,
+    Destroy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Resource {
+    Account(Address),
+    Slot(Address, U256),
+    Transient(Address, U256),
+}
+
+/// A set of [`Use`]s.
+type Uses = u8;
+
+/// What the last transaction to use a resource did.
+#[derive(Clone, Copy)]
+struct Earlier {
+    uses: Uses,
+    succeeded: bool,
+    block: u32,
+}
+
+#[derive(Default)]
+pub struct Recorder {
+    marks: Vec<usize>,
+    earlier: HashMap<Resource, Earlier>,
+    current: HashMap<Resource, Uses>,
+    block: u32,
+}
+
+thread_local!(static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) });
+
+/// Marks in `map` the features of what `run` has an embedded client do.
+pub fn record<T>(map: &mut [u8], run: impl FnOnce() -> T) -> T {
+    RECORDER.set(Some(Recorder::default()));
+    let result = run();
+    RECORDER.take().into_iter().flat_map(|recorder| recorder.marks).for_each(|mark| map[mark] = 1);
+    result
+}
+
+pub fn is_recording() -> bool {
+    RECORDER.with_borrow(Option::is_some)
+}
+
+pub fn report(event: impl FnOnce(&mut Recorder)) {
+    RECORDER.with_borrow_mut(|recorder| recorder.as_mut().map(event));
+}
+
+impl Recorder {
+    fn mark(&mut self, feature: impl Hash) {
+        self.marks.push(DefaultHashBuilder::default().hash_one(feature) as usize % FEATURES);
+    }
+
+    /// `account` is the one that it names, if it names any. The outermost frame has depth 1.
+    pub fn instruction(
+        &mut self,
+        opcode: u8,
+        end: End,
+        depth: usize,
+        account: Option<AccountKind>,
+    ) {
+        self.mark((opcode, end, account.map(|kind| (kind, depth > 1))));
+    }
+
+    pub fn used(&mut self, resource: Resource, how: Use) {
+        let uses = self.current.entry(resource).or_default();
+        let is_new = *uses & 1 << how as u8 == 0;
+        *uses |= 1 << how as u8;
+        if let Some(&Earlier { uses, succeeded, block }) =
+            self.earlier.get(&resource).filter(|_| is_new)
+        {
+            let kind = std::mem::discriminant(&resource);
+            // Only within a block can a client's caches remember a failed transaction.
+            let context = (block == self.block).then_some(succeeded);
+            self.mark((kind, how, uses, context));
+        }
+    }
+
+    pub fn transaction_ended(&mut self, succeeded: bool) {
+        let block = self.block;
+        let ended = self
+            .current
+            .drain()
+            .map(|(resource, uses)| (resource, Earlier { uses, succeeded, block }));
+        self.earlier.extend(ended);
+    }
+
+    pub fn block_ended(&mut self) {
+        self.block += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn features(transactions: &[&[Use]]) -> Vec<u8> {
+        let mut map = vec![0; FEATURES];
+        let play = |recorder: &mut Recorder| {
+            for uses in transactions {
+                uses.iter().for_each(|&how| recorder.used(Resource::Account(Address::ZERO), how));
+                recorder.transaction_ended(true);
+            }
+        };
+        record(&mut map, || report(play));
+        map
+    }
+
+    #[test]
+    fn only_uses_in_different_transactions_conflict_and_their_order_counts() {
+        assert!(!features(&[&[Use::Destroy, Use::Pay]]).contains(&1));
+        let destroy_then_fund = features(&[&[Use::Destroy], &[Use::Pay]]);
+        assert!(destroy_then_fund.contains(&1));
+        assert_ne!(destroy_then_fund, features(&[&[Use::Pay], &[Use::Destroy]]));
+    }
+}

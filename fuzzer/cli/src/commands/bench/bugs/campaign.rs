@@ -1,0 +1,106 @@
+//! One campaign against one release, which ends once its bugs are found.
+
+use super::catalog::{Bug, Release};
+use super::results::{Noted, Run, Terms, Variant};
+use crate::commands::fuzz::{LaneName, Options, Plan, Time};
+use crate::roster::Roster;
+use anyhow::{Result, ensure};
+use dissent_chain::SealedCase;
+use dissent_chain::case::SystemContract;
+use dissent_devnet::Limits;
+use dissent_engine::supervisor::{self, Found, Summary};
+use dissent_evm::EvmJudge;
+use dissent_oracle::store::{self, CASE_FILE};
+use dissent_oracle::{Judge, Judgement};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) -> Result<Run> {
+    // What an interrupted run left would be a head start.
+    std::fs::remove_dir_all(out).ok();
+    let mut plan = Plan::new(Options {
+        lane: vec![LaneName::Evm],
+        clients: with_references(&release.client, release),
+        fork: Some(release.fork),
+        time: Some(Time(Duration::from_secs_f64(terms.limit_s))),
+        seed: Some(terms.seed),
+        seeds: Some("none".into()),
+        out: Some(out.into()),
+        ..Options::default()
+    })?;
+    for setup in &mut plan.evm {
+        setup.feedback = terms.variant != Variant::NoFeedback;
+        setup.transactions = (terms.variant == Variant::OneTransaction).then_some(1);
+    }
+    let bugs = bugs.iter().map(|bug| (bug.id.clone(), None)).collect();
+    let mut run = Run { terms, elapsed_s: 0.0, cases: 0, bugs, findings: Vec::new() };
+    let mut noted = Ok(());
+    let mut summary = supervisor::run(plan.campaign()?, |summary| {
+        noted =
+            std::mem::replace(&mut noted, Ok(())).and_then(|()| note(&mut run, release, summary));
+        let goes_on = noted.is_ok() && run.bugs.values().any(Option::is_none);
+        if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    summary.error.take().map_or(noted, Err)?;
+    ensure!(!summary.interrupted, "the benchmark was interrupted; run it again to resume");
+    note(&mut run, release, &summary)?;
+    (run.elapsed_s, run.cases) =
+        (summary.elapsed.as_secs_f64(), summary.tally.get(&["clients", &release.client, "cases"]));
+    Ok(run)
+}
+
+/// A client, with the embedded ones that know the release's fork.
+fn with_references(client: &str, release: &Release) -> Vec<String> {
+    let ethrex = (release.fork >= dissent_chain::Fork::Paris).then_some("ethrex");
+    ["revm"].into_iter().chain(ethrex).chain([client]).map(String::from).collect()
+}
+
+/// Takes in the findings that have been shrunk since the last call.
+fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
+    for found in summary.findings.iter().filter(|found| found.settled && !found.flaky) {
+        if run.findings.iter().any(|noted| noted.id == found.finding.id) {
+            continue;
+        }
+        let sequence: Vec<SealedCase> = store::sequence(&found.path.join(CASE_FILE))?;
+        let bug = identify(found, &sequence, release)?;
+        let (seconds, cause) = (found.first_seen_s, found.finding.dispute.cause.clone());
+        eprintln!("  {seconds:>5.0}s  {}: {cause}", bug.as_deref().unwrap_or("(unlisted)"));
+        if let Some(first) = bug
+            .as_ref()
+            .and_then(|bug| run.bugs.get_mut(bug))
+            .filter(|_| seconds <= run.terms.limit_s)
+        {
+            first.get_or_insert(seconds);
+        }
+        let standard = SystemContract::ALL.map(dissent_seal::system::address);
+        let sizes = sequence.iter().map(|case| case.size(&standard));
+        let (transactions, code_bytes) =
+            sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+        run.findings.push(Noted {
+            id: found.finding.id.clone(),
+            cause,
+            bug,
+            transactions,
+            code_bytes,
+        });
+    }
+    Ok(())
+}
+
+/// The bug whose signs a finding shows when replayed on the release, and which is gone once fixed.
+fn identify(found: &Found, sequence: &[SealedCase], release: &Release) -> Result<Option<String>> {
+    let replay = |client: &str| -> Result<_> {
+        let roster = Roster::assemble(&with_references(client, release), None, None)?;
+        let mut judge = EvmJudge::new(roster.evm_setup(None, Limits::default()));
+        let judgement = judge.replay(sequence)?;
+        Ok((judgement, judge.tally().get(&["clients", client, "cases"]) > 0))
+    };
+    let Some(bug) = release.bugs.iter().find(|bug| bug.shows_in(&found.finding, &release.client))
+    else {
+        return Ok(None);
+    };
+    let repeats = matches!(replay(&release.client)?.0, Judgement::Found(again) if bug.shows_in(&again, &release.client));
+    let (on_fixed, ran) = replay(&bug.fixed)?;
+    Ok((repeats && ran && !on_fixed.is_finding()).then(|| bug.id.clone()))
+}

@@ -1,0 +1,88 @@
+//! The runs so far, kept on disk so that the benchmark resumes.
+
+use anyhow::Result;
+use dissent_chain::format::Format;
+use dissent_oracle::files;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const FORMAT: Format = Format { name: "dissent-bug-runs", version: 1 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Variant {
+    Whole,
+    NoFeedback,
+    OneTransaction,
+}
+
+impl Variant {
+    pub(super) const COMPARED: [Self; 2] = [Self::NoFeedback, Self::OneTransaction];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Whole => "whole",
+            Self::NoFeedback => "no-feedback",
+            Self::OneTransaction => "one-transaction",
+        }
+    }
+}
+
+/// What makes two campaigns the same run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) client: String,
+    pub(super) variant: Variant,
+    pub(super) seed: u64,
+    pub(super) limit_s: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub(super) terms: Terms,
+    pub(super) elapsed_s: f64,
+    /// How many cases the release ran.
+    pub(super) cases: u64,
+    /// The bugs that it looked for, each with the seconds until it was first seen.
+    pub(super) bugs: BTreeMap<String, Option<f64>>,
+    pub(super) findings: Vec<Noted>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Noted {
+    pub(super) id: String,
+    pub(super) cause: String,
+    /// The bug that it was shown to be.
+    pub(super) bug: Option<String>,
+    pub(super) transactions: usize,
+    pub(super) code_bytes: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Results {
+    runs: Vec<Run>,
+}
+
+impl Results {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        FORMAT.decode(&files::read_text(path)?).map_err(|error| files::unreadable(path, error))
+    }
+
+    pub(super) fn add(&mut self, run: Run, path: &Path) -> Result<()> {
+        self.runs.push(run);
+        files::write_whole(path, &serde_json::to_vec_pretty(&FORMAT.wrap(self))?)
+    }
+
+    /// The first run on these terms that looked for a bug.
+    pub(super) fn of(&self, terms: &Terms, bug: &str) -> Option<&Run> {
+        self.runs.iter().find(|run| run.terms == *terms && run.bugs.contains_key(bug))
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.runs.len()
+    }
+}

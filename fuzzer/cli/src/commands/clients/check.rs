@@ -1,0 +1,100 @@
+//! `dissent clients check`.
+
+use crate::print;
+use crate::roster::{DEFAULT_SEALER, Roster};
+use anyhow::{Result, ensure};
+use dissent_chain::Fork;
+use dissent_devnet::Limits;
+use dissent_devp2p::{Devp2pJudge, Script};
+use dissent_evm::Member;
+use dissent_evm::checkup::{CHECKS, plain_case};
+use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
+use dissent_oracle::{Judge, Judgement};
+use serde_json::json;
+
+const NODE: &str = "node";
+
+/// Fails unless some check passes and none fails.
+pub(super) fn run(name: &str, json: bool) -> Result<()> {
+    // The reference cannot be held against itself.
+    let roster =
+        Roster::assemble(&[name.into()], (name == DEFAULT_SEALER).then_some("ethrex"), None)?;
+    let client =
+        roster.chosen.first().ok_or_else(|| dissent_oracle::bad_input("name a client to check"))?;
+    let [mut member, mut sealer] =
+        [client, &roster.sealer].map(|client| Member::in_own_process(client, Limits::default()));
+    let mut results = Vec::new();
+    for fork in Fork::ALL {
+        let mut checks: Vec<_> = CHECKS
+            .iter()
+            .map(|check| (check.name, check.run(&mut member, &mut sealer, fork)))
+            .collect();
+        checks.push((NODE, node(&roster, fork)?));
+        if !json {
+            print(line(fork, &checks));
+        }
+        results.extend(checks.into_iter().map(|(check, status)| (fork, check, status)));
+    }
+    let count =
+        |wanted: &str| results.iter().filter(|(.., status)| status.describe().0 == wanted).count();
+    let [passed, failed, skipped] = [PASSED, FAILED, SKIPPED].map(count);
+    print(if json {
+        let result = |(fork, check, status): &(Fork, &str, Status)| {
+            let (status, reason) = status.describe();
+            json!({ "fork": fork, "check": check, "status": status, "reason": reason })
+        };
+        let results: Vec<_> = results.iter().map(result).collect();
+        json!({ "client": name, "version": client.version, "passed": passed, "failed": failed, "skipped": skipped, "results": results }).to_string()
+    } else {
+        format!("{name} {}: {passed} passed, {failed} failed, {skipped} skipped", client.version)
+    });
+    ensure!(
+        failed == 0 && passed > 0,
+        "{name} does not work; check its manifest, or install it again"
+    );
+    Ok(())
+}
+
+fn node(roster: &Roster, fork: Fork) -> Result<Status> {
+    let scratch = tempfile::tempdir()?;
+    let mut setup = roster.devp2p_setup(Some(fork), Limits::default(), scratch.path());
+    let client = &roster.chosen[0].name;
+    setup.nodes.retain(|node| node.name == *client);
+    if setup.nodes.is_empty() {
+        return Ok(Status::OutOfScope(format!("it has no node that dissent can serve {fork} to")));
+    }
+    let mut judge = Devp2pJudge::new(setup);
+    let judged = judge.try_input(&Script::plain(plain_case(fork)));
+    Ok(match judged.map(|(_, judgement)| judgement) {
+        Err(error) => Status::Failed(format!("{error:#}")),
+        Ok(Judgement::Found(finding)) => Status::Failed(finding.dispute.cause),
+        Ok(_) if judge.tally().get(&["clients", client, "chains_synced"]) == 0 => {
+            Status::Failed("it does not sync from the fake peer".into())
+        }
+        Ok(_) => Status::Passed,
+    })
+}
+
+fn line(fork: Fork, checks: &[(&str, Status)]) -> String {
+    let with = |wanted| checks.iter().filter(move |(_, status)| status.describe().0 == wanted);
+    if with(SKIPPED).count() == checks.len() {
+        return format!(
+            "{:<10} skipped: {}",
+            fork.to_string(),
+            checks[0].1.describe().1.unwrap_or_default()
+        );
+    }
+    let listed = [PASSED, SKIPPED].into_iter().filter_map(|status| {
+        let names: Vec<_> = with(status).map(|(name, _)| *name).collect();
+        (!names.is_empty()).then(|| format!("{status}: {}", names.join(", ")))
+    });
+    let failures = with(FAILED).map(|(name, status)| {
+        format!("\n  FAILED {name}: {}", status.describe().1.unwrap_or_default())
+    });
+    format!(
+        "{:<10} {}{}",
+        fork.to_string(),
+        listed.collect::<Vec<_>>().join("; "),
+        failures.collect::<String>()
+    )
+}

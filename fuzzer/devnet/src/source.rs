@@ -1,0 +1,78 @@
+//! What follows the `@` in a client's name.
+
+use crate::manifest::Manifest;
+use anyhow::Result;
+use dissent_oracle::{bad_input, files};
+use regex::Regex;
+use semver::Version;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Origin {
+    Pinned,
+    Release,
+    Checkout(PathBuf),
+    Binary(PathBuf),
+}
+
+pub(crate) struct Source {
+    pub(crate) origin: Origin,
+    /// A binary, and a checkout that its manifest cannot date, count as the pinned release.
+    pub(crate) version: Version,
+}
+
+impl Source {
+    pub(crate) fn parse(suffix: Option<&str>, manifest: &Manifest) -> Result<Self> {
+        let pinned = manifest.version.clone();
+        let Some(suffix) = suffix else {
+            return Ok(Self { origin: Origin::Pinned, version: pinned });
+        };
+        if suffix.starts_with('.') || suffix.contains('/') {
+            let path = fs::canonicalize(suffix)
+                .map_err(|error| files::unreadable(Path::new(suffix), error))?;
+            return Ok(if path.is_dir() {
+                Self { version: checkout_version(&path, manifest)?, origin: Origin::Checkout(path) }
+            } else {
+                Self { version: pinned, origin: Origin::Binary(path) }
+            });
+        }
+        let version = lenient_version(suffix).ok_or_else(|| {
+            bad_input(format!(
+                "{suffix:?} is not a version such as {pinned}, or a path such as ./{suffix}"
+            ))
+        })?;
+        Ok(Self {
+            origin: if version == pinned { Origin::Pinned } else { Origin::Release },
+            version,
+        })
+    }
+
+    pub(crate) fn checkout(&self) -> Option<&Path> {
+        if let Origin::Checkout(path) = &self.origin { Some(path) } else { None }
+    }
+}
+
+/// Reads `v1.2.3`, `1.2` and `24` too.
+fn lenient_version(text: &str) -> Option<Version> {
+    let text = text.strip_prefix('v').unwrap_or(text);
+    ["", ".0", ".0.0"].iter().find_map(|padding| format!("{text}{padding}").parse().ok())
+}
+
+fn checkout_version(checkout: &Path, manifest: &Manifest) -> Result<Version> {
+    let Some(stated) = &manifest.checkout else { return Ok(manifest.version.clone()) };
+    let pattern = Regex::new(&stated.version)
+        .map_err(|error| bad_input(format!("a manifest's checkout.version is wrong: {error}")))?;
+    let version_in = |file: &String| {
+        let text = fs::read_to_string(checkout.join(file)).ok()?;
+        let groups = pattern.captures(&text)?;
+        let parts: Vec<_> = groups.iter().skip(1).flatten().map(|part| part.as_str()).collect();
+        lenient_version(&parts.join("."))
+    };
+    stated.files.iter().find_map(version_in).ok_or_else(|| {
+        let (checkout, files) = (checkout.display(), stated.files.join(" or "));
+        bad_input(format!(
+            "{checkout} has no version in {files}; name the top folder of the client's checkout"
+        ))
+    })
+}

@@ -1,0 +1,133 @@
+//! `execute` depth from a `t8n` tool, which runs once for each block.
+
+use super::t8n_files::{self, Results};
+use super::{broken, unsupported};
+use crate::Limits;
+use crate::manifest::Tool;
+use crate::process::Spawn;
+use dissent_adapter::{Adapter, Fault, Reply, Request};
+use dissent_chain::{Alloc, BlockEnv, Fork, Genesis, SealedTx, TxOutcome, state_root};
+use std::path::Path;
+use std::sync::Arc;
+
+/// EIP-1234.
+const BLOCK_REWARD: i64 = 2_000_000_000_000_000_000;
+/// A reward of zero would still touch the coinbase.
+const NO_REWARD: i64 = -1;
+/// The exit status for a block that cannot be run, as when a system call fails.
+const EVM_ERROR: i32 = 2;
+
+pub(super) struct T8n {
+    tool: Tool,
+    limits: Limits,
+    genesis: Option<Arc<Genesis>>,
+    states: Vec<Alloc>,
+}
+
+impl T8n {
+    pub(super) fn new(tool: Tool, limits: Limits) -> Self {
+        Self { tool, limits, genesis: None, states: Vec::new() }
+    }
+
+    fn state(&self, index: usize) -> Result<&Alloc, Fault> {
+        self.states.get(index).ok_or_else(|| broken(format!("there is no state {index}")))
+    }
+
+    /// Answers the requests between an `open` and its `close`, and then the `close`.
+    fn block(&mut self, env: &BlockEnv, requests: &[Request]) -> Result<Vec<Reply>, Fault> {
+        let given = |request: &Request| {
+            if let Request::Transact(tx) = request { Some(tx.clone()) } else { None }
+        };
+        let transactions: Vec<_> = requests.iter().filter_map(given).collect();
+        let folder = tempfile::tempdir().map_err(broken)?;
+        let ran =
+            self.run(folder.path(), env, &transactions, transactions.len() < requests.len())?;
+        let Results { outcomes, mut traces, verdict, alloc } = match ran {
+            Ok(()) => t8n_files::read(folder.path(), transactions.len()).map_err(broken)?,
+            Err(reason) => Results::of_failure(reason, transactions.len()),
+        };
+        self.states.push(if verdict.is_ok() { alloc } else { self.state(env.parent)?.clone() });
+        let mut outcomes = outcomes.into_iter().enumerate().peekable();
+        // A rehearsal is always of the transaction that comes next.
+        let answer = |request: &Request| match request {
+            Request::Rehearse(..) => {
+                outcomes.peek().map(|(index, outcome): &(usize, TxOutcome)| {
+                    Reply::Trace(
+                        traces
+                            .remove(index)
+                            .filter(|_| outcome.rejection().is_none())
+                            .unwrap_or_default(),
+                    )
+                })
+            }
+            Request::Transact(_) => outcomes.next().map(|(_, outcome)| Reply::Transacted(outcome)),
+            _ => None,
+        };
+        let replies = requests.iter().map(answer).chain([Some(Reply::Block(verdict.into()))]);
+        replies.collect::<Option<_>>().ok_or_else(unsupported)
+    }
+
+    /// The inner error is why the block is invalid.
+    fn run(
+        &self,
+        folder: &Path,
+        env: &BlockEnv,
+        transactions: &[SealedTx],
+        traced: bool,
+    ) -> Result<Result<(), String>, Fault> {
+        let genesis = self.genesis.as_ref().ok_or_else(unsupported)?;
+        let fork = genesis.schedule.at(env.header.number, env.header.timestamp);
+        t8n_files::write(folder, fork, self.state(env.parent)?, env, transactions)
+            .map_err(broken)?;
+        let reward = if fork < Fork::Paris { BLOCK_REWARD } else { NO_REWARD };
+        let mut command = self.tool.command.clone();
+        command.extend(t8n_files::FLAGS.map(String::from));
+        command.extend([
+            format!("--state.fork={fork}"),
+            format!("--state.reward={reward}"),
+            format!("--state.chainid={}", genesis.chain_id),
+        ]);
+        command.extend(self.tool.trace.iter().filter(|_| traced).cloned());
+        let spawn = Spawn::new(&command).map_err(broken)?.in_folder(folder);
+        let mut process = spawn.memory(self.limits.memory).start().map_err(broken)?;
+        let death = process.death(self.limits.time).ok_or(Fault::Hung)?;
+        let said = process.last_lines();
+        match death.status.code() {
+            Some(0) => Ok(Ok(())),
+            _ if death.is_crash() => Err(Fault::Crashed(death.to_string())),
+            Some(EVM_ERROR) if said.contains("ERROR(2)") => {
+                Ok(Err(said.lines().last().unwrap_or_default().into()))
+            }
+            _ => Err(broken(format!("its t8n tool failed ({}):\n{said}", death.status))),
+        }
+    }
+}
+
+impl Adapter for T8n {
+    /// A batch must hold whole blocks.
+    fn call(&mut self, mut batch: &[Request]) -> Result<Vec<Reply>, Fault> {
+        let mut replies = Vec::new();
+        while let Some(request) = batch.split_off_first() {
+            match request {
+                Request::Load(genesis, _) => {
+                    (self.genesis, self.states) =
+                        (Some(genesis.clone()), vec![genesis.alloc.clone()]);
+                    // The tool gives no root before a block has run.
+                    replies.push(Reply::Loaded(state_root(&genesis.alloc)));
+                }
+                Request::Open(env) => {
+                    let close = batch
+                        .iter()
+                        .position(|request| *request == Request::Close)
+                        .ok_or_else(unsupported)?;
+                    replies.push(Reply::Opened);
+                    replies.extend(self.block(env, &batch[..close])?);
+                    batch = &batch[close + 1..];
+                }
+                Request::Dump(state) => replies.push(Reply::Dump(self.state(*state)?.clone())),
+                _ => return Err(unsupported()),
+            }
+        }
+        Ok(replies)
+    }
+}

@@ -1,0 +1,197 @@
+//! The files that a `t8n` tool reads and writes.
+
+use alloy_primitives::{B256, Bloom, Bytes, U64, U256};
+use anyhow::{Context, Result};
+use dissent_adapter::Verdict;
+use dissent_chain::fixture::{export, json};
+use dissent_chain::{
+    Alloc, BlockEnv, Fork, RawBlock, Roots, SealedTx, Step, Trace, TxOutcome, raw_block,
+};
+use dissent_oracle::files;
+use dissent_seal::AddressBook;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+pub(super) const FLAGS: [&str; 6] = [
+    "--input.alloc=alloc.json",
+    "--input.env=env.json",
+    "--input.txs=txs.rlp",
+    "--output.basedir=out",
+    "--output.alloc=alloc.json",
+    "--output.result=result.json",
+];
+
+pub(super) fn write(
+    folder: &Path,
+    fork: Fork,
+    alloc: &Alloc,
+    env: &BlockEnv,
+    transactions: &[SealedTx],
+) -> Result<()> {
+    let header = &env.header;
+    let hashes: Map<_, _> = (0..header.number)
+        .rev()
+        .zip(&env.ancestors)
+        .map(|(number, hash)| (number.to_string(), json!(hash)))
+        .collect();
+    let ommers = env.ommers.iter().map(|ommer| json!({ "delta": header.number.saturating_sub(ommer.number), "address": ommer.beneficiary }));
+    let mut environment = export::environment(header, fork);
+    environment.extend(export::present(json!({
+        "blockHashes": hashes,
+        "parentHash": header.parent_hash,
+        "ommers": ommers.collect::<Vec<_>>(),
+        "withdrawals": header.withdrawals_root.map(|_| &env.withdrawals),
+        "parentBeaconBlockRoot": header.parent_beacon_block_root,
+    })));
+    // The tool recovers each sender, so false signatures are made real.
+    let signed =
+        transactions.iter().map(|tx| RawBlock::item(&AddressBook::standard().sign(tx).envelope));
+    let inputs = [
+        ("alloc.json", Value::from(export::accounts(alloc))),
+        ("env.json", environment.into()),
+        ("txs.rlp", json!(raw_block::list(&signed.collect::<Vec<_>>()))),
+    ];
+    inputs
+        .into_iter()
+        .try_for_each(|(name, content)| fs::write(folder.join(name), content.to_string()))?;
+    Ok(fs::create_dir(folder.join("out"))?)
+}
+
+pub(super) struct Results {
+    pub(super) outcomes: Vec<TxOutcome>,
+    /// By transaction.
+    pub(super) traces: BTreeMap<usize, Trace>,
+    pub(super) verdict: Verdict,
+    pub(super) alloc: Alloc,
+}
+
+impl Results {
+    pub(super) fn of_failure(reason: String, transactions: usize) -> Self {
+        let outcomes = vec![TxOutcome::Rejected(reason.clone()); transactions];
+        Self { outcomes, traces: BTreeMap::new(), verdict: Err(reason), alloc: Alloc::new() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ResultFile {
+    state_root: B256,
+    receipts_root: B256,
+    logs_hash: B256,
+    logs_bloom: Bloom,
+    gas_used: U64,
+    receipts: Option<Vec<Receipt>>,
+    rejected: Option<Vec<Rejection>>,
+    requests: Option<Vec<Bytes>>,
+    block_access_list_hash: Option<B256>,
+    block_exception: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Receipt {
+    status: U64,
+    cumulative_gas_used: U64,
+}
+
+#[derive(Deserialize)]
+struct Rejection {
+    index: usize,
+    error: String,
+}
+
+pub(super) fn read(folder: &Path, transactions: usize) -> Result<Results> {
+    let out = folder.join("out");
+    let result: ResultFile = read_json(&out.join("result.json"))?;
+    if let Some(reason) = result.block_exception {
+        return Ok(Results::of_failure(reason, transactions));
+    }
+    let (mut receipts, mut spent) = (result.receipts.into_iter().flatten(), 0);
+    let outcome = |index| match result.rejected.iter().flatten().find(|tx| tx.index == index) {
+        Some(rejection) => Some(TxOutcome::Rejected(rejection.error.clone())),
+        None => receipts.next().map(|Receipt { status, cumulative_gas_used }| {
+            let before = std::mem::replace(&mut spent, cumulative_gas_used.to::<u64>());
+            TxOutcome::Included { success: !status.is_zero(), gas_used: spent.wrapping_sub(before) }
+        }),
+    };
+    let outcomes = (0..transactions).map(outcome).collect::<Option<Vec<_>>>();
+    let outcomes = outcomes.context("its t8n tool neither ran nor rejected a transaction")?;
+    let roots = Roots {
+        state_root: result.state_root,
+        receipts_root: result.receipts_root,
+        gas_used: result.gas_used.to(),
+        logs_hash: result.logs_hash,
+        bloom: result.logs_bloom,
+        requests: result
+            .requests
+            .into_iter()
+            .flatten()
+            .filter(|requests| requests.len() > 1)
+            .collect(),
+        access_list_hash: result.block_access_list_hash,
+    };
+    let alloc = json::alloc(read_json(&out.join("alloc.json"))?);
+    Ok(Results { traces: traces(&out, &outcomes)?, outcomes, verdict: Ok(roots), alloc })
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let unreadable = || {
+        format!("its t8n tool wrote no usable {}", path.file_name().unwrap_or_default().display())
+    };
+    serde_json::from_slice(&fs::read(path).with_context(unreadable)?).with_context(unreadable)
+}
+
+/// A line of EIP-3155. A trace's last line is a summary, and does not have this shape.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    depth: u32,
+    pc: u64,
+    op: U64,
+    gas: U64,
+    mem_size: u64,
+    stack: Vec<U256>,
+}
+
+/// Each trace is in `trace-INDEX-HASH.jsonl`. Tools differ in whether the index counts rejected
+/// transactions, so only the order of the files is used.
+fn traces(out: &Path, outcomes: &[TxOutcome]) -> Result<BTreeMap<usize, Trace>> {
+    let index = |path: &Path| {
+        path.file_name()?.to_str()?.strip_prefix("trace-")?.split('-').next()?.parse::<usize>().ok()
+    };
+    let paths: BTreeMap<_, _> = files::visible_entries(out)?
+        .into_iter()
+        .filter_map(|path| Some((index(&path)?, path)))
+        .collect();
+    paths
+        .into_iter()
+        .filter(|(index, _)| *index < outcomes.len())
+        .map(|(index, path)| Ok((index, trace(&path)?)))
+        .collect()
+}
+
+fn trace(path: &Path) -> Result<Trace> {
+    let lines = BufReader::new(File::open(path)?).lines().map_while(Result::ok);
+    let step = |Line { depth, pc, op, gas, mem_size, stack }| Step {
+        depth,
+        pc,
+        opcode: op.saturating_to(),
+        gas: gas.to(),
+        memory_size: mem_size,
+        stack: stack.into_iter().rev().take(Step::STACK_ITEMS).collect(),
+        checksums: Vec::new(),
+    };
+    let mut steps: Vec<_> = lines
+        .filter_map(|line| serde_json::from_str(&line).ok())
+        .map(step)
+        .take(2 * Trace::MAX_STEPS)
+        .collect();
+    // Geth writes an instruction that fails a second time, with its error.
+    steps.dedup_by_key(|step| (step.depth, step.pc));
+    steps.truncate(Trace::MAX_STEPS);
+    Ok(Trace { steps, creations: Vec::new() })
+}

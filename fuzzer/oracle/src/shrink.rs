@@ -1,0 +1,77 @@
+//! Makes a finding small, and follows it back to its earliest sign.
+
+use crate::{Confirmed, Finding, Judge, Judgement, Kind};
+use anyhow::Result;
+
+/// Goes on until nothing is left to try, or `keep_on` says to stop.
+///
+/// One fault can show in many ways: a wrong balance, and then whatever reads it. If the smallest
+/// input still differs with its end cut off, what was cut was only a symptom, and the result is the
+/// finding that remains. It may have another id.
+pub fn shrink<J: Judge>(
+    judge: &mut J,
+    original: Confirmed<J>,
+    keep_on: impl Fn() -> bool,
+) -> Result<Confirmed<J>> {
+    // Each step that kept a hang would cost a whole time limit.
+    if original.flaky || original.sequence.len() > 1 || original.finding.dispute.kind == Kind::Hang
+    {
+        return Ok(original);
+    }
+    judge.focus(&original.finding);
+    let (mut smallest, mut finding) = (original.input.clone(), original.finding.clone());
+    loop {
+        smallest = simplest(judge, smallest, &finding, &keep_on)?;
+        match earlier_sign(judge, &smallest, &finding, &keep_on)? {
+            Some(earlier) => (smallest, finding) = earlier,
+            None => break,
+        }
+    }
+    // The instances were reused while shrinking, so the result has to be confirmed again.
+    judge.refresh();
+    Ok(match judge.try_input(&smallest)? {
+        (sealed, Judgement::Found(again)) if again.id == finding.id => {
+            Confirmed { finding: *again, flaky: false, sequence: vec![sealed], input: smallest }
+        }
+        _ => original,
+    })
+}
+
+/// Keeps each simplification that gives the same finding.
+fn simplest<J: Judge>(
+    judge: &mut J,
+    mut input: J::Input,
+    finding: &Finding,
+    keep_on: impl Fn() -> bool,
+) -> Result<J::Input> {
+    let same = |judgement| matches!(judgement, Judgement::Found(found) if found.id == finding.id);
+    let (mut nth, mut progressed) = (0, false);
+    while keep_on() {
+        match judge.simplify(&input, nth) {
+            Some(simpler) if same(judge.try_input(&simpler)?.1) => {
+                (input, progressed) = (simpler, true)
+            }
+            Some(_) => nth += 1,
+            None if progressed => (nth, progressed) = (0, false),
+            None => break,
+        }
+    }
+    Ok(input)
+}
+
+fn earlier_sign<J: Judge>(
+    judge: &mut J,
+    input: &J::Input,
+    finding: &Finding,
+    keep_on: impl Fn() -> bool,
+) -> Result<Option<(J::Input, Finding)>> {
+    for shorter in judge.beginnings(input).into_iter().take_while(|_| keep_on()) {
+        if let Judgement::Found(found) = judge.try_input(&shorter)?.1
+            && (&found.dissenters, found.dispute.kind)
+                == (&finding.dissenters, finding.dispute.kind)
+        {
+            return Ok(Some((shorter, *found)));
+        }
+    }
+    Ok(None)
+}
