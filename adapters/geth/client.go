@@ -61,24 +61,23 @@ func (c *client) answer(request *fields) (message, error) {
 
 func (c *client) load(request *fields) (message, error) {
 	if c.importer != nil {
-		c.importer.chain.Stop()
+		c.importer.stop()
 	}
 	*c = client{}
 	var depth string
 	if err := request.take(&depth); err != nil {
 		return nil, err
 	}
-	genesis, err := decodeGenesis(request)
+	start, err := decodeGenesis(request)
 	if err != nil {
 		return nil, err
 	}
 	if depth == "import" {
-		if c.importer, err = newImporter(genesis); err != nil {
-			return nil, err
-		}
-		return message{"loaded", c.importer.chain.Genesis().Root()}, nil
+		var root common.Hash
+		c.importer, root, err = newImporter(start)
+		return message{"loaded", root}, err
 	}
-	if c.executor, err = newExecutor(genesis); err != nil {
+	if c.executor, err = newExecutor(start); err != nil {
 		return nil, err
 	}
 	return message{"loaded", c.executor.roots[0]}, nil

@@ -2,18 +2,12 @@ package main
 
 import (
 	"fmt"
-	"math/big"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core"
-	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/core/state"
-	"github.com/ethereum/go-ethereum/core/tracing"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
-	"github.com/ethereum/go-ethereum/triedb"
-	"github.com/ethereum/go-ethereum/triedb/hashdb"
-	"github.com/holiman/uint256"
+	"github.com/ethereum/go-ethereum/rlp"
 )
 
 // executor is a chain at execute depth: a state database, and the root of each numbered state.
@@ -24,37 +18,63 @@ type executor struct {
 	block    *openBlock
 }
 
-func newExecutor(genesis *core.Genesis) (*executor, error) {
-	// A dump needs the preimages.
-	tries := triedb.NewDatabase(rawdb.NewMemoryDatabase(), &triedb.Config{Preimages: true, HashDB: hashdb.Defaults})
-	database := state.NewDatabase(tries, nil)
-	pre, err := state.New(types.EmptyRootHash, database)
+func newExecutor(start *genesis) (*executor, error) {
+	e := &executor{config: start.config, database: newDatabase()}
+	pre, err := e.stateAt(types.EmptyRootHash)
 	if err != nil {
 		return nil, err
 	}
-	for address, account := range genesis.Alloc {
-		pre.SetNonce(address, account.Nonce, tracing.NonceChangeGenesis)
-		pre.SetBalance(address, uint256.MustFromBig(account.Balance), tracing.BalanceIncreaseGenesisBalance)
-		pre.SetCode(address, account.Code, tracing.CodeChangeGenesis)
-		for key, value := range account.Storage {
-			pre.SetState(address, key, value)
+	for _, a := range start.accounts {
+		call(pre.SetNonce, a.Address, a.Nonce, unspecified{})
+		call(pre.SetBalance, a.Address, amount(pre.GetBalance, a.Balance), unspecified{})
+		call(pre.SetCode, a.Address, a.Code, unspecified{})
+		for _, s := range a.Storage {
+			pre.SetState(a.Address, common.BytesToHash(s.Key), common.BytesToHash(s.Value))
 		}
 	}
 	// With no rules, empty accounts stay, as they do in a genesis.
-	root, err := pre.Commit(params.Rules{}, 0)
-	return &executor{config: genesis.Config, database: database, roots: []common.Hash{root}}, err
+	root, err := commit(pre, params.Rules{}, 0)
+	e.roots = append(e.roots, root)
+	return e, err
+}
+
+// amount makes a number of the type that the getter returns, which was big.Int before uint256.Int.
+func amount[N any, P interface {
+	*N
+	SetBytes([]byte) P
+}](_ func(common.Address) P, bigEndian []byte) P {
+	return P(new(N)).SetBytes(bigEndian)
+}
+
+func commit(changed *state.StateDB, rules params.Rules, number uint64) (common.Hash, error) {
+	deleteEmpty, noStorageWiping := rules.IsEIP158, field(&rules, "IsCancun")
+	return outcome[common.Hash](call(changed.Commit, rules, number, deleteEmpty, noStorageWiping))
+}
+
+func rulesAt(config *params.ChainConfig, header *types.Header) params.Rules {
+	merged := header.Difficulty.Sign() == 0
+	return result[params.Rules](call(config.Rules, header.Number, merged, header.Time))
+}
+
+func (e *executor) stateAt(root common.Hash) (*state.StateDB, error) {
+	noSnapshots := unspecified{}
+	return outcome[*state.StateDB](call(state.New, root, e.database, noSnapshots))
 }
 
 func (e *executor) state(index uint64) (*state.StateDB, error) {
 	if index >= uint64(len(e.roots)) {
 		return nil, fmt.Errorf("there is no state %d", index)
 	}
-	return state.New(e.roots[index], e.database)
+	return e.stateAt(e.roots[index])
 }
 
 func (e *executor) open(request *fields) (message, error) {
-	var env environment
-	err := request.take(&env.parent, &env.header, &env.ancestors, &env.ommers, &env.withdrawals, &env.bare)
+	env := environment{body: new(types.Body)}
+	var withdrawals rlp.RawValue
+	err := request.take(&env.parent, &env.header, &env.ancestors, &env.body.Uncles, &withdrawals, &env.bare)
+	if err == nil {
+		err = decodeField(env.body, "Withdrawals", withdrawals)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,34 +89,13 @@ func (e *executor) open(request *fields) (message, error) {
 func (e *executor) close() (message, error) {
 	block := e.block
 	e.block = nil
-	defer block.evm.Release()
+	defer block.release()
 	requests, err := block.finish()
 	if err != nil {
 		e.roots = append(e.roots, e.roots[block.parent])
 		return message{"invalid", err.Error()}, nil
 	}
-	root, err := block.state.Commit(block.evm.GetRules(), block.header.Number.Uint64())
+	root, err := commit(block.state, rulesAt(e.config, block.header), block.header.Number.Uint64())
 	e.roots = append(e.roots, root)
-	return block.results(root, requests), err
-}
-
-func (e *executor) dump(request *fields) (message, error) {
-	var index uint64
-	if err := request.take(&index); err != nil {
-		return nil, err
-	}
-	dumped, err := e.state(index)
-	if err != nil {
-		return nil, err
-	}
-	accounts := []account{}
-	for hex, a := range dumped.RawDump(nil).Accounts {
-		address := common.HexToAddress(hex)
-		entry := account{Address: address, Nonce: a.Nonce, Balance: dumped.GetBalance(address).ToBig(), Code: a.Code}
-		for key, value := range a.Storage {
-			entry.Storage = append(entry.Storage, slot{key.Big(), new(big.Int).SetBytes(common.FromHex(value))})
-		}
-		accounts = append(accounts, entry)
-	}
-	return message{"dump", accounts}, nil
+	return block.valid(root, requests), err
 }

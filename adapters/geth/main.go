@@ -1,5 +1,9 @@
 // The Geth adapter drives go-ethereum's libraries through dissent's adapter protocol, on standard
 // input and output. docs/adapters.md specifies the protocol.
+//
+// It builds against every release from 1.9.7 on. This folder alone fits the newest. A file that does
+// not fit them all has counterparts in older/, each named after the first release that it fits. The
+// build tag beforeX.Y.Z chooses between them, and setup.go sets it for the releases before X.Y.Z.
 package main
 
 import (
@@ -12,7 +16,6 @@ import (
 	"runtime/debug"
 
 	"github.com/ethereum/go-ethereum/rlp"
-	"github.com/ethereum/go-ethereum/version"
 )
 
 const protocolVersion uint64 = 1
@@ -32,8 +35,7 @@ func main() {
 }
 
 func serve(input io.Reader, output io.Writer) error {
-	release := fmt.Sprintf("%d.%d.%d", version.Major, version.Minor, version.Patch)
-	if err := writeFrame(output, message{protocolVersion, release}); err != nil {
+	if err := writeFrame(output, message{protocolVersion, release()}); err != nil {
 		return err
 	}
 	client := new(client)

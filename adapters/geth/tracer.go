@@ -2,12 +2,11 @@ package main
 
 import (
 	"hash/crc32"
-	"math/big"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core/tracing"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/core/vm"
-	"github.com/holiman/uint256"
 )
 
 const (
@@ -21,51 +20,64 @@ type step struct {
 	Opcode     uint8
 	Gas        uint64
 	MemorySize uint64
-	Stack      []uint256.Int
-	Checksums  [2]uint32
+	Stack      [][]byte
+	Checksums  []uint32
 }
 
 type trace struct {
+	detailed  bool
 	steps     []step
 	creations []common.Address
 }
 
+// machine is the EVM before an instruction runs.
+type machine struct {
+	depth            int
+	pc, gas          uint64
+	opcode           vm.OpCode
+	memory, returned []byte
+	stackSize        int
+}
+
 // rehearse traces a transaction on a copy of the block's state.
 func (b *openBlock) rehearse(request *fields) (message, error) {
-	var tx sealedTx
-	if err := request.take(&tx.envelope, &tx.sender); err != nil {
+	var (
+		tx     sealedTx
+		traced trace
+	)
+	if err := request.take(&tx.envelope, &tx.sender, &traced.detailed); err != nil {
 		return nil, err
 	}
-	traced, scratch := new(trace), b.state.Copy()
-	hooks := &tracing.Hooks{OnOpcode: traced.onOpcode, OnEnter: traced.onEnter}
-	evm := vm.NewEVM(b.evm.Context, scratch, b.chain.config, vm.Config{Tracer: hooks})
-	defer evm.Release()
-	if _, err := b.apply(tx, evm, scratch, b.gas.Snapshot()); err != nil {
-		traced = new(trace)
+	scratch := *b
+	scratch.state = b.state.Copy()
+	scratch.options = traced.options(scratch.state)
+	scratch.evm = scratch.newEVM()
+	defer scratch.release()
+	applied, err := scratch.apply(tx)
+	if err != nil {
+		traced = trace{}
+	} else if created := result[*types.Receipt](applied).ContractAddress; created != (common.Address{}) {
+		traced.creations = slices.Insert(traced.creations, 0, created)
 	}
 	return message{"trace", traced.steps, traced.creations}, nil
 }
 
-func (t *trace) onOpcode(pc uint64, opcode byte, gas, _ uint64, scope tracing.OpContext, returned []byte, depth int, _ error) {
+// record reads the stack through fromTop, which gives an item as a big-endian integer.
+func (t *trace) record(m machine, fromTop func(int) []byte) {
 	if len(t.steps) == maxSteps {
 		return
 	}
-	stack := scope.StackData()
-	top := make([]uint256.Int, min(len(stack), stackItems))
-	for i := range top {
-		top[i] = stack[len(stack)-1-i]
+	next := step{Depth: uint64(m.depth), PC: m.pc, Opcode: uint8(m.opcode), Gas: m.gas, MemorySize: uint64(len(m.memory))}
+	if t.detailed {
+		next.Stack = make([][]byte, min(m.stackSize, stackItems))
+		for i := range next.Stack {
+			next.Stack[i] = fromTop(i)
+		}
+		next.Checksums = []uint32{checksum(m.memory), checksum(m.returned)}
 	}
-	memory := scope.MemoryData()
-	checksums := [2]uint32{checksum(memory), checksum(returned)}
-	t.steps = append(t.steps, step{uint64(depth), pc, opcode, gas, uint64(len(memory)), top, checksums})
+	t.steps = append(t.steps, next)
 }
 
 func checksum(data []byte) uint32 {
 	return crc32.ChecksumIEEE(data[:min(len(data), checkedBytes)])
-}
-
-func (t *trace) onEnter(_ int, kind byte, _, to common.Address, _ []byte, _ uint64, _ *big.Int) {
-	if opcode := vm.OpCode(kind); opcode == vm.CREATE || opcode == vm.CREATE2 {
-		t.creations = append(t.creations, to)
-	}
 }

@@ -81,6 +81,5 @@ pub(crate) fn genesis(genesis: &Genesis) -> types::Genesis {
         requests_hash: header.requests_hash.map(|hash| hash.0.into()),
         block_access_list_hash: header.block_access_list_hash.map(|hash| hash.0.into()),
         slot_number: header.slot_number,
-        ..types::Genesis::default()
     }
 }

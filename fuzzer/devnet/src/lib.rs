@@ -8,6 +8,7 @@ mod catalog;
 mod client;
 mod conversation;
 mod genesis_file;
+mod inherit;
 mod install;
 mod manifest;
 mod node;

@@ -17,7 +17,7 @@ pub(crate) struct Manifest {
     pub(crate) evm: Option<String>,
     pub(crate) checkout: Option<Checkout>,
     /// The first whose range holds a version applies.
-    #[serde(rename = "build")]
+    #[serde(rename = "build", deserialize_with = "crate::inherit::builds")]
     pub(crate) builds: Vec<Build>,
     #[serde(default, rename = "deviation")]
     pub(crate) deviations: Vec<RangedDeviation>,

@@ -29,7 +29,7 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
         out: Some(out.into()),
         ..Options::default()
     })?;
-    for setup in &mut plan.evm {
+    if let Some(setup) = &mut plan.evm {
         setup.feedback = terms.variant != Variant::NoFeedback;
         setup.transactions = (terms.variant == Variant::OneTransaction).then_some(1);
     }

@@ -1,0 +1,12 @@
+//go:build before1.10.22
+
+package main
+
+import (
+	"github.com/ethereum/go-ethereum/consensus"
+	"github.com/ethereum/go-ethereum/consensus/ethash"
+)
+
+func newEngine() consensus.Engine {
+	return ethash.NewFaker()
+}
