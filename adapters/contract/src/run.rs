@@ -58,9 +58,12 @@ pub fn rehearse(
     Ok(adapter.call(&batch)?.into_iter().filter_map(trace).collect())
 }
 
-/// For a call to empty code, ethrex shows a STOP, and Geth and revm show nothing.
 fn comparable(mut trace: Trace) -> Trace {
-    trace.steps.retain(|step| (step.pc, step.opcode) != (0, dissent_chain::opcode::STOP));
+    use dissent_chain::opcode::{JUMPDEST, STOP};
+    // For a call to empty code, ethrex shows a STOP, and Geth and revm show nothing.
+    trace.steps.retain(|step| (step.pc, step.opcode) != (0, STOP));
+    // ethrex charges for a jump's destination within the jump, and shows it only once it is paid for.
+    trace.steps.retain(|step| (step.opcode, step.gas) != (JUMPDEST, 0));
     trace
 }
 

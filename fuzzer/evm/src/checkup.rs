@@ -54,6 +54,10 @@ impl Check {
             return Status::OutOfScope("it does not offer this".into());
         }
         match (self.compare)(&mut *member.adapter, &mut *sealer.adapter, &case) {
+            Ok(Some(difference)) if fork.is_experimental() => Status::Deviates(format!(
+                "of an experimental fork, against {}: {difference}",
+                sealer.client.name
+            )),
             Ok(difference) => difference.map_or(Status::Passed, Status::Failed),
             Err(fault) => Status::Failed(fault.to_string()),
         }

@@ -30,7 +30,7 @@ fn clients_that_agree_give_the_same_traces_and_dumps() {
                 for (ours, theirs) in ours.steps.iter().zip(&theirs.steps) {
                     assert_eq!(ours.difference(theirs), None, "{name}\n{ours}\n{theirs}");
                 }
-                assert_eq!(ours.steps.len(), theirs.steps.len(), "{name}");
+                assert_eq!(ours.steps.len(), theirs.steps.len(), "{name}: {:?}", ours.steps.last());
             }
             assert_eq!(Session(&mut **other).dump(case.blocks.len()).unwrap(), dump, "{name}");
             compared += 1;

@@ -77,16 +77,16 @@ fn a_leak_between_transactions_is_found_shrunk_replayed_and_can_be_accepted() {
 }
 
 /// Runs a whole campaign, to show that it goes on past the finding.
-fn survives(canary: &str, kind: &str, cause: &str) -> Value {
+fn survives(canary: &str, cases: u64, kind: &str, cause: &str) -> Value {
     let sandbox = Sandbox::with_canary(canary);
     sandbox.write("limits.toml", "hang_time = \"8s\"\nmemory_mib = 3072");
     let arguments = format!(
-        "fuzz --lane evm --clients revm,{canary} --seeds none --seed 1 --cases 1200 --config limits.toml --json"
+        "fuzz --lane evm --clients revm,{canary} --seeds none --seed 1 --cases {cases} --config limits.toml --json"
     );
     let report = sandbox.run(&arguments).json(1);
     let finding = only_finding(&report, kind, "evm", canary);
     assert!(finding["cause"].as_str().unwrap().contains(cause), "{finding}");
-    assert_eq!(report["lanes"]["evm"]["cases"], 1200);
+    assert_eq!(report["lanes"]["evm"]["cases"], cases);
     let replayed =
         sandbox.run(&format!("replay {} --json", finding["path"].as_str().unwrap())).json(1);
     assert_eq!(replayed["results"][0]["finding"]["kind"], kind);
@@ -100,20 +100,24 @@ fn survives(canary: &str, kind: &str, cause: &str) -> Value {
 #[test]
 fn a_panic_is_a_finding_and_costs_no_restart() {
     assert_eq!(
-        count(&survives("panics", "crash", "the modulus is zero")["lanes"]["evm"]["restarts"]),
+        count(
+            &survives("panics", 1_200, "crash", "the modulus is zero")["lanes"]["evm"]["restarts"]
+        ),
         0
     );
 }
 
 #[test]
 fn a_hang_is_a_finding_and_the_worker_is_replaced() {
-    assert!(count(&survives("hangs", "hang", "no answer")["lanes"]["evm"]["restarts"]) > 0);
+    assert!(count(&survives("hangs", 1_200, "hang", "no answer")["lanes"]["evm"]["restarts"]) > 0);
 }
 
 #[test]
 fn exhausting_memory_is_a_finding_and_the_worker_is_replaced() {
     assert!(
-        count(&survives("swells", "crash", "memory allocation")["lanes"]["evm"]["restarts"]) > 0
+        count(
+            &survives("swells", 10_000, "crash", "memory allocation")["lanes"]["evm"]["restarts"]
+        ) > 0
     );
 }
 

@@ -19,7 +19,8 @@ fn assert_shared_fixtures_pass(clients: &str) {
     let fixtures = repository("../shared/fixtures");
     if !fixtures.exists() {
         // Straight to the stream, since the test harness hides what a passing test prints.
-        let notice = b"SKIPPED: there are no fixtures in ../shared/fixtures\n"; return std::io::stderr().write_all(notice).unwrap();
+        let notice = b"SKIPPED: there are no fixtures in ../shared/fixtures\n";
+        return std::io::stderr().write_all(notice).unwrap();
     }
     let sandbox = Sandbox::new();
     let report = Ran::from(

@@ -52,15 +52,9 @@ impl Sandbox {
         let mut sandbox = Self::bare();
         sandbox.program.set_file_name("examples/dissent-with-canaries");
         assert!(sandbox.program.exists(), "run `cargo build --release --examples` first");
-        let manifest = format!(
-            r#"version = "1.0.0"
-            [[build]]
-            versions = "*"
-            forks = ["Istanbul", "Osaka"]
-            depths = ["execute"]
-            embedded = true
-            adapter = ["{{dissent}}", "adapter", "{name}"]"#
-        );
+        // It is revm in all else, known deviations too.
+        let manifest = fs::read_to_string(repository("clients/revm.toml")).unwrap();
+        let manifest = manifest.replace(r#""adapter", "revm""#, &format!(r#""adapter", "{name}""#));
         sandbox.write(&format!("home/manifests/{name}.toml"), &manifest);
         sandbox
     }

@@ -94,7 +94,11 @@ struct ResultFile {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Receipt {
+    #[serde(default)]
     status: U64,
+    /// What EELS writes in place of the status.
+    #[serde(default)]
+    succeeded: bool,
     cumulative_gas_used: U64,
 }
 
@@ -113,9 +117,12 @@ pub(super) fn read(folder: &Path, transactions: usize) -> Result<Results> {
     let (mut receipts, mut spent) = (result.receipts.into_iter().flatten(), 0);
     let outcome = |index| match result.rejected.iter().flatten().find(|tx| tx.index == index) {
         Some(rejection) => Some(TxOutcome::Rejected(rejection.error.clone())),
-        None => receipts.next().map(|Receipt { status, cumulative_gas_used }| {
+        None => receipts.next().map(|Receipt { status, succeeded, cumulative_gas_used }| {
             let before = std::mem::replace(&mut spent, cumulative_gas_used.to::<u64>());
-            TxOutcome::Included { success: !status.is_zero(), gas_used: spent.wrapping_sub(before) }
+            TxOutcome::Included {
+                success: succeeded || !status.is_zero(),
+                gas_used: spent.wrapping_sub(before),
+            }
         }),
     };
     let outcomes = (0..transactions).map(outcome).collect::<Option<Vec<_>>>();

@@ -76,6 +76,15 @@ fn node(roster: &Roster, fork: Fork) -> Result<Status> {
 }
 
 fn line(fork: Fork, checks: &[(&str, Status)]) -> String {
+    let differing = checks.iter().filter(|(_, status)| matches!(status, Status::Deviates(_)));
+    let differing: Vec<_> = differing.map(|(name, _)| *name).collect();
+    if !differing.is_empty() && checks.iter().all(|(_, status)| status.describe().0 != FAILED) {
+        let names = differing.join(", ");
+        return format!(
+            "{:<10} experimental, and differs from the reference in: {names}",
+            fork.to_string()
+        );
+    }
     let with = |wanted| checks.iter().filter(move |(_, status)| status.describe().0 == wanted);
     if with(SKIPPED).count() == checks.len() {
         return format!(

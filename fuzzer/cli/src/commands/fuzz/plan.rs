@@ -138,7 +138,7 @@ impl Plan {
     pub(crate) fn campaign(&self) -> Result<Campaign> {
         let cases = self.options.cases.map(NonZeroU64::get);
         let mut lanes = Vec::new();
-        if let Some(setup) = self.evm.clone() {
+        if let Some(mut setup) = self.evm.clone() {
             lanes.push(LanePlan {
                 name: dissent_evm::LANE,
                 setup: serde_json::value::to_raw_value(&WorkerSetup::Evm(
@@ -147,10 +147,13 @@ impl Plan {
                 ))?,
                 workers: self.options.cores.map_or(1, NonZeroU64::get),
                 cases,
-                judge: Box::new(move || session(EvmJudge::new(setup.clone()), setup.rules)),
+                judge: Box::new(move || {
+                    setup.limits = setup.limits.patient();
+                    session(EvmJudge::new(setup.clone()), setup.rules)
+                }),
             });
         }
-        if let Some(setup) = self.devp2p.clone() {
+        if let Some(mut setup) = self.devp2p.clone() {
             lanes.push(LanePlan {
                 name: dissent_devp2p::LANE,
                 setup: serde_json::value::to_raw_value(&WorkerSetup::Devp2p(
@@ -161,7 +164,10 @@ impl Plan {
                 cases: cases.map(|cases| {
                     if self.evm.is_some() { cases.div_ceil(CASES_PER_SCRIPT) } else { cases }
                 }),
-                judge: Box::new(move || session(Devp2pJudge::new(setup.clone()), setup.evm.rules)),
+                judge: Box::new(move || {
+                    setup.evm.limits = setup.evm.limits.patient();
+                    session(Devp2pJudge::new(setup.clone()), setup.evm.rules)
+                }),
             });
         }
         Ok(Campaign {
