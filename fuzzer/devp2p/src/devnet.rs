@@ -322,7 +322,7 @@ impl Devnet {
 
         let (raw, requests) = (payload.block(), payload.requests.unwrap_or_default());
         let block = self.add(&SealedBlock {
-            raw: raw.encode(),
+            raw,
             requests,
             valid: true,
             forgery: None,

@@ -36,11 +36,11 @@ impl Block {
 
     pub(crate) fn sealed(&self) -> SealedBlock {
         SealedBlock {
-            raw: self.raw.encode(),
+            raw: self.raw.clone(),
             requests: self.requests.clone(),
             valid: self.valid,
             forgery: self.forgery.clone(),
-            honest_twin: self.honest_twin.as_ref().map(RawBlock::encode),
+            honest_twin: self.honest_twin.clone(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Library {
     }
 
     pub(crate) fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>> {
-        let raw = RawBlock::split(&sealed.raw)?;
+        let raw = sealed.raw.clone();
         let fields = raw_block::items(&raw.header)?;
         let parent =
             fields.get(PARENT_HASH).and_then(|hash| self.get(alloy_rlp::decode_exact(hash).ok()?));
@@ -87,7 +87,7 @@ impl Library {
             raw,
             requests: sealed.requests.clone(),
             forgery: sealed.forgery.clone(),
-            honest_twin: sealed.honest_twin.as_ref().map(RawBlock::split).transpose()?,
+            honest_twin: sealed.honest_twin.clone(),
             valid: sealed.valid,
         });
         self.blocks.insert(block.hash, block.clone());

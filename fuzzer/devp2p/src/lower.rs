@@ -7,7 +7,7 @@ use crate::script::{Round, Script, SealedBlock, SealedScript};
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_adapter::{Adapter, Fault};
 use dissent_chain::case::{Account, Block, Calldata, Code, SystemContract, Target, Transaction};
-use dissent_chain::{Case, Depth, Fork, RawBlock, Schedule, SealedCase};
+use dissent_chain::{Case, Depth, Fork, Schedule, SealedCase};
 use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, Sealer, deployer};
 
 /// The rich key's balance, and the most that one account gets of it.
@@ -218,14 +218,10 @@ fn rounds(
 fn stored(block: dissent_seal::SealedBlock) -> Option<SealedBlock> {
     let raw = block.raw?;
     Some(SealedBlock {
-        raw: raw.encode(),
         requests: block.outcome.verdict.map(|roots| roots.requests).unwrap_or_default(),
         valid: block.valid,
         forgery: block.forgery.map(String::from),
-        honest_twin: block
-            .honest_twin
-            .filter(|twin| twin.header == raw.header)
-            .as_ref()
-            .map(RawBlock::encode),
+        honest_twin: block.honest_twin.filter(|twin| twin.header == raw.header),
+        raw,
     })
 }

@@ -1,7 +1,7 @@
 //! What the fake peer does with a case: as intent, and sealed into bytes.
 
 use alloy_primitives::Bytes;
-use dissent_chain::{Case, Genesis, SealedCase};
+use dissent_chain::{Case, Genesis, RawBlock, SealedCase};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -38,13 +38,14 @@ pub struct SealedScript {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SealedBlock {
-    pub raw: Bytes,
+    /// In parts, since no decoder can take a forged encoding apart.
+    pub raw: RawBlock,
     /// What `newPayload` needs beside the block.
     pub requests: Vec<Bytes>,
     pub valid: bool,
     pub forgery: Option<String>,
     /// Where only the body is forged: the valid block with the same hash.
-    pub honest_twin: Option<Bytes>,
+    pub honest_twin: Option<RawBlock>,
 }
 
 /// Blocks are given by their index in the script.

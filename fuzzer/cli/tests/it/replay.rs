@@ -1,6 +1,9 @@
 //! Standard fixtures.
 
 use crate::support::{Ran, Sandbox, THREE_CLIENTS, count, repository};
+use dissent_chain::{Fork, case::Forge};
+use dissent_devp2p::{Devp2pJudge, Script};
+use dissent_oracle::Judge;
 use serde_json::{Value, json};
 use std::{fs, io::Write};
 
@@ -143,4 +146,14 @@ fn a_known_deviation_is_explained_and_named() {
         (&explained["block"], &explained["known_deviations"]),
         (&json!(1), &json!(["revm: eip-7610"]))
     );
+}
+
+#[test]
+fn a_node_is_served_a_block_whose_encoding_no_decoder_takes_apart() {
+    let mut case = dissent_evm::checkup::plain_case(Fork::Osaka);
+    case.blocks[1].forgery = Some(Forge { name: "transaction-rlp".into(), variant: 0 });
+    let script = serde_json::to_string(&Devp2pJudge::INPUT.wrap(&Script::plain(case))).unwrap();
+    let sandbox = Sandbox::bare();
+    sandbox.write("script.json", &script);
+    assert_eq!(sandbox.run("replay script.json --json").json(0)["passed"], 1);
 }
