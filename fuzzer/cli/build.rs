@@ -2,4 +2,6 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=../../seeds");
+    // `scripts/rustc-with-coverage` sets it.
+    println!("cargo::rustc-check-cfg=cfg(allocation_hook)");
 }

@@ -1,6 +1,7 @@
 //! Drives a client in this process, with no copies or encoding.
 
-use crate::{Adapter, Client, Fault, Reply, Request, coverage};
+use crate::{Adapter, Client, Fault, Reply, Request, coverage, first_own_frame};
+use std::backtrace::Backtrace;
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
@@ -65,8 +66,20 @@ fn record_client_panics() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         CLIENT_PANIC.with_borrow_mut(|slot| match slot {
-            Some(message) => *message = info.to_string().replace('\n', " "),
+            Some(message) => *message = describe(info),
             None => print(info),
         })
     }));
+}
+
+/// It leaves out the folders of the machine that built the client, so that ids are the same on all.
+fn describe(info: &panic::PanicHookInfo) -> String {
+    let (message, backtrace) =
+        (info.payload_as_str().unwrap_or_default(), Backtrace::force_capture().to_string());
+    let place = info.location().map(ToString::to_string).unwrap_or_default();
+    let (function, file) = (
+        first_own_frame(&backtrace).unwrap_or_default(),
+        place.rsplit('/').next().unwrap_or_default(),
+    );
+    format!("panicked: {} in {function}, at {file}", message.replace('\n', " "))
 }

@@ -4,6 +4,7 @@
 //! [`Adapter`]: [`Embedded`] in the same process, or over the [`wire`] protocol when the client is a
 //! program of its own, which [`serve`] makes of any Rust client.
 
+mod backtrace;
 pub mod coverage;
 mod embedded;
 mod run;
@@ -11,6 +12,7 @@ pub mod semantics;
 mod serve;
 pub mod wire;
 
+pub use backtrace::first_own_frame;
 pub use embedded::Embedded;
 pub use run::{Outcome, Session, rehearse, run};
 pub use serve::serve;

@@ -1,5 +1,8 @@
 //! The `dissent` command: one module for each subcommand, and the reports that they print.
 
+#![cfg_attr(allocation_hook, feature(alloc_error_hook))]
+
+mod allocator;
 mod commands;
 mod inputs;
 mod roster;
@@ -10,10 +13,6 @@ use clap::Parser;
 use commands::{bench, clients, explain, fuzz, internal, replay};
 use dissent_oracle::BadInput;
 use std::process::ExitCode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-const PURGE_DELAY_MS: std::ffi::c_long = 30_000;
 
 /// The clients that run inside dissent's own workers.
 pub const BUILTINS: &[Builtin] = &[
@@ -64,8 +63,7 @@ enum Conclusion {
 
 /// The whole program, for a binary that has these clients compiled in.
 pub fn main(builtins: &[Builtin]) -> ExitCode {
-    // Returning memory to the system between cases costs a quarter of the rate in page faults.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    allocator::configure();
     let concluded = match Command::parse() {
         Command::Fuzz(options) => fuzz::run(options),
         Command::Replay(options) => replay::run(&options),

@@ -1,6 +1,7 @@
 //! Child processes that cannot outlive dissent, not even after `kill -9`.
 
 use anyhow::{Context, Result, bail};
+use dissent_adapter::first_own_frame;
 use std::fs::File;
 use std::io;
 use std::os::unix::{fs::FileExt, process::CommandExt};
@@ -35,6 +36,8 @@ impl Spawn {
             words.split_first().context("a manifest has an empty command")?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::null());
+        // A crash must read the same whatever the user's environment, or its id would not be.
+        command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
         Ok(Self { command, memory: None, stdout: None })
     }
 
@@ -169,11 +172,11 @@ impl Process {
 
     fn fatal_lines(&self) -> Option<String> {
         let log = self.log_tail();
-        let from_fatal =
-            log.lines().skip_while(|line| !FATAL_WORDS.iter().any(|word| line.contains(word)));
-        let lines: Vec<_> =
-            from_fatal.filter(|line| !line.trim().is_empty()).take(LAST_LINES).collect();
-        (!lines.is_empty()).then(|| lines.join("\n"))
+        let from_fatal = &log[FATAL_WORDS.iter().filter_map(|word| log.find(word)).min()?..];
+        let (message, backtrace) =
+            from_fatal.split_once("stack backtrace:").unwrap_or((from_fatal, ""));
+        let lines = message.lines().filter(|line| !line.trim().is_empty()).take(LAST_LINES);
+        Some(lines.chain(first_own_frame(backtrace)).collect::<Vec<_>>().join("\n"))
     }
 
     fn log_tail(&self) -> String {

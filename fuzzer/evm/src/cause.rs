@@ -1,10 +1,11 @@
 //! Names the rule behind a differing step. Findings are told apart by these names, so one name should
 //! cover what clients do in one piece of code, and no more.
 
-use alloy_consensus::{Transaction, TxEnvelope};
+use alloy_consensus::Transaction;
 use alloy_primitives::{Address, U256};
 use dissent_chain::opcode::{self, *};
 use dissent_chain::{SealedTx, Step};
+use std::collections::BTreeSet;
 
 /// Precompiles have addresses up to this.
 const LAST_PRECOMPILE: u64 = 0x100;
@@ -39,14 +40,23 @@ pub(crate) fn of_step(
 
 /// The steps agree, and only the receipt differs.
 pub(crate) fn of_receipt(steps: &[Step], tx: &SealedTx) -> String {
-    let called = |tx: TxEnvelope| precompile(tx.to()?, U256::from(tx.input().len()));
-    match (tx.decode().and_then(called), steps.last()) {
+    match (recipient_precompile(tx), steps.last()) {
         (Some(precompile), _) => precompile,
         (None, Some(last)) if !ends_frame(last.opcode) => instruction(last.opcode),
         (None, None) if creates(tx) => CREATION.into(),
         (None, Some(_)) if creates(tx) => format!("the result of {CREATION}"),
         _ => "the gas or status of a transaction".into(),
     }
+}
+
+/// Each precompile that a transaction calls.
+pub(crate) fn precompiles(steps: &[Step], tx: &SealedTx) -> BTreeSet<String> {
+    steps.iter().filter_map(precompile_called).chain(recipient_precompile(tx)).collect()
+}
+
+fn recipient_precompile(tx: &SealedTx) -> Option<String> {
+    let tx = tx.decode()?;
+    precompile(tx.to()?, U256::from(tx.input().len()))
 }
 
 fn creates(tx: &SealedTx) -> bool {

@@ -160,7 +160,9 @@ impl Inquiry<'_> {
         if let Some(tx) =
             first_odd.filter(|&tx| !all_equal(rejections(tx).map(|reason| reason.is_some())))
         {
-            return Ok(self.validity("transaction", rejections(tx)).in_transaction(tx));
+            let mut difference = self.validity("transaction", rejections(tx)).in_transaction(tx);
+            difference.facts.insert("calls".into(), self.precompiles(index, block, tx)?);
+            return Ok(difference);
         }
 
         // A transaction can go wrong and still give the same receipt, so earlier ones are traced too.
@@ -196,6 +198,24 @@ impl Inquiry<'_> {
             (name.clone(), rejection.is_none(), words)
         });
         Difference::new(format!("validity of a {what}: {reason}"), Side::group(said, |_| false))
+    }
+
+    /// Those that a transaction calls, as the first member runs it. A client may give up in one.
+    fn precompiles(
+        &mut self,
+        index: usize,
+        block: &ExecuteBlock,
+        tx: usize,
+    ) -> Result<String, Failure> {
+        let Some(member) = self.members.iter_mut().find(|member| member.client.gives_traces())
+        else {
+            return Ok(String::new());
+        };
+        let traces = dissent_adapter::rehearse(&mut *member.adapter, self.case, |in_block, nth| {
+            (in_block, nth) == (index, tx)
+        });
+        let steps = traces.map_err(|fault| member.failure(fault))?.pop().unwrap_or_default().steps;
+        Ok(Vec::from_iter(crate::cause::precompiles(&steps, &block.transactions[tx])).join("; "))
     }
 
     /// The members that give traces, and their traces of one block, up to a transaction.

@@ -1,8 +1,11 @@
 //! Standard fixtures.
 
 use crate::support::{Ran, Sandbox, THREE_CLIENTS, count, repository};
-use dissent_chain::{Fork, case::Forge};
+use alloy_primitives::U256;
+use dissent_chain::Fork;
+use dissent_chain::case::{Calldata, Forge, Target, Transaction};
 use dissent_devp2p::{Devp2pJudge, Script};
+use dissent_evm::EvmJudge;
 use dissent_oracle::Judge;
 use serde_json::{Value, json};
 use std::{fs, io::Write};
@@ -156,4 +159,23 @@ fn a_node_is_served_a_block_whose_encoding_no_decoder_takes_apart() {
     let sandbox = Sandbox::bare();
     sandbox.write("script.json", &script);
     assert_eq!(sandbox.run("replay script.json --json").json(0)["passed"], 1);
+}
+
+#[test]
+fn an_absurd_allocation_costs_no_restart_and_is_told_by_its_function() {
+    let mut case = dissent_evm::checkup::plain_case(Fork::Prague);
+    let lengths = [1u64 << 47, 1, 1].map(|length| U256::from(length).to_be_bytes_vec()).concat();
+    case.blocks[0].transactions = vec![Transaction::call(
+        0,
+        Some(Target::Precompile(5)),
+        Calldata::Bytes(lengths.into()),
+        100_000,
+    )];
+    let sandbox = Sandbox::bare();
+    sandbox.write("seeds/case.json", &serde_json::to_string(&EvmJudge::INPUT.wrap(&case)).unwrap());
+    let report = sandbox
+        .run("fuzz --lane evm --fork prague --seeds seeds --cases 2 --seed 1 --json")
+        .json(0);
+    assert!(count(&report["known_deviations"]["ethrex: modexp-allocates-first"]) > 0, "{report}");
+    assert_eq!(count(&report["lanes"]["evm"]["restarts"]), 0);
 }
