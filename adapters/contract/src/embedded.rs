@@ -53,8 +53,9 @@ impl Adapter for Embedded {
         match replies {
             Ok(replies) => replies.map_err(Fault::Broken),
             Err(_) => {
-                // Dropping a client that stopped halfway could panic again, or wait on its threads.
-                std::mem::forget(std::mem::replace(&mut self.client, (self.make)()));
+                // A client that stopped halfway may panic again as it goes.
+                let spent = std::mem::replace(&mut self.client, (self.make)());
+                panic::catch_unwind(AssertUnwindSafe(|| drop(spent))).ok();
                 Err(Fault::Crashed(message))
             }
         }

@@ -12,7 +12,8 @@ use alloy_primitives::map::HashMap;
 use alloy_primitives::{Address, B256, Signature, U256};
 use dissent_adapter::{Fault, Session};
 use dissent_chain::case::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
-use dissent_chain::{Fork, SealedTx, Trace};
+use dissent_chain::opcode::{CALL, CALLCODE, SSTORE};
+use dissent_chain::{Fork, SealedTx, Step, Trace};
 use std::cell::RefCell;
 
 const SIGNATURE_CACHE_ENTRIES: usize = 1 << 14;
@@ -131,8 +132,15 @@ impl Context<'_> {
     pub(crate) fn stop_at_step(&self, fields: &mut Fields, trace: &Trace, at: u16, slack: i16) {
         let index = trace.steps.len().saturating_sub(1) * usize::from(at) / usize::from(u16::MAX);
         let Some(step) = trace.steps.get(index) else { return };
-        let next = trace.steps.get(index + 1).filter(|next| next.depth == step.depth);
-        let spare = next.unwrap_or(step).gas;
+        let in_frame = |pair: &&[Step]| pair.iter().all(|other| other.depth == step.depth);
+        let so_far = trace.steps[..trace.steps.len().min(index + 2)]
+            .windows(2)
+            .rev()
+            .take_while(|pair| pair[0].depth >= step.depth);
+        let spare = so_far
+            .filter(in_frame)
+            .map(|pair| spare_during(&pair[0], &pair[1]))
+            .fold(step.gas, u64::min);
         // Each caller kept back a 64th of what it had (EIP-150), and would keep less of less.
         let spare = (1..step.depth).fold(spare, |spare, _| spare.saturating_add(spare / 63));
         let limit = fields.gas_limit.saturating_sub(spare).saturating_add_signed(slack.into());
@@ -163,6 +171,21 @@ impl Context<'_> {
             Defect::NoRecipient if fields.kind >= TxType::Eip4844 => fields.to = None.into(),
             Defect::TooManyBlobs | Defect::NoRecipient | Defect::TypeTooEarly => {}
         }
+    }
+}
+
+/// The gas that a step could have done without. Some need more than they use up in the end.
+fn spare_during(step: &Step, next: &Step) -> u64 {
+    const STIPEND: u64 = 2_300;
+    const VALUE_TRANSFER: u64 = 9_000;
+    match step.opcode {
+        // The callee gives back what it leaves of the stipend.
+        CALL | CALLCODE if step.gas.saturating_sub(next.gas) >= VALUE_TRANSFER - STIPEND => {
+            next.gas.saturating_sub(STIPEND)
+        }
+        // EIP-2200 wants more than the stipend to be left.
+        SSTORE => next.gas.min(step.gas.saturating_sub(STIPEND + 1)),
+        _ => next.gas,
     }
 }
 

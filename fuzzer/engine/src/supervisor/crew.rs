@@ -149,12 +149,16 @@ impl Worker {
     fn replace(&mut self, life: Life, kind: Kind, words: String, court: &Court) -> Result<()> {
         drop(life);
         let (lane, input) = (&self.orders.lane, self.board.input());
-        let Some((client, _)) = self.board.call() else {
+        if let Some((client, _)) = self.board.call() {
+            self.board.leave();
+            self.orders.deadly.push(keccak256(&input));
+            court.submit(lane, Matter::Casualty(Casualty { kind, client, words, input }));
+        } else if !words.contains("allocat") {
             bail!("the {lane} worker died outside any client, which is a bug in dissent:\n{words}");
-        };
-        self.board.leave();
-        self.orders.deadly.push(keccak256(&input));
-        court.submit(lane, Matter::Casualty(Casualty { kind, client, words, input }));
+        } else if self.board.cases() == self.past.get(&["lanes", lane, "cases"]) {
+            // Otherwise its clients have used its memory up little by little, and no case is to blame.
+            bail!("the {lane} worker ran out of memory before its first case; raise memory_mib");
+        }
         self.past.merge(&std::mem::take(&mut self.tally));
         self.past.add(&["lanes", lane, "restarts"], 1);
         // The cases since its last report were run too.

@@ -17,6 +17,14 @@ use dissent_chain::opcode::*;
 /// The most contracts that a conflict adds to a case.
 const CONTRACTS: u8 = 4;
 
+/// The place that a conflict is mostly about, as the instructions that write and read it.
+#[derive(Clone, Copy)]
+struct Topic {
+    write: u8,
+    read: u8,
+    slot: U256,
+}
+
 struct Subject {
     at: Target,
     behaviours: usize,
@@ -53,17 +61,29 @@ impl Generator<'_> {
     /// With the transaction that brings it about, if that takes one.
     fn subject(&mut self, case: &mut Case) -> (Subject, Option<Transaction>) {
         let behaviours = self.rng.usize(2..=4);
+        let transient = self.fork >= Fork::Cancun && self.rng.bool();
+        let (write, read_back) = if transient { (TSTORE, TLOAD) } else { (SSTORE, SLOAD) };
+        let topic = Topic { write, read: read_back, slot: self.slot() };
         let chosen_by = |size: usize| Expr::Op(EQ, vec![read(CALLDATASIZE), (size as u64).into()]);
-        let program =
-            (1..=behaviours).map(|size| Statement::If(chosen_by(size), self.behaviour())).collect();
-        if self.rng.one_in(3) {
+        let program = (1..=behaviours)
+            .map(|size| Statement::If(chosen_by(size), self.behaviour(topic)))
+            .collect();
+        if self.rng.bool() {
             let runtime = self.push_program(case, program);
-            let mut init = self.behaviour_without_end();
+            let mut init = self.behaviour_without_end(topic);
             init.extend([
                 Statement::Embed(0, runtime),
                 Statement::Op(RETURN, vec![0.into(), Expr::SizeOf(runtime)]),
             ]);
             let init = self.push_program(case, init);
+            if self.rng.one_in(3) {
+                let sender = self.rng.u8(..Target::SENDERS);
+                let at = Target::Created { by: Box::new(Target::Sender(sender)), nth: 0 };
+                self.cast.push(at.clone());
+                let opening =
+                    Transaction::call(sender, None, Calldata::Program(init), self.budget());
+                return (Subject { at, behaviours, factory: None }, Some(opening));
+            }
             let create = Statement::Op(
                 CREATE2,
                 vec![self.operand(Operand::Wei), 0.into(), Expr::SizeOf(init)],
@@ -89,17 +109,22 @@ impl Generator<'_> {
         (Subject { at: Target::Sender(authority), behaviours, factory: None }, Some(opening))
     }
 
-    fn behaviour_without_end(&mut self) -> Program {
-        match self.rng.u8(..6) {
+    fn behaviour_without_end(&mut self, Topic { write, read, slot }: Topic) -> Program {
+        match self.rng.u8(..10) {
             0 => Vec::new(),
             1 => self.snippets(1, 1),
-            2 | 3 => vec![self.op_among(&[SSTORE, TSTORE])],
-            _ => vec![self.op_among(&[SLOAD, TLOAD, SELFBALANCE])],
+            2 => vec![self.op_among(&[SSTORE, TSTORE])],
+            3 => vec![self.op_among(&[SLOAD, TLOAD, SELFBALANCE, SELFBALANCE])],
+            4..7 => vec![Statement::Op(
+                write,
+                vec![Expr::Const(slot), self.rng.of(&[0, 1, 1, 2]).into()],
+            )],
+            _ => vec![Statement::Op(read, vec![Expr::Const(slot)]), self.record()],
         }
     }
 
-    fn behaviour(&mut self) -> Program {
-        let mut behaviour = self.behaviour_without_end();
+    fn behaviour(&mut self, topic: Topic) -> Program {
+        let mut behaviour = self.behaviour_without_end(topic);
         match self.rng.u8(..6) {
             0 | 1 => behaviour.push(self.op(SELFDESTRUCT)),
             2 => behaviour.push(Statement::Op(REVERT, Vec::new())),

@@ -7,6 +7,7 @@ mod code;
 mod conflicts;
 mod curves;
 mod dice;
+mod gas_probes;
 mod inputs;
 mod operands;
 mod swarm;
@@ -84,7 +85,11 @@ impl<'a> Generator<'a> {
             let program = self.program(Role::Runtime);
             self.add_contract(&mut case, program);
         }
-        let mut transactions = if conflicts { self.conflict(&mut case) } else { Vec::new() };
+        let mut transactions = match (conflicts, self.swarm.has(Feature::GasProbes)) {
+            (true, _) => self.conflict(&mut case),
+            (false, true) => self.gas_probes(&mut case),
+            (false, false) => Vec::new(),
+        };
         if self.swarm.has(Feature::OddAccounts) {
             case.accounts.extend((0..self.rng.usize(1..=2)).map(|_| self.odd_account()));
         }

@@ -31,10 +31,11 @@ pub(super) enum Feature {
     Withdrawals,
     OddAccounts,
     Conflicts,
+    GasProbes,
 }
 
 /// Each feature, the percentage of cases that have it, and its usual weight among statements.
-const FEATURES: [(Feature, u8, u32); 25] = {
+const FEATURES: [(Feature, u8, u32); 26] = {
     use Feature::*;
     [
         (Arithmetic, 50, 8),
@@ -62,6 +63,7 @@ const FEATURES: [(Feature, u8, u32); 25] = {
         (Withdrawals, 30, 0),
         (OddAccounts, 35, 0),
         (Conflicts, 25, 0),
+        (GasProbes, 15, 0),
     ]
 };
 
