@@ -60,6 +60,8 @@ struct Earlier {
     uses: Uses,
     succeeded: bool,
     block: u32,
+    /// Its number in the case, if it was a creation. Clients end those in code of their own.
+    creation: Option<u32>,
 }
 
 #[derive(Default)]
@@ -68,6 +70,8 @@ pub struct Recorder {
     earlier: HashMap<Resource, Earlier>,
     current: HashMap<Resource, Uses>,
     block: u32,
+    transaction: u32,
+    is_creation: bool,
 }
 
 thread_local!(static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) });
@@ -108,22 +112,35 @@ impl Recorder {
         let uses = self.current.entry(resource).or_default();
         let is_new = *uses & 1 << how as u8 == 0;
         *uses |= 1 << how as u8;
-        if let Some(&Earlier { uses, succeeded, block }) =
+        if let Some(&Earlier { uses, succeeded, block, creation }) =
             self.earlier.get(&resource).filter(|_| is_new)
         {
             let kind = std::mem::discriminant(&resource);
             // Only within a block can a client's caches remember a failed transaction.
             let context = (block == self.block).then_some(succeeded);
-            self.mark((kind, how, uses, context));
+            let follows_creation =
+                creation.is_some_and(|creation| creation + 1 == self.transaction);
+            self.mark((kind, how, uses, context, follows_creation));
         }
     }
 
+    pub fn transaction_creates(&mut self) {
+        self.is_creation = true;
+    }
+
+    /// A transaction gets one gas too little, and ends soon after an instruction of this price.
+    pub fn one_gas_short(&mut self, opcode: u8, price: u64) {
+        self.mark((opcode, price.checked_ilog2()));
+    }
+
     pub fn transaction_ended(&mut self, succeeded: bool) {
-        let block = self.block;
+        let (block, creation) =
+            (self.block, std::mem::take(&mut self.is_creation).then_some(self.transaction));
+        self.transaction += 1;
         let ended = self
             .current
             .drain()
-            .map(|(resource, uses)| (resource, Earlier { uses, succeeded, block }));
+            .map(|(resource, uses)| (resource, Earlier { uses, succeeded, block, creation }));
         self.earlier.extend(ended);
     }
 

@@ -1,7 +1,7 @@
 //! Reports what revm does to [`dissent_adapter::semantics`].
 
 use alloy_primitives::{Address, U256};
-use dissent_adapter::semantics::{AccountKind, End, Resource, Use, report};
+use dissent_adapter::semantics::{AccountKind, End, Recorder, Resource, Use, report};
 use dissent_chain::opcode::*;
 use revm::Inspector;
 use revm::context::{ContextTr, JournalTr};
@@ -74,7 +74,11 @@ impl Observer {
     ) {
         let (opcode, own) = (self.last.0, interpreter.input.target_address);
         let operand = interpreter.stack.peek(0).unwrap_or(U256::ZERO);
-        let how = if matches!(opcode, SSTORE | TSTORE) { Use::Write } else { Use::Read };
+        let how = match opcode {
+            SSTORE | TSTORE if interpreter.stack.peek(1) == Ok(U256::ZERO) => Use::Destroy,
+            SSTORE | TSTORE => Use::Write,
+            _ => Use::Read,
+        };
         match opcode {
             SLOAD | SSTORE => used(Resource::Slot(own, operand), how),
             TLOAD | TSTORE => used(Resource::Transient(own, operand), how),
@@ -118,6 +122,9 @@ impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Observer {
     }
 
     fn create(&mut self, _: &mut Context, _: &mut CreateInputs) -> Option<CreateOutcome> {
+        if self.openers.is_empty() {
+            report(Recorder::transaction_creates);
+        }
         self.open_frame(AccountKind::Unloaded);
         None
     }

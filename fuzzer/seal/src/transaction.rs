@@ -10,7 +10,7 @@ use alloy_eips::eip7702::{self, SignedAuthorization};
 use alloy_eips::eip7825::MAX_TX_GAS_LIMIT_OSAKA;
 use alloy_primitives::map::HashMap;
 use alloy_primitives::{Address, B256, Signature, U256};
-use dissent_adapter::{Fault, Session};
+use dissent_adapter::{Fault, Session, semantics};
 use dissent_chain::case::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
 use dissent_chain::opcode::{CALL, CALLCODE, SSTORE};
 use dissent_chain::{Fork, SealedTx, Step, Trace};
@@ -141,6 +141,9 @@ impl Context<'_> {
             .filter(in_frame)
             .map(|pair| spare_during(&pair[0], &pair[1]))
             .fold(step.gas, u64::min);
+        if (at, slack) == (u16::MAX, -1) {
+            note_last_price(&trace.steps);
+        }
         // Each caller kept back a 64th of what it had (EIP-150), and would keep less of less.
         let spare = (1..step.depth).fold(spare, |spare, _| spare.saturating_add(spare / 63));
         let limit = fields.gas_limit.saturating_sub(spare).saturating_add_signed(slack.into());
@@ -171,6 +174,19 @@ impl Context<'_> {
             Defect::NoRecipient if fields.kind >= TxType::Eip4844 => fields.to = None.into(),
             Defect::TooManyBlobs | Defect::NoRecipient | Defect::TypeTooEarly => {}
         }
+    }
+}
+
+/// Reports the dearest of the last steps, whose price the transaction's success then turns on.
+fn note_last_price(steps: &[Step]) {
+    const LAST: usize = 12;
+    let pairs = steps[steps.len().saturating_sub(LAST)..]
+        .windows(2)
+        .filter(|pair| pair[0].depth == pair[1].depth);
+    if let Some((price, opcode)) =
+        pairs.map(|pair| (pair[0].gas.saturating_sub(pair[1].gas), pair[0].opcode)).max()
+    {
+        semantics::report(|recorder| recorder.one_gas_short(opcode, price));
     }
 }
 
