@@ -90,12 +90,16 @@ func (e *executor) close() (message, error) {
 	block := e.block
 	e.block = nil
 	defer block.release()
+	var root common.Hash
 	requests, err := block.finish()
+	if err == nil {
+		// The node too gives up on a block whose state it will not commit.
+		root, err = commit(block.state, rulesAt(e.config, block.header), block.header.Number.Uint64())
+	}
 	if err != nil {
 		e.roots = append(e.roots, e.roots[block.parent])
 		return message{"invalid", err.Error()}, nil
 	}
-	root, err := commit(block.state, rulesAt(e.config, block.header), block.header.Number.Uint64())
 	e.roots = append(e.roots, root)
-	return block.valid(root, requests), err
+	return block.valid(root, requests), nil
 }

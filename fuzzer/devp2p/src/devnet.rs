@@ -273,10 +273,11 @@ impl Devnet {
             if accepted(&node.name) {
                 properties::shows_the_chain(node, fresh, &touched)
             } else {
-                Ok(Vec::new())
+                Ok((Vec::new(), 0))
             }
         };
-        for (node, wrong) in self.each(read)? {
+        for (node, (wrong, slips)) in self.each(read)? {
+            notes.tally.add(&["clients", &node, "head_slips"], slips);
             wrong.into_iter().try_for_each(|misreading| {
                 self.judge(misreading.breach(&node, &sealer), tip, notes)
             })?;

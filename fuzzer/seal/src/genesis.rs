@@ -42,8 +42,8 @@ pub fn genesis(linker: &Linker) -> Genesis {
 
 /// The specification says nothing about states that no chain can be in, so clients may differ there.
 fn possible(mut account: Account, at: &Target, fork: Fork) -> Account {
-    // No key and no creation leads to a precompile's address, so all that it can get is ether.
-    if matches!(at, Target::Precompile(_)) {
+    // No key and no creation leads to these addresses, so all that they can get is ether.
+    if matches!(at, Target::Precompile(_) | Target::System(SystemContract::Caller)) {
         account = Account { balance: account.balance, ..Account::default() };
     }
     // A key's account gets storage only through a delegation, which raises its nonce.

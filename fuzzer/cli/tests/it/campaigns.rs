@@ -1,6 +1,6 @@
 //! Campaigns on clients that have nothing new to disagree on.
 
-use crate::support::{Sandbox, THREE_CLIENTS, count};
+use crate::support::{Sandbox, THREE_CLIENTS, count, passes_in_geth};
 use serde_json::{Value, json};
 
 #[track_caller]
@@ -98,14 +98,23 @@ fn ten_minutes_on_three_clients_give_no_finding() {
 
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
-fn each_earlier_fork_gives_no_finding() {
+fn each_earlier_fork_gives_no_false_finding() {
     for fork in ["berlin", "london", "paris", "shanghai", "cancun", "prague"] {
         let clients =
             if ["berlin", "london"].contains(&fork) { "revm,geth" } else { THREE_CLIENTS };
-        let report = Sandbox::new()
-            .run(&format!("fuzz --clients {clients} --fork {fork} --cases 3000 --seed 1 --json"))
-            .json(0);
+        let sandbox = Sandbox::new();
+        let ran = sandbox
+            .run(&format!("fuzz --clients {clients} --fork {fork} --cases 3000 --seed 1 --json"));
+        let report = ran.json(ran.status.min(1));
         assert!(count(&report["clients"]["geth"]["cases"]) > 0, "{fork}");
+        // The pinned ethrex is not the newest, so a finding may be real. Geth's own runner must agree.
+        for finding in report["findings"].as_array().unwrap() {
+            let fixture = sandbox.path(finding["path"].as_str().unwrap()).join("fixture.json");
+            assert!(
+                finding["dissenters"] == json!(["ethrex"]) && passes_in_geth("blocktest", &fixture),
+                "{finding}"
+            );
+        }
     }
 }
 

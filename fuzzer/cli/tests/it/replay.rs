@@ -164,7 +164,7 @@ fn a_node_is_served_a_block_whose_encoding_no_decoder_takes_apart() {
 #[test]
 fn an_absurd_allocation_costs_no_restart_and_is_told_by_its_function() {
     let mut case = dissent_evm::checkup::plain_case(Fork::Prague);
-    let lengths = [1u64 << 47, 1, 1].map(|length| U256::from(length).to_be_bytes_vec()).concat();
+    let lengths = [1u64 << 47, 1, 1, 1].map(|length| U256::from(length).to_be_bytes_vec()).concat();
     case.blocks[0].transactions = vec![Transaction::call(
         0,
         Some(Target::Precompile(5)),

@@ -42,10 +42,22 @@ impl T8n {
         let folder = tempfile::tempdir().map_err(broken)?;
         let ran =
             self.run(folder.path(), env, &transactions, transactions.len() < requests.len())?;
-        let Results { outcomes, mut traces, verdict, alloc } = match ran {
+        let Results { outcomes, mut traces, mut verdict, alloc } = match ran {
             Ok(()) => t8n_files::read(folder.path(), transactions.len()).map_err(broken)?,
             Err(reason) => Results::of_failure(reason, transactions.len()),
         };
+        // EELS counts rejected transactions when it keys receipts, so the roots are those of a second
+        // run, of the block as a builder would leave it.
+        let included =
+            transactions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.rejection().is_none());
+        let included: Vec<_> = included.map(|(tx, _)| tx.clone()).collect();
+        if verdict.is_ok() && included.len() < transactions.len() {
+            let folder = tempfile::tempdir().map_err(broken)?;
+            verdict = match self.run(folder.path(), env, &included, false)? {
+                Ok(()) => t8n_files::read(folder.path(), included.len()).map_err(broken)?.verdict,
+                Err(reason) => Err(reason),
+            };
+        }
         self.states.push(if verdict.is_ok() { alloc } else { self.state(env.parent)?.clone() });
         let mut outcomes = outcomes.into_iter().enumerate().peekable();
         // A rehearsal is always of the transaction that comes next.
