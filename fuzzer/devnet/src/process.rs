@@ -164,6 +164,15 @@ impl Process {
         }
     }
 
+    /// How long its first thread has waited for a core in all, which is no fault of its own.
+    pub fn time_starved(&self) -> Duration {
+        let stats = std::fs::read_to_string(format!("/proc/{}/schedstat", self.child.id()))
+            .unwrap_or_default();
+        Duration::from_nanos(
+            stats.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0),
+        )
+    }
+
     pub fn last_lines(&self) -> String {
         let log = self.log_tail();
         let lines: Vec<_> = log.lines().collect();

@@ -142,12 +142,28 @@ impl Inquiry<'_> {
             self.names.push(runner.client.name.clone());
         }
         let sides = self.state_roots(1);
+        if let Some(difference) = self.rejected_state_test().filter(|_| sides.len() > 1) {
+            return Ok(Some(difference.in_block(0).in_transaction(0)));
+        }
         let mut difference =
             Difference::new("the state root of a state test", sides).in_block(0).in_transaction(0);
         if let Some(witness) = self.members.first_mut() {
             note_case(&mut difference.facts, witness, self.case);
         }
         Ok(Some(difference).filter(|difference| difference.sides.len() > 1))
+    }
+
+    /// Where the members reject the transaction, a runner with another root has accepted it.
+    fn rejected_state_test(&self) -> Option<Difference> {
+        let root = |block: &BlockOutcome| block.verdict.as_ref().ok().map(|roots| roots.state_root);
+        let theirs = &self.outcomes.first()?.blocks[0];
+        theirs.transactions.first()?.rejection()?;
+        let rejections = self.outcomes.iter().map(|outcome| {
+            let block = &outcome.blocks[0];
+            let reason = block.transactions.first().and_then(TxOutcome::rejection);
+            reason.or((root(block) == root(theirs)).then_some("it gives no reason"))
+        });
+        Some(self.validity("transaction", rejections))
     }
 
     fn block(&mut self, index: usize, block: &ExecuteBlock) -> Result<Difference, Failure> {

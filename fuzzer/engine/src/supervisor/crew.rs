@@ -36,7 +36,8 @@ struct Life {
     process: Process,
     events: Receiver<Event>,
     /// The call into an embedded client that was last seen, and since when.
-    call: Option<((String, u64), Instant)>,
+    call: Option<((String, u64), Duration)>,
+    born: Instant,
 }
 
 pub(super) fn start(campaign: &Campaign) -> Result<Vec<Worker>> {
@@ -105,7 +106,7 @@ impl Worker {
                 .filter_map(|line| serde_json::from_slice(&line).ok())
                 .try_for_each(|event| sender.send(event))
         });
-        self.life = Some(Life { process, events, call: None });
+        self.life = Some(Life { process, events, call: None, born: Instant::now() });
         Ok(())
     }
 
@@ -133,12 +134,18 @@ impl Worker {
                 }
             }
         }
+        // On this clock, a busy machine does not make a client look slow.
+        let now = life.born.elapsed().saturating_sub(life.process.time_starved());
         let call = self.board.call();
         life.call = life
             .call
             .filter(|(last, _)| Some(last) == call.as_ref())
-            .or(call.map(|call| (call, Instant::now())));
-        if life.call.as_ref().is_some_and(|(_, since)| since.elapsed() > self.limits.time) {
+            .or(call.map(|call| (call, now)));
+        if life
+            .call
+            .as_ref()
+            .is_some_and(|(_, since)| now.saturating_sub(*since) > self.limits.time)
+        {
             return self.replace(life, Kind::Hang, Fault::Hung.to_string(), court);
         }
         self.life = Some(life);
