@@ -1,7 +1,7 @@
 //! A set of running nodes on one chain, and the rounds of a script played on them.
 
 use crate::library::{Block, Library};
-use crate::properties::{self, Answer, Breach};
+use crate::properties::{self, Answer, Breach, Misreading};
 use crate::reference::Reference;
 use crate::script::{Round, SealedBlock, SealedScript, Turn};
 use crate::settle::{Settled, Verdict, settle};
@@ -18,6 +18,12 @@ use dissent_oracle::{Dispute, Finding, Judgement, Rules, Side, Tally};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
+
+/// When a sync of ethrex's ends, it makes its own target the head, even over a later
+/// `forkchoiceUpdated`. A consensus client would repeat that call, so a node that shows another chain
+/// is told its head again after each of these pauses.
+const SECOND_LOOKS: [Duration; 3] =
+    [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
 /// Why a script stopped before its end.
 pub(crate) enum Trouble {
@@ -273,16 +279,31 @@ impl Devnet {
             if accepted(&node.name) {
                 properties::shows_the_chain(node, fresh, &touched)
             } else {
-                Ok((Vec::new(), 0))
+                Ok(Vec::new())
             }
         };
-        for (node, (wrong, slips)) in self.each(read)? {
-            notes.tally.add(&["clients", &node, "head_slips"], slips);
-            wrong.into_iter().try_for_each(|misreading| {
-                self.judge(misreading.breach(&node, &sealer), tip, notes)
-            })?;
+        let mut pauses = SECOND_LOOKS.into_iter();
+        loop {
+            let mut judgements = Vec::new();
+            for (node, wrong) in self.each(read)? {
+                let judge = |misreading: Misreading| {
+                    self.rules.judge(misreading.breach(&node, &sealer).dispute(tip, &self.genesis))
+                };
+                judgements.extend(wrong.into_iter().map(judge));
+            }
+            let Some(finding) = judgements.iter().find_map(|judgement| {
+                if let Judgement::Found(finding) = judgement { Some(finding) } else { None }
+            }) else {
+                judgements.into_iter().for_each(|known| drop(known.count(&mut notes.tally)));
+                return Ok(());
+            };
+            thread::sleep(pauses.next().ok_or_else(|| Trouble::Found(finding.clone()))?);
+            finding
+                .dissenters
+                .iter()
+                .for_each(|node| notes.tally.add(&["clients", node, "second_looks"], 1));
+            self.each(|node| accepted(&node.name).then(|| node.aim()).transpose())?;
         }
-        Ok(())
     }
 
     /// For a breach that leaves the nodes in step, so that the script can go on if it is a known one.

@@ -111,32 +111,8 @@ impl Misreading {
     }
 }
 
-/// A node that accepted a chain has it as its head, and shows its receipts and its state. Gives with
-/// what is wrong how often the head slipped.
-///
-/// When a sync of ethrex's ends, it makes its own target the head, even over a later
-/// `forkchoiceUpdated`. A consensus client would repeat that call, and so does this.
+/// A node that accepted a chain has it as its head, and shows its receipts and its state.
 pub(crate) fn shows_the_chain(
-    node: &mut Subject,
-    fresh: &[Arc<Block>],
-    touched: &[Touched],
-) -> Result<(Vec<Misreading>, u64), Fault> {
-    const MOST_SLIPS: u64 = 3;
-    let mut slips = 0;
-    loop {
-        let wrong = misreadings(node, fresh, touched)?;
-        if wrong.is_empty()
-            || slips == MOST_SLIPS
-            || node.api.head().map_err(|error| node.fault(error))? == Some(node.tip.hash)
-        {
-            return Ok((wrong, slips));
-        }
-        slips += 1;
-        node.aim()?;
-    }
-}
-
-fn misreadings(
     node: &mut Subject,
     fresh: &[Arc<Block>],
     touched: &[Touched],

@@ -177,7 +177,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("stalls", "stalled syncs"),
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
-        ("head_slips", "heads that had to be set again"),
+        ("second_looks", "heads that had to be set again"),
     ];
     line.extend(
         extras
