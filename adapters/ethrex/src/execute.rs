@@ -109,12 +109,14 @@ impl OpenBlock {
     /// Gives the state after the block, which for a rejected block is its parent's.
     pub(crate) fn close(mut self) -> Result<(Arc<World>, Verdict), String> {
         let withdrawals: Vec<Withdrawal> = convert::reencode(&self.env.withdrawals)?;
-        let requests = match self.finish(&withdrawals) {
-            Ok(requests) => requests,
+        // Its node rejects a block for any error up to here, an internal one too.
+        let finished = self.finish(&withdrawals).and_then(|requests| {
+            Ok((requests, self.evm.take_bal(), self.evm.get_state_transitions()?))
+        });
+        let (requests, access_list, updates) = match finished {
+            Ok(finished) => finished,
             Err(error) => return Ok((self.parent, Err(error.to_string()))),
         };
-        let access_list = self.evm.take_bal();
-        let updates = self.evm.get_state_transitions().map_err(|error| error.to_string())?;
         let world = self.parent.after(updates)?;
         let (receipts_root, bloom) =
             compute_receipts_root_and_logs_bloom(&self.receipts, &NativeCrypto);

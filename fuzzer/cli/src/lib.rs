@@ -3,6 +3,7 @@
 #![cfg_attr(allocation_hook, feature(alloc_error_hook))]
 
 mod allocator;
+mod attach;
 mod commands;
 mod inputs;
 mod roster;
@@ -10,7 +11,7 @@ mod roster;
 pub use dissent_devnet::Builtin;
 
 use clap::Parser;
-use commands::{bench, clients, explain, fuzz, internal, replay};
+use commands::{bench, clients, explain, fuzz, genesis, internal, models, replay};
 use dissent_oracle::BadInput;
 use std::process::ExitCode;
 
@@ -33,11 +34,15 @@ pub const BUILTINS: &[Builtin] = &[
 #[command(name = "dissent", version, after_help = EXIT_HELP)]
 enum Command {
     /// Run a campaign
-    Fuzz(fuzz::Options),
+    Fuzz(Box<fuzz::Options>),
     /// Run findings, corpus entries and standard fixtures again
     Replay(replay::Options),
     /// Show the first block, transaction and opcode at which clients differ
     Explain(explain::Options),
+    /// Show the shortest dialogues that tell two nodes apart
+    Models(models::Options),
+    /// Print the genesis for a node that you start yourself
+    Genesis(genesis::Options),
     /// List, install and check clients
     #[command(subcommand)]
     Clients(clients::Action),
@@ -65,9 +70,11 @@ enum Conclusion {
 pub fn main(builtins: &[Builtin]) -> ExitCode {
     allocator::configure();
     let concluded = match Command::parse() {
-        Command::Fuzz(options) => fuzz::run(options),
+        Command::Fuzz(options) => fuzz::run(*options),
         Command::Replay(options) => replay::run(&options),
         Command::Explain(options) => explain::run(&options),
+        Command::Models(options) => models::run(&options).map(|()| Conclusion::Agreed),
+        Command::Genesis(options) => genesis::run(&options).map(|()| Conclusion::Agreed),
         Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
         Command::Bench(benchmark) => bench::run(&benchmark).map(|()| Conclusion::Agreed),
         Command::Internal(role) => internal::run(&role, builtins).map(|()| Conclusion::Agreed),

@@ -24,17 +24,27 @@ impl Roster {
         sealer: Option<&str>,
         baseline: Option<&Path>,
     ) -> Result<Self> {
+        Self::with_attached(names, Vec::new(), sealer, baseline)
+    }
+
+    pub(crate) fn with_attached(
+        names: &[String],
+        attached: Vec<Client>,
+        sealer: Option<&str>,
+        baseline: Option<&Path>,
+    ) -> Result<Self> {
         let catalog = Catalog::open()?;
         let names: Vec<_> = names
             .iter()
             .map(|name| name.trim().to_owned())
             .filter(|name| !name.is_empty())
             .collect();
-        let chosen = if names.is_empty() {
+        let mut chosen = if names.is_empty() {
             catalog.resolve_all(&catalog.installed()?)?
         } else {
             catalog.resolve_all(&names)?
         };
+        chosen.extend(attached);
         let sealer = catalog.resolve(sealer.unwrap_or(DEFAULT_SEALER))?;
         if !sealer.can_seal() {
             return Err(bad_input(format!(
@@ -93,7 +103,8 @@ impl Roster {
                 .collect(),
             ports: BTreeMap::new(),
             scratch: scratch.into(),
-            honest_only: false,
+            role: dissent_devp2p::Role::Both,
+            steered: true,
         }
     }
 

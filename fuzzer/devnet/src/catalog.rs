@@ -1,10 +1,10 @@
 //! The known clients, and how a name becomes one that can run.
 
-use crate::Client;
 use crate::install::Installation;
 use crate::manifest::{Build, Manifest, ToolKind};
 use crate::source::{Origin, Source};
 use crate::template::Values;
+use crate::{ATTACHED, Attachment, Client};
 use anyhow::{Context, Result, anyhow, bail};
 use dissent_chain::{Depth, Fork};
 use dissent_oracle::{Voter, bad_input, files};
@@ -37,6 +37,8 @@ pub struct Listing {
     pub version: String,
     pub embedded: bool,
     pub installed: bool,
+    /// Its manifest has not been seen to work, here or by its makers.
+    pub untested: bool,
     pub forks: (Fork, Fork),
     pub depths: Vec<Depth>,
     pub node: bool,
@@ -85,7 +87,9 @@ impl Catalog {
                 name: name.clone(),
                 version: manifest.version.to_string(),
                 embedded: build.embedded,
-                installed: installed.is_none_or(|installation| installation.exists()),
+                installed: installed
+                    .map_or(missing_program(build).is_none(), |installation| installation.exists()),
+                untested: manifest.untested && !self.checked_stamp(name).exists(),
                 forks: build.forks,
                 depths: default_tool(build).map_or(build.depths.clone(), |kind| vec![kind.depth()]),
                 node: build.node.is_some(),
@@ -98,8 +102,47 @@ impl Catalog {
 
     /// The names of the clients whose pinned release is ready to run.
     pub fn installed(&self) -> Result<Vec<String>> {
-        let ready = self.list()?.into_iter().filter(|listing| listing.installed);
+        let ready =
+            self.list()?.into_iter().filter(|listing| listing.installed && !listing.untested);
         Ok(ready.map(|listing| listing.name).collect())
+    }
+
+    /// Notes that a client has passed its checks on this machine.
+    pub fn mark_checked(&self, full_name: &str) -> Result<()> {
+        let Choice { name, manifest, .. } = self.parse(full_name)?;
+        if manifest.untested { files::write_whole(&self.checked_stamp(name), &[]) } else { Ok(()) }
+    }
+
+    fn checked_stamp(&self, name: &str) -> PathBuf {
+        self.home.join("clients").join(name).join("checked")
+    }
+
+    /// A node that the user started. If `name` is a known client's, it has that one's deviations.
+    pub fn attach(
+        &self,
+        name: &str,
+        attachment: &Attachment,
+        allow_remote: bool,
+    ) -> Result<Client> {
+        let version = String::from("unknown");
+        let stranger = Voter { version: version.clone(), evm: name.into(), deviations: Vec::new() };
+        Ok(Client {
+            name: format!("{name}@{ATTACHED}"),
+            version,
+            forks: (Fork::Paris, Fork::Amsterdam),
+            depths: Vec::new(),
+            embedded: None,
+            slowness: 1,
+            voter: self
+                .manifests
+                .get(name)
+                .map_or(stranger, |manifest| voter(name, manifest, &manifest.version)),
+            adapter: Vec::new(),
+            tool: None,
+            node: None,
+            attached: Some(attachment.endpoints(allow_remote)?),
+            values: Values::default(),
+        })
     }
 
     /// Fails on a name or version that no manifest has, before any time goes into installing the others.
@@ -128,7 +171,10 @@ impl Catalog {
             adapter: build.adapter.clone().unwrap_or_default(),
             tool: tool.map(|kind| (kind, build.tools[&kind].clone())),
             node: build.node.clone().filter(|_| tool.is_none() || tool == default_tool(build)),
-            values: Values::default().with_path("dissent", &env::current_exe()?),
+            attached: None,
+            values: Values::default()
+                .with_path("dissent", &env::current_exe()?)
+                .with("version", &source.version),
         };
         match (&source.origin, self.installation(name, build, &source)) {
             (Origin::Binary(binary), _) => client.use_binary(binary)?,
@@ -139,7 +185,26 @@ impl Catalog {
             (Origin::Checkout(_), None) => {
                 bail!("{name}'s manifest does not say how to build a checkout")
             }
-            (_, None) => {}
+            (_, None) => {
+                if let Some(program) = missing_program(build) {
+                    bail!(
+                        "`{program}` is not on PATH; put it there, or give its path as in {name}@./{program}"
+                    );
+                }
+            }
+        }
+        let is_foreign = build.install.is_none() || matches!(source.origin, Origin::Binary(_));
+        if is_foreign
+            && let Some(version) =
+                client.read_version().with_context(|| format!("cannot run {full_name}"))?
+        {
+            if source.origin == Origin::Release && version != source.version {
+                bail!(
+                    "the {name} on PATH is {version}; give the path of {}, as in {name}@./{name}",
+                    source.version
+                );
+            }
+            client.voter = voter(name, manifest, &version);
         }
         Ok(client)
     }
@@ -202,6 +267,17 @@ fn build_for<'a>(name: &str, manifest: &'a Manifest, source: &Source) -> Result<
 
 fn ranges(manifest: &Manifest) -> Vec<String> {
     manifest.builds.iter().map(|build| build.versions.to_string()).collect()
+}
+
+/// The program of a client that is only a node, if it is expected on PATH and is not there.
+fn missing_program(build: &Build) -> Option<&str> {
+    let binary = build
+        .node
+        .as_ref()
+        .filter(|_| build.adapter.is_none() && build.tools.is_empty())?
+        .binary
+        .as_str();
+    (!binary.contains('{') && which::which(binary).is_err()).then_some(binary)
 }
 
 /// A client with no adapter goes by its first tool.

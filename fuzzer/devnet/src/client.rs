@@ -1,11 +1,13 @@
 //! A client that is ready to run.
 
 use crate::manifest::{Launch, Tool, ToolKind};
-use crate::{process_adapter::ProcessAdapter, stock, template::Values};
+use crate::process::{self, Spawn};
+use crate::{Endpoints, process_adapter::ProcessAdapter, stock, template::Values};
 use anyhow::Result;
 use dissent_adapter::Adapter;
 use dissent_chain::{Blocks, Depth, Fork, Schedule, SealedCase};
 use dissent_oracle::{Limits, Rules, Voter, bad_input};
+use semver::Version;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -26,6 +28,8 @@ pub struct Client {
     /// Stands in for the adapter.
     pub(crate) tool: Option<(ToolKind, Tool)>,
     pub(crate) node: Option<Launch>,
+    /// Where it runs, if the user started it.
+    pub(crate) attached: Option<Endpoints>,
     pub(crate) values: Values,
 }
 
@@ -135,7 +139,29 @@ impl Client {
     }
 
     pub fn has_node(&self) -> bool {
-        self.node.is_some()
+        self.node.is_some() || self.is_attached()
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.attached.is_some()
+    }
+
+    /// Whether it is an attached node that has stopped.
+    pub fn is_down(&self) -> bool {
+        self.attached.as_ref().is_some_and(|endpoints| !endpoints.is_up())
+    }
+
+    /// Asks a binary that dissent did not build for its version, if the manifest says how.
+    pub(crate) fn read_version(&mut self) -> Result<Option<Version>> {
+        let Some(Launch { binary, version: Some(command), .. }) = &self.node else {
+            return Ok(None);
+        };
+        let values = self.values.clone().with("binary", self.values.fill(binary));
+        let output = process::output(Spawn::new(&values.fill_all(command))?)?;
+        let words = output.split(|c: char| !c.is_ascii_digit() && c != '.');
+        let version = words.filter_map(|word| word.parse::<Version>().ok()).next();
+        self.version = version.as_ref().map_or(self.version.clone(), Version::to_string);
+        Ok(version)
     }
 }
 

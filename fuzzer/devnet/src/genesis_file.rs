@@ -1,6 +1,8 @@
 //! A genesis in the JSON that Geth defined, and that most nodes read.
 
 use alloy_eips::eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS;
+use alloy_eips::eip7002::WITHDRAWAL_REQUEST_PREDEPLOY_ADDRESS;
+use alloy_eips::eip7251::CONSOLIDATION_REQUEST_PREDEPLOY_ADDRESS;
 use alloy_primitives::{B256, U64};
 use dissent_chain::{Account, Fork, Genesis};
 use serde_json::{Map, Value, json};
@@ -8,7 +10,19 @@ use serde_json::{Map, Value, json};
 const FORKS_BEFORE_ISTANBUL: [&str; 7] =
     ["homestead", "eip150", "eip155", "eip158", "byzantium", "constantinople", "petersburg"];
 
-pub fn genesis_json(genesis: &Genesis) -> Value {
+pub fn genesis_json(genesis: &Genesis) -> String {
+    /// Nethermind tells the format by its first key.
+    #[derive(serde::Serialize)]
+    struct File {
+        config: Value,
+        #[serde(flatten)]
+        block: Value,
+    }
+    let file = File { config: config(genesis), block: block(genesis) };
+    serde_json::to_string_pretty(&file).expect("its keys are strings")
+}
+
+fn block(genesis: &Genesis) -> Value {
     let header = &genesis.header;
     let hex = |number: Option<u64>| number.map(U64::from);
     let alloc: Map<_, _> = genesis
@@ -17,7 +31,7 @@ pub fn genesis_json(genesis: &Genesis) -> Value {
         .map(|(address, entry)| (format!("{address:#x}"), account(entry)))
         .collect();
     let mut file = json!({
-        "config": config(genesis),
+
         "coinbase": header.beneficiary,
         "difficulty": header.difficulty,
         "extraData": header.extra_data,
@@ -44,6 +58,9 @@ fn config(genesis: &Genesis) -> Value {
         "terminalTotalDifficulty": 0,
         "terminalTotalDifficultyPassed": true,
         "depositContractAddress": MAINNET_DEPOSIT_CONTRACT_ADDRESS,
+        "withdrawalRequestContractAddress": WITHDRAWAL_REQUEST_PREDEPLOY_ADDRESS,
+        "consolidationRequestContractAddress": CONSOLIDATION_REQUEST_PREDEPLOY_ADDRESS,
+        "ethash": {},
         "blobSchedule": {},
     });
     FORKS_BEFORE_ISTANBUL.iter().for_each(|fork| config[format!("{fork}Block")] = json!(0));

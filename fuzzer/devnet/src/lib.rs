@@ -3,6 +3,7 @@
 //! A [`Catalog`] holds the manifests. It resolves a name such as `geth@1.17.11` to a [`Client`],
 //! installing it on the way. A client can then run behind [an adapter](Client::adapter) or as a [`Node`].
 
+mod attach;
 mod bundle;
 mod catalog;
 mod client;
@@ -16,10 +17,13 @@ pub mod process;
 mod process_adapter;
 mod source;
 mod stock;
+mod stopwatch;
 mod template;
 
+pub use attach::{ATTACHED, Attachment};
 pub use catalog::{Builtin, Catalog, Listing};
 pub use client::{Client, rules};
 pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
 pub use node::{Endpoints, Node, Ports};
+pub use stopwatch::Stopwatch;

@@ -15,6 +15,9 @@ pub(crate) struct Manifest {
     pub(crate) version: Version,
     /// The EVM inside it, if it is not its own.
     pub(crate) evm: Option<String>,
+    /// Its makers have not run it. It stays so until `clients check` has passed.
+    #[serde(default)]
+    pub(crate) untested: bool,
     pub(crate) checkout: Option<Checkout>,
     /// The first whose range holds a version applies.
     #[serde(rename = "build", deserialize_with = "crate::inherit::builds")]
@@ -125,6 +128,11 @@ pub(crate) struct Launch {
     #[serde(default)]
     pub(crate) prepare: Vec<Command>,
     pub(crate) command: Command,
+    /// Ends a node that killing its command does not, such as one in a container.
+    #[serde(default)]
+    pub(crate) stop: Command,
+    /// Prints the version of a binary that dissent did not build.
+    pub(crate) version: Option<Command>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,11 +1,11 @@
 //! A client running as a real process, on loopback, with a folder and keys of its own.
 
-use crate::process::{self, Death, Process, Spawn};
-use crate::{Client, Limits, genesis_json};
-use alloy_primitives::{B256, hex};
+use crate::process::{self, Process, Spawn};
+use crate::{Client, Limits, attach, genesis_json};
+use alloy_primitives::{B256, B512, hex};
 use anyhow::{Context, Result, bail};
 use dissent_chain::Genesis;
-use secp256k1::{PublicKey, SECP256K1, SecretKey, rand};
+use secp256k1::{SECP256K1, SecretKey, rand};
 use serde::{Deserialize, Serialize};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::path::Path;
@@ -14,6 +14,7 @@ use std::{fs, io};
 use tempfile::TempDir;
 
 const START_TIME: Duration = Duration::from_secs(90);
+const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Another program can take a free port between its choice and the node's start.
 const START_ATTEMPTS: usize = 3;
 
@@ -27,20 +28,25 @@ pub struct Ports {
 }
 
 /// How to reach a node.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoints {
     pub p2p: SocketAddr,
-    pub public_key: PublicKey,
+    /// Its public key.
+    pub node_id: B512,
     pub http: SocketAddr,
     pub engine: SocketAddr,
     pub jwt_secret: B256,
 }
 
-/// Dropping it kills the node and removes its folder.
+/// Dropping it kills a node that dissent started, and removes its folder.
 pub struct Node {
     pub endpoints: Endpoints,
-    process: Process,
-    _folder: TempDir,
+    hold: Hold,
+}
+
+enum Hold {
+    Started { process: Process, _folder: TempDir },
+    Attached { _turn: fs::File },
 }
 
 impl Node {
@@ -52,6 +58,17 @@ impl Node {
         limits: Limits,
         scratch: &Path,
     ) -> Result<Self> {
+        if let Some(endpoints) = client.attached.clone() {
+            let hold = Hold::Attached { _turn: attach::take_turn(&endpoints)? };
+            let mut addresses = [endpoints.engine, endpoints.http, endpoints.p2p].into_iter();
+            if let Some(address) = addresses.find(|address| !listens(address)) {
+                bail!(
+                    "{} does not listen on {address}; start it, or correct the address",
+                    client.name
+                );
+            }
+            return Ok(Self { endpoints, hold });
+        }
         let mut attempts = 1;
         loop {
             match Self::launch(client, genesis, ports, limits, scratch) {
@@ -78,12 +95,14 @@ impl Node {
     ) -> Result<Self> {
         let launch = client.node.as_ref().context("its manifest has no node")?;
         fs::create_dir_all(scratch)?;
-        let folder =
-            tempfile::Builder::new().prefix("node-").tempdir_in(std::path::absolute(scratch)?)?;
+        let folder = tempfile::Builder::new()
+            .prefix("dissent-node-")
+            .tempdir_in(std::path::absolute(scratch)?)?;
         let node_key = SecretKey::new(&mut rand::thread_rng());
         let endpoints = choose_endpoints(ports, &node_key)?;
         let mut values = client.values.clone().with("binary", client.values.fill(&launch.binary));
         values = values.with_path("dir", folder.path()).with("chain_id", genesis.chain_id);
+        values = values.with("name", folder.path().file_name().unwrap_or_default().display());
         for (name, address) in [
             ("p2p_port", endpoints.p2p),
             ("http_port", endpoints.http),
@@ -91,8 +110,9 @@ impl Node {
         ] {
             values = values.with(name, address.port());
         }
+        values = values.with("node_key_hex", hex::encode(node_key.secret_bytes()));
         let standard_files = [
-            ("genesis", genesis_json(genesis).to_string()),
+            ("genesis", genesis_json(genesis)),
             ("node_key", hex::encode(node_key.secret_bytes())),
             ("jwt_secret", hex::encode(endpoints.jwt_secret)),
         ];
@@ -108,38 +128,59 @@ impl Node {
             Ok::<_, anyhow::Error>(Spawn::new(&values.fill_all(command))?.in_folder(folder.path()))
         };
         launch.prepare.iter().try_for_each(|command| process::run(spawn(command)?))?;
-        let process = spawn(&launch.command)?.memory(limits.memory).start()?;
-        let mut node = Self { endpoints, process, _folder: folder };
-        node.wait_until_listening()?;
-        Ok(node)
+        let command = spawn(&launch.command)?.stopped_by(values.fill_all(&launch.stop));
+        let mut process = command.memory(limits.memory).start()?;
+        wait_until_listening(&endpoints, &mut process)?;
+        Ok(Self { endpoints, hold: Hold::Started { process, _folder: folder } })
     }
 
-    fn wait_until_listening(&mut self) -> Result<()> {
-        let deadline = Instant::now() + START_TIME;
-        for address in [self.endpoints.engine, self.endpoints.http, self.endpoints.p2p] {
-            while TcpStream::connect(address).is_err() {
-                if let Some(death) = self.process.death(Duration::from_millis(10)) {
-                    bail!("it stopped ({}):\n{}", death.status, self.process.last_lines());
-                }
-                if Instant::now() > deadline {
-                    bail!(
-                        "it did not listen on {address} within {START_TIME:?}:\n{}",
-                        self.process.last_lines()
-                    );
-                }
+    /// Waits up to `grace` to see whether the node has died or panicked, and says how.
+    pub fn death(&mut self, grace: Duration) -> Option<String> {
+        match &mut self.hold {
+            Hold::Started { process, .. } => process
+                .death(grace)
+                .map(|death| death.to_string())
+                .or_else(|| process.survived_panic()),
+            Hold::Attached { .. } => {
+                (!self.endpoints.is_up()).then(|| "it stopped listening; see its own log".into())
             }
         }
-        Ok(())
-    }
-
-    /// Waits up to `grace` to see whether the node has died.
-    pub fn death(&mut self, grace: Duration) -> Option<Death> {
-        self.process.death(grace)
     }
 
     pub fn last_lines(&self) -> String {
-        self.process.last_lines()
+        match &self.hold {
+            Hold::Started { process, .. } => process.last_lines(),
+            Hold::Attached { .. } => "check its enode, and that it has room for peers".into(),
+        }
     }
+}
+
+impl Endpoints {
+    pub(crate) fn is_up(&self) -> bool {
+        listens(&self.engine)
+    }
+}
+
+fn listens(address: &SocketAddr) -> bool {
+    TcpStream::connect_timeout(address, CONNECT_TIME).is_ok()
+}
+
+fn wait_until_listening(endpoints: &Endpoints, process: &mut Process) -> Result<()> {
+    let deadline = Instant::now() + START_TIME;
+    for address in [endpoints.engine, endpoints.http, endpoints.p2p] {
+        while !listens(&address) {
+            if let Some(death) = process.death(Duration::from_millis(10)) {
+                bail!("it stopped ({}):\n{}", death.status, process.last_lines());
+            }
+            if Instant::now() > deadline {
+                bail!(
+                    "it did not listen on {address} within {START_TIME:?}:\n{}",
+                    process.last_lines()
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 fn choose_endpoints(ports: Ports, node_key: &SecretKey) -> Result<Endpoints> {
@@ -149,7 +190,7 @@ fn choose_endpoints(ports: Ports, node_key: &SecretKey) -> Result<Endpoints> {
         p2p: held[0].local_addr()?,
         http: held[1].local_addr()?,
         engine: held[2].local_addr()?,
-        public_key: node_key.public_key(SECP256K1),
+        node_id: B512::from_slice(&node_key.public_key(SECP256K1).serialize_uncompressed()[1..]),
         jwt_secret: rand::random::<[u8; 32]>().into(),
     })
 }

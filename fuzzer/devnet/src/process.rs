@@ -1,5 +1,6 @@
 //! Child processes that cannot outlive dissent, not even after `kill -9`.
 
+use crate::Stopwatch;
 use anyhow::{Context, Result, bail};
 use dissent_adapter::first_own_frame;
 use std::fs::File;
@@ -24,10 +25,14 @@ const FATAL_WORDS: [&str; 7] = [
     "Traceback",
 ];
 
+/// How Rust logs a panic in a task, and Geth one in a call to its API.
+const SURVIVED_WORDS: [&str; 2] = ["panicked at", "crashed: "];
+
 pub struct Spawn {
     command: Command,
     memory: Option<u64>,
     stdout: Option<Stdio>,
+    stop: Vec<String>,
 }
 
 impl Spawn {
@@ -38,7 +43,7 @@ impl Spawn {
         command.args(arguments).stdin(Stdio::null());
         // A crash must read the same whatever the user's environment, or its id would not be.
         command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
-        Ok(Self { command, memory: None, stdout: None })
+        Ok(Self { command, memory: None, stdout: None, stop: Vec::new() })
     }
 
     pub fn in_folder(mut self, folder: &Path) -> Self {
@@ -51,6 +56,12 @@ impl Spawn {
         self
     }
 
+    /// A command that runs before the process is killed, even if dissent has died.
+    pub fn stopped_by(mut self, command: Vec<String>) -> Self {
+        self.stop = command;
+        self
+    }
+
     /// Standard error always goes to the log. So does standard output, unless it is given here.
     pub fn talking(mut self, stdin: impl Into<Stdio>, stdout: impl Into<Stdio>) -> Self {
         self.command.stdin(stdin);
@@ -59,16 +70,16 @@ impl Spawn {
     }
 
     pub fn start(self) -> Result<Process> {
-        let Self { mut command, memory, stdout } = self;
+        let Self { mut command, memory, stdout, stop } = self;
         let log = tempfile::tempfile().context("cannot create a temporary file")?;
         command.stderr(log.try_clone()?).stdout(stdout.unwrap_or(log.try_clone()?.into()));
-        let watchdog = Watchdog::start().context("cannot start /bin/sh")?;
+        let watchdog = Watchdog::start(&stop).context("cannot start /bin/sh")?;
         command.process_group(watchdog.group());
         // SAFETY: `confine` makes only system calls that are safe between fork and exec.
         unsafe { command.pre_exec(move || confine(memory)) };
         let program = command.get_program().display().to_string();
         let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        Ok(Process { child, log, _watchdog: watchdog })
+        Ok(Process { child, log, scanned: 0, _watchdog: watchdog })
     }
 }
 
@@ -86,43 +97,61 @@ fn confine(memory: Option<u64>) -> io::Result<()> {
 /// Leads a process group, and kills all of it once dissent lets go of its input or dies. The kernel's
 /// parent-death signal would miss a node behind a wrapper script. In a group of its own, a child also
 /// does not die of Ctrl-C, which would look like a crash.
-struct Watchdog(Child);
+struct Watchdog {
+    shell: Child,
+    has_errand: bool,
+}
 
 impl Watchdog {
-    fn start() -> io::Result<Self> {
+    fn start(stop: &[String]) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read -r _; kill -s KILL 0"]).process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        shell
+            .args(["-c", r#"read -r _; "$@"; kill -s KILL 0"#, "watchdog"])
+            .args(stop)
+            .process_group(0);
+        let shell =
+            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        Ok(Self { shell, has_errand: !stop.is_empty() })
     }
 
     fn group(&self) -> libc::pid_t {
-        self.0.id() as libc::pid_t
+        self.shell.id() as libc::pid_t
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        // SAFETY: it takes plain values. The group's number is ours until its leader is reaped.
-        unsafe { libc::killpg(self.group(), libc::SIGKILL) };
-        self.0.wait().ok();
+        if !self.has_errand {
+            // SAFETY: it takes plain values. The group's number is ours until its leader is reaped.
+            unsafe { libc::killpg(self.group(), libc::SIGKILL) };
+        }
+        // Waiting closes its input.
+        self.shell.wait().ok();
     }
 }
 
 /// Runs a command to its end, and fails with its last lines unless it succeeds.
 pub fn run(spawn: Spawn) -> Result<()> {
+    output(spawn).map(drop)
+}
+
+/// As [`run`], but gives those lines if it does.
+pub(crate) fn output(spawn: Spawn) -> Result<String> {
     let program = spawn.command.get_program().display().to_string();
     let mut process = spawn.start()?;
     let status = process.child.wait()?;
     if !status.success() {
         bail!("{program} failed ({status}):\n{}", process.last_lines());
     }
-    Ok(())
+    Ok(process.last_lines())
 }
 
 /// Dropping it kills the process, and whatever that started.
 pub struct Process {
     child: Child,
     log: File,
+    /// How much of the log has been searched for panics.
+    scanned: u64,
     _watchdog: Watchdog,
 }
 
@@ -164,36 +193,44 @@ impl Process {
         }
     }
 
-    /// How long its first thread has waited for a core in all, which is no fault of its own.
-    pub fn time_starved(&self) -> Duration {
-        let stats = std::fs::read_to_string(format!("/proc/{}/schedstat", self.child.id()))
-            .unwrap_or_default();
-        Duration::from_nanos(
-            stats.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0),
-        )
+    pub fn stopwatch(&self) -> Stopwatch {
+        Stopwatch::start(self.child.id())
+    }
+
+    /// A panic in one of its tasks, which it has logged since the last call and lived through.
+    pub fn survived_panic(&mut self) -> Option<String> {
+        let length = self.log.metadata().ok()?.len();
+        let log = self.log_from(self.scanned);
+        self.scanned = length;
+        Some(reason(&log[SURVIVED_WORDS.iter().filter_map(|word| log.find(word)).min()?..]))
     }
 
     pub fn last_lines(&self) -> String {
-        let log = self.log_tail();
+        let log = self.log_from(0);
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
     }
 
     fn fatal_lines(&self) -> Option<String> {
-        let log = self.log_tail();
-        let from_fatal = &log[FATAL_WORDS.iter().filter_map(|word| log.find(word)).min()?..];
-        let (message, backtrace) =
-            from_fatal.split_once("stack backtrace:").unwrap_or((from_fatal, ""));
-        let lines = message.lines().filter(|line| !line.trim().is_empty()).take(LAST_LINES);
-        Some(lines.chain(first_own_frame(backtrace)).collect::<Vec<_>>().join("\n"))
+        let log = self.log_from(0);
+        Some(reason(&log[FATAL_WORDS.iter().filter_map(|word| log.find(word)).min()?..]))
     }
 
-    fn log_tail(&self) -> String {
+    /// No more than the log's tail.
+    fn log_from(&self, start: u64) -> String {
         let length = self.log.metadata().map_or(0, |metadata| metadata.len());
-        let mut tail = vec![0; length.min(LOG_TAIL) as usize];
-        self.log.read_exact_at(&mut tail, length.saturating_sub(LOG_TAIL)).ok();
+        let start = start.max(length.saturating_sub(LOG_TAIL));
+        let mut tail = vec![0; length.saturating_sub(start) as usize];
+        self.log.read_exact_at(&mut tail, start).ok();
         String::from_utf8_lossy(&tail).into_owned()
     }
+}
+
+fn reason(from_fatal: &str) -> String {
+    let (message, backtrace) =
+        from_fatal.split_once("stack backtrace:").unwrap_or((from_fatal, ""));
+    let lines = message.lines().filter(|line| !line.trim().is_empty()).take(LAST_LINES);
+    lines.chain(first_own_frame(backtrace)).collect::<Vec<_>>().join("\n")
 }
 
 impl Drop for Process {

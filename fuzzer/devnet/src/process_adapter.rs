@@ -18,15 +18,15 @@ impl ProcessAdapter {
 
     fn start(&self) -> anyhow::Result<Conversation> {
         let mut running = Conversation::start(&self.command, self.limits)?;
-        let hello = wire::read_frame(&mut running.output).map_err(|error| {
-            anyhow::anyhow!("its adapter did not start: {error}\n{}", running.process.last_lines())
+        let hello = wire::read_frame(&mut running).map_err(|error| {
+            anyhow::anyhow!("its adapter did not start: {error}\n{}", running.last_lines())
         })?;
         let ((protocol, _), expected) = (wire::decode_hello(&hello)?, wire::VERSION);
         anyhow::ensure!(
             protocol == expected,
             "its adapter speaks protocol {protocol}, not {expected}; install it again"
         );
-        running.has_started()?;
+        running.has_started();
         Ok(running)
     }
 }
@@ -36,8 +36,8 @@ impl Adapter for ProcessAdapter {
         let running = self.running.take().map_or_else(|| self.start(), Ok);
         let running =
             self.running.insert(running.map_err(|error| Fault::Broken(format!("{error:#}")))?);
-        let frame = wire::write_frame(running.output.get_mut(), &wire::encode_requests(batch))
-            .and_then(|()| wire::read_frame(&mut running.output))
+        let frame = wire::write_frame(running.input(), &wire::encode_requests(batch))
+            .and_then(|()| wire::read_frame(running))
             .map_err(|error| running.explain(&error));
         let replies = frame.and_then(|frame| wire::decode_replies(&frame)).and_then(|replies| {
             let whole = replies.len() == batch.len();

@@ -1,29 +1,25 @@
-//! A set of running nodes on one chain, and the rounds of a script played on them.
+//! A set of running nodes on one chain, and what all rounds do with them.
 
 use crate::library::{Block, Library};
-use crate::properties::{self, Answer, Breach, Misreading};
+use crate::properties::Breach;
 use crate::reference::Reference;
-use crate::script::{Round, SealedBlock, SealedScript, Turn};
-use crate::settle::{Settled, Verdict, settle};
+use crate::script::{Round, SealedBlock, SealedScript};
+use crate::settle::Verdict;
 use crate::steering::Models;
 use crate::subject::Subject;
-use crate::{LANE, Setup, gossip};
+use crate::{LANE, Setup};
 use alloy_primitives::map::B256Map;
 use anyhow::{Context, Result};
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
-use dissent_devnet::Node;
+use dissent_devnet::{Client, Node};
 use dissent_evm::{Failure, Member};
-use dissent_oracle::{Dispute, Finding, Judgement, Rules, Side, Tally};
+use dissent_model::Step;
+use dissent_oracle::{Dispute, Finding, Judgement, Rules, Tally};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
-
-/// When a sync of ethrex's ends, it makes its own target the head, even over a later
-/// `forkchoiceUpdated`. A consensus client would repeat that call, so a node that shows another chain
-/// is told its head again after each of these pauses.
-const SECOND_LOOKS: [Duration; 3] =
-    [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
 /// Why a script stopped before its end.
 pub(crate) enum Trouble {
@@ -40,33 +36,41 @@ impl From<anyhow::Error> for Trouble {
     }
 }
 
-/// What a script learns and counts as it goes.
+/// The steps that each node took through its model.
+pub type Paths = BTreeMap<String, Vec<Step>>;
+
+/// What scripts learn and count as they go.
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) models: Models,
     pub(crate) tally: Tally,
+    /// Of the last script.
+    pub(crate) paths: Paths,
+    /// The transitions and sequences that the last script was the first to show.
+    pub(crate) novelties: Vec<String>,
 }
 
+/// A valid chain that a node did not take from its peer.
 pub(crate) struct Stall {
     pub(crate) node: String,
     pub(crate) tip: Arc<Block>,
-    pub(crate) sign: &'static str,
+
+    /// It took the chain through the Engine API.
+    pub(crate) accepted: bool,
 }
 
 pub(crate) struct Devnet {
     pub(crate) genesis: Arc<Genesis>,
-    /// A node has stopped syncing, or has been left behind, so no further script should run here.
-    pub(crate) worn: bool,
-    /// The valid chains that a node took only through the Engine API.
+    /// Those of the current script whose nodes have not been replaced. No further script should run then.
     pub(crate) stalls: Vec<Stall>,
     /// The nodes that left a valid chain of the current script undecided.
-    undecided: Vec<String>,
-    rules: Rules,
-    nodes: Vec<Subject>,
-    library: Arc<Library>,
-    reference: Reference,
+    pub(crate) undecided: Vec<String>,
+    pub(crate) nodes: Vec<Subject>,
+    pub(crate) library: Arc<Library>,
+    pub(crate) reference: Reference,
     /// The reference's verdict on each block that is not forged.
-    followed: B256Map<Verdict>,
+    pub(crate) followed: B256Map<Verdict>,
+    pub(crate) rules: Rules,
     /// The height of the block that the current script builds on.
     base: u64,
 }
@@ -87,6 +91,25 @@ fn in_parallel<Item: Send, T: Send>(
     })
 }
 
+pub(crate) fn start_node(
+    setup: &Setup,
+    client: &Client,
+    genesis: &Genesis,
+    library: &Arc<Library>,
+) -> Result<Subject> {
+    let (ports, limits) =
+        (setup.ports.get(&client.name).copied().unwrap_or_default(), setup.evm.limits);
+    let node = Node::start(client, genesis, ports, limits, &setup.scratch)?;
+    let subject = Subject::new(&client.name, node, library, genesis.schedule.clone(), limits.time);
+    let mut subject = subject.map_err(|fault| anyhow::anyhow!("{} {fault}", client.name))?;
+    if client.is_attached() {
+        // It may still be waiting for a peer from an earlier turn.
+        subject.provoked = true;
+        subject.peer.desk.lock().losses += 1;
+    }
+    Ok(subject)
+}
+
 impl Devnet {
     pub(crate) fn start(
         setup: &Setup,
@@ -95,36 +118,20 @@ impl Devnet {
     ) -> Result<Self, Trouble> {
         let library = Arc::new(Library::new(&genesis.header));
         let able = setup.nodes.iter().filter(|client| client.knows_all(&genesis.schedule));
-        let nodes = in_parallel(able, |client| {
-            let ports = setup.ports.get(&client.name).copied().unwrap_or_default();
-            let node = Node::start(client, genesis, ports, setup.evm.limits, &setup.scratch)?;
-            Ok(Subject::new(
-                &client.name,
-                node,
-                &library,
-                genesis.schedule.clone(),
-                setup.evm.limits.time,
-            ))
-        });
+        let nodes = in_parallel(able, |client| start_node(setup, client, genesis, &library));
         let client = reference.client.name.clone();
         Ok(Self {
             genesis: genesis.clone(),
-            worn: false,
             stalls: Vec::new(),
             undecided: Vec::new(),
-            rules: setup.evm.rules.clone(),
             nodes: nodes.into_iter().collect::<Result<_>>()?,
             library,
             reference: Reference::new(reference, genesis)
                 .map_err(|fault| Trouble::Failure(Failure { client, fault }))?,
             followed: B256Map::default(),
+            rules: setup.evm.rules.clone(),
             base: 0,
         })
-    }
-
-    /// Gives each node its whole time limit before it counts as not syncing.
-    pub(crate) fn be_patient(&mut self) {
-        self.nodes.iter_mut().for_each(|node| node.patience = node.time);
     }
 
     /// Fixes each steered turn of the script to the message that was sent.
@@ -133,7 +140,8 @@ impl Devnet {
         script: &mut SealedScript,
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
-        self.undecided.clear();
+        (self.undecided, self.stalls, notes.paths, notes.novelties) = Default::default();
+        self.nodes.iter_mut().for_each(|node| node.eth = script.manner.eth);
         let played = self.play_rounds(script, notes);
         notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
         for Subject { name, .. } in &self.nodes {
@@ -143,6 +151,10 @@ impl Devnet {
                 .tally
                 .add(&["clients", name, if decided { "cases" } else { "undecided_scripts" }], 1);
         }
+        let all_took_it = played.is_ok()
+            && self.undecided.is_empty()
+            && script.blocks.iter().all(|block| block.valid);
+        notes.tally.add(&["lanes", LANE, "valid_scripts"], all_took_it.into());
         played
     }
 
@@ -155,14 +167,23 @@ impl Devnet {
         };
         for round in &mut script.rounds {
             match round {
-                Round::Serve { tip, dialogue } => self.serve(block(*tip)?, dialogue, notes)?,
+                Round::Serve { tip, dialogue } => {
+                    let fresh = self.offer(block(*tip)?);
+                    self.converse(dialogue, script.manner.rough, notes)?;
+                    self.serve(block(*tip)?, &fresh, notes)?;
+                }
                 Round::Build { like, builder } => self.build(block(*like)?, *builder, notes)?,
+                Round::Twin { of } => {
+                    block(*of)?;
+                    self.twin(&script.blocks[*of], notes)?;
+                }
+                Round::Ask { tip, seed } => self.ask(block(*tip)?, *seed, notes)?,
             }
         }
         self.each(|node| node.check_alive(Duration::ZERO)).map(drop)
     }
 
-    fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>, Trouble> {
+    pub(crate) fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>, Trouble> {
         let block = Arc::make_mut(&mut self.library).add(sealed)?;
         if block.forgery.is_none() {
             let verdict =
@@ -173,11 +194,11 @@ impl Devnet {
         Ok(block)
     }
 
-    fn reference_failed(&self, fault: Fault) -> Trouble {
+    pub(crate) fn reference_failed(&self, fault: Fault) -> Trouble {
         Trouble::Failure(self.reference.member.failure(fault))
     }
 
-    fn each<T: Send>(
+    pub(crate) fn each<T: Send>(
         &mut self,
         job: impl Fn(&mut Subject) -> Result<T, Fault> + Sync,
     ) -> Result<Vec<(String, T)>, Trouble> {
@@ -189,121 +210,12 @@ impl Devnet {
     }
 
     /// Puts a chain on offer. Gives the part of it that the current script adds, oldest first.
-    fn offer(&mut self, tip: &Arc<Block>) -> Vec<Arc<Block>> {
+    pub(crate) fn offer(&mut self, tip: &Arc<Block>) -> Vec<Arc<Block>> {
         self.nodes.iter_mut().for_each(|node| node.offer(&self.library, tip));
         let mut fresh: Vec<_> =
             tip.lineage().take_while(|block| block.height > self.base).cloned().collect();
         fresh.reverse();
         fresh
-    }
-
-    fn serve(
-        &mut self,
-        tip: &Arc<Block>,
-        dialogue: &mut [Turn],
-        notes: &mut Notes,
-    ) -> Result<(), Trouble> {
-        let fresh = self.offer(tip);
-        dialogue.iter_mut().try_for_each(|turn| self.converse(turn, notes))?;
-        let settled = self.each(|node| {
-            let settled = settle(node, &fresh)?;
-            Ok(Settled {
-                verdict: properties::worst_verdict(node, settled.verdict.clone()),
-                ..settled
-            })
-        })?;
-        for (name, settled) in &settled {
-            count(&mut notes.tally, name, tip, settled);
-            if let Some(sign) = settled.gave_up.filter(|_| tip.valid) {
-                self.worn = true;
-                let accepted = settled.verdict == Verdict::Valid;
-                self.stalls.extend(accepted.then(|| Stall {
-                    node: name.clone(),
-                    tip: tip.clone(),
-                    sign,
-                }));
-            }
-        }
-        self.compare(
-            tip,
-            &fresh,
-            settled.into_iter().map(|(name, settled)| (name, settled.verdict)).collect(),
-            notes,
-        )
-    }
-
-    fn converse(&mut self, turn: &mut Turn, notes: &mut Notes) -> Result<(), Trouble> {
-        let Some(message) = notes.models.resolve(turn, &self.nodes) else { return Ok(()) };
-        let steps = self.each(|node| {
-            let from = (message.possible)(node).then(|| node.state());
-            from.map(|from| (message.send)(node).map(|()| (from, node.state()))).transpose()
-        })?;
-        for (name, (from, to)) in steps.into_iter().filter_map(|(name, step)| Some((name, step?))) {
-            notes.models.of(&name).observe(&from, message.name, &to);
-            notes.tally.add(&["lanes", LANE, "messages"], 1);
-        }
-        Ok(())
-    }
-
-    /// Compares verdicts, and then what the nodes that accepted the chain show of it.
-    fn compare(
-        &mut self,
-        tip: &Arc<Block>,
-        fresh: &[Arc<Block>],
-        answers: Vec<Answer>,
-        notes: &mut Notes,
-    ) -> Result<(), Trouble> {
-        for (node, verdict) in &answers {
-            notes.tally.add(&["clients", node, "verdicts", verdict.name()], 1);
-            self.undecided
-                .extend((tip.valid && *verdict == Verdict::Undecided).then(|| node.clone()));
-        }
-        let sealer = self.reference.member.client.name.clone();
-        let refusal = fresh
-            .iter()
-            .filter_map(|block| self.followed.get(&block.hash))
-            .find(|&verdict| *verdict != Verdict::Valid);
-        let followed = (sealer.clone(), refusal.cloned().unwrap_or(Verdict::Valid));
-        if let Some(breach) = properties::verdicts_agree(tip, answers.clone(), followed) {
-            return Err(Trouble::Verdicts(breach.dispute(tip, &self.genesis).into(), tip.clone()));
-        }
-        let accepted = |name: &str| {
-            answers.iter().any(|(node, verdict)| node == name && *verdict == Verdict::Valid)
-        };
-        if !self.nodes.iter().any(|node| accepted(&node.name)) {
-            return Ok(());
-        }
-        let touched =
-            self.reference.touched(tip.hash).map_err(|fault| self.reference_failed(fault))?;
-        let read = |node: &mut Subject| {
-            if accepted(&node.name) {
-                properties::shows_the_chain(node, fresh, &touched)
-            } else {
-                Ok(Vec::new())
-            }
-        };
-        let mut pauses = SECOND_LOOKS.into_iter();
-        loop {
-            let mut judgements = Vec::new();
-            for (node, wrong) in self.each(read)? {
-                let judge = |misreading: Misreading| {
-                    self.rules.judge(misreading.breach(&node, &sealer).dispute(tip, &self.genesis))
-                };
-                judgements.extend(wrong.into_iter().map(judge));
-            }
-            let Some(finding) = judgements.iter().find_map(|judgement| {
-                if let Judgement::Found(finding) = judgement { Some(finding) } else { None }
-            }) else {
-                judgements.into_iter().for_each(|known| drop(known.count(&mut notes.tally)));
-                return Ok(());
-            };
-            thread::sleep(pauses.next().ok_or_else(|| Trouble::Found(finding.clone()))?);
-            finding
-                .dissenters
-                .iter()
-                .for_each(|node| notes.tally.add(&["clients", node, "second_looks"], 1));
-            self.each(|node| accepted(&node.name).then(|| node.aim()).transpose())?;
-        }
     }
 
     /// For a breach that leaves the nodes in step, so that the script can go on if it is a known one.
@@ -313,80 +225,16 @@ impl Devnet {
         tip: &Arc<Block>,
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
-        match self.rules.judge(breach.dispute(tip, &self.genesis)) {
+        self.judge_dispute(breach.dispute(tip, &self.genesis), notes)
+    }
+
+    pub(crate) fn judge_dispute(&self, dispute: Dispute, notes: &mut Notes) -> Result<(), Trouble> {
+        match self.rules.judge(dispute) {
             Judgement::Found(finding) => Err(Trouble::Found(finding)),
             known => {
                 known.count(&mut notes.tally);
                 Ok(())
             }
         }
-    }
-
-    /// A block that one node builds, all import.
-    fn build(&mut self, like: &Arc<Block>, builder: u8, notes: &mut Notes) -> Result<(), Trouble> {
-        let envelopes = gossip::gossipable(like);
-        self.each(|node| gossip::gossip(node, &envelopes))?;
-        notes.tally.add(&["lanes", LANE, "gossiped"], envelopes.len() as u64);
-        let Some(index) = usize::from(builder).checked_rem(self.nodes.len()) else { return Ok(()) };
-        let builder = &mut self.nodes[index];
-        let name = builder.name.clone();
-        let built = gossip::build(builder, like, &envelopes)
-            .map_err(|fault| Trouble::Failure(Failure { client: name.clone(), fault }))?;
-        let Ok(payload) = built else {
-            notes.tally.add(&["clients", &name, "builds_refused"], 1);
-            return Ok(());
-        };
-        notes.tally.add(&["lanes", LANE, "blocks_built"], 1);
-        notes.tally.add(
-            &["lanes", LANE, "built_transactions"],
-            payload.execution.transactions.len() as u64,
-        );
-
-        let (raw, requests) = (payload.block(), payload.requests.unwrap_or_default());
-        let block = self.add(&SealedBlock {
-            raw,
-            requests,
-            valid: true,
-            forgery: None,
-            honest_twin: None,
-        })?;
-        if block.hash != payload.execution.block_hash {
-            let words = format!(
-                "{}, for a block whose hash is {}",
-                payload.execution.block_hash, block.hash
-            );
-            let sides = Side::group([(name, (), words)], |()| true);
-            return self.judge(
-                Breach { cause: "the hash of a block that it built".into(), sides },
-                &block,
-                notes,
-            );
-        }
-        let fresh = self.offer(&block);
-        let answers = self.each(|node| crate::settle::import(node, &block))?;
-        self.compare(&block, &fresh, answers, notes)
-    }
-}
-
-fn count(tally: &mut Tally, node: &str, tip: &Arc<Block>, settled: &Settled) {
-    tally.add(
-        &["clients", node, "chains_synced"],
-        (tip.valid && settled.gave_up.is_none() && settled.served > 0).into(),
-    );
-    if let Some(sign) = settled.gave_up.filter(|_| tip.valid) {
-        tally.add(&["clients", node, "stalls", sign], 1);
-    }
-    tally.add(&["lanes", LANE, "blocks_served"], settled.served);
-    tally.add(&["lanes", LANE, "forged"], settled.forged);
-    if let Some(culprit) = tip.culprit() {
-        tally.add(
-            &[
-                "forgeries",
-                culprit.forgery.as_deref().unwrap_or("invalid-transaction"),
-                node,
-                settled.verdict.name(),
-            ],
-            1,
-        );
     }
 }

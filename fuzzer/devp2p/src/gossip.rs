@@ -3,7 +3,7 @@
 use crate::api::{ApiError, Payload};
 use crate::library::Block;
 use crate::subject::Subject;
-use crate::wire;
+use crate::wire::eth;
 use alloy_consensus::TxType;
 use alloy_primitives::{Bytes, keccak256};
 use dissent_adapter::Fault;
@@ -24,12 +24,10 @@ pub(crate) fn gossipable(like: &Block) -> Vec<Bytes> {
 }
 
 pub(crate) fn gossip(node: &mut Subject, envelopes: &[Bytes]) -> Result<(), Fault> {
-    node.connect()?;
-    // Geth ignores its peers' transactions until it has been told that its head is right.
-    node.aim()?;
+    let seat = node.connect_afresh()?;
     if !envelopes.is_empty() {
         let items: Vec<_> = envelopes.iter().map(RawBlock::item).collect();
-        node.tell(wire::TRANSACTIONS, &raw_block::list(&items));
+        node.peer.exchange(seat, eth::TRANSACTIONS, &raw_block::list(&items));
     }
     Ok(())
 }
@@ -40,6 +38,9 @@ pub(crate) fn build(
     like: &Block,
     envelopes: &[Bytes],
 ) -> Result<Result<Payload, String>, Fault> {
+    if node.has_open_call() {
+        return Ok(Err("it is still busy with another forkchoiceUpdated".into()));
+    }
     match try_build(node, like, envelopes) {
         Ok(payload) => Ok(Ok(payload)),
         Err(ApiError::Refused(reason)) => Ok(Err(reason)),

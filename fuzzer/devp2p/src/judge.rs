@@ -1,15 +1,19 @@
 //! Repeats scripts on nodes of its own.
 
-use crate::runner::Runner;
+use crate::devnet::Paths;
+use crate::runner::{Runner, Stalls};
 use crate::script::{Script, SealedScript};
-use crate::{LANE, Setup, mutate};
+use crate::{LANE, Setup, properties, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
+use dissent_devnet::Client;
 use dissent_evm::{EvmJudge, Member};
-use dissent_oracle::{Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
 
 pub struct Devp2pJudge {
     runner: Runner,
+    /// All of them. The runner may have fewer.
+    nodes: Vec<Client>,
 }
 
 impl Devp2pJudge {
@@ -18,8 +22,19 @@ impl Devp2pJudge {
         setup.ports.clear();
         let (sealer, limits) = (setup.evm.sealer().clone(), setup.evm.limits);
         Self {
+            nodes: setup.nodes.clone(),
             runner: Runner::new(setup, Box::new(move || Member::in_own_process(&sealer, limits))),
         }
+    }
+
+    /// Those of the last script.
+    pub fn paths(&self) -> &Paths {
+        &self.runner.notes.paths
+    }
+
+    /// Nothing repeats once a finding has taken an attached node down, and it is then kept as flaky.
+    fn is_down(&self) -> bool {
+        self.nodes.iter().any(Client::is_down)
     }
 }
 
@@ -32,10 +47,24 @@ impl Judge for Devp2pJudge {
 
     fn refresh(&mut self) {
         self.runner.retire();
+        (self.runner.setup.nodes, self.runner.stalls) = (self.nodes.clone(), Stalls::Awaited);
+    }
+
+    /// A node that breaks a rule needs no other to show it.
+    fn focus(&mut self, finding: &Finding) {
+        if finding.dispute.sides.iter().any(|side| side.breaks_rule) {
+            self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
+        }
+        if !finding.dispute.cause.starts_with(properties::DOES_NOT) {
+            self.runner.stalls = Stalls::Ignored;
+        }
     }
 
     /// Always on new nodes, so that the sealed script stands alone.
     fn try_input(&mut self, script: &Script) -> Result<(SealedScript, Judgement)> {
+        if self.is_down() {
+            return Ok((SealedScript::default(), Judgement::Agreed));
+        }
         self.runner.retire();
         self.runner.history.clear();
         let judgement = self.runner.run(&mut script.clone())?;
@@ -44,6 +73,9 @@ impl Judge for Devp2pJudge {
     }
 
     fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+        if self.is_down() {
+            return Ok(Judgement::Agreed);
+        }
         let mut judgements = sequence.iter().map(|script| self.runner.play(script.clone()));
         let first_trouble =
             judgements.find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)));
@@ -52,11 +84,14 @@ impl Judge for Devp2pJudge {
     }
 
     fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {
-        mutate::simplify(script, nth)
+        simplify::simplify(script, nth)
     }
 
     /// A fixture, if the case shows the same dissenters with no network at all.
-    fn exports(&mut self, script: &Script, finding: &Finding) -> Result<Vec<(String, String)>> {
+    fn exports(&mut self, script: &Script, finding: &Finding) -> Result<Vec<Export>> {
+        if script.padding.blocks() > 0 {
+            return Ok(Vec::new());
+        }
         let mut judge = EvmJudge::new(self.runner.setup.evm.clone());
         match judge.try_input(&script.case)?.1 {
             Judgement::Found(offline) if offline.dissenters == finding.dissenters => {

@@ -1,26 +1,39 @@
 //! The devp2p lane in a worker.
 
-use crate::runner::Runner;
+use crate::governor::Governor;
+use crate::runner::{Runner, Stalls};
 use crate::script::Script;
-use crate::steering::Models;
-use crate::{Devp2pJudge, LANE, Setup, mutate};
+use crate::ward::Ward;
+use crate::{Devp2pJudge, LANE, Role, Setup, mutate};
 use anyhow::Result;
 use dissent_devnet::Builtin;
 use dissent_evm::{Member, Watched, generate};
 use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
+use dissent_seal::forgery::{FORGERIES, Forgery};
 use fastrand::Rng;
 use std::hash::{BuildHasher, Hash};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-const FEATURES: usize = 1 << 12;
-const SCRIPTS_BETWEEN_SAVES: u64 = 50;
+const FEATURES: usize = 1 << 18;
+const SAVING_INTERVAL: Duration = Duration::from_secs(15);
+
+/// A long chain can take a minute, so a campaign has to earn its blocks, and a short one has none.
+const PADDING_AT_START: usize = 200;
+const PADDING_PER_SCRIPT: usize = 12;
 
 pub struct Devp2pLane {
     runner: Runner,
     models: PathBuf,
     suspects: Vec<Suspect<Devp2pJudge>>,
-    scripts: u64,
+    saved: Instant,
+    ward: Ward,
+    /// Absent where the corpus has to repeat, and so may depend on no timing.
+    governor: Option<Governor>,
+    /// The last script, with the messages that were sent.
+    played: Option<Script>,
+    padding_left: usize,
 }
 
 impl Devp2pLane {
@@ -28,6 +41,7 @@ impl Devp2pLane {
     pub fn new(
         setup: Setup,
         models: PathBuf,
+        reproducible: bool,
         builtins: &[Builtin],
         probe: Rc<dyn Probe>,
     ) -> Result<Self> {
@@ -38,19 +52,52 @@ impl Devp2pLane {
             None => Member::in_own_process(&client, limits),
         };
         let mut runner = Runner::new(setup, Box::new(instance));
-        runner.notes.models =
-            Models::load(&models, runner.setup.nodes.iter().map(|node| node.name.as_str()))?;
-        Ok(Self { runner, models, suspects: Vec::new(), scripts: 0 })
+        // An honest peer learns nothing, and must not save over what the hostile one does.
+        let learners = runner.setup.nodes.iter().filter(|_| runner.setup.role != Role::Honest);
+        runner.notes.models.load(&models, learners.map(|node| node.name.as_str()))?;
+        if runner.setup.can_start_more() {
+            runner.stalls = Stalls::HandedOver;
+        }
+        let governor = (!reproducible).then(|| Governor::new(runner.setup.role));
+        Ok(Self {
+            runner,
+            models,
+            suspects: Vec::new(),
+            saved: Instant::now(),
+            ward: Ward::default(),
+            governor,
+            played: None,
+            padding_left: PADDING_AT_START,
+        })
     }
 }
 
-/// What a script is, and not how the nodes took it, which can depend on timing: with `--seed`, the
-/// corpus must not.
-fn mark_shape(script: &Script, features: &mut [u8]) {
-    fn mark(features: &mut [u8], feature: impl Hash) {
-        features[alloy_primitives::map::DefaultHashBuilder::default().hash_one(feature) as usize
-            % FEATURES] = 1;
+impl Devp2pLane {
+    /// A forged chain takes about a second, so each forgery is sent once before any is sent again.
+    fn sweep(&self, script: &mut Script) {
+        let (tally, fork) = (&self.runner.notes.tally, self.runner.setup.evm.fork);
+        let is_unsent = |forgery: &&Forgery| {
+            forgery.since <= fork && tally.get(&["forgeries", forgery.name, "sent"]) == 0
+        };
+        let unsent: Vec<_> = FORGERIES.iter().filter(is_unsent).collect();
+        let forge = script.case.blocks.iter_mut().find_map(|block| block.forgery.as_mut());
+        if let Some(forge) = forge.filter(|_| !unsent.is_empty() && script.padding.blocks() == 0) {
+            forge.name = unsent[usize::from(forge.variant.swap_bytes()) % unsent.len()].name.into();
+        }
     }
+}
+
+fn mark(features: &mut [u8], feature: impl Hash) {
+    features[alloy_primitives::map::DefaultHashBuilder::default().hash_one(feature) as usize
+        % FEATURES] = 1;
+}
+
+/// What a script is, whatever the nodes made of it.
+fn mark_shape(script: &Script, features: &mut [u8]) {
+    let (before, after) =
+        (script.padding.before.checked_ilog2(), script.padding.after.checked_ilog2());
+    mark(features, (before, after, script.has_invalid_block()));
+    mark(features, (script.manner, script.questions.is_some()));
     let blocks = &script.case.blocks;
     mark(
         features,
@@ -89,34 +136,63 @@ impl Lane for Devp2pLane {
     }
 
     fn fit(&self, script: &mut Script) {
-        mutate::fit(script, self.runner.setup.evm.fork);
-        if self.runner.setup.honest_only {
-            script
-                .case
-                .blocks
-                .iter_mut()
-                .for_each(|block| (block.forgery, block.keeps_rejected) = (None, false));
-            (script.builder, script.dialogues) = (None, Vec::new());
+        self.runner.setup.fit(script);
+        if script.padding.blocks() > self.padding_left {
+            script.padding = Default::default();
         }
+        self.governor.iter().for_each(|governor| governor.tame(script));
+        mutate::fit(script, self.runner.setup.evm.fork);
     }
 
     fn run(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
-        let mut played = script.clone();
+        let (mut played, started, was_warm) =
+            (script.clone(), Instant::now(), self.runner.is_warm());
+        self.padding_left =
+            self.padding_left.saturating_sub(script.padding.blocks()) + PADDING_PER_SCRIPT;
+        if self.governor.is_some() {
+            self.sweep(&mut played);
+        }
         let judgement = self.runner.run(&mut played)?;
-        let tally = &mut self.runner.notes.tally;
-        tally.add(&["lanes", LANE, "transactions"], script.case.transactions().count() as u64);
-        if let Some(finding) = judgement.count(tally) {
+        // A script pays for the nodes that it wears out, and not for those that it finds missing.
+        let restart = |happens: bool| self.runner.start_time * u32::from(happens);
+        let time =
+            started.elapsed().saturating_sub(restart(!was_warm)) + restart(!self.runner.is_warm());
+        self.governor.iter_mut().for_each(|governor| governor.charge(script, time));
+
+        let Runner { notes, history, stalled, setup, .. } = &mut self.runner;
+        notes
+            .tally
+            .add(&["lanes", LANE, "transactions"], script.case.transactions().count() as u64);
+        if let Some(finding) = judgement.count(&mut notes.tally) {
             self.suspects.push(Suspect {
                 finding,
-                input: played,
-                history: self.runner.history.clone(),
+                input: played.clone(),
+                history: history.clone(),
             });
         }
-        self.scripts += 1;
-        if self.scripts.is_multiple_of(SCRIPTS_BETWEEN_SAVES) {
-            self.runner.notes.models.save(&self.models)?;
+        self.suspects.extend(self.ward.discharge(&setup.evm.rules, &mut notes.tally)?);
+        stalled
+            .drain(..)
+            .for_each(|(node, encore)| self.ward.admit(node, encore, &played, history));
+        if self.saved.elapsed() > SAVING_INTERVAL {
+            notes.models.save(&self.models)?;
+            self.saved = Instant::now();
+        }
+        if self.governor.is_some() {
+            notes
+                .novelties
+                .iter()
+                .filter(|_| setup.steered)
+                .for_each(|novelty| mark(features, novelty));
+            mark_shape(&played, features);
+            self.played = Some(played);
+            return Ok(());
         }
         self.recall(script, features)
+    }
+
+    fn as_run(&self, script: &Script) -> Script {
+        self.played.as_ref().unwrap_or(script).clone()
     }
 
     fn recall(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
@@ -126,7 +202,8 @@ impl Lane for Devp2pLane {
 
     fn cost(&self, script: &Script) -> Cost {
         let forged = script.case.blocks.iter().any(|block| block.forgery.is_some());
-        Cost(if script.own_genesis { 12 } else { 3 + u64::from(forged) })
+        let is_slow = script.own_genesis || script.padding.blocks() > 0;
+        Cost(if is_slow { 12 } else { 3 + u64::from(forged) + u64::from(script.manner.rough) })
     }
 
     fn admitted(&mut self, _: &Script, _: u32) -> Result<()> {
@@ -148,9 +225,10 @@ impl Lane for Devp2pLane {
 
     fn gauges(&self) -> Tally {
         let mut gauges = Tally::default();
-        for model in self.runner.notes.models.0.values() {
+        for model in self.runner.notes.models.of_nodes.values() {
             gauges.add(&["lanes", LANE, "states"], model.states() as u64);
-            gauges.add(&["lanes", LANE, "transitions"], model.transitions().count() as u64);
+            gauges.add(&["lanes", LANE, "transitions"], model.transitions() as u64);
+            gauges.add(&["lanes", LANE, "sequences"], model.sequences() as u64);
         }
         gauges
     }

@@ -6,7 +6,9 @@
 
 mod api;
 mod devnet;
+pub mod forgeries;
 mod gossip;
+mod governor;
 mod judge;
 mod lane;
 mod library;
@@ -14,20 +16,32 @@ mod lower;
 mod messages;
 mod mutate;
 mod peer;
+mod pool_transaction;
 mod properties;
+mod questions;
+mod reaction;
+mod recovery;
 mod reference;
 mod rlpx;
+mod rounds;
 mod runner;
 mod script;
 mod settle;
+mod simplify;
 mod steering;
 mod subject;
+mod succession;
+pub mod survey;
+mod ward;
 mod wire;
 
+pub use devnet::Paths;
 pub use judge::Devp2pJudge;
 pub use lane::Devp2pLane;
+pub use lower::genesis;
 pub use mutate::script;
-pub use script::{Round, Script, SealedBlock, SealedScript, Turn};
+pub use script::{Manner, Padding, Round, Script, SealedBlock, SealedScript, Turn};
+pub use steering::read_model;
 
 use dissent_devnet::{Client, Ports};
 use serde::{Deserialize, Serialize};
@@ -43,6 +57,48 @@ pub struct Setup {
     pub ports: BTreeMap<String, Ports>,
     /// Where the nodes' folders go.
     pub scratch: PathBuf,
-    /// Serve valid chains and nothing else.
-    pub honest_only: bool,
+    pub role: Role,
+    /// Without it, messages are picked uniformly, and what the models learn is no feedback.
+    pub steered: bool,
+}
+
+/// Which scripts a worker plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Both,
+    /// Valid chains and nothing else.
+    Honest,
+    /// It sets no time aside for plain valid chains.
+    Hostile,
+}
+
+impl Setup {
+    /// One for each worker. A hostile peer mostly waits for its nodes' timeouts, so where there is a
+    /// core for it, an honest one keeps a second devnet busy meanwhile.
+    pub fn for_workers(&self, has_spare_core: bool) -> Vec<Self> {
+        let splits = has_spare_core && self.role == Role::Both && self.can_start_more();
+        let roles = if splits { vec![Role::Hostile, Role::Honest] } else { vec![self.role] };
+        roles.into_iter().map(|role| Self { role, ..self.clone() }).collect()
+    }
+
+    /// A node that holds the user's ports, or is the user's own, can have no other beside it.
+    pub(crate) fn can_start_more(&self) -> bool {
+        self.ports.is_empty() && !self.has_attached()
+    }
+
+    pub(crate) fn has_attached(&self) -> bool {
+        self.nodes.iter().any(Client::is_attached)
+    }
+
+    /// Takes out of a script what these nodes cannot be given.
+    pub(crate) fn fit(&self, script: &mut Script) {
+        if self.role == Role::Honest {
+            script.make_blocks_valid();
+            *script =
+                Script { own_genesis: script.own_genesis, ..Script::plain(script.case.clone()) };
+        }
+        if self.has_attached() && std::mem::take(&mut script.own_genesis) {
+            lower::make_lowerable(&mut script.case);
+        }
+    }
 }

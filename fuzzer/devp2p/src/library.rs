@@ -1,18 +1,16 @@
 //! The blocks that the fake peer can serve.
 
 use crate::script::SealedBlock;
-use crate::wire::HeaderQuery;
+use crate::wire::eth::HeaderQuery;
 use alloy_consensus::Header;
 use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes};
 use anyhow::{Context, Result};
-use dissent_chain::{RawBlock, raw_block};
+use dissent_chain::RawBlock;
+use dissent_seal::forgery::{FORGERIES, INVALID_PARENT};
 use std::iter::successors;
 use std::sync::Arc;
-
-/// The place of the parent's hash among a header's fields.
-const PARENT_HASH: usize = 0;
 
 #[derive(Debug)]
 pub(crate) struct Block {
@@ -34,14 +32,12 @@ impl Block {
         successors(Some(self), |block| block.parent.as_ref())
     }
 
-    pub(crate) fn sealed(&self) -> SealedBlock {
-        SealedBlock {
-            raw: self.raw.clone(),
-            requests: self.requests.clone(),
-            valid: self.valid,
-            forgery: self.forgery.clone(),
-            honest_twin: self.honest_twin.clone(),
-        }
+    /// Nothing but running it, or an ancestor, can show it to be invalid.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let takes_execution = |name: &str| {
+            FORGERIES.iter().any(|forgery| forgery.name == name && forgery.takes_execution)
+        };
+        self.forgery.as_deref().is_none_or(|name| name == INVALID_PARENT || takes_execution(name))
     }
 
     /// The oldest invalid block of its chain, which is what makes the others invalid.
@@ -75,9 +71,7 @@ impl Library {
 
     pub(crate) fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>> {
         let raw = sealed.raw.clone();
-        let fields = raw_block::items(&raw.header)?;
-        let parent =
-            fields.get(PARENT_HASH).and_then(|hash| self.get(alloy_rlp::decode_exact(hash).ok()?));
+        let parent = self.get(sealed.parent);
         let parent =
             parent.context("a script's block has no parent; replay the whole finding")?.clone();
         let block = Arc::new(Block {
@@ -87,7 +81,7 @@ impl Library {
             raw,
             requests: sealed.requests.clone(),
             forgery: sealed.forgery.clone(),
-            honest_twin: sealed.honest_twin.clone(),
+            honest_twin: sealed.honest_twin.clone().filter(|twin| twin.header == sealed.raw.header),
             valid: sealed.valid,
         });
         self.blocks.insert(block.hash, block.clone());

@@ -3,17 +3,40 @@
 //! They share one genesis, with one rich key. For each script, a setup block builds the case's
 //! pre-state on their head, at addresses that no earlier script has used.
 
-use crate::script::{Round, Script, SealedBlock, SealedScript};
+use crate::pool_transaction::KEYS;
+use crate::rounds::schedule::rounds;
+use crate::script::{Script, SealedBlock, SealedScript};
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_adapter::{Adapter, Fault};
 use dissent_chain::case::{Account, Block, Calldata, Code, SystemContract, Target, Transaction};
-use dissent_chain::{Case, Depth, Fork, Schedule, SealedCase};
+use dissent_chain::{Case, Depth, Fork, Genesis, Schedule, SealedCase};
 use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, Sealer, deployer};
 
 /// The rich key's balance, and the most that one account gets of it.
 const FORTUNE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
 const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 32]);
 const DEPLOYMENT_GAS: u64 = 6_000_000;
+const POOL_BALANCE: U256 = U256::from_limbs([0, 1 << 8, 0, 0]);
+/// The length of the beacon roots contract's ring. Padding then writes one slot of it again and
+/// again, which keeps the state small.
+const PADDING_DELAY: u32 = 8_191;
+
+/// A node that is handed the tip of this many blocks still needs its peer.
+const SHORTEST_SYNC: u16 = 2;
+
+/// The genesis that nodes share, without its state root.
+pub fn genesis(fork: Fork) -> Genesis {
+    let mut genesis = dissent_seal::genesis(&Linker::new(&shared_genesis(fork), &rich_book()));
+    // Forks can share a header, and a node on the wrong one has to be told by its genesis hash.
+    genesis.header.extra_data = fork.to_string().into_bytes().into();
+    let funded = dissent_chain::Account { balance: POOL_BALANCE, ..Default::default() };
+    genesis.alloc.extend(KEYS.iter().map(|key| (key.address, funded.clone())));
+    genesis
+}
+
+fn rich_book() -> AddressBook {
+    AddressBook { senders: [Key::derive("dissent rich"); _], ..AddressBook::standard().clone() }
+}
 
 /// Takes out what no transaction can set up. Says whether there was any.
 pub(crate) fn make_lowerable(case: &mut Case) -> bool {
@@ -39,24 +62,21 @@ pub(crate) struct Lowering {
     head: usize,
     rich: AddressBook,
     rich_nonce: u64,
+    /// Sets this chain apart from those that an attached node has seen before.
+    salt: u64,
     pub(crate) scripts: usize,
 }
 
 impl Lowering {
     /// A new chain for a script to be the first on.
-    pub(crate) fn start(script: &Script) -> Self {
-        let rich = AddressBook {
-            senders: [Key::derive("dissent rich"); _],
-            ..AddressBook::standard().clone()
-        };
-        let shared = shared_genesis(script.case.schedule.last());
-        let linker = if script.own_genesis {
-            Linker::new(&script.case, AddressBook::standard())
+    pub(crate) fn start(script: &Script, salt: u64) -> Self {
+        let genesis = if script.own_genesis {
+            dissent_seal::genesis(&Linker::new(&script.case, AddressBook::standard()))
         } else {
-            Linker::new(&shared, &rich)
+            genesis(script.case.schedule.last())
         };
-        let sealer = Sealer::new(dissent_seal::genesis(&linker), Depth::Import);
-        Self { sealer, head: 0, rich, rich_nonce: 0, scripts: 0 }
+        let sealer = Sealer::new(genesis, Depth::Import);
+        Self { sealer, head: 0, rich: rich_book(), rich_nonce: 0, salt, scripts: 0 }
     }
 
     /// Everything that the executor has been given.
@@ -85,9 +105,16 @@ impl Lowering {
         if !script.own_genesis {
             blocks.push(self.set_up(&linker, executor)?);
         }
-        let (first, root) = (blocks.len(), blocks.last().map_or(self.head, |setup| setup.index));
+        let root = blocks.last().map_or(self.head, |setup| setup.index);
+        blocks.extend(self.pad(root, script.padding.before, &linker, executor)?);
+        let (first, root) = (blocks.len(), blocks.last().map_or(root, |last| last.index));
         blocks.extend(self.sealer.seal_all(&linker, root, executor)?);
-
+        let end = blocks
+            .iter()
+            .find(|block| !block.valid)
+            .or(blocks.last())
+            .map_or(root, |end| end.index);
+        blocks.extend(self.pad(end, script.padding.after, &linker, executor)?);
         let highest = blocks.iter().filter(|block| block.valid).max_by_key(|block| height(block));
         self.head = highest.map_or(self.head, |block| block.index);
         // Only leaves are served, so a side chain whose last valid block has only invalid children
@@ -102,24 +129,46 @@ impl Lowering {
         for parent in valid.filter(cut_off).collect::<Vec<_>>() {
             blocks.push(self.sealer.seal(&Block::default(), parent, &linker, executor)?);
         }
-        // A node may hold a forged block's honest twin as its head. A new block moves it on without
+        // A node may hold a forged block's honest twin as its head. New blocks move it on without
         // asking it to go back to an ancestor, which clients may refuse.
         if blocks.iter().any(|block| !block.valid) {
-            blocks.push(self.sealer.seal(&Block::default(), self.head, &linker, executor)?);
+            blocks.extend(self.pad(self.head, SHORTEST_SYNC, &linker, executor)?);
             self.head = blocks[blocks.len() - 1].index;
         }
+        let encore = self
+            .pad(self.head, SHORTEST_SYNC, &linker, executor)?
+            .into_iter()
+            .filter_map(stored)
+            .collect();
         let rounds = rounds(script, &blocks, first, self.head);
+        let blocks = blocks.into_iter().filter_map(stored).collect();
         Ok(SealedScript {
             genesis,
-            blocks: blocks.into_iter().filter_map(stored).collect(),
+            manner: script.manner,
+            blocks,
             rounds,
+            encore,
             interrupted: None,
         })
     }
 
+    fn pad(
+        &mut self,
+        mut parent: usize,
+        count: u16,
+        linker: &Linker,
+        executor: &mut dyn Adapter,
+    ) -> Result<Vec<dissent_seal::SealedBlock>, Fault> {
+        let empty = Block { delay: PADDING_DELAY, ..Block::default() };
+        let next = |_| {
+            self.sealer.seal(&empty, parent, linker, executor).inspect(|block| parent = block.index)
+        };
+        (0..count).map(next).collect()
+    }
+
     /// Contracts are where the rich key's next creations will put them.
     fn fresh_book(&self, case: &Case) -> AddressBook {
-        let mut book = AddressBook::fresh(&format!("script {}", self.scripts));
+        let mut book = AddressBook::fresh(&format!("script {} of {}", self.scripts, self.salt));
         for (nonce, index) in (self.rich_nonce..).zip(contracts(case).map(|(index, _)| index)) {
             book.contracts[usize::from(index % Target::CONTRACTS)] =
                 self.rich.sender(0).address.create(nonce);
@@ -186,42 +235,13 @@ fn height(block: &dissent_seal::SealedBlock) -> Option<u64> {
     Some(block.raw.as_ref()?.decode_header().ok()?.number)
 }
 
-/// Every branch is served: the invalid ones first, and the one that ends in `head` last. `first`
-/// is the index of the case's first block.
-fn rounds(
-    script: &Script,
-    blocks: &[dissent_seal::SealedBlock],
-    first: usize,
-    head: usize,
-) -> Vec<Round> {
-    let mut dialogues = script.dialogues.iter().cloned();
-    let mut rounds = Vec::new();
-    if let Some(builder) =
-        script.builder.filter(|_| blocks.get(first).is_some_and(|block| block.forgery.is_none()))
-    {
-        rounds.extend(first.checked_sub(1).map(|setup| Round::Serve {
-            tip: setup,
-            dialogue: dialogues.next().unwrap_or_default(),
-        }));
-        rounds.push(Round::Build { like: first, builder });
-    }
-    let is_leaf = |&index: &usize| blocks.iter().all(|child| child.parent != blocks[index].index);
-    let mut tips: Vec<_> = (0..blocks.len()).filter(is_leaf).collect();
-    tips.sort_by_key(|&tip| (blocks[tip].index == head, blocks[tip].valid));
-    rounds.extend(
-        tips.into_iter()
-            .map(|tip| Round::Serve { tip, dialogue: dialogues.next().unwrap_or_default() }),
-    );
-    rounds
-}
-
 fn stored(block: dissent_seal::SealedBlock) -> Option<SealedBlock> {
-    let raw = block.raw?;
     Some(SealedBlock {
+        raw: block.raw?,
+        parent: block.parent_hash,
         requests: block.outcome.verdict.map(|roots| roots.requests).unwrap_or_default(),
         valid: block.valid,
         forgery: block.forgery.map(String::from),
-        honest_twin: block.honest_twin.filter(|twin| twin.header == raw.header),
-        raw,
+        honest_twin: block.honest_twin,
     })
 }

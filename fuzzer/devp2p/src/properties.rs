@@ -3,15 +3,21 @@
 
 use crate::api::{ApiError, Status};
 use crate::library::Block;
+use crate::messages::Message;
+use crate::questions::Question;
+use crate::reaction::Reaction;
 use crate::reference::Touched;
 use crate::settle::Verdict;
 use crate::subject::Subject;
-use alloy_primitives::B256;
+use alloy_primitives::{B256, Bytes};
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
 use dissent_oracle::{Dispute, Facts, Kind, Side, generalise};
 use std::fmt::Debug;
 use std::sync::Arc;
+
+/// How the cause of each finding about a stall begins.
+pub(crate) const DOES_NOT: &str = "does not";
 
 /// A property that does not hold.
 pub(crate) struct Breach {
@@ -25,6 +31,9 @@ impl Breach {
         facts.extend(
             tip.culprit().and_then(|culprit| Some(("forgery".into(), culprit.forgery.clone()?))),
         );
+        if tip.culprit().is_some_and(|culprit| culprit.hash != tip.hash) {
+            facts.insert("block_is".into(), "below the tip".into());
+        }
         let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
         Dispute {
             spot: Default::default(),
@@ -36,6 +45,10 @@ impl Breach {
             facts,
         }
     }
+    pub(crate) fn by(node: &str, cause: String, says: &str) -> Self {
+        Self { cause, sides: Side::group([(node.into(), (), says.into())], |()| true) }
+    }
+
     fn of(cause: String, sides: Vec<Side>) -> Option<Self> {
         (sides.len() > 1 || sides.iter().any(|side| side.breaks_rule))
             .then_some(Self { cause, sides })
@@ -85,12 +98,46 @@ pub(crate) fn worst_verdict(node: &Subject, settled: Verdict) -> Verdict {
     node.decisions.iter().find_map(slip).unwrap_or(settled)
 }
 
+/// No node has the one reaction that a forged message rules out.
+pub(crate) fn does_its_duty(message: &Message, reactions: &[(String, Reaction)]) -> Option<Breach> {
+    let said = reactions.iter().map(|(node, reaction)| {
+        (node.clone(), Some(*reaction) == message.forbidden, reaction.name())
+    });
+    Breach::of(
+        format!("takes a forged message: {}", message.name),
+        Side::group(said, |&wrong| wrong),
+    )
+}
+
+/// Answers to one request may be of any length, but hold the same item at each place.
+pub(crate) fn answers_agree(
+    question: &Question,
+    given: &[(&str, &[Bytes])],
+    sealer: &str,
+) -> Vec<Breach> {
+    let expected = question.expected.as_deref().map(|expected| (sealer, expected));
+    let at = |place| {
+        let said = expected.iter().chain(given).filter_map(|&(name, items)| {
+            let item: &Bytes = items.get(place)?;
+            Some((name.into(), item, format!("item {place}: {}", question.show(item))))
+        });
+        let right = expected.and_then(|(_, items)| items.get(place));
+        Breach::of(
+            format!("its answer to {}", question.name),
+            Side::group(said, |&item| right.is_some_and(|right| item != right)),
+        )
+    };
+    (0..given.iter().map(|(_, items)| items.len()).max().unwrap_or(0)).filter_map(at).collect()
+}
+
 /// A node that accepts a chain through the Engine API also takes it from an honest peer.
 pub(crate) fn does_not_sync(node: &str, sign: &str) -> Breach {
-    Breach {
-        cause: format!("does not sync a valid chain: {sign}"),
-        sides: Side::group([(node.into(), (), sign.into())], |()| true),
-    }
+    Breach::by(node, format!("{DOES_NOT} sync a valid chain: {sign}"), sign)
+}
+
+/// After any script, an honest peer can still bring a node to the right head.
+pub(crate) fn does_not_recover(node: &str, says: &str) -> Breach {
+    Breach::by(node, format!("{DOES_NOT} follow an honest peer after the script"), says)
 }
 
 /// One thing that a node shows wrongly.
@@ -119,19 +166,22 @@ pub(crate) fn shows_the_chain(
 ) -> Result<Vec<Misreading>, Fault> {
     let read = || -> Result<_, ApiError> {
         let mut wrong = Vec::from_iter(check("head", node.api.head(), &Some(node.tip.hash), "")?);
-        for block in fresh {
+        // Padding has no receipts.
+        let blocks = || fresh.iter().filter(|block| !block.raw.transactions.is_empty());
+        for (block, shown) in
+            blocks().zip(node.api.receipts_roots(blocks().map(|block| block.height))?)
+        {
             let expected = block.raw.decode_header().unwrap_or_default().receipts_root;
             let place = format!("block {}: ", block.height);
-            wrong.extend(check(
-                "receipts",
-                node.api.receipts_root(block.height),
-                &expected,
-                &place,
-            )?);
+            wrong.extend(check("receipts", shown, &expected, &place)?);
         }
-        for Touched { address, slots, expected } in touched {
+        let wanted: Vec<_> =
+            touched.iter().map(|account| (account.address, &account.slots[..])).collect();
+        for (Touched { address, slots, expected }, shown) in
+            touched.iter().zip(node.api.accounts(&wanted)?)
+        {
             let place = format!("{address:#x}, slots {slots:x?}: ");
-            wrong.extend(check("state", node.api.account(*address, slots), expected, &place)?);
+            wrong.extend(check("state", shown, expected, &place)?);
         }
         Ok(wrong)
     };

@@ -9,7 +9,8 @@ use dissent_evm::{Member, against_header};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// A bound on the time that goes into one comparison. The storage root covers the other slots.
+/// Bounds on the time that goes into one comparison. The roots cover the other accounts and slots.
+const MAX_ACCOUNTS: usize = 12;
 const MAX_SLOTS: usize = 8;
 
 pub(crate) struct Reference {
@@ -39,20 +40,28 @@ impl Reference {
         Ok(against_header(Session(&mut *self.member.adapter).execute(&block)?, &block.env.header))
     }
 
-    /// What differs between the state after `block` and the one last asked about.
-    pub(crate) fn touched(&mut self, block: B256) -> Result<Vec<Touched>, Fault> {
+    /// The state after a block.
+    pub(crate) fn state(&mut self, block: B256) -> Result<Alloc, Fault> {
         let state = self
             .decoder
             .state(block)
             .ok_or_else(|| Fault::Broken(format!("it has not run block {block}")))?;
-        let before =
-            std::mem::replace(&mut self.compared, Session(&mut *self.member.adapter).dump(state)?);
+        Session(&mut *self.member.adapter).dump(state)
+    }
+
+    /// What differs between the state after `block` and the one last asked about.
+    pub(crate) fn touched(&mut self, block: B256) -> Result<Vec<Touched>, Fault> {
+        let after = self.state(block)?;
+        let before = std::mem::replace(&mut self.compared, after);
         let (after, absent) = (&self.compared, Account::default());
         let changed = before
             .keys()
             .chain(after.keys())
             .filter(|&address| before.get(address) != after.get(address));
-        let touched = changed.collect::<BTreeSet<_>>().into_iter().map(|address| {
+        let mut changed = Vec::from_iter(changed.collect::<BTreeSet<_>>());
+        // Another sample for each block, and the same on replay.
+        changed.sort_by_key(|address| address.into_word() ^ B256::left_padding_from(&block[..20]));
+        let touched = changed.into_iter().take(MAX_ACCOUNTS).map(|address| {
             let (old, new) =
                 (before.get(address).unwrap_or(&absent), after.get(address).unwrap_or(&absent));
             let written = old

@@ -1,20 +1,40 @@
 //! Seals scripts, keeps nodes running for them, and turns trouble into a judgement.
 
-use crate::devnet::{Devnet, Notes, Stall, Trouble};
+use crate::devnet::{Devnet, Notes, Trouble};
 use crate::library::Block;
 use crate::lower::Lowering;
+use crate::recovery::Encore;
 use crate::script::{Round, Script, SealedScript};
-use crate::{LANE, Setup, properties};
+use crate::subject::Subject;
+use crate::{LANE, Setup};
 use anyhow::{Context, Result};
 use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
 use dissent_evm::{Member, Panel};
 use dissent_oracle::{Facts, Judgement};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// Nodes are replaced after this many scripts, which bounds what a finding can depend on.
 const SCRIPTS_PER_DEVNET: usize = 64;
+/// A chain of this many blocks gets nodes of its own, since each block costs more as the state grows.
+const LONG_CHAIN: usize = 256;
+
+/// What becomes of a node that does not take a valid chain from its peer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stalls {
+    /// It is given its time to recover, before the script ends.
+    Awaited,
+    /// It is left in [`Runner::stalled`], and a new node takes its place.
+    HandedOver,
+    Ignored,
+}
 
 pub(crate) struct Runner {
+    pub(crate) stalls: Stalls,
+    pub(crate) stalled: Vec<(Subject, Encore)>,
+    /// How long the last devnet took to start.
+    pub(crate) start_time: Duration,
     pub(crate) setup: Setup,
     pub(crate) notes: Notes,
     /// The scripts that the last devnet has played.
@@ -28,15 +48,25 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn new(setup: Setup, instance: Box<dyn Fn() -> Member>) -> Self {
+        let mut notes = Notes::default();
+        notes.models.uniform = !setup.steered;
         Self {
+            stalls: Stalls::Awaited,
+            stalled: Vec::new(),
+            start_time: Duration::ZERO,
             setup,
-            notes: Notes::default(),
+            notes,
             history: Vec::new(),
             sealer: instance(),
             instance,
             lowering: None,
             devnet: None,
         }
+    }
+
+    /// Whether the next script can go on with the same nodes.
+    pub(crate) fn is_warm(&self) -> bool {
+        self.lowering.is_some()
     }
 
     /// Stops the nodes. The next script gets new ones.
@@ -46,8 +76,11 @@ impl Runner {
 
     /// Fixes each steered turn of the script to the message that was sent.
     pub(crate) fn run(&mut self, script: &mut Script) -> Result<Judgement> {
-        let running = self.lowering.take().filter(|_| !script.own_genesis);
-        let mut lowering = running.unwrap_or_else(|| Lowering::start(script));
+        self.setup.fit(script);
+        let stands_alone = script.own_genesis || script.padding.blocks() >= LONG_CHAIN;
+        let running = self.lowering.take().filter(|_| !stands_alone);
+        let salt = if self.setup.has_attached() { fastrand::u64(..) } else { 0 };
+        let mut lowering = running.unwrap_or_else(|| Lowering::start(script, salt));
         let sealed = match lowering.seal(script, &mut *self.sealer.adapter) {
             Ok(sealed) => sealed,
             Err(fault) => {
@@ -61,13 +94,20 @@ impl Runner {
             self.history.last().into_iter().flat_map(|sealed| &sealed.rounds).filter_map(|round| {
                 match round {
                     Round::Serve { dialogue, .. } => Some(dialogue.clone()),
-                    Round::Build { .. } => None,
+                    _ => None,
                 }
             });
         script.dialogues = played.collect();
-        let reusable = !script.own_genesis && lowering.scripts < SCRIPTS_PER_DEVNET;
-        self.lowering =
-            self.devnet.as_ref().filter(|devnet| reusable && !devnet.worn).map(|_| lowering);
+        let reusable = !stands_alone && lowering.scripts < SCRIPTS_PER_DEVNET;
+        self.lowering = self
+            .devnet
+            .as_ref()
+            .filter(|devnet| {
+                reusable
+                    && devnet.stalls.is_empty()
+                    && !devnet.nodes.iter().any(Subject::is_obsessed)
+            })
+            .map(|_| lowering);
         Ok(judgement)
     }
 
@@ -77,12 +117,9 @@ impl Runner {
             return ran.map_or_else(|trouble| self.judge(trouble), |_| Ok(Judgement::Agreed));
         }
         let played = self.devnet_for(&script).and_then(|mut devnet| {
-            let played = devnet.play(&mut script, &mut self.notes).and_then(|()| {
-                devnet
-                    .stalls
-                    .drain(..)
-                    .try_for_each(|stall| self.sync_afresh(&devnet.genesis, &stall))
-            });
+            let played = devnet
+                .play(&mut script, &mut self.notes)
+                .and_then(|()| self.follow_up_stalls(&mut devnet, &script));
             self.devnet = Some(devnet);
             played
         });
@@ -90,21 +127,37 @@ impl Runner {
         played.map_or_else(|trouble| self.judge(trouble), |()| Ok(Judgement::Agreed))
     }
 
-    /// Most stalls come of timing, or of what the peer did before. One that a new node repeats, with
-    /// an honest peer and all the time that it is allowed, comes of the chain.
-    fn sync_afresh(&mut self, genesis: &Arc<Genesis>, stall: &Stall) -> Result<(), Trouble> {
-        let mut setup = Setup { ports: Default::default(), ..self.setup.clone() };
-        setup.nodes.retain(|client| client.name == stall.node);
-        let mut devnet = Devnet::start(&setup, genesis, (self.instance)())?;
-        devnet.be_patient();
-        let chain = stall.tip.lineage().filter(|block| block.height > 0);
-        let mut blocks: Vec<_> = chain.map(|block| block.sealed()).collect();
-        blocks.reverse();
-        let rounds = vec![Round::Serve { tip: blocks.len() - 1, dialogue: Vec::new() }];
-        let mut script = SealedScript { blocks, rounds, ..SealedScript::default() };
-        devnet.play(&mut script, &mut Notes::default())?;
-        let Some(Stall { node, tip, sign }) = devnet.stalls.pop() else { return Ok(()) };
-        devnet.judge(properties::does_not_sync(&node, sign), &tip, &mut self.notes)
+    fn follow_up_stalls(
+        &mut self,
+        devnet: &mut Devnet,
+        script: &SealedScript,
+    ) -> Result<(), Trouble> {
+        if self.stalls == Stalls::Ignored || devnet.stalls.is_empty() {
+            return Ok(());
+        }
+        let Some(encore) = devnet.encore(&script.encore)? else { return Ok(()) };
+        let stalled: BTreeSet<_> = devnet.stalls.iter().map(|stall| stall.node.clone()).collect();
+        let is_plain = script.is_plain();
+        for name in stalled {
+            // It keeps the other nodes warm, or shows whether a plain chain is to blame.
+            let is_wanted = is_plain || self.stalls == Stalls::HandedOver && devnet.nodes.len() > 1;
+            let successor = if is_wanted {
+                devnet.successor(&self.setup, &name, &encore.base, &mut self.notes)?
+            } else {
+                None
+            };
+            let Some(index) = devnet.nodes.iter().position(|node| node.name == name) else {
+                continue;
+            };
+            if self.stalls == Stalls::HandedOver {
+                self.stalled.push((devnet.replace(index, successor), encore.clone()));
+                continue;
+            }
+            let dispute = encore.play(&mut devnet.nodes[index])?;
+            self.notes.tally.add(&["clients", &name, "recoveries"], dispute.is_none().into());
+            dispute.map_or(Ok(()), |dispute| devnet.judge_dispute(dispute, &mut self.notes))?;
+        }
+        Ok(())
     }
 
     fn devnet_for(&mut self, script: &SealedScript) -> Result<Devnet, Trouble> {
@@ -118,7 +171,9 @@ impl Runner {
         self.devnet = None;
         self.history.clear();
         self.notes.tally.add(&["lanes", LANE, "devnets"], 1);
+        let started = Instant::now();
         Devnet::start(&self.setup, genesis, (self.instance)())
+            .inspect(|_| self.start_time = started.elapsed())
     }
 
     /// The nodes are in no known state after trouble, so they are retired.

@@ -3,7 +3,7 @@
 use crate::api::Status;
 use crate::library::Block;
 use crate::peer::Served;
-use crate::subject::{Link, Subject};
+use crate::subject::Subject;
 use dissent_adapter::Fault;
 use std::sync::Arc;
 use std::thread;
@@ -11,8 +11,13 @@ use std::time::{Duration, Instant};
 
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
+/// What each block of a chain adds to the time that a node may be silent for.
+const SILENCE_PER_BLOCK: Duration = Duration::from_millis(6);
+/// The same for an invalid chain that it holds, and has to run.
+const RUNNING_PER_BLOCK: Duration = Duration::from_millis(30);
 const FIRST_POLL: Duration = Duration::from_millis(3);
-const SLOWEST_POLL: Duration = Duration::from_millis(25);
+/// Each call can restart a sync to a lower head, so the pauses have to grow past what that takes.
+const SLOWEST_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -40,6 +45,8 @@ pub(crate) struct Settled {
     pub(crate) verdict: Verdict,
     /// Why syncing gave no verdict, so that the blocks had to be handed over.
     pub(crate) gave_up: Option<&'static str>,
+    /// The same, if it should have synced the chain.
+    pub(crate) stalled: Option<&'static str>,
     /// How many of the chain's blocks went out, and how many of those were invalid.
     pub(crate) served: u64,
     pub(crate) forged: u64,
@@ -47,19 +54,26 @@ pub(crate) struct Settled {
 
 /// `fresh` is the part of the chain that the script adds, oldest first.
 pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled, Fault> {
-    let synced = sync(node)?;
+    let synced = sync(node, fresh.len() as u32)?;
     let gave_up = synced.as_ref().err().copied();
+    let was_behind = node.is_behind();
     let mut status = synced.or_else(|_| hand_over(node, fresh))?;
     let culprit = node.tip.culprit().cloned();
-    if let Some(culprit) = &culprit
-        && node.api.canonical_hash(culprit.height).map_err(|error| node.fault(error))?
-            == Some(culprit.hash)
-    {
-        status = Status::Valid;
+    // A node may show a block by its number once it has only downloaded it, so only its head counts.
+    if culprit.is_some() {
+        let head = node.api.head().map_err(|error| node.fault(error))?;
+        if node.tip.lineage().take_while(|block| !block.valid).any(|block| Some(block.hash) == head)
+        {
+            status = Status::Valid;
+        }
     }
-    let desk = node.desk.lock();
-    let has_only_forged_body =
-        |block: &Block| block.honest_twin.is_none() || desk.served(block.hash).bodies == 1;
+    let desk = node.peer.desk.lock();
+    let has_only_forged_body = |block: &Block| {
+        block.honest_twin.is_none() || {
+            let served = desk.served(block.hash);
+            served.bodies > 0 && !served.twin
+        }
+    };
     let went_out =
         |block: &&Arc<Block>| desk.served(block.hash).headers + desk.served(block.hash).bodies > 0;
     let verdict = match status {
@@ -69,40 +83,63 @@ pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled
         status => status.into(),
     };
     let forged = fresh.iter().filter(went_out).filter(|block| !block.valid).count() as u64;
-    Ok(Settled { verdict, gave_up, served: fresh.iter().filter(went_out).count() as u64, forged })
+    let stalled = gave_up.filter(|_| node.tip.valid && (was_behind || verdict != Verdict::Valid));
+    Ok(Settled {
+        verdict,
+        gave_up,
+        stalled,
+        served: fresh.iter().filter(went_out).count() as u64,
+        forged,
+    })
 }
 
 /// The error says why the node is taken to have given up.
-fn sync(node: &mut Subject) -> Result<Result<Status, &'static str>, Fault> {
-    node.desk.lock().answer_from_now_on();
+fn sync(node: &mut Subject, blocks: u32) -> Result<Result<Status, &'static str>, Fault> {
+    if node.is_idle() {
+        node.peer.keep_only_fresh(node.eth);
+    }
+    node.peer.desk.lock().answer_from_now_on();
     let suspect = node.tip.culprit().unwrap_or(&node.tip).clone();
     // A node that drops its peer over a forged body gets another, to fetch the honest one from.
-    let mut connections = if suspect.valid || suspect.honest_twin.is_some() { 2 } else { 1 };
+    let mut connections =
+        if suspect.valid { 3 } else { 1 + u8::from(suspect.honest_twin.is_some()) };
     let (started, mut last_sign, mut pause) = (Instant::now(), Instant::now(), FIRST_POLL);
     let mut requests = None;
     loop {
-        if requests.is_none() || node.link() == Link::Closed {
+        if requests.is_none() || node.peer.ready_seat().is_none() {
             if connections == 0 {
                 return Ok(Err("dropped its peer"));
             }
             connections -= 1;
             node.connect()?;
+            // Geth asks its peers for a head that it has not been handed, and waits a minute for one that has gone.
+            if suspect.valid && blocks > 1 && node.tip_status().is_none() && node.has_lost_a_peer()
+            {
+                node.deliver(&suspect)?;
+            }
         }
         if let status @ (Status::Valid | Status::Invalid(_)) = node.aim()? {
             return Ok(Ok(status));
         }
-        let desk = node.desk.lock();
+        let desk = node.peer.desk.lock();
         if requests.replace(desk.requests) != Some(desk.requests) {
             last_sign = Instant::now();
         }
-        let Served { headers, bodies } = desk.served(suspect.hash);
+        let Served { headers, bodies, .. } = desk.served(suspect.hash);
         drop(desk);
         // One that holds a valid chain gets the whole time limit: its first KZG proof takes seconds.
-        let patience = if suspect.valid && bodies > 0 { node.time } else { node.patience };
+        let time = node.time;
+        let patience = if suspect.valid && bodies > 0 {
+            time
+        } else if suspect.is_well_formed() && bodies > 0 {
+            (node.patience() + blocks * RUNNING_PER_BLOCK).min(time)
+        } else {
+            node.patience() + blocks * SILENCE_PER_BLOCK
+        };
         let signs = [
-            ("blocked", node.blocked),
+            ("blocked", node.is_blocked()),
             ("asked again and again", headers.max(bodies) > MAX_REPEATS),
-            ("fell silent", last_sign.elapsed() > patience || started.elapsed() > node.time),
+            ("fell silent", last_sign.elapsed() > patience || started.elapsed() > time),
         ];
         if let Some((sign, _)) = signs.into_iter().find(|&(_, shown)| shown) {
             return Ok(Err(sign));
@@ -112,14 +149,23 @@ fn sync(node: &mut Subject) -> Result<Result<Status, &'static str>, Fault> {
     }
 }
 
-/// Gives the blocks one by one through the Engine API, which must answer for each.
-fn hand_over(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
+/// Gives the blocks one by one through the Engine API, up to the first that is not plainly valid.
+pub(crate) fn deliver_all(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
+    node.peer.desk.lock().answer_from_now_on();
     for block in fresh {
         match node.deliver(block)? {
             Some(Status::Valid) if block.valid => {}
-            Some(status) => return Ok(status),
-            None => return Ok(Status::Undecided),
+            status => return Ok(status.unwrap_or(Status::Undecided)),
         }
+    }
+    Ok(Status::Valid)
+}
+
+/// Delivers the blocks, and makes the last the head.
+fn hand_over(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
+    let status = deliver_all(node, fresh)?;
+    if status != Status::Valid || !node.tip.valid {
+        return Ok(status);
     }
     Ok(match node.aim()? {
         Status::Error(_) => Status::Undecided,

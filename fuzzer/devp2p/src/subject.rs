@@ -1,204 +1,246 @@
-//! One node under test: its process, its APIs, the fake peer's connection to it, and what it has
+//! One node under test: its process, its APIs, the fake peer's connections to it, and what it has
 //! said of the chain that it is being offered.
 
 use crate::api::{Api, ApiError, Payload, Status};
 use crate::library::{Block, Library};
-use crate::peer::{Connection, Desk};
-use crate::wire::{self, HeaderQuery, Query};
+use crate::peer::{Peer, Phase, Seat};
+use crate::reaction::Reaction;
+use crate::wire::eth::{Query, USUAL_VERSION};
 use alloy_primitives::{B256, map::B256Map};
 use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
 use dissent_devnet::Node;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+/// How long a node whose ports are open gets to answer its first call.
+const START_TIME: Duration = Duration::from_secs(90);
 /// How long a node that dropped a call gets to finish dying.
 const DYING_TIME: Duration = Duration::from_secs(2);
-/// How long a node without a peer gets to answer `forkchoiceUpdated`.
+/// How long a node that has been wronged gets to answer `forkchoiceUpdated`, before it is left to it.
 const BLOCKED_TIME: Duration = Duration::from_millis(300);
-/// A node that has neither asked nor decided for this long is usually not syncing.
+/// Geth may wait a minute for each of its peers before it answers that call.
+pub(crate) const LONGEST_BLOCK: Duration = Duration::from_secs(150);
+/// A provoked node that has neither asked nor decided for this long is usually not syncing.
 const STALL_TIME: Duration = Duration::from_millis(300);
+/// How long a node that aims for the tip gets to ask for something, or to decide.
+const REACTION_TIME: Duration = Duration::from_millis(150);
+/// The same where it has no head to aim for, and so may well do neither.
+const GLANCE_TIME: Duration = Duration::from_millis(25);
+const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
+const MAX_STALE_REQUESTS: u64 = 100;
+const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// A node may refuse a connection while it is still clearing away the last one.
 const CONNECT_ATTEMPTS: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Link {
-    Closed,
-    /// The node has sent Hello and Status, and waits for ours.
-    Greeted,
-    Ready,
-}
 
 pub(crate) struct Subject {
     pub(crate) name: String,
     pub(crate) api: Api,
-    pub(crate) desk: Arc<Desk>,
+    pub(crate) peer: Peer,
+    /// The last head that it accepted.
+    pub(crate) base: Arc<Block>,
     /// The tip of the chain on offer.
     pub(crate) tip: Arc<Block>,
     /// The node's last word on each block of that chain.
-    pub(crate) said: B256Map<Status>,
+    said: B256Map<Status>,
     /// Every verdict that it has given on one of them, also those that it took back.
     pub(crate) decisions: Vec<(B256, Status)>,
     /// Whether it has been told to make the tip its head.
-    pub(crate) aimed: bool,
-    /// It is still busy with an earlier `forkchoiceUpdated`, and takes no other.
-    pub(crate) blocked: bool,
+    aimed: bool,
+    /// For any one answer: the limit, and more for the longest chain that it has been offered.
     pub(crate) time: Duration,
-    /// How long it may be silent before it counts as not syncing.
-    pub(crate) patience: Duration,
+    limit: Duration,
+    /// The height of its head before it was offered anything.
+    first_height: u64,
+
+    /// It has been sent a dialogue or an invalid chain since it started.
+    pub(crate) provoked: bool,
+    /// The version of eth that an honest peer offers it.
+    pub(crate) eth: u8,
+    /// How many of the pool's keys its messages have used.
+    pub(crate) pool_keys: usize,
     schedule: Schedule,
     node: Node,
-    connection: Option<Connection>,
-    status_sent: bool,
+    call: Option<OpenCall>,
+    /// How many connections had closed when the chain before this one was offered, and when this one
+    /// was. A node may still ask a peer that has just gone.
+    losses: [u64; 2],
     had_peer: bool,
 }
 
+/// A `forkchoiceUpdated` that has no answer yet. Geth fetches a head that it does not know before
+/// it answers, and if its peer fails it, waits for a reply that cannot come. That is no hang.
+struct OpenCall {
+    head: B256,
+    answer: Receiver<Result<Status, ApiError>>,
+    started: Instant,
+
+    wronged: bool,
+}
+
 impl Subject {
+    /// Returns once the node answers, and has shown that it is on the library's genesis.
     pub(crate) fn new(
         name: &str,
         node: Node,
         library: &Arc<Library>,
         schedule: Schedule,
         time: Duration,
-    ) -> Self {
-        Self {
+    ) -> Result<Self, Fault> {
+        let mut subject = Self {
             name: name.into(),
             api: Api::new(&node.endpoints, time),
-            desk: Desk::new(library.clone()),
+            peer: Peer::new(&node.endpoints, library, time),
+            base: library.genesis.clone(),
             tip: library.genesis.clone(),
             said: B256Map::default(),
             decisions: Vec::new(),
             aimed: false,
-            patience: STALL_TIME,
-            had_peer: false,
-            blocked: false,
             time,
+            limit: time,
+            first_height: 0,
+            provoked: false,
+            eth: USUAL_VERSION,
+            pool_keys: 0,
             schedule,
             node,
-            connection: None,
-            status_sent: false,
+            call: None,
+            losses: [0; 2],
+            had_peer: false,
+        };
+        subject.check_genesis()?;
+        if let Err(ApiError::Unusable(error)) = subject.api.has_transaction(B256::ZERO) {
+            return Err(Fault::Broken(format!(
+                "{error}; if it is attached, give its JSON-RPC address with --http"
+            )));
+        }
+        subject.first_height = subject.api.height().map_err(|error| subject.fault(error))?;
+        // Nodes ignore their peers' transactions until they are told that their head is right.
+        if subject.api.head().map_err(|error| subject.fault(error))? == Some(subject.tip.hash) {
+            subject.aim()?;
+        }
+        Ok(subject)
+    }
+
+    fn check_genesis(&mut self) -> Result<(), Fault> {
+        let (deadline, fork) = (Instant::now() + START_TIME, self.schedule.last());
+        loop {
+            match self.api.canonical_hash(0) {
+                Ok(Some(genesis)) if genesis == self.tip.hash => return Ok(()),
+                Ok(_) => {
+                    let remedy =
+                        format!("start it on the output of `dissent genesis --fork {fork}`");
+                    return Err(Fault::Broken(format!("it is not on dissent's genesis; {remedy}")));
+                }
+                // A container's ports are open before its node is.
+                Err(ApiError::Unreachable(_))
+                    if Instant::now() < deadline && self.node.death(POLL_INTERVAL).is_none() => {}
+                Err(error) => {
+                    return Err(Fault::Broken(format!("{error}\n{}", self.node.last_lines())));
+                }
+            }
         }
     }
 
     /// Puts another chain on offer. Requests wait until something answers them.
     pub(crate) fn offer(&mut self, library: &Arc<Library>, tip: &Arc<Block>) {
         (self.tip, self.aimed) = (tip.clone(), false);
+        self.provoked |= !tip.valid;
+        // A node may answer nothing while it imports a batch, even once another chain is on offer.
+        let blocks = tip.height.saturating_sub(self.base.height) as u32;
+        self.time = self.time.max(self.limit.saturating_add(TIME_PER_BLOCK * blocks));
+        (self.api, self.peer.time) = (self.api.with_time(self.time), self.time);
         self.said.clear();
         self.decisions.clear();
-        let mut desk = self.desk.lock();
+        let mut desk = self.peer.desk.lock();
         (desk.library, desk.tip, desk.automatic) = (library.clone(), tip.clone(), false);
         desk.served.clear();
+        self.losses = [self.losses[1], desk.losses];
     }
 
-    pub(crate) fn link(&self) -> Link {
-        match (self.desk.lock().open, self.status_sent) {
-            (false, _) => Link::Closed,
-            (true, false) => Link::Greeted,
-            (true, true) => Link::Ready,
-        }
+    /// Geth takes a chain that is no higher than its head only through the Engine API.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.tip.height > if self.base.height == 0 { self.first_height } else { self.base.height }
+    }
+
+    /// How long it may be silent before it counts as not syncing.
+    pub(crate) fn patience(&self) -> Duration {
+        if self.provoked || !self.is_behind() { STALL_TIME } else { self.time }
+    }
+
+    /// It may still be asking a peer that has gone.
+    pub(crate) fn has_lost_a_peer(&self) -> bool {
+        self.peer.desk.lock().losses != self.losses[0]
+    }
+
+    /// It goes on asking for an old forgery, which nothing can answer and which would keep a core busy.
+    pub(crate) fn is_obsessed(&self) -> bool {
+        self.peer.desk.lock().stale_requests > MAX_STALE_REQUESTS
     }
 
     pub(crate) fn is_asking(&self) -> bool {
-        !self.desk.lock().waiting.is_empty()
+        !self.peer.desk.lock().waiting.is_empty()
+    }
+
+    /// It has no sync under way, as far as it shows.
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.is_asking()
+            && self.call.is_none()
+            && !self.said.values().any(|status| *status == Status::Undecided)
+    }
+
+    /// It is still busy with an earlier `forkchoiceUpdated`, and takes no other.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.wronged && call.started.elapsed() > BLOCKED_TIME)
+    }
+
+    pub(crate) fn has_open_call(&self) -> bool {
+        self.call.is_some()
     }
 
     pub(crate) fn tip_status(&self) -> Option<&Status> {
         self.said.get(&self.tip.hash)
     }
 
-    /// The state, as the model sees it: no counters, hashes or times.
+    /// The state, as the model sees it: no counters, hashes or times, and the seats in no order.
     pub(crate) fn state(&self) -> String {
-        let asking = match self.desk.lock().waiting.front().map(|request| &request.query) {
-            None => "",
+        let desk = self.peer.desk.lock();
+        let mut phases: Vec<_> = desk.lines.iter().map(|line| line.phase).collect();
+        phases.sort();
+        let asking = match desk.waiting.front().map(|request| &request.query) {
             Some(Query::Headers(_)) => ", asks for headers",
             Some(Query::Bodies(_)) => ", asks for bodies",
+            Some(Query::Pooled(_)) | None => "",
         };
-        let status = match self.tip_status() {
-            None => "unseen",
-            Some(Status::Undecided) => "undecided",
-            Some(Status::Valid) => "valid",
-            Some(Status::Invalid(_)) => "invalid",
-            Some(Status::Error(_)) => "refused",
-        };
-        let (chain, role) = (
-            if self.tip.valid { "honest" } else { "forged" },
-            if self.aimed { "head" } else { "tip" },
-        );
-        format!("{:?}, {chain} {role} {status}{asking}", self.link()).to_lowercase()
+        let status =
+            self.tip_status().map_or("unseen".into(), |status| Reaction::from(status).name());
+        let chain = if self.tip.valid { "honest" } else { "forged" };
+        let role = if self.aimed { "head" } else { "tip" };
+        format!("{:?} and {:?}, {chain} {role} {status}{asking}", phases[1], phases[0])
+            .to_lowercase()
     }
 
-    /// Leaves the link greeted, or closed if the node will not have it.
-    pub(crate) fn dial(&mut self) -> Result<(), Fault> {
-        (self.connection, self.status_sent) = (None, false);
-        self.connection = Connection::open(&self.node.endpoints, &self.desk, self.time).ok();
-        if !self.desk.wait(self.time, |desk| desk.open && desk.inbox.contains_key(&wire::STATUS)) {
-            self.connection = None;
-            return self.check_alive(Duration::ZERO);
+    /// Leaves it with one peer, which has done it no wrong.
+    pub(crate) fn connect_afresh(&mut self) -> Result<Seat, Fault> {
+        self.peer.keep_only_fresh(self.eth);
+        self.connect().inspect(|&seat| self.peer.keep_range_current(seat))
+    }
+
+    /// Gives a ready seat, unless the node drops the peer at once. It may, over a sync that it cannot finish.
+    pub(crate) fn connect(&mut self) -> Result<Seat, Fault> {
+        if let Some(seat) = self.peer.ready_seat() {
+            return Ok(seat);
         }
-        let genesis = self.desk.lock().library.genesis.hash;
-        match self.its_status() {
-            Some(status) if status.genesis == genesis => Ok(()),
-            _ => Err(Fault::Broken(format!(
-                "it is not on dissent's genesis {genesis}, or does not speak eth/69"
-            ))),
-        }
-    }
-
-    fn its_status(&self) -> Option<wire::Status> {
-        alloy_rlp::decode_exact(self.desk.lock().inbox.get(&wire::STATUS)?).ok()
-    }
-
-    /// Claims the node's own network and fork, and the chain on offer, unless `edit` changes that.
-    pub(crate) fn send_status(&mut self, edit: impl FnOnce(&mut wire::Status)) {
-        let Some(theirs) = self.its_status() else { return };
-        let mut ours = wire::Status {
-            earliest: 0,
-            latest: self.tip.height,
-            latest_hash: self.tip.hash,
-            ..theirs
-        };
-        edit(&mut ours);
-        self.status_sent = true;
-        self.tell(wire::STATUS, &alloy_rlp::encode(ours));
-    }
-
-    /// Sends a message, and waits until the node has dealt with it: messages are handled in order,
-    /// so either a later request gets its reply, or the connection closes.
-    pub(crate) fn tell(&mut self, code: u8, payload: &[u8]) {
-        self.desk.lock().send(code, payload);
-        let genesis = HeaderQuery { start: 0.into(), limit: 1, skip: 0, reverse: false };
-        self.ask(wire::GET_BLOCK_HEADERS, &wire::with_id(0, alloy_rlp::encode(genesis)));
-    }
-
-    /// Sends a request, and waits for the reply, whose code is always the next one.
-    pub(crate) fn ask(&mut self, code: u8, payload: &[u8]) {
-        let mut desk = self.desk.lock();
-        desk.inbox.remove(&(code + 1));
-        desk.send(code, payload);
-        drop(desk);
-        if !self.desk.wait(self.time, |desk| desk.inbox.contains_key(&(code + 1))) {
-            self.connection = None;
-        }
-    }
-
-    pub(crate) fn hang_up(&mut self) {
-        self.tell(wire::DISCONNECT, &wire::QUITTING);
-        self.connection = None;
-    }
-
-    pub(crate) fn connect(&mut self) -> Result<(), Fault> {
         for _ in 0..CONNECT_ATTEMPTS {
-            if self.link() == Link::Closed {
-                self.dial()?;
-            }
-            if self.link() == Link::Greeted {
-                self.send_status(|_| {});
-            }
-            if self.link() == Link::Ready {
+            self.check_alive(Duration::ZERO)?;
+            let was_shaken = self.peer.dial(0) == Reaction::Answered;
+            self.peer.complete(0, self.eth)?;
+            let was_greeted = was_shaken && self.peer.desk.lock().lines[0].status.is_some();
+            if self.peer.ready_seat().is_some() || was_greeted && self.provoked {
                 self.had_peer = true;
-                return Ok(());
+                return Ok(0);
             }
         }
         // A node that answers nothing, or no longer takes peers, has hung. That is not our failure.
@@ -227,10 +269,25 @@ impl Subject {
 
     /// Tells the node to make the tip its head.
     pub(crate) fn aim(&mut self) -> Result<Status, Fault> {
-        let status = if self.blocked { Status::Undecided } else { self.set_head()? };
+        let status = self.set_head()?;
         self.aimed = true;
         self.note(self.tip.hash, &status);
         Ok(status)
+    }
+
+    /// Waits for the node's next request or, if it is aiming for the tip, for its verdict.
+    pub(crate) fn await_reaction(&mut self) -> Result<(), Fault> {
+        let deadline = Instant::now() + if self.aimed { REACTION_TIME } else { GLANCE_TIME };
+        while self.tip_status().is_none_or(|status| *status == Status::Undecided)
+            && Instant::now() < deadline
+            && let Some(seat) = self.peer.ready_seat()
+            && !self.peer.desk.wait(seat, POLL_INTERVAL, |desk| !desk.waiting.is_empty())
+        {
+            if self.aimed {
+                self.aim()?;
+            }
+        }
+        Ok(())
     }
 
     fn note(&mut self, block: B256, status: &Status) {
@@ -240,27 +297,44 @@ impl Subject {
         self.said.insert(block, status.clone());
     }
 
-    /// Geth fetches a head that it does not know before it answers. If it drops its peer meanwhile,
-    /// it waits up to a minute for a reply that cannot come. That is a stall, and no hang.
     fn set_head(&mut self) -> Result<Status, Fault> {
-        let (api, head, fork) = (self.api.clone(), self.tip.hash, self.fork(&self.tip));
-        let (sender, answer) = mpsc::channel();
-        thread::spawn(move || sender.send(api.set_head(head, fork)));
         loop {
-            match answer.recv_timeout(BLOCKED_TIME) {
-                Ok(status) => return status.map_err(|error| self.fault(error)),
-                Err(RecvTimeoutError::Timeout) if self.link() == Link::Ready => {}
-                Err(_) => {
-                    self.api.head().map_err(|error| self.fault(error))?;
-                    self.blocked = true;
-                    return Ok(Status::Undecided);
+            let mut call = self.call.take().unwrap_or_else(|| self.open_call());
+            if let Ok(answer) = call.answer.recv_timeout(POLL_INTERVAL) {
+                let status = answer.map_err(|error| self.fault(error))?;
+                if call.head == self.tip.hash {
+                    return Ok(status);
                 }
+                continue;
+            }
+            let desk = self.peer.desk.lock();
+            let has_honest_peers = desk.lines.iter().any(|line| line.phase == Phase::Ready)
+                && desk.lines.iter().all(|line| !line.tainted);
+            call.wronged |= desk.losses != self.losses[0] || !has_honest_peers;
+            let waits_for_us = !desk.waiting.is_empty();
+            drop(desk);
+            if waits_for_us {
+                call.started = Instant::now();
+            } else if !call.wronged && call.started.elapsed() > self.time {
+                return Err(Fault::Hung);
+            }
+            self.call = Some(call);
+            if waits_for_us || self.is_blocked() {
+                return Ok(Status::Undecided);
             }
         }
     }
 
+    fn open_call(&self) -> OpenCall {
+        let api = self.api.with_time(self.time.saturating_add(LONGEST_BLOCK));
+        let (head, fork) = (self.tip.hash, self.fork(&self.tip));
+        let (sender, answer) = mpsc::channel();
+        thread::spawn(move || sender.send(api.set_head(head, fork)));
+        OpenCall { head, answer, started: Instant::now(), wronged: false }
+    }
+
     pub(crate) fn check_alive(&mut self, grace: Duration) -> Result<(), Fault> {
-        self.node.death(grace).map_or(Ok(()), |death| Err(Fault::Crashed(death.to_string())))
+        self.node.death(grace).map_or(Ok(()), |death| Err(Fault::Crashed(death)))
     }
 
     pub(crate) fn fault(&mut self, error: ApiError) -> Fault {

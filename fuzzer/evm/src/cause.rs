@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 /// Precompiles have addresses up to this.
 const LAST_PRECOMPILE: u64 = 0x100;
 /// CREATE, CREATE2 and a creating transaction share nearly all their code in any client.
-const CREATION: &str = "contract creation";
+pub(crate) const CREATION: &str = "contract creation";
 
 /// `next_depths` has the depth of each client's next step, or 0 where its transaction ends.
 pub(crate) fn of_step(

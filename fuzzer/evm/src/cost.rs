@@ -12,6 +12,7 @@ const ACCOUNT: u64 = 10;
 const AUTHORIZATION: u64 = 100;
 /// The sealer runs the transaction twice.
 const REHEARSAL: u64 = 30;
+const SIGNATURE_WORK: u64 = 500;
 const EDGES_PER_MICROSECOND: u64 = 100;
 /// A forged case also runs at `import` depth.
 const IMPORT: u64 = 8_000;
@@ -32,12 +33,18 @@ pub(crate) fn estimate(case: &Case, edges: u64) -> Cost {
     Cost(cost)
 }
 
+pub(crate) fn has_curves(case: &Case) -> bool {
+    let mut found = false;
+    walk::targets(&mut case.clone(), &mut |target| found |= curve_work(target) > SIGNATURE_WORK);
+    found
+}
+
 /// These take far longer for their gas than anything else, and a case calls each several times.
 fn curve_work(target: &Target) -> u64 {
     match target {
         Target::Precompile(0x08 | 0x0a | 0x0f) => 8_000,
         Target::Precompile(0x0c | 0x0e | 0x11) => 3_000,
-        Target::Precompile(0x01 | 0x07 | 0x10 | 0x100) => 500,
+        Target::Precompile(0x01 | 0x07 | 0x10 | 0x100) => SIGNATURE_WORK,
         _ => 0,
     }
 }

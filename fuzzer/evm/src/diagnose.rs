@@ -1,58 +1,12 @@
 //! Compares clients at `execute` depth, and follows a difference back to where it starts: the
 //! block, the transaction and the step, or else the account.
 
-use crate::panel::{Failure, Member, facts};
-use crate::{LANE, state_diff, trace_diff};
+use crate::difference::{ACCEPTED, Difference, all_equal, note_case, note_traces, sides};
+use crate::panel::{Failure, Member};
+use crate::{cause, state_diff, trace_diff};
 use dissent_adapter::{Outcome, Session};
-use dissent_chain::{
-    Account, BlockOutcome, Blocks, ExecuteBlock, Genesis, Roots, SealedCase, Trace, TxOutcome,
-};
-use dissent_oracle::{Dispute, Facts, Kind, Side, Spot, generalise};
-
-/// What a comparison found. Each level of the search adds its own part of the spot.
-#[derive(Default)]
-pub(crate) struct Difference {
-    pub(crate) cause: String,
-    /// Its place within the transaction or the block.
-    pub(crate) detail: Option<String>,
-    pub(crate) sides: Vec<Side>,
-    pub(crate) facts: Facts,
-    pub(crate) spot: Spot,
-}
-
-impl Difference {
-    pub(crate) fn new(cause: impl Into<String>, sides: Vec<Side>) -> Self {
-        Self { cause: cause.into(), sides, ..Self::default() }
-    }
-
-    pub(crate) fn in_block(mut self, index: usize) -> Self {
-        self.spot.block = Some(index + 1);
-        self
-    }
-
-    fn in_transaction(mut self, index: usize) -> Self {
-        self.spot.transaction = Some(index);
-        self
-    }
-
-    pub(crate) fn dispute(self, case: &SealedCase) -> Dispute {
-        let Self { cause, detail, sides, facts: mut all_facts, spot } = self;
-        all_facts.extend(facts(case));
-        let block = spot.block.map_or("genesis".into(), |block| format!("block {block}"));
-        let transaction = spot.transaction.map(|tx| format!("transaction {tx}"));
-        let place =
-            [Some(block), transaction, detail].into_iter().flatten().collect::<Vec<_>>().join(", ");
-        Dispute {
-            kind: Kind::Divergence,
-            lane: LANE.into(),
-            place,
-            cause,
-            sides,
-            facts: all_facts,
-            spot,
-        }
-    }
-}
+use dissent_chain::{BlockOutcome, Blocks, ExecuteBlock, Roots, SealedCase, Trace, TxOutcome};
+use dissent_oracle::{Dispute, Side, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
@@ -82,48 +36,6 @@ pub(crate) fn compare(
     Ok(Some(difference.dispute(case)))
 }
 
-pub(crate) fn all_equal<T: PartialEq>(items: impl IntoIterator<Item = T>) -> bool {
-    let mut items = items.into_iter();
-    items.next().is_none_or(|first| items.all(|item| item == first))
-}
-
-/// Groups clients by their answers, of which none is wrong by rule.
-pub(crate) fn sides<T: PartialEq>(
-    names: &[String],
-    answers: impl IntoIterator<Item = T>,
-    words: impl Fn(&T) -> String,
-) -> Vec<Side> {
-    let said = names.iter().zip(answers).map(|(name, answer)| {
-        let words = words(&answer);
-        (name.clone(), answer, words)
-    });
-    Side::group(said, |_| false)
-}
-
-/// Notes what the traced transactions tried that clients are known to treat differently.
-pub(crate) fn note_traces<'a>(
-    facts: &mut Facts,
-    genesis: &Genesis,
-    traces: impl IntoIterator<Item = &'a Trace>,
-) {
-    let mut creations = traces.into_iter().flat_map(|trace| &trace.creations);
-    if creations.any(|address| genesis.alloc.get(address).is_some_and(Account::has_only_storage)) {
-        facts.insert("creates_over".into(), "an account with only storage".into());
-    }
-}
-
-/// Notes the same of every transaction of a case, as one client traces them.
-pub(crate) fn note_case(facts: &mut Facts, witness: &mut Member, case: &SealedCase) {
-    if case.genesis.alloc.values().any(Account::has_only_storage) {
-        // Invalid blocks may make no sense at `execute` depth. Then there is nothing to note.
-        let traces =
-            dissent_adapter::rehearse(&mut *witness.adapter, &case.at_execute_depth().0, |_, _| {
-                true
-            });
-        note_traces(facts, &case.genesis, &traces.unwrap_or_default());
-    }
-}
-
 struct Inquiry<'a> {
     members: Vec<&'a mut Member>,
     names: Vec<String>,
@@ -142,15 +54,17 @@ impl Inquiry<'_> {
             self.names.push(runner.client.name.clone());
         }
         let sides = self.state_roots(1);
-        if let Some(difference) = self.rejected_state_test().filter(|_| sides.len() > 1) {
-            return Ok(Some(difference.in_block(0).in_transaction(0)));
+        if sides.len() < 2 {
+            return Ok(None);
         }
-        let mut difference =
-            Difference::new("the state root of a state test", sides).in_block(0).in_transaction(0);
-        if let Some(witness) = self.members.first_mut() {
-            note_case(&mut difference.facts, witness, self.case);
-        }
-        Ok(Some(difference).filter(|difference| difference.sides.len() > 1))
+        let difference = self.rejected_state_test().unwrap_or_else(|| {
+            let mut difference = Difference::new("the state root of a state test", sides);
+            if let Some(witness) = self.members.first_mut() {
+                note_case(&mut difference.facts, witness, self.case);
+            }
+            difference
+        });
+        Ok(Some(difference.in_block(0).in_transaction(0)))
     }
 
     /// Where the members reject the transaction, a runner with another root has accepted it.
@@ -194,13 +108,42 @@ impl Inquiry<'_> {
             if let Some(mut difference) =
                 trace_diff::compare(&tracers, &traces, sealed).or_else(in_receipt)
             {
-                note_traces(&mut difference.facts, &self.case.genesis, traces);
+                // Any other step differs for a reason of its own.
+                let on_storage =
+                    matches!(difference.spot.opcode.as_deref(), Some("SLOAD" | "SSTORE"));
+                if difference.spot.next.is_empty()
+                    || difference.cause.contains(cause::CREATION)
+                    || on_storage
+                {
+                    note_traces(&mut difference.facts, &self.case.genesis, traces);
+                }
                 return Ok(difference.in_transaction(tx));
             }
         }
         let mut difference = self.results(index, block, &results)?;
-        note_traces(&mut difference.facts, &self.case.genesis, traces.iter().flatten());
+        difference.spot.transaction = self.first_to_part(index)?;
+        let of_culprit = traces.iter().flat_map(|traces| traces.iter().enumerate());
+        let of_culprit =
+            of_culprit.filter(|&(tx, _)| difference.spot.transaction.is_none_or(|last| tx <= last));
+        note_traces(&mut difference.facts, &self.case.genesis, of_culprit.map(|(_, trace)| trace));
         Ok(difference)
+    }
+
+    /// The first transaction after which a block would end differently, unless even an empty one does.
+    fn first_to_part(&mut self, index: usize) -> Result<Option<usize>, Failure> {
+        let Blocks::Execute(blocks) = &self.case.blocks else { return Ok(None) };
+        let count = blocks[index].transactions.len();
+        for kept in 0..count {
+            let mut blocks = blocks[..=index].to_vec();
+            blocks[index].transactions.truncate(kept);
+            let shorter =
+                SealedCase { genesis: self.case.genesis.clone(), blocks: Blocks::Execute(blocks) };
+            let outcomes = self.members.iter_mut().map(|member| member.run(&shorter));
+            if !all_equal(outcomes.collect::<Result<Vec<_>, _>>()?) {
+                return Ok(kept.checked_sub(1));
+            }
+        }
+        Ok(count.checked_sub(1))
     }
 
     fn validity<'a>(
@@ -210,7 +153,7 @@ impl Inquiry<'_> {
     ) -> Difference {
         let reason = generalise(rejections.clone().flatten().next().unwrap_or_default());
         let said = self.names.iter().zip(rejections).map(|(name, rejection)| {
-            let words = rejection.map_or("accepted".into(), |reason| format!("rejected: {reason}"));
+            let words = rejection.map_or(ACCEPTED.into(), |reason| format!("rejected: {reason}"));
             (name.clone(), rejection.is_none(), words)
         });
         Difference::new(format!("validity of a {what}: {reason}"), Side::group(said, |_| false))
@@ -227,11 +170,12 @@ impl Inquiry<'_> {
         else {
             return Ok(String::new());
         };
-        let traces = dissent_adapter::rehearse(&mut *member.adapter, self.case, |in_block, nth| {
-            (in_block, nth) == (index, tx)
-        });
-        let steps = traces.map_err(|fault| member.failure(fault))?.pop().unwrap_or_default().steps;
-        Ok(Vec::from_iter(crate::cause::precompiles(&steps, &block.transactions[tx])).join("; "))
+        let steps = member
+            .rehearse(self.case, |in_block, nth| (in_block, nth) == (index, tx))?
+            .pop()
+            .unwrap_or_default()
+            .steps;
+        Ok(Vec::from_iter(cause::precompiles(&steps, &block.transactions[tx])).join("; "))
     }
 
     /// The members that give traces, and their traces of one block, up to a transaction.
@@ -242,8 +186,7 @@ impl Inquiry<'_> {
     ) -> Result<(Vec<String>, Vec<Vec<Trace>>), Failure> {
         let wanted = |in_block, tx| in_block == block && last.is_none_or(|last| tx <= last);
         let trace = |member: &mut &mut Member| {
-            let traces = dissent_adapter::rehearse(&mut *member.adapter, self.case, wanted);
-            Ok((member.client.name.clone(), traces.map_err(|fault| member.failure(fault))?))
+            Ok((member.client.name.clone(), member.rehearse(self.case, wanted)?))
         };
         self.members.iter_mut().filter(|member| member.client.gives_traces()).map(trace).collect()
     }

@@ -1,35 +1,90 @@
 //! A finding as standard fixtures, which clients' own runners take.
 
+use crate::difference::ACCEPTED;
+use crate::fixtures::{self, Status};
 use crate::panel::{Member, Panel};
 use anyhow::Result;
 use dissent_adapter::Session;
+use dissent_chain::fixture;
 use dissent_chain::fixture::export::{self, PostState, StateTest};
 use dissent_chain::{Case, Depth};
-use dissent_oracle::{Finding, Judgement, Side};
-use dissent_seal::AddressBook;
+use dissent_oracle::{Export, Facts, Finding, Judgement, Kind, Side};
+use dissent_seal::{AddressBook, Sealed};
 
-/// Each file by its name. They are sealed by the majority, or once for each side where there is none.
-pub(crate) fn fixtures(
-    panel: &mut Panel,
-    case: &Case,
-    finding: &Finding,
-) -> Result<Vec<(String, String)>> {
+/// They are sealed by the majority, or once for each side where there is none.
+pub(crate) fn fixtures(panel: &mut Panel, case: &Case, finding: &Finding) -> Result<Vec<Export>> {
     let alone = as_state_test(panel, case, finding)?;
     let mut files = Vec::new();
     for (nth, index) in (1..).zip(sealers(&panel.members, case, finding)) {
-        let (member, suffix) =
-            (&mut panel.members[index], if nth == 1 { String::new() } else { format!("-{nth}") });
-        let tests = [
-            ("fixture", blockchain_test(member, case, finding)),
-            ("state_test", alone.as_ref().and_then(|case| state_test(member, case, &finding.id))),
-        ];
-        files.extend(
-            tests
-                .into_iter()
-                .filter_map(|(name, test)| Some((format!("{name}{suffix}.json"), test?))),
-        );
+        let suffix = if nth == 1 { String::new() } else { format!("-{nth}") };
+        let in_blocks = wrongly_accepted(panel, index, case, finding)
+            .or_else(|| blockchain_test(&mut panel.members[index], case, finding));
+        let member = &mut panel.members[index];
+        let alone = alone.as_ref().and_then(|case| state_test(member, case, &finding.id));
+        let sealer = member.client.name.clone();
+        for (stem, runner, content) in
+            [("fixture", "blocktest", in_blocks), ("state_test", "statetest", alone)]
+        {
+            let Some(content) = content else { continue };
+            let name = format!("{stem}{suffix}.json");
+            let about = format!(
+                "{name} expects what {sealer} does. {}",
+                verdicts(panel, &content, finding)
+            );
+            files.push(Export {
+                command: format!("evm {runner} --trace {name}    # Geth's own runner"),
+                name,
+                content,
+                about,
+            });
+        }
     }
     Ok(files)
+}
+
+/// Runs a fixture on the dissenters, and says which of them fail it.
+fn verdicts(panel: &mut Panel, content: &str, finding: &Finding) -> String {
+    let test = fixture::parse(content).ok().and_then(|mut entries| entries.pop()?.test.ok());
+    let Some(test) = test.filter(|_| finding.dispute.kind != Kind::Hang) else {
+        return "It has not been run.".into();
+    };
+    let verdict = |member: &mut Member| {
+        let word = match fixtures::run(member, &test, &mut Facts::new()) {
+            Ok(Status::Passed) => "passes",
+            Ok(Status::Failed(_)) | Err(_) => "fails",
+            Ok(_) => "cannot run",
+        };
+        format!("{} {word} it", member.client.name)
+    };
+    let dissenters =
+        panel.members.iter_mut().filter(|member| finding.dissenters.contains(&member.client.name));
+    dissenters.map(verdict).collect::<Vec<_>>().join("; ") + "."
+}
+
+/// Where `sealer` rejects a transaction that another client takes, the block needs that client's
+/// results in its header. With any others, both would reject it.
+fn wrongly_accepted(
+    panel: &mut Panel,
+    sealer: usize,
+    case: &Case,
+    finding: &Finding,
+) -> Option<String> {
+    let dispute = &finding.dispute;
+    let accepting =
+        dispute.sides.iter().find(|side| side.clients.values().all(|says| says == ACCEPTED))?;
+    let accepts = |member: &Member| accepting.clients.contains_key(&member.client.name);
+    if dispute.spot.transaction.is_none() || accepts(&panel.members[sealer]) {
+        return None;
+    }
+    let lenient =
+        panel.members.iter_mut().find(|member| accepts(member) && member.client.can_seal())?;
+    let mut case = Case { bare: false, ..case.clone() };
+    case.blocks.truncate(dispute.spot.block?);
+    let last = case.blocks.last_mut()?;
+    (last.forgery, last.keeps_rejected) = (None, false);
+    let mut sealed = dissent_seal::seal(&case, Depth::Import, &mut *lenient.adapter).ok()?;
+    *sealed.valid.last_mut()? = false;
+    write_blockchain_test(lenient, sealed, &finding.id)
 }
 
 fn sealers(members: &[Member], case: &Case, finding: &Finding) -> Vec<usize> {
@@ -71,10 +126,14 @@ fn blockchain_test(sealer: &mut Member, case: &Case, finding: &Finding) -> Optio
         case.blocks.get_mut(finding.dispute.spot.block? - 1)?.keeps_rejected = true;
     }
     let sealed = dissent_seal::seal(&case, Depth::Import, &mut *sealer.adapter).ok()?;
+    write_blockchain_test(sealer, sealed, &finding.id)
+}
+
+fn write_blockchain_test(sealer: &mut Member, sealed: Sealed, name: &str) -> Option<String> {
     let head = sealed.valid.iter().rposition(|&valid| valid).map_or(0, |block| block + 1);
     let accounts = Session(&mut *sealer.adapter).dump(head).ok()?;
     export::blockchain_test(
-        &finding.id,
+        name,
         &comment(sealer),
         &sealed.import?,
         &sealed.valid,

@@ -1,13 +1,13 @@
 //! Holds one client to a standard fixture's expected results.
 
-use crate::diagnose::{self, Difference};
+use crate::difference::{self, Difference};
 use crate::import;
 use crate::panel::{Failure, Member};
 use anyhow::Result;
 use dissent_adapter::Verdict;
 use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
 use dissent_chain::{SealedCase, state_root};
-use dissent_oracle::Rules;
+use dissent_oracle::{Facts, Rules};
 
 /// A client without `import` depth is asked about an invalid block only if its exceptions all start
 /// like these, which running the block shows.
@@ -60,13 +60,33 @@ pub fn check(
     test: &Test,
     rules: &Rules,
 ) -> Result<Status> {
+    let (case, mut facts) = (&test.case, Facts::new());
+    match run(member, test, &mut facts) {
+        Ok(Status::Failed(why)) => {
+            let difference = Difference { facts, ..Difference::new(why, Vec::new()) };
+            Ok(excuse(&member.client.name, witness, case, difference, rules))
+        }
+        Ok(status) => Ok(status),
+        Err(failure) => {
+            let words = failure.fault.to_string();
+            let (client, dispute) = (&member.client.name, failure.dispute(case)?);
+            Ok(rules
+                .deviation(client, &dispute, &words)
+                .map_or(Status::Failed(words), |known| Status::Deviates(known.name.clone())))
+        }
+    }
+}
+
+/// As [`check`], with no excuses.
+pub(crate) fn run(member: &mut Member, test: &Test, facts: &mut Facts) -> Result<Status, Failure> {
     let case = &test.case;
     if let Some(why) = member.client.objection(case).filter(|_| !member.client.has_a_say_on(case)) {
         return Ok(Status::OutOfScope(why));
     }
     let root_only = member.client.runs_only_state_tests();
-    let status = match &test.expected {
-        Expected::Chain(expected) => check_chain(member, case, expected),
+
+    match &test.expected {
+        Expected::Chain(expected) => check_chain(member, case, expected, facts),
         Expected::State { root, logs_hash, exception } => member.run(case).map(|outcome| {
             let block = &outcome.blocks[0];
             let results = block.verdict.as_ref().map(|roots| (roots.state_root, roots.logs_hash));
@@ -83,17 +103,6 @@ pub fn check(
                 }
             })
         }),
-    };
-    match status {
-        Ok(Status::Failed(why)) => Ok(excuse(&member.client.name, witness, case, why, rules)),
-        Ok(status) => Ok(status),
-        Err(failure) => {
-            let words = failure.fault.to_string();
-            let (client, dispute) = (&member.client.name, failure.dispute(case)?);
-            Ok(rules
-                .deviation(client, &dispute, &words)
-                .map_or(Status::Failed(words), |known| Status::Deviates(known.name.clone())))
-        }
     }
 }
 
@@ -116,13 +125,20 @@ fn executable(block: &ExpectedBlock) -> bool {
     }
 }
 
+/// Adds to `facts` what sets the first wrong block apart.
 fn check_chain(
     member: &mut Member,
     case: &SealedCase,
     expected: &ExpectedChain,
+    facts: &mut Facts,
 ) -> Result<Status, Failure> {
     let verdicts = import::verdicts(member, case, |index| executable(&expected.blocks[index]))?;
     let status = Status::from(compare_chain(case, expected, &verdicts));
+    let is_wrong = |(verdict, block)| compare_block(verdict, block).is_err();
+    if let Some(index) = verdicts.iter().zip(&expected.blocks).position(is_wrong) {
+        import::note_block(facts, case, index);
+    }
+
     let judged_none = !verdicts.is_empty() && verdicts.iter().all(Option::is_none);
     if status == Status::Passed && judged_none {
         return Ok(Status::OutOfScope(
@@ -142,25 +158,7 @@ fn compare_chain(
     expect("the genesis state root", genesis_root, case.genesis.header.state_root)?;
     let mut state_roots = vec![Some(genesis_root)];
     for (number, (verdict, block)) in (1..).zip(verdicts.iter().zip(&expected.blocks)) {
-        let of_block = |why: String| format!("block {number}: {why}");
-        match (verdict, block) {
-            (Some(Ok(roots)), ExpectedBlock::Valid { state_root, receipts_root, gas_used }) => {
-                expect("state root", roots.state_root, *state_root)
-                    .and(expect("receipts root", roots.receipts_root, *receipts_root))
-                    .and(expect("gas used", roots.gas_used, *gas_used))
-                    .map_err(of_block)?;
-            }
-            (Some(Ok(_)), ExpectedBlock::Invalid { exception }) => {
-                return Err(of_block(format!("accepted, despite {exception}")));
-            }
-            (Some(Err(reason)), ExpectedBlock::Valid { .. }) => {
-                return Err(of_block(format!("rejected: {reason}")));
-            }
-            (None, ExpectedBlock::Valid { .. }) => {
-                return Err(of_block("it does not decode, or has no parent".into()));
-            }
-            (Some(Err(_)) | None, ExpectedBlock::Invalid { .. }) => {}
-        }
+        compare_block(verdict, block).map_err(|why| format!("block {number}: {why}"))?;
         state_roots
             .push(verdict.as_ref().and_then(|verdict| Some(verdict.as_ref().ok()?.state_root)));
     }
@@ -171,16 +169,31 @@ fn compare_chain(
     expected.post_state_root.map_or(Ok(()), |root| expect("the last state root", head_root, root))
 }
 
+fn compare_block(verdict: &Option<Verdict>, block: &ExpectedBlock) -> Result<(), String> {
+    match (verdict, block) {
+        (Some(Ok(roots)), ExpectedBlock::Valid { state_root, receipts_root, gas_used }) => {
+            expect("state root", roots.state_root, *state_root)
+                .and(expect("receipts root", roots.receipts_root, *receipts_root))
+                .and(expect("gas used", roots.gas_used, *gas_used))
+        }
+        (Some(Ok(_)), ExpectedBlock::Invalid { exception }) => {
+            Err(format!("accepted, despite {exception}"))
+        }
+        (Some(Err(reason)), ExpectedBlock::Valid { .. }) => Err(format!("rejected: {reason}")),
+        (None, ExpectedBlock::Valid { .. }) => Err("it does not decode, or has no parent".into()),
+        (Some(Err(_)) | None, ExpectedBlock::Invalid { .. }) => Ok(()),
+    }
+}
+
 /// Looks for a known deviation behind a failure.
 fn excuse(
     client: &str,
     witness: &mut Member,
     case: &SealedCase,
-    why: String,
+    mut difference: Difference,
     rules: &Rules,
 ) -> Status {
-    let mut difference = Difference::new(why, Vec::new());
-    diagnose::note_case(&mut difference.facts, witness, case);
+    difference::note_case(&mut difference.facts, witness, case);
     let dispute = difference.dispute(case);
     match rules.deviation(client, &dispute, &dispute.cause) {
         Some(known) => Status::Deviates(known.name.clone()),

@@ -4,13 +4,15 @@
 //! transactions, and accepts the block if its header holds the results. It has none on a forged
 //! block, whose fault may lie in the header or the body.
 
-use crate::diagnose::{self, Difference};
+use crate::diagnose;
+use crate::difference::{self, Difference};
 use crate::panel::{Failure, Member};
-use alloy_consensus::Header;
+use alloy_consensus::{Header, Transaction, TxEnvelope};
+use alloy_eips::Decodable2718;
 use alloy_eips::eip7685::Requests;
 use dissent_adapter::Verdict;
-use dissent_chain::{BlockOutcome, Blocks, Depth, ImportBlock, Roots, SealedCase};
-use dissent_oracle::{Dispute, Side, generalise};
+use dissent_chain::{BlockOutcome, Blocks, Depth, ImportBlock, RawBlock, Roots, SealedCase};
+use dissent_oracle::{Dispute, Facts, Side, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
@@ -36,7 +38,7 @@ pub(crate) fn compare(
             difference.cause = "a rejected block changes the verdict on a later one".into();
         }
         if let Some(witness) = members.iter_mut().find(|member| member.client.can_seal()) {
-            diagnose::note_case(&mut difference.facts, witness, case);
+            difference::note_case(&mut difference.facts, witness, case);
         }
     }
     Ok(Some(difference.in_block(index).dispute(case)))
@@ -74,9 +76,37 @@ fn first_difference(
         };
         let mut difference = Difference::new(cause, sides);
         difference.facts.extend(block.forgery.clone().map(|forgery| ("forgery".into(), forgery)));
+        note_block(&mut difference.facts, case, index);
         return Ok(Some((difference, accepted)));
     }
     Ok(None)
+}
+
+/// Notes what sets the disputed block apart, as far as it decodes.
+pub(crate) fn note_block(facts: &mut Facts, case: &SealedCase, index: usize) -> Option<()> {
+    let Blocks::Import(blocks) = &case.blocks else { return None };
+    let raw = RawBlock::split(&blocks[index].raw).ok()?;
+    let mut decoded = raw
+        .envelopes()
+        .ok()?
+        .into_iter()
+        .filter_map(|envelope| TxEnvelope::decode_2718_exact(&envelope).ok());
+    if let Some(tx) = decoded.find(|tx| tx.chain_id().is_some_and(|id| id != case.genesis.chain_id))
+    {
+        facts.insert(
+            "for_another_chain".into(),
+            if tx.is_legacy() { "legacy" } else { "typed" }.into(),
+        );
+    }
+    let header = raw.decode_header().ok()?;
+    let mut earlier =
+        blocks.iter().filter_map(|block| RawBlock::split(&block.raw).ok()?.decode_header().ok());
+    let parent = earlier.find(|parent| parent.hash_slow() == header.parent_hash);
+    let fork = |header: &Header| case.genesis.schedule.at(header.number, header.timestamp);
+    if fork(&header) != fork(parent.as_ref().unwrap_or(&case.genesis.header)) {
+        facts.insert("block_is".into(), format!("the first of {}", fork(&header)));
+    }
+    Some(())
 }
 
 fn words(verdict: &Verdict) -> String {

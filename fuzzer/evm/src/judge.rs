@@ -5,7 +5,7 @@ use crate::{LANE, Setup, export, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_chain::{Case, Depth, SealedCase};
-use dissent_oracle::{Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
 
 pub struct EvmJudge {
     setup: Setup,
@@ -97,7 +97,7 @@ impl Judge for EvmJudge {
         simplify::beginnings(case)
     }
 
-    fn exports(&mut self, case: &Case, finding: &Finding) -> Result<Vec<(String, String)>> {
+    fn exports(&mut self, case: &Case, finding: &Finding) -> Result<Vec<Export>> {
         export::fixtures(&mut self.panel, case, finding)
     }
 

@@ -9,6 +9,7 @@ mod cause;
 pub mod checkup;
 mod cost;
 mod diagnose;
+mod difference;
 mod export;
 mod fit;
 pub mod fixtures;

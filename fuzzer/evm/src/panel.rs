@@ -22,6 +22,16 @@ impl Member {
         dissent_adapter::run(&mut *self.adapter, case).map_err(|fault| self.failure(fault))
     }
 
+    /// Traces the transactions that are `wanted`, by block and index.
+    pub(crate) fn rehearse(
+        &mut self,
+        case: &SealedCase,
+        wanted: impl Fn(usize, usize) -> bool,
+    ) -> Result<Vec<dissent_chain::Trace>, Failure> {
+        dissent_adapter::rehearse(&mut *self.adapter, case, wanted)
+            .map_err(|fault| self.failure(fault))
+    }
+
     pub fn failure(&self, fault: Fault) -> Failure {
         Failure { client: self.client.name.clone(), fault }
     }

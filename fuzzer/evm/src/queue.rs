@@ -12,7 +12,7 @@ use dissent_oracle::{Suspect, Tally};
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) struct Queue {
     pub(crate) client: Client,
@@ -109,6 +109,7 @@ fn work(
         let Some(trial) = next else { return Ok(()) };
         state.busy = true;
         drop(state);
+        let started = Instant::now();
         if bench.panel.members[1].client.runs_only_state_tests() {
             run_as_state_tests(&mut bench, &trial)?;
         } else if trial.is_contested() {
@@ -116,6 +117,7 @@ fn work(
         } else {
             bench.run_and_follow_up(&trial)?;
         }
+        lock(shared).waiting.charge(&trial, started.elapsed());
     }
 }
 

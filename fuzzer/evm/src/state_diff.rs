@@ -1,6 +1,6 @@
 //! Finds the first account on which state dumps differ.
 
-use crate::diagnose::{Difference, all_equal, sides};
+use crate::difference::{Difference, all_equal, sides};
 use alloy_primitives::Address;
 use dissent_chain::case::SystemContract;
 use dissent_chain::{Account, Alloc, ExecuteBlock};

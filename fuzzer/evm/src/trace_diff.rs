@@ -1,7 +1,7 @@
 //! Finds the first step at which traces differ.
 
 use crate::cause;
-use crate::diagnose::{Difference, sides};
+use crate::difference::{Difference, sides};
 use dissent_chain::{SealedTx, Step, Trace, opcode};
 use dissent_oracle::Side;
 

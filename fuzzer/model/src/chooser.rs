@@ -1,6 +1,6 @@
 //! Picks the message that leads, now or in a few steps, to what has been tried least.
 
-use crate::{Model, Successors};
+use crate::{Edge, Model};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
@@ -8,18 +8,34 @@ const HORIZON: usize = 5;
 /// What a step's delay takes off the worth of what lies behind it.
 const DISCOUNT: f64 = 0.8;
 /// The higher it is, the more surely the best message wins. It stays finite so that none starves.
-const GREED: i32 = 6;
+const GREED: i32 = 8;
+/// Looking ahead costs more than most messages do, and a few steps change little of it.
+const CHOICES_PER_LOOK: u32 = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outlook {
+    /// What could be sent when each state was last seen. Not every script may send every message.
+    offered: BTreeMap<String, Vec<&'static str>>,
+    /// The worth of the best message in each state.
+    values: BTreeMap<String, f64>,
+    choices: u32,
+}
 
 impl Model {
+    /// Notes which messages can be sent in a state, tried or not.
+    pub fn offer(&mut self, state: &str, messages: &[&'static str]) {
+        self.outlook.offered.insert(state.into(), messages.into());
+    }
+
     /// An index into `messages`, which must not be empty.
-    pub fn choose(&self, state: &str, messages: &[&str], rng: &mut Rng) -> usize {
-        let (values, untried) = (self.values(), Successors::new());
-        let successors =
-            |message: &str| self.states.get(state).and_then(|known| known.get(message));
-        let weights = messages
-            .iter()
-            .map(|message| worth(successors(message).unwrap_or(&untried), &values).powi(GREED));
-        let weights: Vec<f64> = weights.collect();
+    pub fn choose(&mut self, state: &str, messages: &[&str], rng: &mut Rng) -> usize {
+        if self.outlook.choices.is_multiple_of(CHOICES_PER_LOOK) {
+            self.outlook.values = self.look_ahead();
+        }
+        self.outlook.choices += 1;
+        let weight =
+            |message: &&str| worth(self.edges(state, message), &self.outlook.values).powi(GREED);
+        let weights: Vec<f64> = messages.iter().map(weight).collect();
         let mut ticket = rng.f64() * weights.iter().sum::<f64>();
         let wins = |weight: &f64| {
             ticket -= weight;
@@ -28,24 +44,34 @@ impl Model {
         weights.iter().position(wins).unwrap_or(0)
     }
 
-    /// The worth of the best message in each state.
-    fn values(&self) -> BTreeMap<&str, f64> {
+    fn look_ahead(&self) -> BTreeMap<String, f64> {
+        let choices = |(state, messages): (_, &Vec<&str>)| {
+            let state: &String = state;
+            (state, messages.iter().map(|message| self.edges(state, message)).collect::<Vec<_>>())
+        };
+        let states: Vec<_> = self.outlook.offered.iter().map(choices).collect();
         (0..HORIZON).fold(BTreeMap::new(), |values, _| {
-            let best = |messages: &BTreeMap<String, Successors>| {
-                messages.values().map(|successors| worth(successors, &values)).fold(0.0, f64::max)
+            let best = |choices: &[&[Edge]]| {
+                choices.iter().map(|edges| worth(edges, &values)).fold(0.0, f64::max)
             };
-            self.states.iter().map(|(state, messages)| (state.as_str(), best(messages))).collect()
+            states.iter().map(|(state, choices)| (String::clone(state), best(choices))).collect()
         })
     }
 }
 
-/// A message is worth its own rarity, or the rarity that it leads to if that is more.
-fn worth(successors: &Successors, values: &BTreeMap<&str, f64>) -> f64 {
-    let tries = successors.values().sum::<u64>() as f64;
-    let ahead = |(to, &count): (&String, &u64)| {
-        values.get(to.as_str()).unwrap_or(&0.0) * count as f64 / tries
-    };
-    (1.0 / (1.0 + tries).sqrt()).max(DISCOUNT * successors.iter().map(ahead).sum::<f64>())
+/// A message is worth its chance of a new outcome, or the worth that it leads to if that is more.
+/// Nothing has been tried in a state that has no value yet.
+fn worth(edges: &[Edge], values: &BTreeMap<String, f64>) -> f64 {
+    let tries = edges.iter().map(|edge| edge.count).sum::<u64>() as f64;
+    let ahead =
+        |edge: &Edge| values.get(&edge.to).unwrap_or(&unseen(values)) * edge.count as f64 / tries;
+    let own = edges.len().max(1) as f64 / (1.0 + tries);
+    own.max(DISCOUNT * edges.iter().map(ahead).sum::<f64>())
+}
+
+/// The first pass of looking ahead has no values, and must count none.
+fn unseen(values: &BTreeMap<String, f64>) -> f64 {
+    f64::from(!values.is_empty())
 }
 
 #[cfg(test)]
@@ -65,9 +91,9 @@ mod tests {
                 rng.usize(..KEYS.len())
             };
             depth = if key == depth % KEYS.len() { depth + 1 } else { 0 };
-            model.observe(&state, KEYS[key], &depth.to_string());
+            model.observe(&crate::step(&state, KEYS[key], "click", &depth.to_string()));
         }
-        model.transitions().count()
+        model.transitions()
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Repeats a suspect on fresh instances.
 
+use crate::Kind;
 use crate::{Finding, Judge, Judgement};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -20,10 +21,23 @@ pub struct Confirmed<J: Judge> {
     pub finding: Finding,
     /// It did not show again.
     pub flaky: bool,
+    /// Shrinking ran until nothing was left to try.
+    #[serde(default)]
+    pub is_shrunk: bool,
     /// What to replay. It has more than one entry where the earlier ones are needed.
     pub sequence: Vec<J::Sealed>,
     /// The intent behind the last entry.
     pub input: J::Input,
+}
+
+impl<J: Judge> Confirmed<J> {
+    pub fn can_shrink(&self) -> bool {
+        // Each step that kept a hang would cost a whole time limit.
+        !self.is_shrunk
+            && !self.flaky
+            && self.sequence.len() == 1
+            && self.finding.dispute.kind != Kind::Hang
+    }
 }
 
 pub enum Confirmation<J: Judge> {
@@ -47,5 +61,11 @@ pub fn confirm<J: Judge>(judge: &mut J, suspect: Suspect<J>) -> Result<Confirmat
         Judgement::Found(repeated) => (*repeated, false),
         Judgement::Agreed => (finding, true),
     };
-    Ok(Confirmation::Stands(Box::new(Confirmed { finding, flaky, sequence, input })))
+    Ok(Confirmation::Stands(Box::new(Confirmed {
+        finding,
+        flaky,
+        is_shrunk: false,
+        sequence,
+        input,
+    })))
 }

@@ -46,6 +46,11 @@ pub trait Lane {
     }
     /// The cost of the input that just ran.
     fn cost(&self, input: &Self::Input) -> Cost;
+    /// The input that just ran, with any choice that the run made written into it.
+    fn as_run(&self, input: &Self::Input) -> Self::Input {
+        input.clone()
+    }
+
     /// The input that just ran reached `novelty` new features, and has joined the corpus.
     fn admitted(&mut self, input: &Self::Input, novelty: u32) -> Result<()>;
     /// Gives queued work a little time, unless in a `hurry`. Nothing runs after this.
@@ -86,9 +91,19 @@ pub trait Judge {
         Vec::new()
     }
     /// More files for a finding's folder, by name.
-    fn exports(&mut self, input: &Self::Input, finding: &Finding) -> Result<Vec<(String, String)>>;
+    fn exports(&mut self, input: &Self::Input, finding: &Finding) -> Result<Vec<Export>>;
     /// What the clients have run.
     fn tally(&self) -> Tally;
+}
+
+/// A file that shows a finding without dissent.
+pub struct Export {
+    pub name: String,
+    pub content: String,
+    /// Whose results it expects, and who fails it.
+    pub about: String,
+    /// How a client's own tool runs it.
+    pub command: String,
 }
 
 /// Tells the supervisor what a worker is doing, so that it can lay the blame if the worker dies.

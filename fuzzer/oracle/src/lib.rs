@@ -19,7 +19,7 @@ mod tally;
 pub use confirm::{Confirmation, Confirmed, Suspect, confirm};
 pub use error::{BadInput, bad_input};
 pub use finding::{Dispute, Facts, Finding, Kind, Side, Spot, generalise};
-pub use lane::{Cost, Judge, Lane, Mutator, Probe, Stored};
+pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
 pub use rules::{Deviation, Judgement, Rules, Voter};
 pub use shrink::shrink;

@@ -1,12 +1,13 @@
 //! The page that goes with a finding.
 
+use crate::Export;
 use crate::store::Origin;
 use crate::{Confirmed, Dispute, Finding, Judge};
 
 pub(crate) fn write<J: Judge>(
     confirmed: &Confirmed<J>,
     origin: &Origin,
-    exports: &[&str],
+    exports: &[Export],
 ) -> String {
     let Finding { id, dissenters, dispute } = &confirmed.finding;
     let Dispute { kind, lane, place, cause, sides, facts, .. } = dispute;
@@ -29,15 +30,18 @@ pub(crate) fn write<J: Judge>(
     let mut commands = format!(
         "dissent replay case.json --clients {clients}\ndissent explain case.json --clients {clients}"
     );
-    for (file, runner) in [("fixture.json", "blocktest"), ("state_test.json", "statetest")] {
-        if exports.contains(&file) {
-            commands += &format!("\nevm {runner} --trace {file}    # Geth's own runner");
-        }
+    for Export { about, command, .. } in exports {
+        commands += &format!("\n\n# {about}\n{command}");
     }
+    let size = if confirmed.flaky || confirmed.is_shrunk {
+        ""
+    } else {
+        " It is not shrunk as far as it may go."
+    };
     let facts = facts.iter().map(|(name, value)| format!("{name}: {value}"));
     [
         format!("# {id}"),
-        format!("A {kind} in the {lane} lane. {status}"),
+        format!("A {kind} in the {lane} lane. {status}{size}"),
         code(&format!("dissenters: {}\ncause: {cause}\nwhere: {place}", dissenters.join(", "))),
         "## What each client answered".into(),
         answers.map(|side| code(&side)).collect::<Vec<_>>().join("\n\nagainst\n\n"),
@@ -47,7 +51,7 @@ pub(crate) fn write<J: Judge>(
         "## To accept it".into(),
         "Put this in the file that you give to `--baseline`:".into(),
         code(&format!("version = 1\naccept = [\"{id}\"]")),
-        "A deviation in a baseline can match on these facts instead:".into(),
+        "That also accepts any other bug with the same cause and dissenters. A deviation in a baseline can match more narrowly, on these facts:".into(),
         code(&facts.collect::<Vec<_>>().join("\n")),
     ]
     .join("\n\n")

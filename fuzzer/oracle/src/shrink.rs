@@ -1,6 +1,6 @@
 //! Makes a finding small, and follows it back to its earliest sign.
 
-use crate::{Confirmed, Finding, Judge, Judgement, Kind};
+use crate::{Confirmed, Finding, Judge, Judgement};
 use anyhow::Result;
 
 /// Goes on until nothing is left to try, or `keep_on` says to stop.
@@ -13,9 +13,7 @@ pub fn shrink<J: Judge>(
     original: Confirmed<J>,
     keep_on: impl Fn() -> bool,
 ) -> Result<Confirmed<J>> {
-    // Each step that kept a hang would cost a whole time limit.
-    if original.flaky || original.sequence.len() > 1 || original.finding.dispute.kind == Kind::Hang
-    {
+    if !original.can_shrink() {
         return Ok(original);
     }
     judge.focus(&original.finding);
@@ -27,12 +25,17 @@ pub fn shrink<J: Judge>(
             None => break,
         }
     }
+    let is_shrunk = keep_on();
     // The instances were reused while shrinking, so the result has to be confirmed again.
     judge.refresh();
     Ok(match judge.try_input(&smallest)? {
-        (sealed, Judgement::Found(again)) if again.id == finding.id => {
-            Confirmed { finding: *again, flaky: false, sequence: vec![sealed], input: smallest }
-        }
+        (sealed, Judgement::Found(again)) if again.id == finding.id => Confirmed {
+            finding: *again,
+            flaky: false,
+            is_shrunk,
+            sequence: vec![sealed],
+            input: smallest,
+        },
         _ => original,
     })
 }

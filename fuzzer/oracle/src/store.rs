@@ -1,5 +1,6 @@
 //! Findings on disk: `findings/ID/`, with `case.json`, `README.md` and what the lane exports.
 
+use crate::Export;
 use crate::{Confirmed, Finding, Judge, Judgement, Limits, files, readme};
 use anyhow::{Context, Result};
 use dissent_chain::format::Format;
@@ -46,19 +47,20 @@ pub fn save<J: Judge>(
     findings: &Path,
     confirmed: &Confirmed<J>,
     origin: &Origin,
-    exports: &[(String, String)],
+    exports: &[Export],
 ) -> Result<PathBuf> {
     let folder = findings.join(&confirmed.finding.id);
     let case =
         serde_json::to_string_pretty(&FINDING.wrap(&Record { lane: J::LANE, origin, confirmed }))?;
-    let names: Vec<_> = exports.iter().map(|(name, _)| name.as_str()).collect();
-    let readme = readme::write(confirmed, origin, &names);
+    let readme = readme::write(confirmed, origin, exports);
     let write = || -> std::io::Result<()> {
         let draft = findings.join(format!(".{}", confirmed.finding.id));
         fs::create_dir_all(&draft)?;
         fs::write(draft.join(CASE_FILE), case)?;
         fs::write(draft.join("README.md"), readme)?;
-        exports.iter().try_for_each(|(name, content)| fs::write(draft.join(name), content))?;
+        exports
+            .iter()
+            .try_for_each(|export| fs::write(draft.join(&export.name), &export.content))?;
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }

@@ -39,10 +39,12 @@ pub struct SealedBlock {
     /// The block's number in the sealer, and its parent's.
     pub index: usize,
     pub parent: usize,
+    /// The hash that its header names as its parent's.
+    pub parent_hash: B256,
     pub outcome: BlockOutcome,
     /// Present at `import` depth.
     pub raw: Option<RawBlock>,
-    /// The block as it was before a forgery that came after execution.
+    /// The block as it was before a forgery that came after execution, if it was valid then.
     pub honest_twin: Option<RawBlock>,
     pub forgery: Option<&'static str>,
     pub valid: bool,
@@ -125,15 +127,17 @@ impl Sealer {
         let parent_valid = self.tips[parent].last_valid == parent;
         let forgery = own_forgery.or((!parent_valid).then_some(INVALID_PARENT));
         let rejected = outcome.transactions.iter().any(|tx| tx.rejection().is_some());
-        let valid = forgery.is_none()
-            && outcome.verdict.is_ok()
-            && !(signed && block.keeps_rejected && rejected);
-
-        let (raw, honest_twin) = if forged.is_some() { (forged, honest) } else { (honest, None) };
+        let runs = outcome.verdict.is_ok() && !(signed && block.keeps_rejected && rejected);
+        let valid = forgery.is_none() && runs;
+        let (raw, honest_twin) = match forged {
+            Some(forged) => (Some(forged), honest.filter(|_| runs && parent_valid)),
+            None => (honest, None),
+        };
+        let parent_hash = draft.header.parent_hash;
         let hash = raw.as_ref().map_or_else(|| draft.header.hash_slow(), RawBlock::hash);
         let last_valid = if valid { index } else { self.tips[parent].last_valid };
         self.tips.push(Tip { header: draft.header, hash, last_valid });
-        Ok(SealedBlock { index, parent, outcome, raw, honest_twin, forgery, valid })
+        Ok(SealedBlock { index, parent, parent_hash, outcome, raw, honest_twin, forgery, valid })
     }
 
     fn ancestors(&self, parent: usize) -> Vec<B256> {

@@ -1,10 +1,12 @@
 //! `dissent explain`.
 
 use super::replay::{self, Replayed, Runner};
+use crate::attach::AttachFlags;
 use crate::inputs::{self, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
+use dissent_devp2p::Paths;
 use dissent_evm::fixtures::Status;
 use dissent_oracle::{Dispute, Finding, Spot, bad_input};
 use serde_json::{Value, json};
@@ -20,6 +22,8 @@ pub(crate) struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    attach: AttachFlags,
 }
 
 /// A difference, and the known deviations that account for it.
@@ -37,18 +41,33 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
             "{path} holds {count} inputs; name one finding, corpus entry or fixture"
         )));
     };
-    let explanation = explain(file, replay::roster(&files, &options.clients, None)?)?;
-    print(match (&explanation, options.json) {
-        (Some(explanation), true) => explanation.json().to_string(),
-        (Some(explanation), false) => explanation.text(),
-        (None, true) => json!({ "differs": false }).to_string(),
-        (None, false) => "The clients agree.".into(),
+    let (explanation, paths) =
+        explain(file, replay::roster(&files, &options.clients, &options.attach, None)?)?;
+    print(if options.json {
+        let mut report =
+            explanation.as_ref().map_or(json!({ "differs": false }), Explanation::json);
+        report["paths"] = json!(paths);
+        report.to_string()
+    } else {
+        explanation.as_ref().map_or("The clients agree.".into(), Explanation::text)
+            + &paths_text(&paths)
     });
     let is_new = explanation.is_some_and(|explanation| explanation.known.is_empty());
     Ok(if is_new { Conclusion::Differed } else { Conclusion::Agreed })
 }
 
-fn explain(file: &InputFile, mut roster: Roster) -> Result<Option<Explanation>> {
+fn paths_text(paths: &Paths) -> String {
+    let of_node = |(node, steps): (_, &Vec<dissent_model::Step>)| {
+        let lines = steps
+            .iter()
+            .map(|step| format!("\n  {}: {}, to {}", step.message, step.reaction, step.to));
+        format!("\n\nThe dialogue with {node}:{}", lines.collect::<String>())
+    };
+    paths.iter().map(of_node).collect()
+}
+
+/// Gives with it the paths that nodes took, if it ran on any.
+fn explain(file: &InputFile, mut roster: Roster) -> Result<(Option<Explanation>, Paths)> {
     let compare = |roster: &Roster| Runner::new(roster, None)?.compare(&file.path, file.read()?);
     let first = |results: Vec<Replayed>, known: Vec<String>| {
         let (name, finding) =
@@ -71,12 +90,13 @@ fn explain(file: &InputFile, mut roster: Roster) -> Result<Option<Explanation>> 
         .iter()
         .map(|result| result.clients.iter().filter_map(deviation).collect::<Vec<_>>())
         .find(|known| !known.is_empty());
+    let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
     match (first(results, Vec::new()), known) {
         (None, Some(known)) => {
             roster.rules.voters.values_mut().for_each(|voter| voter.deviations.clear());
-            Ok(first(compare(&roster)?, known))
+            Ok((first(compare(&roster)?, known), paths))
         }
-        (explanation, _) => Ok(explanation),
+        (explanation, _) => Ok((explanation, paths)),
     }
 }
 

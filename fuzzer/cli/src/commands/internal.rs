@@ -53,7 +53,13 @@ fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
                 .map(|case| dissent_devp2p::script(case, &mut rng));
             let sources = Sources { seeds: seeds.collect(), inflow: evm_corpus(orders) };
             worker::run(
-                Devp2pLane::new(*setup, orders.out.models(), builtins, board.clone())?,
+                Devp2pLane::new(
+                    *setup,
+                    orders.out.models(),
+                    orders.is_reproducible(),
+                    builtins,
+                    board.clone(),
+                )?,
                 orders,
                 board,
                 sources,

@@ -70,6 +70,7 @@ fn geth_agrees_with_revm_before_the_merge() {
 fn plain_case(fork: Fork, forgery: Option<Forge>) -> Case {
     let pay = |kind| Transaction {
         kind,
+        tip: 1,
         value: U256::ONE,
         ..Transaction::call(0, Some(Target::Vacant(0)), Calldata::Bytes(Bytes::new()), 0)
     };

@@ -111,7 +111,9 @@ fn each_earlier_fork_gives_no_false_finding() {
         for finding in report["findings"].as_array().unwrap() {
             let fixture = sandbox.path(finding["path"].as_str().unwrap()).join("fixture.json");
             assert!(
-                finding["dissenters"] == json!(["ethrex"]) && passes_in_geth("blocktest", &fixture),
+                ["paris", "shanghai"].contains(&fork)
+                    && finding["dissenters"] == json!(["ethrex"])
+                    && passes_in_geth("blocktest", &fixture),
                 "{finding}"
             );
         }

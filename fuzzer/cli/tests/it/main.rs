@@ -1,12 +1,14 @@
 //! Tests of the whole program, on the real clients. They are one binary, because each links them all.
 
 mod adapters;
+mod attached;
 mod campaigns;
 mod canaries;
 mod clients;
 mod errors;
 mod generation;
 mod old_releases;
+mod peer;
 mod processes;
 mod replay;
 mod support;

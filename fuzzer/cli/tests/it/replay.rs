@@ -8,7 +8,7 @@ use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::EvmJudge;
 use dissent_oracle::Judge;
 use serde_json::{Value, json};
-use std::{fs, io::Write};
+use std::fs;
 
 #[test]
 fn the_shared_fixtures_pass_with_few_skips_each_with_a_reason() {
@@ -24,9 +24,7 @@ fn the_shared_fixtures_pass_on_the_slow_clients() {
 fn assert_shared_fixtures_pass(clients: &str) {
     let fixtures = repository("../shared/fixtures");
     if !fixtures.exists() {
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        let notice = b"SKIPPED: there are no fixtures in ../shared/fixtures\n";
-        return std::io::stderr().write_all(notice).unwrap();
+        return crate::support::skip("there are no fixtures in ../shared/fixtures");
     }
     let sandbox = Sandbox::new();
     let report = Ran::from(

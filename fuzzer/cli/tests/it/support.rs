@@ -190,11 +190,25 @@ pub(crate) fn geth() -> Box<dyn Adapter> {
     Catalog::open().unwrap().resolve("geth").unwrap().adapter(limits)
 }
 
+pub(crate) fn geth_program(name: &str) -> PathBuf {
+    let catalog = Catalog::open().unwrap();
+    catalog
+        .home()
+        .join("clients/geth")
+        .join(catalog.resolve("geth").unwrap().version)
+        .join("bin")
+        .join(name)
+}
+
+/// Straight to the stream, since the test harness hides what a passing test prints.
+pub(crate) fn skip(why: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: {why}\n").as_bytes())
+        .unwrap();
+}
+
 /// Whether the pinned Geth's own `evm` passes a fixture.
 pub(crate) fn passes_in_geth(runner: &str, fixture: &Path) -> bool {
-    let catalog = Catalog::open().unwrap();
-    let folder = catalog.home().join("clients/geth").join(catalog.resolve("geth").unwrap().version);
-    let output = Command::new(folder.join("bin/evm")).arg(runner).arg(fixture).output().unwrap();
+    let output = Command::new(geth_program("evm")).arg(runner).arg(fixture).output().unwrap();
     serde_json::from_slice::<Value>(&output.stdout).unwrap()[0]["pass"] == true
 }
 

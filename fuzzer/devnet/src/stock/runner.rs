@@ -39,14 +39,13 @@ impl Runner {
             self.running.take().map_or_else(|| Conversation::start(&command, self.limits), Ok);
         let mut running = running.map_err(broken)?;
         if batched {
-            writeln!(running.output.get_mut(), "{}", file.path().display())
+            writeln!(running.input(), "{}", file.path().display())
                 .map_err(|error| running.explain(&error))?;
         }
-        let reports = <[Report; 1]>::deserialize(&mut serde_json::Deserializer::from_reader(
-            &mut running.output,
-        ));
+        let reports =
+            <[Report; 1]>::deserialize(&mut serde_json::Deserializer::from_reader(&mut running));
         let [report] = reports.map_err(|error| running.explain(&error.into()))?;
-        running.has_started().map_err(broken)?;
+        running.has_started();
         self.running = batched.then_some(running);
         Ok(report)
     }

@@ -7,7 +7,6 @@ use crate::manifest::Tool;
 use crate::process::Spawn;
 use dissent_adapter::{Adapter, Fault, Reply, Request};
 use dissent_chain::{Alloc, BlockEnv, Fork, Genesis, SealedTx, TxOutcome, state_root};
-use std::path::Path;
 use std::sync::Arc;
 
 /// EIP-1234.
@@ -39,24 +38,16 @@ impl T8n {
             if let Request::Transact(tx) = request { Some(tx.clone()) } else { None }
         };
         let transactions: Vec<_> = requests.iter().filter_map(given).collect();
-        let folder = tempfile::tempdir().map_err(broken)?;
-        let ran =
-            self.run(folder.path(), env, &transactions, transactions.len() < requests.len())?;
-        let Results { outcomes, mut traces, mut verdict, alloc } = match ran {
-            Ok(()) => t8n_files::read(folder.path(), transactions.len()).map_err(broken)?,
-            Err(reason) => Results::of_failure(reason, transactions.len()),
-        };
+        let Results { outcomes, mut traces, mut verdict, alloc } =
+            self.run(env, &transactions, transactions.len() < requests.len())?;
         // EELS counts rejected transactions when it keys receipts, so the roots are those of a second
         // run, of the block as a builder would leave it.
-        let included =
-            transactions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.rejection().is_none());
-        let included: Vec<_> = included.map(|(tx, _)| tx.clone()).collect();
-        if verdict.is_ok() && included.len() < transactions.len() {
-            let folder = tempfile::tempdir().map_err(broken)?;
-            verdict = match self.run(folder.path(), env, &included, false)? {
-                Ok(()) => t8n_files::read(folder.path(), included.len()).map_err(broken)?.verdict,
-                Err(reason) => Err(reason),
-            };
+        let is_included = |outcome: &TxOutcome| outcome.rejection().is_none();
+        if verdict.is_ok() && !outcomes.iter().all(is_included) {
+            let included =
+                transactions.into_iter().zip(&outcomes).filter(|(_, outcome)| is_included(outcome));
+            verdict =
+                self.run(env, &included.map(|(tx, _)| tx).collect::<Vec<_>>(), false)?.verdict;
         }
         self.states.push(if verdict.is_ok() { alloc } else { self.state(env.parent)?.clone() });
         let mut outcomes = outcomes.into_iter().enumerate().peekable();
@@ -79,14 +70,14 @@ impl T8n {
         replies.collect::<Option<_>>().ok_or_else(unsupported)
     }
 
-    /// The inner error is why the block is invalid.
     fn run(
         &self,
-        folder: &Path,
         env: &BlockEnv,
         transactions: &[SealedTx],
         traced: bool,
-    ) -> Result<Result<(), String>, Fault> {
+    ) -> Result<Results, Fault> {
+        let folder = tempfile::tempdir().map_err(broken)?;
+        let folder = folder.path();
         let genesis = self.genesis.as_ref().ok_or_else(unsupported)?;
         let fork = genesis.schedule.at(env.header.number, env.header.timestamp);
         t8n_files::write(folder, fork, self.state(env.parent)?, env, transactions)
@@ -105,11 +96,12 @@ impl T8n {
         let death = process.death(self.limits.time).ok_or(Fault::Hung)?;
         let said = process.last_lines();
         match death.status.code() {
-            Some(0) => Ok(Ok(())),
+            Some(0) => t8n_files::read(folder, transactions.len()).map_err(broken),
             _ if death.is_crash() => Err(Fault::Crashed(death.to_string())),
-            Some(EVM_ERROR) if said.contains("ERROR(2)") => {
-                Ok(Err(said.lines().last().unwrap_or_default().into()))
-            }
+            Some(EVM_ERROR) if said.contains("ERROR(2)") => Ok(Results::of_failure(
+                said.lines().last().unwrap_or_default().into(),
+                transactions.len(),
+            )),
             _ => Err(broken(format!("its t8n tool failed ({}):\n{said}", death.status))),
         }
     }

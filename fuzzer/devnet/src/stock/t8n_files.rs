@@ -94,12 +94,21 @@ struct ResultFile {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Receipt {
-    #[serde(default)]
-    status: U64,
-    /// What EELS writes in place of the status.
-    #[serde(default)]
-    succeeded: bool,
+    #[serde(flatten)]
+    ending: Ending,
     cumulative_gas_used: U64,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Ending {
+    Status {
+        status: U64,
+    },
+    /// As EELS writes it.
+    Succeeded {
+        succeeded: bool,
+    },
 }
 
 #[derive(Deserialize)]
@@ -117,10 +126,13 @@ pub(super) fn read(folder: &Path, transactions: usize) -> Result<Results> {
     let (mut receipts, mut spent) = (result.receipts.into_iter().flatten(), 0);
     let outcome = |index| match result.rejected.iter().flatten().find(|tx| tx.index == index) {
         Some(rejection) => Some(TxOutcome::Rejected(rejection.error.clone())),
-        None => receipts.next().map(|Receipt { status, succeeded, cumulative_gas_used }| {
+        None => receipts.next().map(|Receipt { ending, cumulative_gas_used }| {
             let before = std::mem::replace(&mut spent, cumulative_gas_used.to::<u64>());
             TxOutcome::Included {
-                success: succeeded || !status.is_zero(),
+                success: match ending {
+                    Ending::Status { status } => !status.is_zero(),
+                    Ending::Succeeded { succeeded } => succeeded,
+                },
                 gas_used: spent.wrapping_sub(before),
             }
         }),

@@ -41,15 +41,24 @@ struct Built {
     execution_requests: Option<Vec<Bytes>>,
 }
 
-/// The versions of `newPayload`, `forkchoiceUpdated` and `getPayload`.
-fn versions(fork: Fork) -> (u8, u8, u8) {
-    match fork {
-        Fork::Istanbul | Fork::Berlin | Fork::London | Fork::Paris => (1, 1, 1),
-        Fork::Shanghai => (2, 2, 2),
-        Fork::Cancun => (3, 3, 3),
-        Fork::Prague => (4, 3, 4),
-        Fork::Osaka => (4, 3, 5),
-        Fork::Amsterdam => (5, 4, 6),
+/// The version of each method that a fork uses.
+pub(crate) struct Versions {
+    pub(crate) new_payload: u8,
+    pub(crate) forkchoice: u8,
+    get_payload: u8,
+}
+
+impl Versions {
+    pub(crate) fn of(fork: Fork) -> Self {
+        let (new_payload, forkchoice, get_payload) = match fork {
+            Fork::Istanbul | Fork::Berlin | Fork::London | Fork::Paris => (1, 1, 1),
+            Fork::Shanghai => (2, 2, 2),
+            Fork::Cancun => (3, 3, 3),
+            Fork::Prague => (4, 3, 4),
+            Fork::Osaka => (4, 3, 5),
+            Fork::Amsterdam => (5, 4, 6),
+        };
+        Self { new_payload, forkchoice, get_payload }
     }
 }
 
@@ -67,31 +76,45 @@ fn status(reply: Result<PayloadStatus, ApiError>) -> Result<Status, ApiError> {
 
 impl Api {
     pub(crate) fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<Status, ApiError> {
-        let version = versions(fork).0;
-        let mut params = vec![json!(payload.execution)];
-        if version >= 3 {
-            params.extend([json!(payload.blob_hashes()), json!(payload.beacon_root)]);
-        }
-        params.extend((version >= 4).then(|| json!(payload.requests)));
+        let version = Versions::of(fork).new_payload;
+        self.new_payload_with(version, payload.params(version))
+    }
+
+    pub(crate) fn new_payload_with(
+        &self,
+        version: u8,
+        params: Vec<Value>,
+    ) -> Result<Status, ApiError> {
         status(self.call(&format!("engine_newPayloadV{version}"), params.into()))
     }
 
     pub(crate) fn set_head(&self, head: B256, fork: Fork) -> Result<Status, ApiError> {
-        status(self.forkchoice_updated(head, Value::Null, fork).map(|reply| reply.payload_status))
+        self.forkchoice_with(Versions::of(fork).forkchoice, head, B256::ZERO, Value::Null)
     }
 
-    /// Nothing is ever safe or final, so that any block can be replaced.
+    pub(crate) fn forkchoice_with(
+        &self,
+        version: u8,
+        head: B256,
+        safe: B256,
+        attributes: Value,
+    ) -> Result<Status, ApiError> {
+        status(
+            self.forkchoice_updated(version, head, safe, attributes)
+                .map(|reply| reply.payload_status),
+        )
+    }
+
+    /// Nothing is ever final, so that any block can be replaced.
     fn forkchoice_updated(
         &self,
+        version: u8,
         head: B256,
+        safe: B256,
         attributes: Value,
-        fork: Fork,
     ) -> Result<ForkchoiceUpdated, ApiError> {
-        let state = json!({ "headBlockHash": head, "safeBlockHash": B256::ZERO, "finalizedBlockHash": B256::ZERO });
-        self.call(
-            &format!("engine_forkchoiceUpdatedV{}", versions(fork).1),
-            json!([state, attributes]),
-        )
+        let state = json!({ "headBlockHash": head, "safeBlockHash": safe, "finalizedBlockHash": B256::ZERO });
+        self.call(&format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
     }
 
     /// Asks for a block with the parent, time, coinbase and randomness of `like`.
@@ -107,7 +130,12 @@ impl Api {
         if let Some(root) = like.parent_beacon_block_root {
             attributes["parentBeaconBlockRoot"] = json!(root);
         }
-        let reply = self.forkchoice_updated(like.parent_hash, attributes, fork)?;
+        let reply = self.forkchoice_updated(
+            Versions::of(fork).forkchoice,
+            like.parent_hash,
+            B256::ZERO,
+            attributes,
+        )?;
         reply.payload_id.ok_or_else(|| {
             ApiError::Refused(format!("no payload id, with status {}", reply.payload_status.status))
         })
@@ -119,7 +147,8 @@ impl Api {
         like: &Header,
         fork: Fork,
     ) -> Result<Payload, ApiError> {
-        let (version, beacon_root) = (versions(fork).2, like.parent_beacon_block_root);
+        let (version, beacon_root) =
+            (Versions::of(fork).get_payload, like.parent_beacon_block_root);
         let method = format!("engine_getPayloadV{version}");
         let Built { execution_payload: execution, execution_requests } = match version {
             1 => Built {

@@ -4,7 +4,7 @@ mod engine;
 mod payload;
 mod read;
 
-pub(crate) use engine::Status;
+pub(crate) use engine::{Status, Versions};
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;
 
@@ -16,6 +16,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 const MAX_REPLY: u64 = 1 << 28;
+/// Nodes limit how many calls one batch may hold.
+const BATCH: usize = 50;
 const METHOD_NOT_FOUND: i64 = -32601;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,10 +38,13 @@ pub(crate) struct Api {
     http: SocketAddr,
     engine: SocketAddr,
     secret: EncodingKey,
+    time: Duration,
 }
 
 #[derive(Deserialize)]
 struct Reply {
+    #[serde(default)]
+    id: Value,
     #[serde(default)]
     result: Value,
     error: Option<Value>,
@@ -50,43 +55,89 @@ impl Api {
         // A proxy from the environment, or a redirect, would take requests off loopback.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         Self {
-            agent: config.timeout_global(Some(time)).http_status_as_error(false).build().into(),
+            agent: config.http_status_as_error(false).build().into(),
             http: endpoints.http,
             engine: endpoints.engine,
             secret: EncodingKey::from_secret(endpoints.jwt_secret.as_slice()),
+            time,
         }
     }
 
-    fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, ApiError> {
-        let refused =
-            |cause: &dyn std::fmt::Display| ApiError::Refused(format!("{method}: {cause}"));
-        let request = if method.starts_with("engine_") {
+    pub(crate) fn with_time(&self, time: Duration) -> Self {
+        Self { time, ..self.clone() }
+    }
+
+    pub(crate) fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> Result<T, ApiError> {
+        self.post::<Reply>(method, &request(method, 0, params))?.outcome(method)
+    }
+
+    /// One call for each of `params`, in batches. The outer error is the node's, and an inner one that call's.
+    pub(crate) fn call_all<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Vec<Value>,
+    ) -> Result<Vec<Result<T, ApiError>>, ApiError> {
+        let requests: Vec<_> =
+            (0..).zip(params).map(|(id, params)| request(method, id, params)).collect();
+        let mut replies = Vec::new();
+        for batch in requests.chunks(BATCH) {
+            replies.extend(self.post::<Vec<Reply>>(method, &batch.into())?);
+        }
+        replies.sort_by_key(|reply| reply.id.as_u64());
+        if replies.len() != requests.len() {
+            return Err(ApiError::Unusable(format!(
+                "{method}: it left calls in a batch unanswered"
+            )));
+        }
+        Ok(replies.into_iter().map(|reply| reply.outcome(method)).collect())
+    }
+
+    fn post<T: DeserializeOwned>(&self, method: &str, body: &Value) -> Result<T, ApiError> {
+        let request = if method.starts_with("engine_") || self.http == self.engine {
             let claims = json!({ "iat": jsonwebtoken::get_current_timestamp() });
             let token = jsonwebtoken::encode(&Default::default(), &claims, &self.secret)
-                .map_err(|error| refused(&error))?;
+                .map_err(|error| ApiError::Unusable(error.to_string()))?;
             self.agent
                 .post(format!("http://{}", self.engine))
                 .header("Authorization", format!("Bearer {token}"))
         } else {
             self.agent.post(format!("http://{}", self.http))
         };
-        let body =
-            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string();
-        let reply = request
+        let mut response = request
+            .config()
+            .timeout_global(Some(self.time))
+            .build()
             .content_type("application/json")
-            .send(body)?
-            .body_mut()
-            .with_config()
-            .limit(MAX_REPLY)
-            .read_to_vec()?;
-        let unusable =
-            || ApiError::Unusable(format!("{method}: {:.200}", String::from_utf8_lossy(&reply)));
-        match serde_json::from_slice(&reply).map_err(|_| unusable())? {
-            Reply { error: Some(error), .. } if error["code"] == METHOD_NOT_FOUND => {
-                Err(unusable())
+            .send(body.to_string())?;
+        if matches!(response.status().as_u16(), 401 | 403) {
+            return Err(ApiError::Unusable(format!(
+                "{method} is not authorised; check the JWT secret"
+            )));
+        }
+        let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
+        serde_json::from_slice(&reply).map_err(|_| {
+            ApiError::Unusable(format!("{method}: {:.200}", String::from_utf8_lossy(&reply)))
+        })
+    }
+}
+
+fn request(method: &str, id: u64, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+impl Reply {
+    fn outcome<T: DeserializeOwned>(self, method: &str) -> Result<T, ApiError> {
+        match self.error {
+            Some(error) if error["code"] == METHOD_NOT_FOUND => {
+                Err(ApiError::Unusable(format!("{method}: {error}")))
             }
-            Reply { error: Some(error), .. } => Err(refused(&error)),
-            Reply { result, .. } => serde_json::from_value(result).map_err(|error| refused(&error)),
+            Some(error) => Err(ApiError::Refused(format!("{method}: {error}"))),
+            None => serde_json::from_value(self.result)
+                .map_err(|error| ApiError::Refused(format!("{method}: {error}"))),
         }
     }
 }

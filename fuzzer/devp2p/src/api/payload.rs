@@ -7,6 +7,7 @@ use alloy_primitives::{Address, B256, Bloom, Bytes, U64};
 use alloy_trie::root::ordered_trie_root_encoded;
 use dissent_chain::RawBlock;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Payload {
@@ -98,7 +99,17 @@ impl Payload {
         RawBlock::new(&header, &payload.transactions, &[], payload.withdrawals.as_deref())
     }
 
-    pub(super) fn blob_hashes(&self) -> Vec<B256> {
+    /// What a version of `newPayload` takes.
+    pub(crate) fn params(&self, version: u8) -> Vec<Value> {
+        let mut params = vec![json!(self.execution)];
+        if version >= 3 {
+            params.extend([json!(self.blob_hashes()), json!(self.beacon_root.unwrap_or_default())]);
+        }
+        params.extend((version >= 4).then(|| json!(self.requests.as_deref().unwrap_or_default())));
+        params
+    }
+
+    fn blob_hashes(&self) -> Vec<B256> {
         let decoded = self
             .execution
             .transactions

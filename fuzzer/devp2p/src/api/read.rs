@@ -52,9 +52,47 @@ struct ListedBlock {
     hash: B256,
 }
 
+type Readings<T> = Result<Vec<Result<T, ApiError>>, ApiError>;
+
+fn receipts_root(listed: Vec<ListedReceipt>) -> Result<B256, ApiError> {
+    let receipt = |listed: ListedReceipt| {
+        let kind = TxType::try_from(listed.r#type.to::<u8>())
+            .map_err(|error| ApiError::Refused(error.to_string()))?;
+        let (status, cumulative_gas_used) =
+            ((!listed.status.is_zero()).into(), listed.cumulative_gas_used.to());
+        Ok(ReceiptEnvelope::from_typed(
+            kind,
+            Receipt { status, cumulative_gas_used, logs: listed.logs },
+        ))
+    };
+    Ok(calculate_receipt_root(
+        &listed.into_iter().map(receipt).collect::<Result<Vec<_>, ApiError>>()?,
+    ))
+}
+
+impl Proof {
+    fn view(self, slots: usize) -> AccountView {
+        // For an absent account, some nodes give zero hashes and others the hashes of nothing.
+        let or = |hash: B256, of_nothing| if hash.is_zero() { of_nothing } else { hash };
+        let account = TrieAccount {
+            nonce: self.nonce.to(),
+            balance: self.balance,
+            storage_root: or(self.storage_hash, EMPTY_ROOT_HASH),
+            code_hash: or(self.code_hash, KECCAK256_EMPTY),
+        };
+        let values =
+            self.storage_proof.iter().map(|slot| slot.value).chain(std::iter::repeat(U256::ZERO));
+        AccountView { account, values: values.take(slots).collect() }
+    }
+}
+
 impl Api {
     pub(crate) fn head(&self) -> Result<Option<B256>, ApiError> {
         self.block_hash(json!("latest"))
+    }
+
+    pub(crate) fn height(&self) -> Result<u64, ApiError> {
+        Ok(self.call::<U64>("eth_blockNumber", json!([]))?.to())
     }
 
     pub(crate) fn canonical_hash(&self, number: u64) -> Result<Option<B256>, ApiError> {
@@ -67,43 +105,27 @@ impl Api {
         Ok(listed.map(|listed| listed.hash))
     }
 
-    /// The root over the receipts that the node lists, not the one in the header that it was sent.
-    pub(crate) fn receipts_root(&self, number: u64) -> Result<B256, ApiError> {
-        let listed: Vec<ListedReceipt> =
-            self.call("eth_getBlockReceipts", json!([U64::from(number)]))?;
-        let receipt = |listed: ListedReceipt| {
-            let kind = TxType::try_from(listed.r#type.to::<u8>())
-                .map_err(|error| ApiError::Refused(error.to_string()))?;
-            let (status, cumulative_gas_used) =
-                ((!listed.status.is_zero()).into(), listed.cumulative_gas_used.to());
-            Ok(ReceiptEnvelope::from_typed(
-                kind,
-                Receipt { status, cumulative_gas_used, logs: listed.logs },
-            ))
-        };
-        Ok(calculate_receipt_root(
-            &listed.into_iter().map(receipt).collect::<Result<Vec<_>, ApiError>>()?,
-        ))
+    /// The roots over the receipts that the node lists, not those in the headers that it was sent.
+    pub(crate) fn receipts_roots(&self, numbers: impl Iterator<Item = u64>) -> Readings<B256> {
+        let params = numbers.map(|number| json!([U64::from(number)])).collect();
+        Ok(self
+            .call_all("eth_getBlockReceipts", params)?
+            .into_iter()
+            .map(|listed| receipts_root(listed?))
+            .collect())
     }
 
-    pub(crate) fn account(
-        &self,
-        address: Address,
-        slots: &[U256],
-    ) -> Result<AccountView, ApiError> {
-        let keys: Vec<_> = slots.iter().map(|&slot| B256::from(slot)).collect();
-        let proof: Proof = self.call("eth_getProof", json!([address, keys, "latest"]))?;
-        // For an absent account, some nodes give zero hashes and others the hashes of nothing.
-        let or = |hash: B256, of_nothing| if hash.is_zero() { of_nothing } else { hash };
-        let account = TrieAccount {
-            nonce: proof.nonce.to(),
-            balance: proof.balance,
-            storage_root: or(proof.storage_hash, EMPTY_ROOT_HASH),
-            code_hash: or(proof.code_hash, KECCAK256_EMPTY),
+    pub(crate) fn accounts(&self, wanted: &[(Address, &[U256])]) -> Readings<AccountView> {
+        let params = |&(address, slots): &(Address, &[U256])| {
+            let keys: Vec<_> = slots.iter().map(|&slot| B256::from(slot)).collect();
+            json!([address, keys, "latest"])
         };
-        let values =
-            proof.storage_proof.iter().map(|slot| slot.value).chain(std::iter::repeat(U256::ZERO));
-        Ok(AccountView { account, values: values.take(slots.len()).collect() })
+        let proofs = self.call_all::<Proof>("eth_getProof", wanted.iter().map(params).collect())?;
+        Ok(proofs
+            .into_iter()
+            .zip(wanted)
+            .map(|(proof, (_, slots))| Ok(proof?.view(slots.len())))
+            .collect())
     }
 
     pub(crate) fn has_transaction(&self, hash: B256) -> Result<bool, ApiError> {

@@ -27,17 +27,23 @@ fn keys(
         .expect("neither is empty");
     let mac = Hmac::new_from_slice(&Sha256::digest(&material[16..]))
         .expect("HMAC takes a key of any size");
-    (ctr::Ctr128BE::new(material[..16].into(), iv.into()), mac.chain_update(iv))
+    (ctr::Ctr128BE::new(material[..16].into(), iv.into()), mac)
 }
 
-pub(super) fn encrypt(recipient: &PublicKey, mut text: Vec<u8>) -> Vec<u8> {
+/// `edit` may change the IV and the ciphertext, which are then authenticated as they are.
+pub(super) fn encrypt(
+    recipient: &PublicKey,
+    mut text: Vec<u8>,
+    edit: impl FnOnce(&mut Vec<u8>),
+) -> Vec<u8> {
     let (one_time, iv) = (SecretKey::new(&mut rand::thread_rng()), rand::random::<[u8; IV_SIZE]>());
-    let prefix = ((KEY_SIZE + IV_SIZE + text.len() + TAG_SIZE) as u16).to_be_bytes();
     let (mut cipher, mac) = keys(recipient, &one_time, &iv);
     cipher.apply_keystream(&mut text);
-    let tag = mac.chain_update(&text).chain_update(prefix).finalize().into_bytes();
-    [&prefix[..], &one_time.public_key(SECP256K1).serialize_uncompressed(), &iv, &text, &tag]
-        .concat()
+    let mut sealed = [&iv[..], &text].concat();
+    edit(&mut sealed);
+    let prefix = ((KEY_SIZE + sealed.len() + TAG_SIZE) as u16).to_be_bytes();
+    let tag = mac.chain_update(&sealed).chain_update(prefix).finalize().into_bytes();
+    [&prefix[..], &one_time.public_key(SECP256K1).serialize_uncompressed(), &sealed, &tag].concat()
 }
 
 pub(super) fn decrypt(secret: &SecretKey, message: &[u8]) -> io::Result<Vec<u8>> {
@@ -50,7 +56,8 @@ pub(super) fn decrypt(secret: &SecretKey, message: &[u8]) -> io::Result<Vec<u8>>
     let (prefix, key, iv, (text, tag)) =
         split().ok_or_else(|| malformed("the handshake is too short"))?;
     let (mut cipher, mac) = keys(&PublicKey::from_slice(key).map_err(malformed)?, secret, iv);
-    mac.chain_update(text)
+    mac.chain_update(iv)
+        .chain_update(text)
         .chain_update(prefix)
         .verify_slice(tag)
         .map_err(|_| malformed("the handshake is not authentic"))?;
@@ -66,7 +73,7 @@ mod tests {
     #[test]
     fn any_cut_or_changed_byte_is_refused() {
         let secret = SecretKey::from_byte_array(&[7; 32]).unwrap();
-        let message = encrypt(&secret.public_key(SECP256K1), b"a handshake".to_vec());
+        let message = encrypt(&secret.public_key(SECP256K1), b"a handshake".to_vec(), |_| {});
         assert_eq!(decrypt(&secret, &message).unwrap(), b"a handshake");
         for at in 0..message.len() {
             let mut changed = message.clone();

@@ -11,10 +11,10 @@ use std::net::TcpStream;
 
 const BLOCK: usize = 16;
 /// The protocol's limit, which also holds for a message once it is decompressed.
-const MAX_MESSAGE: usize = (1 << 24) - 1;
+pub(crate) const MAX_MESSAGE: usize = (1 << 24) - 1;
 /// An unused capability and context, as an RLP list.
 const HEADER_DATA: [u8; 3] = [0xc2, 0x80, 0x80];
-/// Every message but Hello is compressed.
+/// Every message after Hello is compressed.
 const HELLO: u8 = 0;
 
 /// The cipher and the running MAC of one direction.
@@ -50,36 +50,48 @@ impl Direction {
     }
 }
 
+pub(crate) fn compress(payload: &[u8]) -> Vec<u8> {
+    snap::raw::Encoder::new().compress_vec(payload).expect("no message has four gigabytes")
+}
+
 pub(crate) struct Writer {
     stream: TcpStream,
     egress: Direction,
+    compresses: bool,
 }
 
 impl Writer {
     pub(super) fn new(stream: TcpStream, egress: Direction) -> Self {
-        Self { stream, egress }
+        Self { stream, egress, compresses: false }
     }
 
     pub(crate) fn send(&mut self, code: u8, payload: &[u8]) -> io::Result<()> {
-        let payload = if code == HELLO {
-            payload.to_vec()
-        } else {
-            snap::raw::Encoder::new().compress_vec(payload)?
-        };
-        let mut body = [alloy_rlp::encode(code), payload].concat();
+        let payload = if self.compresses { compress(payload) } else { payload.to_vec() };
+        self.compresses |= code == HELLO;
+        self.send_frame(None, [alloy_rlp::encode(code), payload].concat(), |_| {})
+    }
+
+    /// Any body, under any header data. `edit` may change the frame once it is sealed.
+    pub(crate) fn send_frame(
+        &mut self,
+        header_data: Option<&[u8]>,
+        mut body: Vec<u8>,
+        edit: impl FnOnce(&mut Vec<u8>),
+    ) -> io::Result<()> {
         if body.len() > MAX_MESSAGE {
             return Err(malformed("a message is too long for one frame"));
         }
-        let mut header = B128::right_padding_from(
-            &[&(body.len() as u32).to_be_bytes()[1..], &HEADER_DATA].concat(),
-        );
+        let size = (body.len() as u32).to_be_bytes();
+        let mut header =
+            B128::right_padding_from(&[&size[1..], header_data.unwrap_or(&HEADER_DATA)].concat());
         body.resize(body.len().next_multiple_of(BLOCK), 0);
         self.egress.cipher.apply_keystream(header.as_mut_slice());
         self.egress.cipher.apply_keystream(&mut body);
         let (header_tag, body_tag) = (self.egress.header_tag(header), self.egress.body_tag(&body));
-        self.stream.write_all(
-            &[header.as_slice(), header_tag.as_slice(), &body, body_tag.as_slice()].concat(),
-        )
+        let mut frame =
+            [header.as_slice(), header_tag.as_slice(), &body, body_tag.as_slice()].concat();
+        edit(&mut frame);
+        self.stream.write_all(&frame)
     }
 }
 

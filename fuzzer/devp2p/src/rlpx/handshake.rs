@@ -6,7 +6,7 @@ use alloy_primitives::{B256, B512, keccak256};
 use alloy_rlp::{Decodable, Encodable, Header};
 use secp256k1::{Message, PublicKey, SECP256K1, SecretKey, rand};
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 const AUTH_VERSION: u8 = 4;
 /// EIP-8 asks for enough padding to tell its messages from the older ones by length.
@@ -17,14 +17,48 @@ pub(crate) fn node_id(secret: &SecretKey) -> B512 {
     B512::from_slice(&secret.public_key(SECP256K1).serialize_uncompressed()[1..])
 }
 
+/// The stages that the first message goes through. Each is sealed by the next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layer {
+    /// The RLP list.
+    Fields,
+    /// That list and its padding.
+    Plaintext,
+    /// The IV and the ciphertext.
+    Ciphertext,
+    /// What goes on the wire.
+    Packet,
+}
+
+/// A change to one layer of the first message.
+pub(crate) type Edit<'a> = (Layer, &'a mut dyn FnMut(&mut Vec<u8>));
+
+fn public_key(id: B512) -> io::Result<PublicKey> {
+    PublicKey::from_slice(&[&[UNCOMPRESSED_TAG], id.as_slice()].concat()).map_err(malformed)
+}
+
+/// After an edited message nothing more is sent, so that the node cannot wait for the rest of it.
 pub(crate) fn dial(
     mut stream: TcpStream,
     identity: &SecretKey,
-    remote: &PublicKey,
+    remote: B512,
+    mut edit: Option<Edit>,
 ) -> io::Result<(Reader, Writer)> {
+    let (remote, is_last) = (&public_key(remote)?, edit.is_some());
+    let mut pass = |layer, bytes: &mut Vec<u8>| {
+        edit.iter_mut().filter(|(edited, _)| *edited == layer).for_each(|(_, edit)| edit(bytes));
+    };
     let (ephemeral, nonce) = (SecretKey::new(&mut rand::thread_rng()), B256::new(rand::random()));
-    let auth = ecies::encrypt(remote, auth_body(identity, &ephemeral, remote, nonce));
+    let mut body = auth_fields(identity, &ephemeral, remote, nonce);
+    pass(Layer::Fields, &mut body);
+    body.resize(body.len() + PADDING, 0);
+    pass(Layer::Plaintext, &mut body);
+    let mut auth = ecies::encrypt(remote, body, |sealed| pass(Layer::Ciphertext, sealed));
+    pass(Layer::Packet, &mut auth);
     stream.write_all(&auth)?;
+    if is_last {
+        stream.shutdown(Shutdown::Write)?;
+    }
 
     let mut ack = vec![0; ecies::PREFIX_SIZE];
     stream.read_exact(&mut ack)?;
@@ -41,7 +75,7 @@ pub(crate) fn dial(
     Ok((Reader::new(stream.try_clone()?, ingress), Writer::new(stream, egress)))
 }
 
-fn auth_body(
+fn auth_fields(
     identity: &SecretKey,
     ephemeral: &SecretKey,
     remote: &PublicKey,
@@ -54,14 +88,11 @@ fn auth_body(
     let mut body = Vec::new();
     let fields: [&dyn Encodable; 4] = [&&signature[..], &node_id(identity), &nonce, &AUTH_VERSION];
     alloy_rlp::encode_list::<_, dyn Encodable>(&fields, &mut body);
-    body.resize(body.len() + PADDING, 0);
     body
 }
 
 fn read_ack(mut body: &[u8]) -> io::Result<(PublicKey, B256)> {
     let mut fields = Header::decode_bytes(&mut body, true).map_err(malformed)?;
-    let key = B512::decode(&mut fields).map_err(malformed)?;
-    let key = PublicKey::from_slice(&[&[UNCOMPRESSED_TAG], key.as_slice()].concat())
-        .map_err(malformed)?;
+    let key = public_key(B512::decode(&mut fields).map_err(malformed)?)?;
     Ok((key, B256::decode(&mut fields).map_err(malformed)?))
 }

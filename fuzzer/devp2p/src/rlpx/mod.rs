@@ -4,8 +4,8 @@ mod ecies;
 mod frame;
 mod handshake;
 
-pub(crate) use frame::{Reader, Writer};
-pub(crate) use handshake::{dial, node_id};
+pub(crate) use frame::{MAX_MESSAGE, Reader, Writer, compress};
+pub(crate) use handshake::{Edit, Layer, dial, node_id};
 
 use std::io;
 

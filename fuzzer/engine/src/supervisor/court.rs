@@ -4,8 +4,8 @@ use super::Campaign;
 use anyhow::Result;
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
-    Confirmation, Dispute, Facts, Finding, Judge, Judgement, Kind, Rules, Suspect, Tally, confirm,
-    shrink,
+    Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Kind, Rules, Suspect,
+    Tally, confirm, shrink,
 };
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -110,13 +110,7 @@ impl<J: Judge> Session for Sitting<J> {
                     docket,
                 )
             }
-            Matter::Earlier(folder) => {
-                store::replay(&mut self.judge, &folder.join(CASE_FILE)).map(|judgement| {
-                    if let Judgement::Found(finding) = judgement {
-                        docket.list(*finding, false, true, folder);
-                    }
-                })
-            }
+            Matter::Earlier(folder) => self.retry(folder, docket),
         };
         // Let its processes go while there is nothing to hear.
         self.judge.refresh();
@@ -125,6 +119,22 @@ impl<J: Judge> Session for Sitting<J> {
 }
 
 impl<J: Judge> Sitting<J> {
+    /// Goes on shrinking a finding that the end of its campaign cut short.
+    fn retry(&mut self, folder: PathBuf, docket: &Docket) -> Result<()> {
+        let file = folder.join(CASE_FILE);
+        let Judgement::Found(finding) = store::replay(&mut self.judge, &file)? else {
+            return Ok(());
+        };
+        let stored: Confirmed<J> = store::read(&file)?;
+        let goes_on = stored.can_shrink() && stored.finding.id == finding.id;
+        docket.list(*finding, false, !goes_on, folder);
+        if !goes_on {
+            return Ok(());
+        }
+        let origin = store::read::<store::Heading>(&file)?.origin;
+        self.settle(stored, &Docket { origin, ..docket.clone() })
+    }
+
     fn try_suspect(&mut self, suspect: Suspect<J>, docket: &Docket) -> Result<()> {
         if docket.has_confirmed(&suspect.finding.id) {
             return Ok(());
@@ -143,10 +153,11 @@ impl<J: Judge> Sitting<J> {
         // It is saved before it is shrunk, so that nothing can lose it in between.
         let path = store::save(&docket.folder, &confirmed, &docket.origin, &[])?;
         docket.list(confirmed.finding.clone(), confirmed.flaky, confirmed.flaky, path);
-        if confirmed.flaky {
-            return Ok(());
-        }
-        let started = Instant::now();
+        if confirmed.flaky { Ok(()) } else { self.settle(confirmed, docket) }
+    }
+
+    fn settle(&mut self, confirmed: Confirmed<J>, docket: &Docket) -> Result<()> {
+        let (id, started) = (confirmed.finding.id.clone(), Instant::now());
         let small = shrink(&mut self.judge, confirmed, || {
             started.elapsed() < SHRINKING_TIME && !docket.record().shrinking_stopped
         })?;

@@ -8,13 +8,13 @@ use crate::{Board, Orders};
 use alloy_primitives::keccak256;
 use anyhow::{Result, anyhow, bail};
 use dissent_adapter::Fault;
-use dissent_devnet::Limits;
 use dissent_devnet::process::{Process, Spawn};
+use dissent_devnet::{Limits, Stopwatch};
 use dissent_oracle::{Kind, Probe, Tally, bad_input};
 use std::io::{self, BufRead, BufReader};
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a process that closed its output gets to finish dying.
 const DYING_TIME: Duration = Duration::from_secs(5);
@@ -36,19 +36,20 @@ struct Life {
     process: Process,
     events: Receiver<Event>,
     /// The call into an embedded client that was last seen, and since when.
-    call: Option<((String, u64), Duration)>,
-    born: Instant,
+    call: Option<((String, u64), Stopwatch)>,
 }
 
 pub(super) fn start(campaign: &Campaign) -> Result<Vec<Worker>> {
     let mut workers = Vec::new();
-    for (lane, index) in
-        campaign.lanes.iter().flat_map(|lane| (0..lane.workers).map(move |index| (lane, index)))
-    {
+    let places = campaign
+        .lanes
+        .iter()
+        .flat_map(|lane| (0..).zip(&lane.setups).map(move |place| (lane, place)));
+    for (lane, (index, setup)) in places {
         let name = format!("{}-{index}", lane.name);
         let orders = Orders {
             lane: lane.name.into(),
-            setup: lane.setup.clone(),
+            setup: setup.clone(),
             out: campaign.out.clone(),
             seed: u64::from_le_bytes(
                 *keccak256(format!("{} {name}", campaign.seed))
@@ -56,8 +57,8 @@ pub(super) fn start(campaign: &Campaign) -> Result<Vec<Worker>> {
                     .expect("a hash is longer"),
             ),
             board: campaign.out.scratch().join(name),
-            cases: lane.cases.map(|cases| (cases + index) / lane.workers),
-            shared: lane.workers > 1,
+            cases: lane.cases.map(|cases| (cases + index) / lane.setups.len() as u64),
+            shared: lane.setups.len() > 1,
             deadly: Vec::new(),
         };
         let (command, limits, board) =
@@ -106,7 +107,7 @@ impl Worker {
                 .filter_map(|line| serde_json::from_slice(&line).ok())
                 .try_for_each(|event| sender.send(event))
         });
-        self.life = Some(Life { process, events, call: None, born: Instant::now() });
+        self.life = Some(Life { process, events, call: None });
         Ok(())
     }
 
@@ -134,18 +135,12 @@ impl Worker {
                 }
             }
         }
-        // On this clock, a busy machine does not make a client look slow.
-        let now = life.born.elapsed().saturating_sub(life.process.time_starved());
-        let call = self.board.call();
-        life.call = life
-            .call
-            .filter(|(last, _)| Some(last) == call.as_ref())
-            .or(call.map(|call| (call, now)));
-        if life
-            .call
-            .as_ref()
-            .is_some_and(|(_, since)| now.saturating_sub(*since) > self.limits.time)
-        {
+        let (call, last) = (self.board.call(), life.call.take());
+        life.call = last.filter(|(last, _)| Some(last) == call.as_ref());
+        let is_late =
+            life.call.as_mut().is_some_and(|(_, since)| since.elapsed() > self.limits.time);
+        life.call = life.call.or(call.map(|call| (call, life.process.stopwatch())));
+        if is_late {
             return self.replace(life, Kind::Hang, Fault::Hung.to_string(), court);
         }
         self.life = Some(life);

@@ -43,9 +43,8 @@ pub struct Campaign {
 
 pub struct LanePlan {
     pub name: &'static str,
-    /// Passed on to the lane's workers.
-    pub setup: Box<RawValue>,
-    pub workers: u64,
+    /// One for each of the lane's workers.
+    pub setups: Vec<Box<RawValue>>,
     /// For all its workers together.
     pub cases: Option<u64>,
     /// Called on the thread that confirms findings.

@@ -161,7 +161,9 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 .list
                 .len();
             scheduler::<L>(&mut self.fuzzer).weigh_newest(self.executor.lane.cost(&input.0));
-            self.shelf.put(&input.0)?;
+            let kept = self.executor.lane.as_run(&input.0);
+            self.shelf.put(&kept)?;
+            self.state.corpus().get(id)?.borrow_mut().set_input(Entry(kept));
             self.executor.lane.admitted(&input.0, novelty.try_into()?)?;
         }
         self.keep_in_touch()

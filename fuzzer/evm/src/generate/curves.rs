@@ -5,8 +5,12 @@ use ark_ec::{AffineRepr, CurveGroup};
 use ark_ff::{BigInteger, Field, PrimeField};
 use std::sync::LazyLock;
 
+/// The large ones give coordinates with no pattern.
+const MULTIPLES: [u128; 4] = [1, 2, u64::MAX as u128, u128::MAX];
+
 pub(super) struct Group {
-    /// Infinity, then the generator times 1, -1, 2 and -2, so that sums and pairings can cancel.
+    /// Infinity, then multiples of the generator from 1 up, each with its negation, so that sums and
+    /// pairings can cancel.
     pub(super) members: Vec<Vec<u8>>,
     /// On the curve but, where there is a cofactor, outside the subgroup.
     pub(super) stray: Vec<u8>,
@@ -42,10 +46,12 @@ fn group<Curve: SWCurveConfig>(width: usize, imaginary_first: bool) -> Group {
         let (x, y) = point.xy().unwrap_or_default();
         [coordinate(x), coordinate(y)].concat()
     };
-    let (one, two) = (Curve::GENERATOR, (Curve::GENERATOR + Curve::GENERATOR).into_affine());
+    let one = Curve::GENERATOR;
+    let multiples = MULTIPLES.map(|factor| (one * Curve::ScalarField::from(factor)).into_affine());
+    let members = multiples.into_iter().flat_map(|point| [point, -point]);
     let stray = (2u64..).find_map(|x| Affine::get_point_from_x_unchecked(x.into(), false));
     Group {
-        members: [Affine::zero(), one, -one, two, -two].map(encode).into(),
+        members: [Affine::zero()].into_iter().chain(members).map(encode).collect(),
         stray: encode(stray.unwrap_or(one)),
         modulus: pad(<Curve::BaseField as Field>::BasePrimeField::MODULUS.to_bytes_be()),
         order: Curve::ScalarField::MODULUS.to_bytes_be(),

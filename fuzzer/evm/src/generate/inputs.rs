@@ -103,11 +103,22 @@ impl Generator<'_> {
             };
             [self.point(group), scalar].concat()
         };
-        (0..most).map(term).collect::<Vec<_>>()[..self.rng.usize(1..=most)].concat()
+        let terms = (0..most).map(term).collect::<Vec<_>>()[..self.rng.usize(1..=most)].concat();
+        if most == 1 { terms } else { self.lengthen(terms, group.stray.len() + 32) }
+    }
+
+    /// Sometimes adds items at infinity. They cost a client little time, and change the price.
+    fn lengthen(&mut self, mut input: Vec<u8>, item_size: usize) -> Vec<u8> {
+        /// EIP-2537's discounts end at 128 items.
+        const MOST_ADDED: usize = 130;
+        if self.rng.one_in(8) {
+            input.resize(input.len() + item_size * self.rng.usize(..=MOST_ADDED), 0);
+        }
+        input
     }
 
     fn pairings(&mut self, first: &Group, second: &Group) -> Vec<u8> {
-        (0..self.rng.of(&[0, 1, 1, 2]))
+        (0..self.rng.of(&[0, 1, 1, 1, 2, 2, 3]))
             .flat_map(|_| [self.point(first), self.point(second)].concat())
             .collect()
     }

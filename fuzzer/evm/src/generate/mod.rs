@@ -232,7 +232,10 @@ impl<'a> Generator<'a> {
 
 /// Any forgery that the fork has, in any of its variants.
 pub fn forge(fork: Fork, rng: &mut Rng) -> Forge {
-    let usable: Vec<_> =
-        FORGERIES.iter().filter(|forgery| forgery.since <= fork.max(Fork::Paris)).collect();
+    let usable: Vec<_> = FORGERIES
+        .iter()
+        .filter(|forgery| forgery.since <= fork.max(Fork::Paris))
+        .flat_map(|forgery| std::iter::repeat_n(forgery, forgery.weight))
+        .collect();
     Forge { name: rng.of(&usable).name.into(), variant: rng.u16(..) }
 }

@@ -54,7 +54,7 @@ impl Generator<'_> {
 
     /// Mostly one that the fork has, and the slow ones least.
     pub(super) fn precompile(&mut self) -> u16 {
-        const FAST: [u16; 12] = [1, 2, 3, 4, 4, 4, 5, 5, 5, 6, 9, 9];
+        const FAST: [u16; 7] = [1, 2, 3, 4, 5, 6, 9];
         const SLOW: [(u16, Fork); 11] = [
             (7, Fork::Istanbul),
             (8, Fork::Istanbul),

@@ -1,39 +1,20 @@
-//! Bodies that break a rule or do not match their header, and encodings that are not canonical.
+//! Bodies that break a rule, or do not match their header.
 
-use super::{Draft, Variant, rlp_tree};
+use super::{Draft, Variant};
 use crate::{CHAIN_ID, envelope::split_type, key::CURVE_ORDER};
+use alloy_consensus::TxType;
 use alloy_consensus::proofs::calculate_ommers_root;
 use alloy_eips::eip4895::Withdrawal;
-use alloy_primitives::{B256, Bytes, U256};
-use alloy_rlp::{EMPTY_LIST_CODE, EMPTY_STRING_CODE};
+use alloy_primitives::U256;
 use dissent_chain::RawBlock;
 use dissent_chain::raw_block::{items, list};
 
-/// One field fewer or more than the fork has.
-pub(super) fn header_fields(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
-    let mut fields = items(&raw.header).ok()?;
-    match variant.pick(&[
-        None,
-        Some(alloy_rlp::encode(B256::ZERO)),
-        Some(vec![EMPTY_STRING_CODE]),
-    ])? {
-        Some(extra) => fields.push(extra.into()),
-        None => drop(fields.pop()),
-    }
-    raw.header = list(&fields);
-    Some(raw)
-}
-
-/// One list fewer or more than the fork has.
-pub(super) fn body_fields(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
-    if variant.flag() {
-        raw.rest.push([EMPTY_LIST_CODE].into());
-    } else {
-        raw.rest.pop();
-    }
-    Some(raw)
+/// Only a block that pays a tip depends on who gets it.
+pub(super) fn coinbase(draft: &mut Draft, _: &mut Variant) -> Option<RawBlock> {
+    let base_fee = u128::from(draft.header.base_fee_per_gas?);
+    draft.signers.iter().find(|(fields, _)| fields.tip > 0 && fields.fee_cap > base_fee)?;
+    draft.header.beneficiary = !draft.header.beneficiary;
+    Some(draft.encode())
 }
 
 /// The merge abolished ommers. The header may or may not own up to this one.
@@ -73,6 +54,15 @@ pub(super) fn high_s(draft: &mut Draft, variant: &mut Variant) -> Option<RawBloc
 
 /// The right parity, counted from a base that the transaction's type does not use.
 pub(super) fn signature_v(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
+    // A legacy `v` also says which hash was signed, and a lenient client may take it for either.
+    let protected = variant.flag();
+    let index = draft.some_transaction(&mut { *variant })?;
+    let (fields, key) = &mut draft.signers[index];
+    if fields.kind == TxType::Legacy {
+        fields.chain_id = protected.then_some(CHAIN_ID);
+        draft.envelopes[index] = fields.sign(key);
+    }
+
     edit_signature(draft, variant, |signature, variant| {
         // For a legacy transaction, 27 and anything from 35 up would be legal, for another sender.
         let bases: &[u128] =
@@ -84,49 +74,12 @@ pub(super) fn signature_v(draft: &mut Draft, variant: &mut Variant) -> Option<Ra
 
 /// Properly signed, for another chain.
 pub(super) fn chain_id(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let index = variant.below(draft.signers.len());
+    let index = draft.some_transaction(variant)?;
     let (fields, key) = draft.signers.get_mut(index)?;
     fields.chain_id = Some(variant.pick(&[CHAIN_ID + 1, 0, CHAIN_ID + (1 << 32)])?);
     draft.envelopes[index] = fields.sign(key);
     draft.commit_to_transactions();
     Some(draft.encode())
-}
-
-/// A transaction's fields as a string, under no type byte or one that no fork defines.
-pub(super) fn transaction_type(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    replace_transaction(draft, variant, |envelope, variant| {
-        let (_, fields) = split_type(envelope);
-        let kind = variant.pick::<&[u8]>(&[&[], &[0x00], &[0x7e], &[0x7f]])?;
-        let envelope = Bytes::from([kind, &fields].concat());
-        Some((alloy_rlp::encode(&envelope).into(), envelope))
-    })
-}
-
-pub(super) fn transaction_rlp(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    replace_transaction(draft, variant, |envelope, variant| {
-        let (kind, fields) = split_type(envelope);
-        let envelope = Bytes::from([kind, &rlp_tree::bend(&fields, variant)?].concat());
-        Some((RawBlock::item(&envelope), envelope))
-    })
-}
-
-/// `forge` gives an item for the body and its envelope. A lenient client either keeps those bytes
-/// or encodes them again, so the header commits to the forged envelope or to the honest one.
-fn replace_transaction(
-    draft: &mut Draft,
-    variant: &mut Variant,
-    forge: impl Fn(&Bytes, &mut Variant) -> Option<(Bytes, Bytes)>,
-) -> Option<RawBlock> {
-    let commits_to_forgery = variant.flag();
-    let index = variant.below(draft.envelopes.len());
-    let (item, envelope) = forge(draft.envelopes.get(index)?, variant)?;
-    if commits_to_forgery {
-        draft.envelopes[index] = envelope;
-        draft.commit_to_transactions();
-    }
-    let mut raw = draft.encode();
-    raw.transactions[index] = item;
-    Some(raw)
 }
 
 /// A signature whose `v` is `base` plus its parity.
@@ -143,7 +96,7 @@ fn edit_signature(
     variant: &mut Variant,
     forge: impl Fn(Signed, &mut Variant) -> Option<(U256, U256)>,
 ) -> Option<RawBlock> {
-    let index = variant.below(draft.envelopes.len());
+    let index = draft.some_transaction(variant)?;
     let (kind, encoded) = split_type(draft.envelopes.get(index)?);
     let mut fields = items(&encoded).ok()?;
     let [.., v, _, s] = &mut fields[..] else { return None };

@@ -5,6 +5,11 @@ use crate::header::GAS_LIMIT_BOUND_DIVISOR;
 use alloy_consensus::Header;
 use alloy_eips::eip4844::DATA_GAS_PER_BLOB;
 
+/// It names its grandparent, and so skips a number.
+pub(super) fn parent_hash(header: &mut Header, parent: &Header, _: &mut Variant) -> Option<()> {
+    (parent.number > 0).then(|| header.parent_hash = parent.parent_hash)
+}
+
 pub(super) fn timestamp(header: &mut Header, parent: &Header, variant: &mut Variant) -> Option<()> {
     header.timestamp = parent.timestamp.checked_sub(variant.pick(&[0, 1])?)?;
     Some(())

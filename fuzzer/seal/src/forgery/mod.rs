@@ -5,12 +5,17 @@
 //! name is stored in corpora and findings, so it must never change.
 
 mod body;
+mod encoding;
 mod environment;
 mod results;
 mod rlp_tree;
+mod variant;
+
+pub use rlp_tree::overlong;
+pub use variant::Variant;
 
 use crate::Key;
-use crate::envelope::Fields;
+use crate::envelope::{Fields, split_type};
 use alloy_consensus::Header;
 use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::Bytes;
@@ -24,6 +29,10 @@ pub struct Forgery {
     pub name: &'static str,
     /// The first fork that has what it spoils.
     pub since: Fork,
+    /// A node cannot see the fault without running the block.
+    pub takes_execution: bool,
+    /// How often it is drawn. One with many forms takes more draws to be tried in all of them.
+    pub weight: usize,
     stage: Stage,
 }
 
@@ -38,62 +47,62 @@ enum Stage {
 }
 
 const fn forgery(name: &'static str, since: Fork, stage: Stage) -> Forgery {
-    Forgery { name, since, stage }
+    Forgery {
+        name,
+        since,
+        takes_execution: false,
+        weight: if matches!(stage, Stage::Body(_)) { 2 } else { 1 },
+        stage,
+    }
+}
+
+const fn of_execution(name: &'static str, since: Fork, stage: Stage) -> Forgery {
+    Forgery { takes_execution: true, ..forgery(name, since, stage) }
+}
+
+const fn of_many_forms(name: &'static str, since: Fork, stage: Stage) -> Forgery {
+    Forgery { weight: 5, ..forgery(name, since, stage) }
 }
 
 pub static FORGERIES: &[Forgery] = {
     use Fork::*;
     use Stage::*;
     &[
+        forgery("parent-hash", Paris, Environment(environment::parent_hash)),
         forgery("timestamp", Paris, Environment(environment::timestamp)),
         forgery("number", Paris, Environment(environment::number)),
         forgery("gas-limit", Paris, Environment(environment::gas_limit)),
         forgery("base-fee", Paris, Environment(environment::base_fee)),
         forgery("excess-blob-gas", Cancun, Environment(environment::excess_blob_gas)),
-        forgery("state-root", Paris, Results(results::state_root)),
-        forgery("receipts-root", Paris, Results(results::receipts_root)),
+        of_execution("state-root", Paris, Results(results::state_root)),
+        of_execution("receipts-root", Paris, Results(results::receipts_root)),
         forgery("transactions-root", Paris, Results(results::transactions_root)),
         forgery("withdrawals-root", Shanghai, Results(results::withdrawals_root)),
-        forgery("requests-hash", Prague, Results(results::requests_hash)),
+        of_execution("requests-hash", Prague, Results(results::requests_hash)),
+        of_execution("beacon-root", Cancun, Results(results::beacon_root)),
         forgery("ommers-hash", Paris, Results(results::ommers_hash)),
-        forgery("logs-bloom", Paris, Results(results::logs_bloom)),
-        forgery("gas-used", Paris, Results(results::gas_used)),
+        of_execution("logs-bloom", Paris, Results(results::logs_bloom)),
+        of_execution("gas-used", Paris, Results(results::gas_used)),
         forgery("blob-gas-used", Cancun, Results(results::blob_gas_used)),
         forgery("extra-data", Paris, Results(results::extra_data)),
         forgery("difficulty", Paris, Results(results::difficulty)),
         forgery("nonce", Paris, Results(results::nonce)),
-        forgery("header-fields", Paris, Body(body::header_fields)),
-        forgery("body-fields", Paris, Body(body::body_fields)),
+        of_execution("coinbase", Paris, Body(body::coinbase)),
+        forgery("header-fields", Paris, Body(encoding::header_fields)),
+        of_many_forms("header-field-size", Paris, Body(encoding::header_field_size)),
+        of_many_forms("header-rlp", Paris, Body(encoding::header_rlp)),
+        of_many_forms("withdrawal-rlp", Shanghai, Body(encoding::withdrawal_rlp)),
+        forgery("body-fields", Paris, Body(encoding::body_fields)),
         forgery("ommer", Paris, Body(body::ommer)),
         forgery("other-transactions", Paris, Body(body::other_transactions)),
         forgery("other-withdrawals", Shanghai, Body(body::other_withdrawals)),
         forgery("high-s", Paris, Body(body::high_s)),
-        forgery("signature-v", Paris, Body(body::signature_v)),
+        of_many_forms("signature-v", Paris, Body(body::signature_v)),
         forgery("chain-id", Paris, Body(body::chain_id)),
-        forgery("transaction-type", Paris, Body(body::transaction_type)),
-        forgery("transaction-rlp", Paris, Body(body::transaction_rlp)),
+        of_many_forms("transaction-type", Paris, Body(encoding::transaction_type)),
+        of_many_forms("transaction-rlp", Paris, Body(encoding::transaction_rlp)),
     ]
 };
-
-/// A number from which a forgery draws its choices, as digits in mixed bases.
-#[derive(Clone, Copy)]
-struct Variant(usize);
-
-impl Variant {
-    fn below(&mut self, bound: usize) -> usize {
-        let choice = self.0 % bound.max(1);
-        self.0 /= bound.max(1);
-        choice
-    }
-
-    fn flag(&mut self) -> bool {
-        self.below(2) == 1
-    }
-
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
-        choices.get(self.below(choices.len())).cloned()
-    }
-}
 
 /// A block that has run, before it is encoded.
 #[derive(Clone)]
@@ -111,6 +120,14 @@ impl Draft {
         self.header.transactions_root = ordered_trie_root_encoded(&self.envelopes);
     }
 
+    /// An index. Legacy and typed transactions have a decoder each, so both are as likely.
+    fn some_transaction(&self, variant: &mut Variant) -> Option<usize> {
+        let (typed, count) = (variant.flag(), self.envelopes.len());
+        let is_wanted = |&index: &usize| split_type(&self.envelopes[index]).0.is_empty() != typed;
+        let wanted: Vec<_> = (0..count).filter(is_wanted).collect();
+        variant.pick(&wanted).or_else(|| (count > 0).then(|| variant.below(count)))
+    }
+
     pub(crate) fn encode(&self) -> RawBlock {
         RawBlock::new(&self.header, &self.envelopes, &self.ommers, self.withdrawals.as_deref())
     }
@@ -122,7 +139,7 @@ pub(crate) struct Forging(&'static Forgery, Variant);
 pub(crate) fn start(forge: &Forge, fork: Fork) -> Option<Forging> {
     let forgery =
         FORGERIES.iter().find(|forgery| forgery.name == forge.name && forgery.since <= fork)?;
-    Some(Forging(forgery, Variant(forge.variant.into())))
+    Some(Forging(forgery, Variant::new(forge.variant.into())))
 }
 
 impl Forging {

@@ -1,4 +1,4 @@
-//! Header fields that execution does not read.
+//! Header fields that are changed once the block has run.
 
 use super::Variant;
 use super::environment::{shift, shift_blob_gas};
@@ -31,6 +31,11 @@ pub(super) fn withdrawals_root(header: &mut Header, variant: &mut Variant) -> Op
 
 pub(super) fn requests_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {
     spoil(header.requests_hash.as_mut()?, variant)
+}
+
+/// The state holds the root that the block was run with.
+pub(super) fn beacon_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
+    spoil(header.parent_beacon_block_root.as_mut()?, variant)
 }
 
 pub(super) fn ommers_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {

@@ -1,4 +1,4 @@
-//! Encodings of a transaction's fields that a lenient decoder would read as the original.
+//! Encodings of a list of fields that a lenient decoder would read as the original.
 
 use super::Variant;
 use alloy_primitives::Bytes;
@@ -8,15 +8,15 @@ use dissent_chain::raw_block::{items, list};
 const LONG_STRING: u8 = 0xb7;
 const LONG_LIST: u8 = 0xf7;
 
-pub(super) fn bend(encoded: &Bytes, variant: &mut Variant) -> Option<Bytes> {
+/// `integers` has the places of the fields that are integers.
+pub(super) fn bend(encoded: &Bytes, integers: &[usize], variant: &mut Variant) -> Option<Bytes> {
     let mut fields = items(encoded).ok()?;
     match variant.below(5) {
         0 => return overlong(encoded),
         1 => fields.push([EMPTY_STRING_CODE].into()),
-        // The first two fields and the last three are integers in every type.
+
         2 => {
-            let index =
-                variant.pick(&[0, 1, fields.len() - 3, fields.len() - 2, fields.len() - 1])?;
+            let index = variant.pick(integers)?;
             let value: Bytes = alloy_rlp::decode_exact(&fields[index]).ok()?;
             fields[index] = alloy_rlp::encode(&[&[0], &value[..]].concat()[..]).into();
         }
@@ -36,7 +36,7 @@ pub(super) fn bend(encoded: &Bytes, variant: &mut Variant) -> Option<Bytes> {
 }
 
 /// The same payload, with its length in more bytes than it needs.
-fn overlong(item: &[u8]) -> Option<Bytes> {
+pub fn overlong(item: &[u8]) -> Option<Bytes> {
     let mut payload = item;
     let Header { list, payload_length } = Header::decode(&mut payload).ok()?;
     let width = if payload_length < 56 { 1 } else { 4 };

@@ -1,6 +1,7 @@
 //! `dissent bench`: real campaigns, measured.
 
 mod bugs;
+mod model;
 mod speed;
 
 #[derive(clap::Subcommand)]
@@ -9,11 +10,20 @@ pub(crate) enum Benchmark {
     Speed(speed::Options),
     /// The time to find public, fixed bugs in old releases, from an empty corpus
     Bugs(bugs::Options),
+    /// The transitions that the learned chooser reaches against uniform choice, and how well scripts repeat
+    Model(model::Options),
 }
 
 pub(crate) fn run(benchmark: &Benchmark) -> anyhow::Result<()> {
     match benchmark {
         Benchmark::Speed(options) => speed::run(options),
         Benchmark::Bugs(options) => bugs::run(options),
+        Benchmark::Model(options) => model::run(options),
     }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    Some((values.get(values.len().checked_sub(1)? / 2)? + values[values.len() / 2]) / 2.0)
 }

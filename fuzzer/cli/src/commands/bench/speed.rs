@@ -79,7 +79,7 @@ fn campaign(
         ..fuzz::Options::default()
     })?;
     plan.evm.iter_mut().for_each(|setup| setup.transactions = Some(TRANSACTIONS_PER_CASE));
-    plan.devp2p.iter_mut().for_each(|setup| setup.honest_only = true);
+    plan.devp2p.iter_mut().for_each(|setup| setup.role = dissent_devp2p::Role::Honest);
     let mut summary = supervisor::run(plan.campaign()?, |summary| {
         watch(summary);
         ControlFlow::Continue(())

@@ -39,7 +39,9 @@ pub(crate) fn run(action: &Action) -> Result<()> {
             print(row(["CLIENT", "VERSION", "STATE", "FORKS", "RUNS AS"].map(String::from)));
             catalog.list()?.into_iter().for_each(|listing| print(entry(listing)));
         }
-        Action::Check { name, json } => check::run(name, *json)?,
+        Action::Check { name, json } => {
+            check::run(name, *json).and_then(|()| catalog.mark_checked(name))?
+        }
         Action::Install { names } => {
             for client in catalog.resolve_all(names)? {
                 print(format!("{} {} is ready", client.name, client.version));
@@ -50,9 +52,10 @@ pub(crate) fn run(action: &Action) -> Result<()> {
 }
 
 fn entry(
-    Listing { name, version, embedded, installed, forks, depths, node, tools, releases }: Listing,
+    Listing { name, version, embedded, installed, untested, forks, depths, node, tools, releases }: Listing,
 ) -> String {
     let state = match (embedded, installed) {
+        _ if untested => "untested",
         (true, _) => "built in",
         (false, true) => "installed",
         (false, false) => "not installed",

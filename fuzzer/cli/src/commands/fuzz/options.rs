@@ -1,8 +1,9 @@
 //! The flags of `dissent fuzz`, and the configuration file that can stand in for them.
 
+use crate::attach::AttachFlags;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_devnet::{Limits, Ports};
+use dissent_devnet::{Attachment, Limits, Ports};
 use dissent_oracle::files;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -100,14 +101,20 @@ pub(crate) struct Options {
     pub(crate) memory_mib: Option<NonZeroU64>,
     #[arg(skip)]
     pub(crate) ports: BTreeMap<String, Ports>,
+    #[arg(skip)]
+    pub(crate) attach: BTreeMap<String, Attachment>,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub(crate) attach_flags: AttachFlags,
 }
 
 impl Options {
     /// Fills what the flags leave open from the configuration file. Its paths count from its folder.
     pub(super) fn with_config(self) -> Result<Self> {
         let Some(path) = &self.config else { return Ok(self) };
-        let file: Self = files::read_toml(path)?;
+        let mut file: Self = files::read_toml(path)?;
         let beside = |given: PathBuf| path.parent().unwrap_or(Path::new("")).join(given);
+        file.attach.values_mut().for_each(|node| node.jwt_secret = beside(node.jwt_secret.clone()));
         let seeds = file
             .seeds
             .map(|seeds| if seeds == Path::new(NO_SEEDS) { seeds } else { beside(seeds) });
@@ -128,6 +135,8 @@ impl Options {
             hang_time: file.hang_time,
             memory_mib: file.memory_mib,
             ports: file.ports,
+            attach: file.attach,
+            attach_flags: self.attach_flags,
         })
     }
 

@@ -11,6 +11,7 @@ use dissent_engine::supervisor::{Campaign, LanePlan, session};
 use dissent_evm::EvmJudge;
 use dissent_oracle::bad_input;
 use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
 use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
@@ -45,8 +46,9 @@ impl Plan {
             Some(folder) => Seeds::Under(folder.clone()),
         };
         seeds.load()?;
-        let roster = Roster::assemble(
+        let roster = Roster::with_attached(
             &options.clients,
+            options.attach_flags.clients(&options.attach)?,
             options.sealer.as_deref(),
             options.baseline.as_deref(),
         )?;
@@ -80,7 +82,10 @@ impl Plan {
 
     fn check(&self) -> Result<()> {
         let (fork, lanes) = (self.fork, &self.options.lane);
-        if let (true, Some((client, why))) = (self.roster.named, self.left_out().first()) {
+        let was_asked_for = |(client, _): &(String, String)| {
+            self.roster.named || client.ends_with(dissent_devnet::ATTACHED)
+        };
+        if let Some((client, why)) = self.left_out().into_iter().find(was_asked_for) {
             bail!("{client} would run nothing: {why}; leave it out, or change --fork or --lane");
         }
         if let Some(client) = self
@@ -139,13 +144,10 @@ impl Plan {
         let cases = self.options.cases.map(NonZeroU64::get);
         let mut lanes = Vec::new();
         if let Some(mut setup) = self.evm.clone() {
+            let for_worker = to_raw_value(&WorkerSetup::Evm(setup.clone(), self.seeds.clone()))?;
             lanes.push(LanePlan {
                 name: dissent_evm::LANE,
-                setup: serde_json::value::to_raw_value(&WorkerSetup::Evm(
-                    setup.clone(),
-                    self.seeds.clone(),
-                ))?,
-                workers: self.options.cores.map_or(1, NonZeroU64::get),
+                setups: vec![for_worker; self.options.cores.map_or(1, NonZeroU64::get).try_into()?],
                 cases,
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
@@ -154,13 +156,13 @@ impl Plan {
             });
         }
         if let Some(mut setup) = self.devp2p.clone() {
+            // A campaign with a number of cases has to repeat, which takes a single worker.
+            let setups = setup.for_workers(self.evm.is_none() && cases.is_none()).into_iter();
+            let for_worker =
+                |setup| to_raw_value(&WorkerSetup::Devp2p(Box::new(setup), self.seeds.clone()));
             lanes.push(LanePlan {
                 name: dissent_devp2p::LANE,
-                setup: serde_json::value::to_raw_value(&WorkerSetup::Devp2p(
-                    Box::new(setup.clone()),
-                    self.seeds.clone(),
-                ))?,
-                workers: 1,
+                setups: setups.map(for_worker).collect::<Result<_, _>>()?,
                 cases: cases.map(|cases| {
                     if self.evm.is_some() { cases.div_ceil(CASES_PER_SCRIPT) } else { cases }
                 }),

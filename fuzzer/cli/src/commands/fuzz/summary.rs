@@ -20,6 +20,9 @@ fn complete(plan: &Plan, summary: &Summary) -> Tally {
         .iter()
         .flat_map(|_| DEVP2P_COUNTERS)
         .for_each(|name| tally.add(&["lanes", dissent_devp2p::LANE, name], 0));
+    for (name, _) in plan.devp2p.iter().flat_map(|_| dissent_devp2p::forgeries::all(plan.fork)) {
+        tally.add(&["forgeries", name, "sent"], 0);
+    }
     plan.roster.everyone().for_each(|client| tally.add(&["clients", &client.name, "cases"], 0));
     tally
 }
@@ -65,6 +68,9 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
     for (name, why) in plan.left_out() {
         report["clients"][name]["skipped"] = json!(why);
     }
+    for (name, duty) in plan.devp2p.iter().flat_map(|_| dissent_devp2p::forgeries::all(plan.fork)) {
+        report["forgeries"][name]["correct_node"] = json!(duty);
+    }
     if plan.evm.is_some() {
         report["lanes"][dissent_evm::LANE]["valid_share"] = json!(valid_share(&tally));
     }
@@ -89,6 +95,7 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
     let mut lines = vec![format!("Ran {} for {seconds:.1}s with seed {}", plan.fork, plan.seed)];
     lines.extend(plan.evm.iter().flat_map(|_| evm_lines(&tally, seconds)));
     lines.extend(plan.devp2p.iter().flat_map(|_| devp2p_lines(&tally, seconds)));
+    lines.extend(plan.devp2p.iter().flat_map(|_| forgery_lines(&tally, plan.fork)));
     lines.push("clients".into());
     let left_out = plan.left_out();
     for client in plan.roster.everyone() {
@@ -142,8 +149,10 @@ fn devp2p_lines(tally: &Tally, seconds: f64) -> [String; 5] {
     [
         "devp2p lane".into(),
         format!(
-            "  {} scripts ({rate:.1}/s) with {} transactions; corpus of {}",
+            "  {} scripts ({rate:.1}/s), {} of them of valid chains ({:.1}/s), with {} transactions; corpus of {}",
             count("cases"),
+            count("valid_scripts"),
+            count("valid_scripts") as f64 / seconds,
             count("transactions"),
             count("corpus")
         ),
@@ -159,12 +168,33 @@ fn devp2p_lines(tally: &Tally, seconds: f64) -> [String; 5] {
             count("built_transactions")
         ),
         format!(
-            "  {} messages sent; models of {} states and {} transitions",
+            "  {} messages sent; models of {} states, {} transitions and {} sequences",
             count("messages"),
             count("states"),
-            count("transitions")
+            count("transitions"),
+            count("sequences")
         ),
     ]
+}
+
+fn forgery_lines(tally: &Tally, fork: dissent_chain::Fork) -> impl Iterator<Item = String> {
+    let line = |(name, _)| {
+        let of_node = |(node, answers)| format!("  {node}: {}", counts(answers));
+        let answers: String =
+            tally.children(&["forgeries", name, "answers"]).map(of_node).collect();
+        format!("  {name:<24}{:>6}{answers}", tally.get(&["forgeries", name, "sent"]))
+    };
+    ["forgeries, how often each was sent, and the answers".into()]
+        .into_iter()
+        .chain(dissent_devp2p::forgeries::all(fork).map(line))
+}
+
+/// As in "3 invalid, 1 took twin".
+fn counts(group: &Tally) -> String {
+    let counts = group
+        .children(&[])
+        .map(|(name, count)| format!("{} {}", count.get(&[]), name.replace('_', " ")));
+    counts.collect::<Vec<_>>().join(", ")
 }
 
 fn client_line(tally: &Tally, client: &str) -> String {
@@ -175,6 +205,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("backlog", "still queued"),
         ("chains_synced", "chains synced"),
         ("stalls", "stalled syncs"),
+        ("recoveries", "recoveries from them"),
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
         ("second_looks", "heads that had to be set again"),
@@ -185,11 +216,10 @@ fn client_line(tally: &Tally, client: &str) -> String {
             .filter(|(name, _)| count(name) > 0)
             .map(|(name, label)| format!(", {} {label}", count(name))),
     );
-    let verdicts = tally
-        .children(&["clients", client, "verdicts"])
-        .map(|(verdict, count)| format!("{} {}", count.get(&[]), verdict.replace('_', " ")));
-    match verdicts.collect::<Vec<_>>().join(", ") {
-        verdicts if verdicts.is_empty() => line,
-        verdicts => format!("{line}\n    verdicts on chains: {verdicts}"),
-    }
+    let groups = tally.children(&["clients", client]).filter_map(|(name, group)| match name {
+        "verdicts" => Some(format!("\n    verdicts on chains: {}", counts(group))),
+        "answers" => Some(format!("\n    answers compared: {}", counts(group))),
+        _ => None,
+    });
+    line + &groups.collect::<String>()
 }

@@ -4,11 +4,12 @@ mod report;
 mod runner;
 
 use super::fuzz::LaneName;
+use crate::attach::AttachFlags;
 use crate::inputs::{self, Content};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
-use dissent_devnet::Catalog;
+use dissent_devnet::{ATTACHED, Catalog};
 use dissent_oracle::{bad_input, store::CASE_FILE};
 pub(crate) use report::Replayed;
 use report::Report;
@@ -32,11 +33,13 @@ pub(crate) struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    attach: AttachFlags,
 }
 
 pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     let files = inputs::find(&options.paths)?;
-    let roster = roster(&files, &options.clients, options.baseline.as_deref())?;
+    let roster = roster(&files, &options.clients, &options.attach, options.baseline.as_deref())?;
     let mut runner = Runner::new(&roster, options.lane)?;
     let mut report = Report::new(&roster);
     for file in &files {
@@ -53,7 +56,9 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     print(if options.json { report.json().to_string() } else { report.text() });
     match report.idle_client() {
         _ if report.has_failures() => Ok(Conclusion::Differed),
-        Some((client, why)) if !options.clients.is_empty() => bail!("{client} ran nothing: {why}"),
+        Some((client, why)) if !options.clients.is_empty() || client.ends_with(ATTACHED) => {
+            bail!("{client} ran nothing: {why}")
+        }
         _ => Ok(Conclusion::Agreed),
     }
 }
@@ -61,13 +66,18 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
 pub(crate) fn roster(
     files: &[inputs::InputFile],
     named: &[String],
+    attach: &AttachFlags,
     baseline: Option<&Path>,
 ) -> Result<Roster> {
-    Roster::assemble(
-        &if named.is_empty() { usual_clients(files)? } else { named.into() },
-        None,
-        baseline,
-    )
+    let attached = attach.clients(&Default::default())?;
+    let mut names = if named.is_empty() { usual_clients(files)? } else { named.into() };
+    names.retain(|name| attached.iter().all(|client| client.name != *name));
+    if let Some(name) = names.iter().find(|name| name.ends_with(&format!("@{ATTACHED}"))) {
+        return Err(bad_input(format!(
+            "{name} was started by hand; attach it again with --enode, or name the clients with --clients"
+        )));
+    }
+    Roster::with_attached(&names, attached, None, baseline)
 }
 
 /// The findings' own clients, and for anything else the installed ones. A finding may come from a

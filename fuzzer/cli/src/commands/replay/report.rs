@@ -13,6 +13,7 @@ pub(crate) struct Replayed {
     pub(crate) path: PathBuf,
     pub(crate) clients: BTreeMap<String, Status>,
     pub(crate) finding: Option<Finding>,
+    pub(crate) paths: dissent_devp2p::Paths,
 }
 
 impl Replayed {
@@ -43,6 +44,7 @@ impl Replayed {
             "reason": (self.status() != PASSED).then(|| self.reasons(self.status()).join("; ")),
             "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
             "finding": self.finding,
+            "paths": self.paths,
         })
     }
 

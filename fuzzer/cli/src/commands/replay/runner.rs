@@ -82,6 +82,7 @@ impl<'a> Runner<'a> {
             path: path.into(),
             clients: self.members.iter_mut().map(status).collect::<Result<_>>()?,
             finding: None,
+            paths: Default::default(),
         })
     }
 
@@ -93,9 +94,7 @@ impl<'a> Runner<'a> {
                 compared(self.roster, &mut judge, path, name, |judge| store::replay(judge, path))
             }
             dissent_devp2p::LANE => {
-                compared(self.roster, &mut self.devp2p(limits), path, name, |judge| {
-                    store::replay(judge, path)
-                })
+                self.on_nodes(limits, path, name, |judge| store::replay(judge, path))
             }
             other => Err(files::unreadable(
                 path,
@@ -109,11 +108,20 @@ impl<'a> Runner<'a> {
         let run = |judge: &mut Devp2pJudge| {
             if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
         };
-        compared(self.roster, &mut self.devp2p(Limits::default()), path, name, run)
+        self.on_nodes(Limits::default(), path, name, run)
     }
 
-    fn devp2p(&self, limits: Limits) -> Devp2pJudge {
-        Devp2pJudge::new(self.roster.devp2p_setup(None, limits, self.scratch.path()))
+    fn on_nodes(
+        &self,
+        limits: Limits,
+        path: &Path,
+        name: String,
+        run: impl FnOnce(&mut Devp2pJudge) -> Result<Judgement>,
+    ) -> Result<Replayed> {
+        let mut judge =
+            Devp2pJudge::new(self.roster.devp2p_setup(None, limits, self.scratch.path()));
+        let replayed = compared(self.roster, &mut judge, path, name, run)?;
+        Ok(Replayed { paths: judge.paths().clone(), ..replayed })
     }
 }
 
@@ -153,5 +161,5 @@ fn compared<J: Judge>(
     let clients =
         roster.everyone().map(|client| (client.name.clone(), status(&client.name))).collect();
     let finding = if let Judgement::Found(finding) = judgement { Some(*finding) } else { None };
-    Ok(Replayed { name, path: path.into(), clients, finding })
+    Ok(Replayed { name, path: path.into(), clients, finding, paths: Default::default() })
 }

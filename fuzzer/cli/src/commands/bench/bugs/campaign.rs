@@ -8,10 +8,12 @@ use anyhow::{Result, ensure};
 use dissent_chain::SealedCase;
 use dissent_chain::case::SystemContract;
 use dissent_devnet::Limits;
+use dissent_devp2p::Devp2pJudge;
 use dissent_engine::supervisor::{self, Found, Summary};
 use dissent_evm::EvmJudge;
 use dissent_oracle::store::{self, CASE_FILE};
 use dissent_oracle::{Judge, Judgement};
+use dissent_seal::{AddressBook, Linker};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
@@ -20,7 +22,7 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
     // What an interrupted run left would be a head start.
     std::fs::remove_dir_all(out).ok();
     let mut plan = Plan::new(Options {
-        lane: vec![LaneName::Evm],
+        lane: vec![release.lane.unwrap_or(LaneName::Evm)],
         clients: with_references(&release.client, release),
         fork: Some(release.fork),
         time: Some(Time(Duration::from_secs_f64(terms.limit_s))),
@@ -33,6 +35,7 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
         setup.feedback = terms.variant != Variant::NoFeedback;
         setup.transactions = (terms.variant == Variant::OneTransaction).then_some(1);
     }
+    plan.devp2p.iter_mut().for_each(|setup| setup.steered = terms.variant != Variant::Uniform);
     let bugs = bugs.iter().map(|bug| (bug.id.clone(), None)).collect();
     let mut run = Run { terms, elapsed_s: 0.0, cases: 0, bugs, findings: Vec::new() };
     let mut noted = Ok(());
@@ -50,9 +53,10 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
     Ok(run)
 }
 
-/// A client, with the embedded ones that know the release's fork.
+/// A client, with the embedded ones that know the release's fork. A node has only the sealer beside it.
 fn with_references(client: &str, release: &Release) -> Vec<String> {
-    let ethrex = (release.fork >= dissent_chain::Fork::Paris).then_some("ethrex");
+    let ethrex =
+        (release.fork >= dissent_chain::Fork::Paris && !release.is_live()).then_some("ethrex");
     ["revm"].into_iter().chain(ethrex).chain([client]).map(String::from).collect()
 }
 
@@ -62,8 +66,8 @@ fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
         if run.findings.iter().any(|noted| noted.id == found.finding.id) {
             continue;
         }
-        let sequence: Vec<SealedCase> = store::sequence(&found.path.join(CASE_FILE))?;
-        let bug = identify(found, &sequence, release)?;
+        let file = found.path.join(CASE_FILE);
+        let bug = identify(found, &file, release)?;
         let (seconds, cause) = (found.first_seen_s, found.finding.dispute.cause.clone());
         eprintln!("  {seconds:>5.0}s  {}: {cause}", bug.as_deref().unwrap_or("(unlisted)"));
         if let Some(first) = bug
@@ -73,10 +77,7 @@ fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
         {
             first.get_or_insert(seconds);
         }
-        let standard = SystemContract::ALL.map(dissent_seal::system::address);
-        let sizes = sequence.iter().map(|case| case.size(&standard));
-        let (transactions, code_bytes) =
-            sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+        let (transactions, code_bytes) = size(&file, release)?;
         run.findings.push(Noted {
             id: found.finding.id.clone(),
             cause,
@@ -88,13 +89,43 @@ fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
     Ok(())
 }
 
+/// A finding's transactions and bytes of code. Those of a script are its case's, without the block
+/// that sets up the pre-state.
+fn size(file: &Path, release: &Release) -> Result<(usize, usize)> {
+    #[derive(serde::Deserialize)]
+    struct Live {
+        input: dissent_devp2p::Script,
+    }
+    if release.is_live() {
+        let case = store::read::<Live>(file)?.input.case;
+        let linker = Linker::new(&case, AddressBook::standard());
+        let code = (0..=u8::MAX).map(|program| linker.code(program).len()).sum();
+        return Ok((case.transactions().count(), code));
+    }
+    let standard = SystemContract::ALL.map(dissent_seal::system::address);
+    let sizes = store::sequence::<SealedCase>(file)?.into_iter().map(|case| case.size(&standard));
+    Ok(sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1)))
+}
+
+/// Says with it whether `client` took part.
+fn replay(mut judge: impl Judge, file: &Path, client: &str) -> Result<(Judgement, bool)> {
+    Ok((store::replay(&mut judge, file)?, judge.tally().get(&["clients", client, "cases"]) > 0))
+}
+
 /// The bug whose signs a finding shows when replayed on the release, and which is gone once fixed.
-fn identify(found: &Found, sequence: &[SealedCase], release: &Release) -> Result<Option<String>> {
+fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<String>> {
     let replay = |client: &str| -> Result<_> {
         let roster = Roster::assemble(&with_references(client, release), None, None)?;
-        let mut judge = EvmJudge::new(roster.evm_setup(None, Limits::default()));
-        let judgement = judge.replay(sequence)?;
-        Ok((judgement, judge.tally().get(&["clients", client, "cases"]) > 0))
+        if release.is_live() {
+            let scratch = tempfile::tempdir()?;
+            replay(
+                Devp2pJudge::new(roster.devp2p_setup(None, Limits::default(), scratch.path())),
+                file,
+                client,
+            )
+        } else {
+            replay(EvmJudge::new(roster.evm_setup(None, Limits::default())), file, client)
+        }
     };
     let Some(bug) = release.bugs.iter().find(|bug| bug.shows_in(&found.finding, &release.client))
     else {
@@ -102,5 +133,13 @@ fn identify(found: &Found, sequence: &[SealedCase], release: &Release) -> Result
     };
     let repeats = matches!(replay(&release.client)?.0, Judgement::Found(again) if bug.shows_in(&again, &release.client));
     let (on_fixed, ran) = replay(&bug.fixed)?;
-    Ok((repeats && ran && !on_fixed.is_finding()).then(|| bug.id.clone()))
+    // Only a reference client's known deviation may be left.
+    let is_gone = match on_fixed {
+        Judgement::Agreed => true,
+        Judgement::Known(names) => {
+            !names.iter().any(|name| name.starts_with(&format!("{}:", bug.fixed)))
+        }
+        Judgement::Found(_) => false,
+    };
+    Ok((repeats && ran && is_gone).then(|| bug.id.clone()))
 }

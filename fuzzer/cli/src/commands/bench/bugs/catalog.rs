@@ -1,5 +1,6 @@
 //! The bugs to find. Nothing that generates cases can see them.
 
+use crate::commands::fuzz::LaneName;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_oracle::{Deviation, Facts, Finding, bad_input};
@@ -16,6 +17,8 @@ struct Catalog {
 pub(super) struct Release {
     pub(super) client: String,
     pub(super) fork: Fork,
+    /// The evm lane, unless it is given.
+    pub(super) lane: Option<LaneName>,
     /// Whether `--compare` runs it with parts of dissent switched off.
     #[serde(default)]
     pub(super) compared: bool,
@@ -33,6 +36,12 @@ pub(super) struct Bug {
     pub(super) fixed: String,
     /// The ways in which a shrunk finding is this bug, each as a deviation's `when`.
     signs: Vec<Facts>,
+}
+
+impl Release {
+    pub(super) fn is_live(&self) -> bool {
+        self.lane == Some(LaneName::Devp2p)
+    }
 }
 
 impl Bug {

@@ -26,7 +26,7 @@ pub(crate) struct Options {
     /// The longest that one campaign runs
     #[arg(long, default_value = "10m")]
     time: Time,
-    /// Also run two of the releases without feedback, and with one transaction in each case
+    /// Also run some releases without feedback, with one transaction in each case, or without the state model
     #[arg(long)]
     compare: bool,
     /// Where results go. Running again on it resumes
@@ -44,8 +44,10 @@ pub(super) fn run(options: &Options) -> Result<()> {
     for release in &releases {
         let skipped = install(release).err().map(|error| format!("{error:#}"));
         absent.extend(skipped.clone());
-        let compared =
-            Variant::COMPARED.into_iter().filter(|_| options.compare && release.compared);
+        let compared = Variant::compared(release.is_live())
+            .iter()
+            .copied()
+            .filter(|_| options.compare && release.compared);
         for variant in [Variant::Whole].into_iter().chain(compared) {
             let terms = |seed| Terms {
                 client: release.client.clone(),

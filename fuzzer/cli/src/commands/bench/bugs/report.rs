@@ -1,5 +1,6 @@
 //! The benchmark's results, for people and as JSON.
 
+use super::super::median;
 use super::catalog::Bug;
 use super::results::{Run, Variant};
 use serde::Serialize;
@@ -77,12 +78,6 @@ impl Row {
             &self.most_findings.to_string(),
         ])
     }
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len().checked_sub(1)? / 2)? + values[values.len() / 2]) / 2.0)
 }
 
 fn line([id, found, seconds, transactions, code, findings]: [&str; 6]) -> String {

@@ -15,16 +15,21 @@ pub(super) enum Variant {
     Whole,
     NoFeedback,
     OneTransaction,
+    /// Messages are picked without the state model.
+    Uniform,
 }
 
 impl Variant {
-    pub(super) const COMPARED: [Self; 2] = [Self::NoFeedback, Self::OneTransaction];
+    pub(super) fn compared(live: bool) -> &'static [Self] {
+        if live { &[Self::Uniform] } else { &[Self::NoFeedback, Self::OneTransaction] }
+    }
 
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Whole => "whole",
             Self::NoFeedback => "no-feedback",
             Self::OneTransaction => "one-transaction",
+            Self::Uniform => "uniform",
         }
     }
 }

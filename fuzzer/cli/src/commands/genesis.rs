@@ -1,0 +1,29 @@
+//! `dissent genesis`.
+
+use crate::print;
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_oracle::bad_input;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Paris to Osaka. The campaign must have the same
+    #[arg(long, default_value = "osaka")]
+    fork: Fork,
+}
+
+pub(crate) fn run(&Options { fork }: &Options) -> Result<()> {
+    if fork < Fork::Paris || fork.is_experimental() {
+        return Err(bad_input(format!(
+            "no node is served {fork}; choose a released fork from Paris on"
+        )));
+    }
+    let genesis = dissent_devp2p::genesis(fork);
+    print(dissent_devnet::genesis_json(&genesis));
+    eprintln!(
+        "Start the node on this with network id {}, full sync, and discovery and NAT off. Then:\n  \
+         dissent fuzz --fork {fork} --enode ENODE --engine 127.0.0.1:8551 --jwt-secret FILE",
+        genesis.chain_id
+    );
+    Ok(())
+}

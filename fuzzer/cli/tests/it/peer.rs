@@ -1,0 +1,178 @@
+//! The fake peer, against live nodes.
+
+use crate::support::{Sandbox, count};
+use dissent_chain::Fork;
+use dissent_chain::case::Forge;
+use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
+use dissent_oracle::Judge;
+use serde_json::{Value, json};
+
+/// Its chain is a setup block and one more.
+fn script(messages: &[&str]) -> Script {
+    let mut case = dissent_evm::checkup::plain_case(Fork::Osaka);
+    case.blocks.truncate(1);
+    let turn = |&message: &&str| Turn::Send { message: message.into(), variant: 0 };
+    let manner = Manner { rough: true, ..Manner::default() };
+    Script {
+        own_genesis: false,
+        manner,
+        dialogues: vec![messages.iter().map(turn).collect()],
+        ..Script::plain(case)
+    }
+}
+
+/// Every node must decide, and break no property.
+#[track_caller]
+fn replay(script: &Script, nodes: &str) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(script)).unwrap());
+    let mut report = sandbox.run(&format!("replay script.json --clients {nodes} --json")).json(0);
+    assert!(nodes.split(',').all(|node| report["clients"][node]["passed"] == 1), "{report}");
+    report["results"][0]["paths"].take()
+}
+
+fn reactions<'a>(paths: &'a Value, node: &str) -> Vec<&'a str> {
+    paths[node].as_array().unwrap().iter().map(|step| step["reaction"].as_str().unwrap()).collect()
+}
+
+/// A forgery proves nothing unless the honest message that it is made from gets through.
+#[test]
+fn the_honest_form_of_each_kind_of_message_is_taken() {
+    let honest = [
+        "ping",
+        "get-headers",
+        "get-bodies",
+        "get-receipts",
+        "get-pooled",
+        "get-state",
+        "transaction",
+        "announcement",
+        "blob",
+    ];
+    let paths = replay(&script(&honest), "ethrex,geth");
+    for node in ["ethrex", "geth"] {
+        assert_eq!(
+            reactions(&paths, node),
+            [&["answered"; 6][..], &["pooled"; 3]].concat(),
+            "{node}"
+        );
+    }
+}
+
+#[test]
+fn a_chain_syncs_over_each_version_of_eth_and_the_answers_agree() {
+    for eth in 68..=72 {
+        let mut script = Script {
+            questions: Some(eth.into()),
+            ..script(&["dial", &format!("hello-eth-{eth}"), "status"])
+        };
+        script.manner.eth = eth;
+        let paths = replay(&script, "ethrex,geth");
+        for (node, versions) in [("ethrex", 68..=71), ("geth", 69..=72)] {
+            let has_two_peers = paths[node][2]["to"]
+                .as_str()
+                .is_some_and(|state| state.starts_with("ready and ready"));
+            assert_eq!(has_two_peers, versions.contains(&eth), "{node} on eth/{eth}: {paths}");
+        }
+    }
+}
+
+#[test]
+fn nodes_come_to_the_right_head_after_hostile_replies() {
+    let paths = replay(&script(&["new-payload-tip", "forkchoice", "empty-reply"]), "ethrex,geth");
+    for node in ["ethrex", "geth"] {
+        assert!(paths[node][2]["from"].as_str().unwrap().contains("asks for"), "{paths}");
+    }
+}
+
+#[test]
+fn a_bad_block_is_refused_at_the_start_middle_and_tip_of_a_long_chain() {
+    for (before, after) in [(0, 150), (75, 75), (150, 0)] {
+        let mut script = Script { padding: Padding { before, after }, ..script(&[]) };
+        script.case.blocks[0].forgery = Some(Forge { name: "state-root".into(), variant: 0 });
+        replay(&script, "ethrex,geth");
+    }
+}
+
+#[test]
+fn two_models_give_a_script_that_tells_their_nodes_apart() {
+    let sandbox = Sandbox::new();
+    let fuzz = "fuzz --lane devp2p --clients ethrex,geth --seed 3 --json --cases";
+    let report = sandbox.run(&format!("{fuzz} 50")).json(0);
+    let forgeries = report["forgeries"].as_object().unwrap();
+    assert!(
+        forgeries
+            .values()
+            .all(|forgery| forgery["sent"].is_u64() && forgery["correct_node"].is_string())
+    );
+    let drops = forgeries.values().filter(|forgery| forgery["answers"]["geth"]["dropped"].is_u64());
+    assert!(drops.count() > 3, "{report}");
+    assert!(count(&report["clients"]["geth"]["answers"]["GetAccountRange"]) > 0, "{report}");
+
+    let compared = sandbox.run("models ethrex geth --json").json(0);
+    let explain =
+        format!("explain {} --clients ethrex,geth --json", compared["script"].as_str().unwrap());
+    let paths = &sandbox.run(&explain).json(0)["paths"];
+    assert_ne!(paths["ethrex"], paths["geth"], "{}", compared["differences"][0]);
+    sandbox.run("models ethrex reth").fails(2, &["reth.json"]);
+
+    let transitions = |report: &Value| count(&report["lanes"]["devp2p"]["transitions"]);
+    assert!(transitions(&sandbox.run(&format!("{fuzz} 1")).json(0)) >= transitions(&report));
+}
+
+#[test]
+fn the_model_benchmark_gives_both_strategies() {
+    let report =
+        Sandbox::bare().run("bench model --messages 40 --runs 1 --replays 2 --json").json(0);
+    for strategy in ["uniform", "model"] {
+        assert!(
+            (10.0..=40.0)
+                .contains(&report["strategies"][strategy]["transitions"].as_f64().unwrap()),
+            "{report}"
+        );
+    }
+    assert_eq!(report["replays"]["scripts"], 2);
+}
+
+#[test]
+fn reth_takes_part_if_it_is_on_the_path() {
+    let sandbox = Sandbox::new();
+    let listed = sandbox.run("clients list --json").json(0);
+    let reth = listed["clients"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|client| client["name"] == "reth")
+        .unwrap();
+    if reth["installed"] == false {
+        sandbox.run("fuzz --clients reth").fails(3, &["`reth` is not on PATH", "reth@./"]);
+        return crate::support::skip("Reth is untested, since there is no reth on PATH");
+    }
+    let ran = sandbox.run("fuzz --lane devp2p --clients reth --cases 40 --seed 1 --json");
+    // The binary is the user's own, at any version, so a finding may be real.
+    let report = ran.json(ran.status.min(1));
+    assert!(count(&report["clients"]["reth"]["chains_synced"]) > 20, "{report}");
+}
+
+#[test]
+fn an_untested_manifest_joins_campaigns_only_once_it_has_passed_and_its_stop_command_runs() {
+    let sandbox = Sandbox::bare();
+    let manifest =
+        std::fs::read_to_string(crate::support::repository("clients/ethrex.toml")).unwrap();
+    let stop =
+        format!("binary = \"{{dissent}}\"\nstop = [\"touch\", {:?}]", sandbox.path("stopped"));
+    let manifest = manifest
+        .replace("binary = \"{dissent}\"", &stop)
+        .replace("embedded = true", "")
+        .replace("\"Paris\", \"Amsterdam\"", "\"Osaka\", \"Osaka\"");
+    sandbox.write("home/manifests/newcomer.toml", &format!("untested = true\n{manifest}"));
+    let joins = || {
+        sandbox.run("fuzz --lane evm --cases 1 --seed 1 --json").json(0)["clients"]["newcomer"]
+            != json!(null)
+    };
+    assert!(
+        !joins() && sandbox.run("clients list").stdout.contains("newcomer     24.0.0    untested")
+    );
+    sandbox.run("clients check newcomer").exits(0);
+    assert!(joins() && sandbox.path("stopped").exists());
+}

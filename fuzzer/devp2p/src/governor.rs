@@ -1,0 +1,67 @@
+//! Shares a campaign's time among kinds of script. Some take fifty times as long as others, by
+//! amounts that depend on the nodes, and would crowd the rest out.
+
+use crate::Role;
+use crate::script::{Padding, Script};
+use std::time::{Duration, Instant};
+
+struct Kind {
+    /// The most of the time that it gets.
+    share: f64,
+    includes: fn(&Script) -> bool,
+    /// Makes a script one of a cheaper kind.
+    tame: fn(&mut Script),
+}
+
+/// A script is of the first kind that includes it. The time that is left goes to plain valid chains.
+const KINDS: [Kind; 4] = [
+    Kind {
+        share: 0.15,
+        includes: |script| script.own_genesis || script.padding.blocks() > 0,
+        tame: |script| (script.own_genesis, script.padding) = (false, Padding::default()),
+    },
+    Kind {
+        share: 0.15,
+        includes: |script| script.manner.rough,
+        tame: |script| script.manner.rough = false,
+    },
+    Kind { share: 0.25, includes: Script::has_invalid_block, tame: Script::make_blocks_valid },
+    Kind {
+        share: 0.20,
+        includes: |script| {
+            script.builder.is_some() || script.dialogues.iter().any(|dialogue| !dialogue.is_empty())
+        },
+        tame: |script| (script.builder, script.dialogues) = (None, Vec::new()),
+    },
+];
+
+pub(crate) struct Governor {
+    started: Instant,
+    /// What the shares are multiplied by.
+    scale: f64,
+    spent: [Duration; KINDS.len()],
+}
+
+impl Governor {
+    pub(crate) fn new(role: Role) -> Self {
+        let shares: f64 = KINDS.iter().map(|kind| kind.share).sum();
+        let scale = if role == Role::Hostile { shares.recip() } else { 1.0 };
+        Self { started: Instant::now(), scale, spent: Default::default() }
+    }
+
+    pub(crate) fn tame(&self, script: &mut Script) {
+        for (kind, spent) in KINDS.iter().zip(self.spent) {
+            match (kind.includes)(script) {
+                true if spent <= self.started.elapsed().mul_f64(self.scale * kind.share) => return,
+                true => (kind.tame)(script),
+                false => {}
+            }
+        }
+    }
+
+    pub(crate) fn charge(&mut self, script: &Script, time: Duration) {
+        if let Some(kind) = KINDS.iter().position(|kind| (kind.includes)(script)) {
+            self.spent[kind] += time;
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Malformed RLPx handshakes, each on a connection of its own.
+
+use super::{Message, Sent};
+use crate::reaction::Reaction;
+use crate::rlpx::Layer;
+use crate::subject::Subject;
+use crate::wire::mangle::mangle;
+use dissent_seal::forgery::Variant;
+use std::io::ErrorKind;
+
+pub(super) const MESSAGES: &[Message] = &[
+    Message::new("damaged-handshake", |node, _, variant| damaged(node, variant))
+        .forged("must not answer")
+        .never(Reaction::Answered),
+    Message::new("short-handshake", |node, _, variant| short(node, variant))
+        .forged("refuses it, unless only padding is missing"),
+    Message::new("mangled-handshake", |node, _, variant| mangled(node, variant))
+        .forged("refuses it, or reads it as leniently as EIP-8 asks"),
+];
+
+/// Cut or changed after it was authenticated.
+fn damaged(node: &Subject, variant: &mut Variant) -> Sent {
+    /// The first byte of the sender's key names its form. No MAC covers it, and another form may give the same key.
+    const KEY_FORM: usize = 2;
+    attempt(node, Layer::Packet, |packet| {
+        let form = packet[KEY_FORM];
+        super::frames::damage(packet, variant);
+        if let Some(changed) = packet.get_mut(KEY_FORM).filter(|byte| **byte != form) {
+            *changed = 0;
+        }
+    })
+}
+
+/// Cut to any length before it was authenticated.
+fn short(node: &Subject, variant: &mut Variant) -> Sent {
+    attempt(node, variant.of([Layer::Plaintext, Layer::Ciphertext]), |bytes| {
+        bytes.truncate(variant.small_below(bytes.len()));
+    })
+}
+
+fn mangled(node: &Subject, variant: &mut Variant) -> Sent {
+    /// With its padding and its seal, it has to fit the two bytes that give its size.
+    const LONGEST: usize = 65_000;
+    attempt(node, Layer::Fields, |fields| {
+        *fields = mangle(&std::mem::take(fields).into(), variant).into();
+        fields.truncate(LONGEST);
+    })
+}
+
+fn attempt(node: &Subject, layer: Layer, mut edit: impl FnMut(&mut Vec<u8>)) -> Sent {
+    Ok(match node.peer.handshake(Some((layer, &mut edit))).map_err(|error| error.kind()) {
+        // A changed identity gets an answer that this one cannot read.
+        Ok(_) | Err(ErrorKind::InvalidData) => Reaction::Answered,
+        Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => Reaction::Silent,
+        Err(_) => Reaction::Dropped,
+    })
+}

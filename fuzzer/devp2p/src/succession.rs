@@ -1,0 +1,79 @@
+//! Starts a node in place of one that has stalled, so that the others stay warm.
+
+use crate::devnet::{self, Devnet, Notes, Trouble};
+use crate::library::Block;
+use crate::recovery::Encore;
+use crate::script::SealedBlock;
+use crate::settle::{self, Settled, Verdict};
+use crate::subject::Subject;
+use crate::{Setup, properties};
+use anyhow::Result;
+use dissent_adapter::Fault;
+use dissent_evm::Failure;
+use std::sync::Arc;
+
+impl Devnet {
+    pub(crate) fn encore(&mut self, blocks: &[SealedBlock]) -> Result<Option<Encore>> {
+        let library = Arc::make_mut(&mut self.library);
+        let blocks = blocks.iter().map(|block| library.add(block)).collect::<Result<Vec<_>>>()?;
+        let ends =
+            blocks.first().and_then(|first| first.parent.clone()).zip(blocks.last().cloned());
+        Ok(ends.map(|(base, tip)| Encore {
+            genesis: self.genesis.clone(),
+            library: self.library.clone(),
+            base,
+            tip,
+        }))
+    }
+
+    /// A new node of the same client, which an honest peer has brought to `head`.
+    ///
+    /// Most stalls come of what the peer did before. One that the new node repeats comes of the chain.
+    pub(crate) fn successor(
+        &self,
+        setup: &Setup,
+        name: &str,
+        head: &Arc<Block>,
+        notes: &mut Notes,
+    ) -> Result<Option<Subject>, Trouble> {
+        let stalls = || self.stalls.iter().filter(|stall| stall.node == name);
+        let client = setup.nodes.iter().find(|client| client.name == name && !client.is_attached());
+        let Some(client) = client.filter(|_| stalls().any(|stall| stall.accepted)) else {
+            return Ok(None);
+        };
+        let setup = Setup { ports: Default::default(), ..setup.clone() };
+        let mut node = devnet::start_node(&setup, client, &self.genesis, &self.library)?;
+        let side_chains = stalls()
+            .map(|stall| &stall.tip)
+            .filter(|tip| head.lineage().all(|block| block.hash != tip.hash));
+        for tip in side_chains.chain([head]) {
+            let settled = self
+                .bring(&mut node, tip)
+                .map_err(|fault| Trouble::Failure(Failure { client: name.into(), fault }))?;
+            if settled.verdict != Verdict::Valid {
+                return Ok(None);
+            }
+            if let Some(sign) = settled.stalled {
+                return self
+                    .judge(properties::does_not_sync(name, sign), tip, notes)
+                    .map(|()| None);
+            }
+            node.base = tip.clone();
+        }
+        Ok(Some(node))
+    }
+
+    fn bring(&self, node: &mut Subject, tip: &Arc<Block>) -> Result<Settled, Fault> {
+        let mut chain: Vec<_> = tip.lineage().filter(|block| block.height > 0).cloned().collect();
+        chain.reverse();
+        node.offer(&self.library, tip);
+        settle::settle(node, &chain)
+    }
+
+    /// Gives the node that was there. Without a successor, its stalls stand.
+    pub(crate) fn replace(&mut self, index: usize, successor: Option<Subject>) -> Subject {
+        let Some(successor) = successor else { return self.nodes.remove(index) };
+        self.stalls.retain(|stall| stall.node != successor.name);
+        std::mem::replace(&mut self.nodes[index], successor)
+    }
+}

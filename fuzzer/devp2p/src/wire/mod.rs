@@ -1,0 +1,67 @@
+//! The messages of the base protocol, of eth and of snap, apart from any I/O.
+
+pub(crate) mod eth;
+pub(crate) mod mangle;
+pub(crate) mod snap;
+
+use alloy_primitives::{B512, Bytes};
+use alloy_rlp::{Encodable, RlpDecodable, RlpEncodable};
+use dissent_chain::raw_block::{items, list};
+
+pub(crate) const HELLO: u8 = 0x00;
+pub(crate) const DISCONNECT: u8 = 0x01;
+pub(crate) const PING: u8 = 0x02;
+pub(crate) const PONG: u8 = 0x03;
+
+pub(crate) const EMPTY_LIST: [u8; 1] = [alloy_rlp::EMPTY_LIST_CODE];
+/// The list that holds the reason "client quitting".
+pub(crate) const QUITTING: [u8; 2] = [0xc1, 0x08];
+/// The first version with compression.
+const BASE_VERSION: u8 = 5;
+/// The place of the capabilities among Hello's fields.
+const CAPABILITIES: usize = 2;
+
+#[derive(Clone, Debug, PartialEq, Eq, RlpEncodable, RlpDecodable)]
+pub(crate) struct Capability {
+    name: String,
+    version: u64,
+}
+
+impl Capability {
+    pub(crate) fn eth(version: u8) -> Self {
+        Self { name: "eth".into(), version: version.into() }
+    }
+
+    pub(crate) fn snap() -> Self {
+        Self { name: "snap".into(), version: 1 }
+    }
+}
+
+pub(crate) fn hello(id: B512, capabilities: &[Capability]) -> Bytes {
+    const NO_PORT: u16 = 0;
+    fields(&[&BASE_VERSION, &"dissent", &capabilities.to_vec(), &NO_PORT, &id])
+}
+
+pub(crate) fn capabilities(hello: &Bytes) -> Option<Vec<Capability>> {
+    alloy_rlp::decode_exact(items(hello).ok()?.get(CAPABILITIES)?).ok()
+}
+
+pub(crate) fn encode(value: impl Encodable) -> Bytes {
+    alloy_rlp::encode(value).into()
+}
+
+/// A list of values of any types.
+pub(crate) fn fields(values: &[&dyn Encodable]) -> Bytes {
+    list(&values.iter().map(encode).collect::<Vec<_>>())
+}
+
+/// A request or a reply: an id, and content that is already encoded.
+pub(crate) fn with_id(id: u64, content: Bytes) -> Bytes {
+    list(&[encode(id), content])
+}
+
+/// The id of a request or a reply, and its first field after that.
+pub(crate) fn split_id(payload: &Bytes) -> Option<(u64, Bytes)> {
+    let mut fields = items(payload).ok()?.into_iter();
+    Some((alloy_rlp::decode_exact(fields.next()?).ok()?, fields.next()?))
+}
