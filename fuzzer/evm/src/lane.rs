@@ -192,9 +192,10 @@ impl Lane for EvmLane {
 
     fn finish(&mut self, hurry: bool) -> Result<()> {
         self.enqueue_last(0)?;
+        let patience = if hurry { Duration::ZERO } else { DRAIN_TIME };
         self.queues
             .iter()
-            .try_for_each(|queue| queue.finish(if hurry { Duration::ZERO } else { DRAIN_TIME }))
+            .try_for_each(|queue| queue.finish(patience, self.setup.limits.patient().time))
     }
 
     fn suspects(&mut self) -> Vec<Suspect<EvmJudge>> {

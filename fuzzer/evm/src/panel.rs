@@ -3,7 +3,7 @@
 use crate::{LANE, diagnose, import};
 use anyhow::{Result, anyhow};
 use dissent_adapter::{Adapter, Fault, Outcome};
-use dissent_chain::{Case, Depth, SealedCase};
+use dissent_chain::{Case, Depth, SealedCase, TxOutcome};
 use dissent_devnet::{Client, Limits};
 use dissent_oracle::{Dispute, Facts, Judgement, Kind, Rules, Tally};
 use dissent_seal::Sealed;
@@ -111,7 +111,25 @@ impl Panel {
         Ok(match dispute {
             Ok(None) => Judgement::Agreed,
             Ok(Some(dispute)) => self.rules.judge(dispute),
-            Err(failure) => self.rules.judge(failure.dispute(case)?),
+            Err(failure) => {
+                let dispute = self.blame(failure, case)?;
+                self.rules.judge(dispute)
+            }
         })
+    }
+
+    /// A hang also says how heavy the case is, since a slow client may only have needed longer.
+    pub(crate) fn blame(&mut self, failure: Failure, case: &SealedCase) -> Result<Dispute> {
+        let (mut facts, sealer) = (facts(case), &mut self.members[0]);
+        if matches!(failure.fault, Fault::Hung)
+            && failure.client != sealer.client.name
+            && let Ok(outcome) = sealer.run(&case.at_execute_depth().0)
+        {
+            let transactions = outcome.blocks.iter().flat_map(|block| &block.transactions);
+            let gas: u64 = transactions.filter_map(TxOutcome::gas_used).sum();
+            let side = if gas > 1_000_000 { "over" } else { "at most" };
+            facts.insert("uses".into(), format!("{side} a million gas"));
+        }
+        failure.dispute_in(LANE, facts)
     }
 }

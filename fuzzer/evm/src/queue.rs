@@ -63,19 +63,18 @@ impl Queue {
         state.error.take().map_or(Ok(()), Err)
     }
 
-    /// Waits until the queue is empty or `patience` runs out, and then for the trial in hand.
-    pub(crate) fn finish(&self, patience: Duration) -> Result<()> {
+    /// Waits until the queue is empty or `patience` runs out, and then for the trial in hand. A slow
+    /// client's own time limit is minutes, so that wait ends at `longest`.
+    pub(crate) fn finish(&self, patience: Duration, longest: Duration) -> Result<()> {
         let has_work = |state: &mut State| !state.closed && state.waiting.len() > 0;
         let poisoned = |_| anyhow!("the queue of {} panicked", self.client.name);
-        let (mut state, _) = self
-            .shared
-            .1
-            .wait_timeout_while(lock(&self.shared), patience, has_work)
-            .map_err(|_| poisoned(()))?;
+        let changed = &self.shared.1;
+        let (mut state, _) =
+            changed.wait_timeout_while(lock(&self.shared), patience, has_work).map_err(poisoned)?;
         state.closed = true;
-        self.shared.1.notify_all();
-        let mut state =
-            self.shared.1.wait_while(state, |state| state.busy).map_err(|_| poisoned(()))?;
+        changed.notify_all();
+        let (mut state, _) =
+            changed.wait_timeout_while(state, longest, |state| state.busy).map_err(poisoned)?;
         state.error.take().map_or(Ok(()), Err)
     }
 
@@ -86,7 +85,8 @@ impl Queue {
     pub(crate) fn tally(&self) -> Tally {
         let state = lock(&self.shared);
         let mut tally = state.tally.clone();
-        tally.add(&["clients", &self.client.name, "backlog"], state.waiting.len() as u64);
+        let backlog = state.waiting.len() as u64 + u64::from(state.busy);
+        tally.add(&["clients", &self.client.name, "backlog"], backlog);
         tally.add(&["clients", &self.client.name, "dropped"], state.waiting.dropped);
         tally
     }

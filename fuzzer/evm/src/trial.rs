@@ -90,8 +90,11 @@ impl Bench {
         }
         self.recent.push_back(trial.clone());
         let (case, depth) = (trial.case(), trial.case().depth());
-        let able = |member: &&mut Member| member.client.runs(case);
-        for member in self.panel.members.iter_mut().skip(1).filter(able) {
+        for index in 1..self.panel.members.len() {
+            let member = &mut self.panel.members[index];
+            if !member.client.runs(case) {
+                continue;
+            }
             let outcome = member.run(case);
             let name = &member.client.name;
             let counts_as_case =
@@ -101,7 +104,9 @@ impl Bench {
             match outcome {
                 Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {}
                 Ok(_) => return Ok(Some((name.clone(), None))),
-                Err(failure) => return Ok(Some((name.clone(), Some(failure.dispute(case)?)))),
+                Err(failure) => {
+                    return Ok(Some((name.clone(), Some(self.panel.blame(failure, case)?))));
+                }
             }
         }
         Ok(None)

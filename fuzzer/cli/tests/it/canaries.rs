@@ -90,6 +90,10 @@ fn survives(canary: &str, cases: u64, kind: &str, cause: &str) -> Value {
     let replayed =
         sandbox.run(&format!("replay {} --json", finding["path"].as_str().unwrap())).json(1);
     assert_eq!(replayed["results"][0]["finding"]["kind"], kind);
+    if kind == "hang" {
+        let facts = &replayed["results"][0]["finding"]["facts"];
+        assert!(facts["uses"].as_str().unwrap().ends_with("a million gas"), "{replayed}");
+    }
     if kind == "crash" {
         let folder = sandbox.path(finding["path"].as_str().unwrap());
         assert!(passes_in_geth("statetest", &folder.join("state_test.json")));
