@@ -37,6 +37,19 @@ impl Fork {
         self == Self::Amsterdam
     }
 
+    /// The consensus layer's half of the same upgrade.
+    pub fn consensus_name(self) -> Option<&'static str> {
+        match self {
+            Self::Istanbul | Self::Berlin | Self::London => None,
+            Self::Paris => Some("bellatrix"),
+            Self::Shanghai => Some("capella"),
+            Self::Cancun => Some("deneb"),
+            Self::Prague => Some("electra"),
+            Self::Osaka => Some("fulu"),
+            Self::Amsterdam => Some("gloas"),
+        }
+    }
+
     pub fn previous(self) -> Option<Self> {
         Self::ALL.into_iter().rfind(|&fork| fork < self)
     }
@@ -75,7 +88,12 @@ impl FromStr for Fork {
         if name.eq_ignore_ascii_case("merge") {
             return Ok(Self::Paris);
         }
-        let named = |fork: &Self| fork.to_string().eq_ignore_ascii_case(name);
+        let named = |fork: &Self| {
+            let mut names = [Some(fork.to_string()), fork.consensus_name().map(String::from)]
+                .into_iter()
+                .flatten();
+            names.any(|own| own.eq_ignore_ascii_case(name))
+        };
         Self::ALL.into_iter().find(named).ok_or_else(|| UnknownFork(name.into()))
     }
 }

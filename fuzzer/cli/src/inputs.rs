@@ -1,6 +1,7 @@
 //! Finds the files under the paths that a user gives, and tells what each one is.
 
 use anyhow::Result;
+use dissent_beacon::BeaconJudge;
 use dissent_chain::Case;
 use dissent_chain::fixture::{self, Entry, FixtureError};
 use dissent_chain::format::Label;
@@ -19,6 +20,7 @@ pub(crate) enum Content {
     Finding(Box<Heading>),
     Case(Case),
     Script(Script),
+    BeaconScript(dissent_beacon::Script),
     /// JSON of some other kind, with why it cannot be run.
     Other(String),
 }
@@ -94,6 +96,9 @@ fn parse(text: &str) -> Result<Content> {
         name if name == Devp2pJudge::INPUT.name => {
             Content::Script(Devp2pJudge::INPUT.decode(text)?)
         }
+        name if name == BeaconJudge::INPUT.name => {
+            Content::BeaconScript(BeaconJudge::INPUT.decode(text)?)
+        }
         other => Content::Other(format!("a {other} file holds nothing to run")),
     })
 }
@@ -107,9 +112,9 @@ pub(crate) enum Seeds {
 }
 
 impl Seeds {
-    pub(crate) fn load(&self) -> Result<Vec<Case>> {
+    pub(crate) fn load(&self) -> Result<(Vec<Case>, Vec<dissent_beacon::Script>)> {
         let contents: Result<Vec<_>> = match self {
-            Self::None => return Ok(Vec::new()),
+            Self::None => Ok(Vec::new()),
             Self::Bundled => {
                 BUNDLED_SEEDS.files().filter_map(|file| file.contents_utf8()).map(parse).collect()
             }
@@ -117,13 +122,19 @@ impl Seeds {
                 find(std::slice::from_ref(path))?.iter().map(InputFile::read).collect()
             }
         };
-        let cases: Vec<_> = contents?.into_iter().flat_map(Content::into_cases).collect();
+        let (mut cases, mut beacon) = (Vec::new(), Vec::new());
+        for content in contents? {
+            match content {
+                Content::BeaconScript(script) => beacon.push(script),
+                other => cases.extend(other.into_cases()),
+            }
+        }
         match self {
-            Self::Under(path) if cases.is_empty() => Err(bad_input(format!(
+            Self::Under(path) if cases.is_empty() && beacon.is_empty() => Err(bad_input(format!(
                 "{} holds no corpus entries or fixtures; use `--seeds none` to start from nothing",
                 path.display()
             ))),
-            _ => Ok(cases),
+            _ => Ok((cases, beacon)),
         }
     }
 }
@@ -137,7 +148,7 @@ impl Content {
                 .map(|test| dissent_evm::lift(&test.case))
                 .collect(),
             Self::Case(case) | Self::Script(Script { case, .. }) => vec![case],
-            Self::Finding(_) | Self::Other(_) => Vec::new(),
+            Self::Finding(_) | Self::BeaconScript(_) | Self::Other(_) => Vec::new(),
         }
     }
 }

@@ -2,13 +2,17 @@
 
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_devnet::{Catalog, Client, Limits};
+use dissent_devnet::{Catalog, Client, Layer, Limits};
 use dissent_oracle::{Rules, bad_input};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The sealer takes part in every comparison, named or not.
 pub(crate) const DEFAULT_SEALER: &str = "revm";
+/// It takes part wherever a consensus client does.
+pub(crate) const SPECIFICATION: &str = "consensus-specs";
+/// The execution node beside each beacon node.
+const ENGINE: &str = "ethrex";
 
 pub(crate) struct Roster {
     /// Those that the user named, or else every current one that is installed.
@@ -45,6 +49,10 @@ impl Roster {
             catalog.resolve_all(&names)?
         };
         chosen.extend(attached);
+        let has_consensus = chosen.iter().any(|client| client.layer == Layer::Consensus);
+        if has_consensus && chosen.iter().all(|client| client.name != SPECIFICATION) {
+            chosen.push(catalog.resolve(SPECIFICATION)?);
+        }
         let sealer = catalog.resolve(sealer.unwrap_or(DEFAULT_SEALER))?;
         if !sealer.can_seal() {
             return Err(bad_input(format!(
@@ -64,8 +72,11 @@ impl Roster {
             .chain(self.chosen.iter().filter(|client| client.name != self.sealer.name))
     }
 
-    pub(crate) fn versions(&self) -> BTreeMap<String, String> {
-        self.everyone().map(|client| (client.name.clone(), client.version.clone())).collect()
+    pub(crate) fn versions(&self, layer: Layer) -> BTreeMap<String, String> {
+        self.everyone()
+            .filter(|client| client.layer == layer)
+            .map(|client| (client.name.clone(), client.version.clone()))
+            .collect()
     }
 
     pub(crate) fn newest_shared_fork(&self) -> Option<Fork> {
@@ -106,6 +117,36 @@ impl Roster {
             role: dissent_devp2p::Role::Both,
             steered: true,
         }
+    }
+
+    /// Nothing, unless there is a consensus client to hold against the specification.
+    pub(crate) fn beacon_setup(
+        &self,
+        fork: Option<Fork>,
+        limits: Limits,
+        scratch: &Path,
+    ) -> Result<Option<dissent_beacon::Setup>> {
+        let Some(spec) = self.knowing(fork).find(|client| client.name == SPECIFICATION) else {
+            return Ok(None);
+        };
+        let subjects = |wanted: fn(&Client) -> bool| {
+            self.knowing(fork)
+                .filter(|client| wanted(client) && client.name != spec.name)
+                .cloned()
+                .collect()
+        };
+        let setup = dissent_beacon::Setup {
+            fork: fork.unwrap_or(spec.forks.1),
+            spec: spec.clone(),
+            transitions: subjects(Client::has_state_transition),
+            nodes: subjects(Client::has_beacon_node),
+            engine: Catalog::open()?.resolve(ENGINE)?,
+            sealer: self.sealer.clone(),
+            limits,
+            rules: self.rules.clone(),
+            scratch: scratch.into(),
+        };
+        Ok(Some(setup).filter(|setup| setup.subjects().next().is_some()))
     }
 
     fn knowing(&self, fork: Option<Fork>) -> impl Iterator<Item = &Client> {

@@ -1,7 +1,7 @@
 //! The known clients, and how a name becomes one that can run.
 
 use crate::install::Installation;
-use crate::manifest::{Build, Manifest, ToolKind};
+use crate::manifest::{Build, Layer, Manifest, ToolKind};
 use crate::source::{Origin, Source};
 use crate::template::Values;
 use crate::{ATTACHED, Attachment, Client};
@@ -35,12 +35,14 @@ pub struct Catalog {
 pub struct Listing {
     pub name: String,
     pub version: String,
+    pub layer: Layer,
     pub embedded: bool,
     pub installed: bool,
     /// Its manifest has not been seen to work, here or by its makers.
     pub untested: bool,
     pub forks: (Fork, Fork),
     pub depths: Vec<Depth>,
+    pub state_transition: bool,
     pub node: bool,
     /// The names under which its stock tools run.
     pub tools: Vec<String>,
@@ -86,13 +88,15 @@ impl Catalog {
             Ok(Listing {
                 name: name.clone(),
                 version: manifest.version.to_string(),
+                layer: manifest.layer,
                 embedded: build.embedded,
                 installed: installed
                     .map_or(missing_program(build).is_none(), |installation| installation.exists()),
                 untested: manifest.untested && !self.checked_stamp(name).exists(),
                 forks: build.forks,
                 depths: default_tool(build).map_or(build.depths.clone(), |kind| vec![kind.depth()]),
-                node: build.node.is_some(),
+                state_transition: manifest.layer == Layer::Consensus && build.adapter.is_some(),
+                node: build.node.as_ref().is_some_and(|node| !node.binary.is_empty()),
                 tools: build.tools.keys().map(|kind| format!("{name}{}", kind.suffix())).collect(),
                 releases: ranges(manifest),
             })
@@ -129,6 +133,7 @@ impl Catalog {
         Ok(Client {
             name: format!("{name}@{ATTACHED}"),
             version,
+            layer: Layer::Execution,
             forks: (Fork::Paris, Fork::Amsterdam),
             depths: Vec::new(),
             embedded: None,
@@ -163,6 +168,7 @@ impl Catalog {
         let mut client = Client {
             name: full_name.into(),
             version: source.version.to_string(),
+            layer: manifest.layer,
             forks: build.forks,
             depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
             embedded: (build.embedded && tool.is_none()).then(|| name.into()),
@@ -193,6 +199,7 @@ impl Catalog {
                 }
             }
         }
+        client.node.take_if(|node| node.binary.is_empty());
         let is_foreign = build.install.is_none() || matches!(source.origin, Origin::Binary(_));
         if is_foreign
             && let Some(version) =

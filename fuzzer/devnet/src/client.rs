@@ -1,12 +1,12 @@
 //! A client that is ready to run.
 
-use crate::manifest::{Launch, Tool, ToolKind};
+use crate::manifest::{Launch, Layer, Tool, ToolKind};
 use crate::process::{self, Spawn};
 use crate::{Endpoints, process_adapter::ProcessAdapter, stock, template::Values};
 use anyhow::Result;
-use dissent_adapter::Adapter;
+use dissent_adapter::{Adapter, Fault};
 use dissent_chain::{Blocks, Depth, Fork, Schedule, SealedCase};
-use dissent_oracle::{Limits, Rules, Voter, bad_input};
+use dissent_oracle::{Dispute, Facts, Kind, Limits, Rules, Voter, bad_input};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -16,6 +16,7 @@ pub struct Client {
     /// As the user named it: `geth`, `geth@1.17.10` or `geth@./path`.
     pub name: String,
     pub version: String,
+    pub layer: Layer,
     /// The first fork and the last.
     pub forks: (Fork, Fork),
     /// Empty for a client that runs only as a node.
@@ -58,6 +59,7 @@ impl Client {
         }
         let has_bare = matches!(&case.blocks, Blocks::Execute(blocks) if blocks.iter().any(|block| block.env.bare));
         match self.tool_kind() {
+            _ if self.layer == Layer::Consensus => Some("it is a consensus client".into()),
             _ if !self.offers(case.depth(), schedule) => {
                 Some(format!("it has no {} depth", case.depth()))
             }
@@ -102,7 +104,7 @@ impl Client {
 
     /// Drives it in processes of its own, which start when they are first needed.
     pub fn adapter(&self, limits: Limits) -> Box<dyn Adapter> {
-        let limits = Limits { time: limits.time.saturating_mul(self.slowness), ..limits };
+        let limits = self.own_limits(limits);
         match &self.tool {
             Some((kind, tool)) => {
                 let tool = Tool { command: self.values.fill_all(&tool.command), ..tool.clone() };
@@ -112,12 +114,17 @@ impl Client {
         }
     }
 
+    pub(crate) fn own_limits(&self, usual: Limits) -> Limits {
+        Limits { time: usual.time.saturating_mul(self.slowness), ..usual }
+    }
+
     /// The user's binary takes the place of its node's, or else of its tool's.
     pub(crate) fn use_binary(&mut self, binary: &Path) -> Result<()> {
         const OWN: &str = "{own_binary}";
         match (&mut self.node, &mut self.tool) {
             (Some(node), _) => {
-                (node.binary, self.depths, self.tool) = (OWN.into(), Vec::new(), None)
+                (node.binary, self.tool) = (OWN.into(), None);
+                (self.depths, self.adapter) = Default::default();
             }
             (None, Some((_, tool))) => {
                 drop(tool.command.splice(..tool.command.len().min(1), [OWN.into()]))
@@ -139,7 +146,15 @@ impl Client {
     }
 
     pub fn has_node(&self) -> bool {
-        self.node.is_some() || self.is_attached()
+        self.layer == Layer::Execution && (self.node.is_some() || self.is_attached())
+    }
+
+    pub fn has_beacon_node(&self) -> bool {
+        self.layer == Layer::Consensus && self.node.is_some()
+    }
+
+    pub fn has_state_transition(&self) -> bool {
+        self.layer == Layer::Consensus && !self.adapter.is_empty()
     }
 
     pub fn is_attached(&self) -> bool {
@@ -168,4 +183,14 @@ impl Client {
 pub fn rules<'a>(clients: impl IntoIterator<Item = &'a Client>) -> Rules {
     let voters = clients.into_iter().map(|client| (client.name.clone(), client.voter.clone()));
     Rules { voters: voters.collect(), ..Rules::default() }
+}
+
+/// A client's crash or hang. A broken adapter is an error instead.
+pub fn failure(fault: Fault, lane: &str, client: &str, facts: Facts) -> Result<Dispute> {
+    let (kind, words) = match fault {
+        Fault::Crashed(words) => (Kind::Crash, words),
+        Fault::Hung => (Kind::Hang, fault.to_string()),
+        Fault::Broken(_) => anyhow::bail!("{client} {fault}"),
+    };
+    Ok(Dispute::failure(kind, lane, client, words, facts))
 }

@@ -4,6 +4,7 @@
 //! installing it on the way. A client can then run behind [an adapter](Client::adapter) or as a [`Node`].
 
 mod attach;
+mod beacon_node;
 mod bundle;
 mod catalog;
 mod client;
@@ -11,6 +12,8 @@ mod conversation;
 mod genesis_file;
 mod inherit;
 mod install;
+mod json_adapter;
+mod launch;
 mod manifest;
 mod node;
 pub mod process;
@@ -21,9 +24,12 @@ mod stopwatch;
 mod template;
 
 pub use attach::{ATTACHED, Attachment};
+pub use beacon_node::{BeaconGenesis, BeaconNode};
 pub use catalog::{Builtin, Catalog, Listing};
-pub use client::{Client, rules};
+pub use client::{Client, failure, rules};
 pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
+pub use json_adapter::JsonAdapter;
+pub use manifest::Layer;
 pub use node::{Endpoints, Node, Ports};
 pub use stopwatch::Stopwatch;

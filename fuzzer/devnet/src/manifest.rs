@@ -13,6 +13,8 @@ pub(crate) type Command = Vec<String>;
 pub(crate) struct Manifest {
     /// The release that the bare name means.
     pub(crate) version: Version,
+    #[serde(default)]
+    pub(crate) layer: Layer,
     /// The EVM inside it, if it is not its own.
     pub(crate) evm: Option<String>,
     /// Its makers have not run it. It stays so until `clients check` has passed.
@@ -24,6 +26,14 @@ pub(crate) struct Manifest {
     pub(crate) builds: Vec<Build>,
     #[serde(default, rename = "deviation")]
     pub(crate) deviations: Vec<RangedDeviation>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Layer {
+    #[default]
+    Execution,
+    Consensus,
 }
 
 /// Where a checkout states its version.
@@ -119,7 +129,8 @@ pub(crate) struct Tool {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Launch {
-    /// The node's program, which the user's own binary replaces.
+    /// The node's program, which the user's own binary replaces. Without it, only that runs.
+    #[serde(default)]
     pub(crate) binary: String,
     /// Written into the node's folder.
     #[serde(default)]
@@ -133,6 +144,9 @@ pub(crate) struct Launch {
     pub(crate) stop: Command,
     /// Prints the version of a binary that dissent did not build.
     pub(crate) version: Option<Command>,
+    /// For each verdict on gossip, the metrics that count it: a name, and then any label.
+    #[serde(default)]
+    pub(crate) verdicts: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

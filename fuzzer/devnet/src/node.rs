@@ -1,22 +1,16 @@
 //! A client running as a real process, on loopback, with a folder and keys of its own.
 
-use crate::process::{self, Process, Spawn};
+use crate::launch::{self, Launched, Provisions, listens};
 use crate::{Client, Limits, attach, genesis_json};
 use alloy_primitives::{B256, B512, hex};
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use dissent_chain::Genesis;
 use secp256k1::{SECP256K1, SecretKey, rand};
 use serde::{Deserialize, Serialize};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::fs;
+use std::net::SocketAddr;
 use std::path::Path;
-use std::time::{Duration, Instant};
-use std::{fs, io};
-use tempfile::TempDir;
-
-const START_TIME: Duration = Duration::from_secs(90);
-const CONNECT_TIME: Duration = Duration::from_secs(5);
-/// Another program can take a free port between its choice and the node's start.
-const START_ATTEMPTS: usize = 3;
+use std::time::Duration;
 
 /// Ports that the user chose. For the others, free ones are found.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -45,7 +39,7 @@ pub struct Node {
 }
 
 enum Hold {
-    Started { process: Process, _folder: TempDir },
+    Started(Launched),
     Attached { _turn: fs::File },
 }
 
@@ -69,21 +63,7 @@ impl Node {
             }
             return Ok(Self { endpoints, hold });
         }
-        let mut attempts = 1;
-        loop {
-            match Self::launch(client, genesis, ports, limits, scratch) {
-                Err(error)
-                    if attempts < START_ATTEMPTS
-                        && error.to_string().contains("already in use") =>
-                {
-                    attempts += 1
-                }
-                started => {
-                    return started
-                        .with_context(|| format!("cannot start the {} node", client.name));
-                }
-            }
-        }
+        launch::persist(client, || Self::launch(client, genesis, ports, limits, scratch))
     }
 
     fn launch(
@@ -93,54 +73,40 @@ impl Node {
         limits: Limits,
         scratch: &Path,
     ) -> Result<Self> {
-        let launch = client.node.as_ref().context("its manifest has no node")?;
-        fs::create_dir_all(scratch)?;
-        let folder = tempfile::Builder::new()
-            .prefix("dissent-node-")
-            .tempdir_in(std::path::absolute(scratch)?)?;
         let node_key = SecretKey::new(&mut rand::thread_rng());
-        let endpoints = choose_endpoints(ports, &node_key)?;
-        let mut values = client.values.clone().with("binary", client.values.fill(&launch.binary));
-        values = values.with_path("dir", folder.path()).with("chain_id", genesis.chain_id);
-        values = values.with("name", folder.path().file_name().unwrap_or_default().display());
-        for (name, address) in [
-            ("p2p_port", endpoints.p2p),
-            ("http_port", endpoints.http),
-            ("engine_port", endpoints.engine),
-        ] {
-            values = values.with(name, address.port());
-        }
-        values = values.with("node_key_hex", hex::encode(node_key.secret_bytes()));
-        let standard_files = [
-            ("genesis", genesis_json(genesis)),
-            ("node_key", hex::encode(node_key.secret_bytes())),
-            ("jwt_secret", hex::encode(endpoints.jwt_secret)),
-        ];
-        for (name, content) in standard_files {
-            let path = folder.path().join(name);
-            fs::write(&path, content)?;
-            values = values.with_path(name, &path);
-        }
-        for (name, content) in &launch.files {
-            fs::write(folder.path().join(name), values.fill(content))?;
-        }
-        let spawn = |command| {
-            Ok::<_, anyhow::Error>(Spawn::new(&values.fill_all(command))?.in_folder(folder.path()))
+        let [p2p, http, engine] = launch::addresses([ports.p2p, ports.http, ports.engine])?;
+        let endpoints = Endpoints {
+            p2p,
+            http,
+            engine,
+            node_id: B512::from_slice(
+                &node_key.public_key(SECP256K1).serialize_uncompressed()[1..],
+            ),
+            jwt_secret: rand::random::<[u8; 32]>().into(),
         };
-        launch.prepare.iter().try_for_each(|command| process::run(spawn(command)?))?;
-        let command = spawn(&launch.command)?.stopped_by(values.fill_all(&launch.stop));
-        let mut process = command.memory(limits.memory).start()?;
-        wait_until_listening(&endpoints, &mut process)?;
-        Ok(Self { endpoints, hold: Hold::Started { process, _folder: folder } })
+        let (key, secret) =
+            (hex::encode(node_key.secret_bytes()), hex::encode(endpoints.jwt_secret));
+        let values = client.values.clone().with("chain_id", genesis.chain_id);
+        let genesis = genesis_json(genesis);
+        let provisions = Provisions {
+            values: values.with("node_key_hex", &key),
+            ports: &[("engine_port", engine), ("http_port", http), ("p2p_port", p2p)],
+            files: &[
+                ("genesis", genesis.as_ref()),
+                ("node_key", key.as_ref()),
+                ("jwt_secret", secret.as_ref()),
+            ],
+        };
+        Ok(Self {
+            endpoints,
+            hold: Hold::Started(Launched::start(client, provisions, limits, scratch)?),
+        })
     }
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
     pub fn death(&mut self, grace: Duration) -> Option<String> {
         match &mut self.hold {
-            Hold::Started { process, .. } => process
-                .death(grace)
-                .map(|death| death.to_string())
-                .or_else(|| process.survived_panic()),
+            Hold::Started(node) => node.death(grace),
             Hold::Attached { .. } => {
                 (!self.endpoints.is_up()).then(|| "it stopped listening; see its own log".into())
             }
@@ -149,7 +115,7 @@ impl Node {
 
     pub fn last_lines(&self) -> String {
         match &self.hold {
-            Hold::Started { process, .. } => process.last_lines(),
+            Hold::Started(node) => node.process.last_lines(),
             Hold::Attached { .. } => "check its enode, and that it has room for peers".into(),
         }
     }
@@ -159,51 +125,4 @@ impl Endpoints {
     pub(crate) fn is_up(&self) -> bool {
         listens(&self.engine)
     }
-}
-
-fn listens(address: &SocketAddr) -> bool {
-    TcpStream::connect_timeout(address, CONNECT_TIME).is_ok()
-}
-
-fn wait_until_listening(endpoints: &Endpoints, process: &mut Process) -> Result<()> {
-    let deadline = Instant::now() + START_TIME;
-    for address in [endpoints.engine, endpoints.http, endpoints.p2p] {
-        while !listens(&address) {
-            if let Some(death) = process.death(Duration::from_millis(10)) {
-                bail!("it stopped ({}):\n{}", death.status, process.last_lines());
-            }
-            if Instant::now() > deadline {
-                bail!(
-                    "it did not listen on {address} within {START_TIME:?}:\n{}",
-                    process.last_lines()
-                );
-            }
-        }
-    }
-    Ok(())
-}
-
-fn choose_endpoints(ports: Ports, node_key: &SecretKey) -> Result<Endpoints> {
-    // Each is held until all are chosen, so that they differ.
-    let held = [reserve(ports.p2p)?, reserve(ports.http)?, reserve(ports.engine)?];
-    Ok(Endpoints {
-        p2p: held[0].local_addr()?,
-        http: held[1].local_addr()?,
-        engine: held[2].local_addr()?,
-        node_id: B512::from_slice(&node_key.public_key(SECP256K1).serialize_uncompressed()[1..]),
-        jwt_secret: rand::random::<[u8; 32]>().into(),
-    })
-}
-
-fn reserve(port: Option<u16>) -> Result<TcpListener> {
-    let bind = || -> io::Result<_> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0)))?;
-        // Some nodes open a UDP socket too, even with discovery off.
-        UdpSocket::bind(listener.local_addr()?)?;
-        Ok(listener)
-    };
-    bind().map_err(|error| match port {
-        Some(port) => anyhow::anyhow!("port {port} cannot be used: {error}; stop what holds it, or leave it out of the configuration"),
-        None => anyhow::anyhow!("no free port on loopback: {error}"),
-    })
 }

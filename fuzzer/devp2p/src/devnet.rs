@@ -5,7 +5,6 @@ use crate::properties::Breach;
 use crate::reference::Reference;
 use crate::script::{Round, SealedBlock, SealedScript};
 use crate::settle::Verdict;
-use crate::steering::Models;
 use crate::subject::Subject;
 use crate::{LANE, Setup};
 use alloy_primitives::map::B256Map;
@@ -14,9 +13,8 @@ use dissent_adapter::Fault;
 use dissent_chain::Genesis;
 use dissent_devnet::{Client, Node};
 use dissent_evm::{Failure, Member};
-use dissent_model::Step;
+use dissent_model::{Models, Paths};
 use dissent_oracle::{Dispute, Finding, Judgement, Rules, Tally};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -35,9 +33,6 @@ impl From<anyhow::Error> for Trouble {
         Self::Error(error)
     }
 }
-
-/// The steps that each node took through its model.
-pub type Paths = BTreeMap<String, Vec<Step>>;
 
 /// What scripts learn and count as they go.
 #[derive(Default)]

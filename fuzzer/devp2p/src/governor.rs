@@ -45,7 +45,11 @@ pub(crate) struct Governor {
 impl Governor {
     pub(crate) fn new(role: Role) -> Self {
         let shares: f64 = KINDS.iter().map(|kind| kind.share).sum();
-        let scale = if role == Role::Hostile { shares.recip() } else { 1.0 };
+        let scale = match role {
+            Role::Both | Role::Honest => 1.0,
+            Role::Hostile => shares.recip(),
+            Role::Forger => (KINDS[0].share + KINDS[2].share).recip(),
+        };
         Self { started: Instant::now(), scale, spent: Default::default() }
     }
 

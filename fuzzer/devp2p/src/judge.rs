@@ -1,6 +1,5 @@
 //! Repeats scripts on nodes of its own.
 
-use crate::devnet::Paths;
 use crate::runner::{Runner, Stalls};
 use crate::script::{Script, SealedScript};
 use crate::{LANE, Setup, properties, simplify};
@@ -8,6 +7,7 @@ use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_devnet::Client;
 use dissent_evm::{EvmJudge, Member};
+use dissent_model::Paths;
 use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
 
 pub struct Devp2pJudge {

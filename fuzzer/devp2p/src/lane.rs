@@ -52,8 +52,9 @@ impl Devp2pLane {
             None => Member::in_own_process(&client, limits),
         };
         let mut runner = Runner::new(setup, Box::new(instance));
-        // An honest peer learns nothing, and must not save over what the hostile one does.
-        let learners = runner.setup.nodes.iter().filter(|_| runner.setup.role != Role::Honest);
+        // A peer that holds no dialogues learns nothing, and must not save over what another does.
+        let learns = matches!(runner.setup.role, Role::Both | Role::Hostile);
+        let learners = runner.setup.nodes.iter().filter(|_| learns);
         runner.notes.models.load(&models, learners.map(|node| node.name.as_str()))?;
         if runner.setup.can_start_more() {
             runner.stalls = Stalls::HandedOver;
@@ -128,7 +129,12 @@ impl Lane for Devp2pLane {
     }
 
     fn generate(&self, rng: &mut Rng) -> Script {
-        mutate::script(generate::case(self.runner.setup.evm.fork, rng), rng)
+        loop {
+            let script = mutate::script(generate::case(self.runner.setup.evm.fork, rng), rng);
+            if self.runner.setup.role != Role::Forger || script.has_invalid_block() {
+                return script;
+            }
+        }
     }
 
     fn mutators(&self) -> &'static [Mutator<Script>] {
@@ -224,12 +230,6 @@ impl Lane for Devp2pLane {
     }
 
     fn gauges(&self) -> Tally {
-        let mut gauges = Tally::default();
-        for model in self.runner.notes.models.of_nodes.values() {
-            gauges.add(&["lanes", LANE, "states"], model.states() as u64);
-            gauges.add(&["lanes", LANE, "transitions"], model.transitions() as u64);
-            gauges.add(&["lanes", LANE, "sequences"], model.sequences() as u64);
-        }
-        gauges
+        self.runner.notes.models.gauges(LANE)
     }
 }

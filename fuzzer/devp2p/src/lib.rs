@@ -35,13 +35,12 @@ pub mod survey;
 mod ward;
 mod wire;
 
-pub use devnet::Paths;
+pub use dissent_model::{Paths, read_model};
 pub use judge::Devp2pJudge;
 pub use lane::Devp2pLane;
 pub use lower::genesis;
 pub use mutate::script;
 pub use script::{Manner, Padding, Round, Script, SealedBlock, SealedScript, Turn};
-pub use steering::read_model;
 
 use dissent_devnet::{Client, Ports};
 use serde::{Deserialize, Serialize};
@@ -70,14 +69,19 @@ pub enum Role {
     Honest,
     /// It sets no time aside for plain valid chains.
     Hostile,
+    /// Invalid chains, with no dialogue.
+    Forger,
 }
 
 impl Setup {
     /// One for each worker. A hostile peer mostly waits for its nodes' timeouts, so where there is a
-    /// core for it, an honest one keeps a second devnet busy meanwhile.
+    /// core for it, an honest one keeps a second devnet busy meanwhile. With more cores than nodes,
+    /// a forger keeps a third.
     pub fn for_workers(&self, has_spare_core: bool) -> Vec<Self> {
         let splits = has_spare_core && self.role == Role::Both && self.can_start_more();
-        let roles = if splits { vec![Role::Hostile, Role::Honest] } else { vec![self.role] };
+        let mut roles = if splits { vec![Role::Hostile, Role::Honest] } else { vec![self.role] };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        roles.extend((splits && cores > self.nodes.len()).then_some(Role::Forger));
         roles.into_iter().map(|role| Self { role, ..self.clone() }).collect()
     }
 
@@ -96,6 +100,10 @@ impl Setup {
             script.make_blocks_valid();
             *script =
                 Script { own_genesis: script.own_genesis, ..Script::plain(script.case.clone()) };
+        }
+        if self.role == Role::Forger {
+            (script.dialogues, script.builder, script.questions, script.manner.rough) =
+                Default::default();
         }
         if self.has_attached() && std::mem::take(&mut script.own_genesis) {
             lower::make_lowerable(&mut script.case);

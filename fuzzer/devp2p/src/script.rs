@@ -3,6 +3,7 @@
 use crate::wire::eth::USUAL_VERSION;
 use alloy_primitives::{B256, Bytes};
 use dissent_chain::{Case, Genesis, RawBlock, SealedCase};
+pub use dissent_model::Turn;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -37,15 +38,6 @@ pub struct Manner {
     pub eth: u8,
     /// Whether the dialogues may hold what makes a node wait for seconds.
     pub rough: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Turn {
-    /// The state model picks the message, with this as its seed.
-    Steered(u32),
-    /// It is skipped on a node that is in no state to be sent it.
-    Send { message: String, variant: u32 },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! The clients that are compared, and what they make of one sealed case.
 
 use crate::{LANE, diagnose, import};
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use dissent_adapter::{Adapter, Fault, Outcome};
 use dissent_chain::{Case, Depth, SealedCase, TxOutcome};
 use dissent_devnet::{Client, Limits};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind, Rules, Tally};
+use dissent_oracle::{Dispute, Facts, Judgement, Rules, Tally};
 use dissent_seal::Sealed;
 
 pub struct Member {
@@ -47,12 +47,7 @@ pub struct Failure {
 impl Failure {
     /// A broken adapter is an error instead.
     pub fn dispute_in(self, lane: &str, facts: Facts) -> Result<Dispute> {
-        let (kind, words) = match self.fault {
-            Fault::Crashed(words) => (Kind::Crash, words),
-            Fault::Hung => (Kind::Hang, Fault::Hung.to_string()),
-            Fault::Broken(_) => return Err(anyhow!("{} {}", self.client, self.fault)),
-        };
-        Ok(Dispute::failure(kind, lane, &self.client, words, facts))
+        dissent_devnet::failure(self.fault, lane, &self.client, facts)
     }
 
     pub(crate) fn dispute(self, case: &SealedCase) -> Result<Dispute> {

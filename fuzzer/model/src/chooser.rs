@@ -15,7 +15,7 @@ const CHOICES_PER_LOOK: u32 = 8;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outlook {
     /// What could be sent when each state was last seen. Not every script may send every message.
-    offered: BTreeMap<String, Vec<&'static str>>,
+    offered: BTreeMap<String, Vec<String>>,
     /// The worth of the best message in each state.
     values: BTreeMap<String, f64>,
     choices: u32,
@@ -23,8 +23,9 @@ pub(crate) struct Outlook {
 
 impl Model {
     /// Notes which messages can be sent in a state, tried or not.
-    pub fn offer(&mut self, state: &str, messages: &[&'static str]) {
-        self.outlook.offered.insert(state.into(), messages.into());
+    pub fn offer(&mut self, state: &str, messages: &[&str]) {
+        let offered = messages.iter().map(ToString::to_string).collect();
+        self.outlook.offered.insert(state.into(), offered);
     }
 
     /// An index into `messages`, which must not be empty.
@@ -45,7 +46,7 @@ impl Model {
     }
 
     fn look_ahead(&self) -> BTreeMap<String, f64> {
-        let choices = |(state, messages): (_, &Vec<&str>)| {
+        let choices = |(state, messages): (_, &Vec<String>)| {
             let state: &String = state;
             (state, messages.iter().map(|message| self.edges(state, message)).collect::<Vec<_>>())
         };

@@ -7,8 +7,12 @@ mod chooser;
 mod difference;
 mod drawing;
 mod sequences;
+mod store;
+mod turn;
 
 pub use difference::Difference;
+pub use store::{Models, Paths, read_model};
+pub use turn::Turn;
 
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

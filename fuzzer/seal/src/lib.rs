@@ -22,7 +22,7 @@ pub use assemble::deployer;
 pub use genesis::{CHAIN_ID, GENESIS_TIME, SENDER_BALANCE, TRANSITION_TIME, genesis};
 pub use key::Key;
 pub use link::Linker;
-pub use sealer::{SealedBlock, Sealer};
+pub use sealer::{SealedBlock, Sealer, Terms};
 
 use dissent_adapter::{Adapter, Fault, Outcome};
 use dissent_chain::{Blocks, Case, Depth, ImportBlock, SealedCase};

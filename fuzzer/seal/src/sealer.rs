@@ -50,6 +50,23 @@ pub struct SealedBlock {
     pub valid: bool,
 }
 
+/// What the consensus layer decides of a block.
+#[derive(serde::Deserialize)]
+pub struct Terms {
+    timestamp: u64,
+    prev_randao: B256,
+    withdrawals: Vec<Withdrawal>,
+    beacon_root: B256,
+}
+
+impl Terms {
+    fn impose(self, env: &mut BlockEnv) {
+        (env.header.timestamp, env.header.mix_hash) = (self.timestamp, self.prev_randao);
+        env.header.parent_beacon_block_root.iter_mut().for_each(|root| *root = self.beacon_root);
+        env.withdrawals = self.withdrawals;
+    }
+}
+
 impl Sealer {
     pub fn new(genesis: Genesis, depth: Depth) -> Self {
         Self { genesis: Arc::new(genesis), depth, blocks: Vec::new(), tips: Vec::new() }
@@ -97,6 +114,17 @@ impl Sealer {
         linker: &Linker,
         executor: &mut dyn Adapter,
     ) -> Result<SealedBlock, Fault> {
+        self.seal_on_terms(block, parent, None, linker, executor)
+    }
+
+    pub fn seal_on_terms(
+        &mut self,
+        block: &Block,
+        parent: usize,
+        terms: Option<Terms>,
+        linker: &Linker,
+        executor: &mut dyn Adapter,
+    ) -> Result<SealedBlock, Fault> {
         let signed = self.depth == Depth::Import;
         let (index, tip) = (self.tips.len(), &self.tips[parent]);
         let coinbase = linker.address(&block.coinbase);
@@ -112,7 +140,9 @@ impl Sealer {
             .is_some_and(|forging| forging.before_execution(&mut header, &tip.header));
 
         let mut session = Session(executor);
-        let env = Arc::new(self.env(header, parent, block, linker));
+        let mut env = self.env(header, parent, block, linker);
+        terms.into_iter().for_each(|terms| terms.impose(&mut env));
+        let env = Arc::new(env);
         self.blocks.push(ExecuteBlock { env: env.clone(), transactions: Vec::new() });
         session.open(env.clone())?;
         let (transactions, body) =

@@ -3,6 +3,7 @@
 use super::fuzz::WorkerSetup;
 use crate::Builtin;
 use anyhow::Result;
+use dissent_beacon::BeaconLane;
 use dissent_devp2p::{Devp2pLane, Script};
 use dissent_engine::worker::{self, Inflow, Sources};
 use dissent_engine::{Board, Orders, Shelf};
@@ -41,13 +42,18 @@ fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
     let board = Rc::new(Board::open(&orders.board)?);
     match serde_json::from_str(orders.setup.get())? {
         WorkerSetup::Evm(setup, seeds) => {
-            let sources = Sources { seeds: seeds.load()?, inflow: Box::new(|_| None) };
+            let sources = Sources { seeds: seeds.load()?.0, inflow: Box::new(|_| None) };
             worker::run(EvmLane::new(setup, builtins, board.clone()), orders, board, sources)
+        }
+        WorkerSetup::Beacon(setup, seeds) => {
+            let sources = Sources { seeds: seeds.load()?.1, inflow: Box::new(|_| None) };
+            worker::run(BeaconLane::new(*setup, orders.out.models())?, orders, board, sources)
         }
         WorkerSetup::Devp2p(setup, seeds) => {
             let mut rng = Rng::with_seed(0);
             let seeds = seeds
                 .load()?
+                .0
                 .into_iter()
                 .take(DEVP2P_SEEDS)
                 .map(|case| dissent_devp2p::script(case, &mut rng));

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod attached;
+mod beacon;
 mod campaigns;
 mod canaries;
 mod clients;

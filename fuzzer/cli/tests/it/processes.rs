@@ -1,8 +1,9 @@
 //! What a campaign's processes do to the machine.
 
-use crate::support::{Ran, Sandbox, THREE_CLIENTS, eventually, repository, signal};
+use crate::support::{
+    Ran, Sandbox, THREE_CLIENTS, eventually, local_addresses, repository, signal,
+};
 use std::fs;
-use std::path::Path;
 use std::process::Child;
 
 /// Returns once both nodes have been served a script.
@@ -43,21 +44,6 @@ fn kill_9_leaves_nothing_running_and_the_folder_resumes() {
     let kept = sandbox.list("dissent-out/corpus/evm").len() as u64;
     let report = sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 1 --json").json(0);
     assert!(report["lanes"]["evm"]["corpus"].as_u64().unwrap() >= kept);
-}
-
-/// The local address of each of a process's IP sockets, as the kernel lists it.
-fn local_addresses(process: &Path) -> Vec<String> {
-    let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
-    let links: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
-    let tables = ["tcp", "tcp6", "udp", "udp6"]
-        .map(|name| fs::read_to_string(process.join("net").join(name)).unwrap_or_default());
-    let rows = tables
-        .iter()
-        .flat_map(|table| table.lines().skip(1))
-        .map(|row| row.split_whitespace().collect::<Vec<_>>());
-    rows.filter(|row| links.contains(&format!("socket:[{}]", row[9]).into()))
-        .map(|row| row[1].to_owned())
-        .collect()
 }
 
 #[test]

@@ -224,3 +224,18 @@ pub(crate) fn cases(fork: Fork, count: usize) -> impl Iterator<Item = Case> {
         case
     })
 }
+
+/// The local address of each of a process's IP sockets, as the kernel lists it.
+pub(crate) fn local_addresses(process: &Path) -> Vec<String> {
+    let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+    let links: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
+    let tables = ["tcp", "tcp6", "udp", "udp6"]
+        .map(|name| fs::read_to_string(process.join("net").join(name)).unwrap_or_default());
+    let rows = tables
+        .iter()
+        .flat_map(|table| table.lines().skip(1))
+        .map(|row| row.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| links.contains(&format!("socket:[{}]", row[9]).into()))
+        .map(|row| row[1].to_owned())
+        .collect()
+}

@@ -28,7 +28,8 @@ impl Devnet {
             notes.models.of(&node.name).begin(&node.state());
         }
         for turn in dialogue {
-            if let Some((message, variant)) = notes.models.resolve(turn, &self.nodes[leader], rough)
+            if let Some((message, variant)) =
+                crate::steering::resolve(&mut notes.models, turn, &self.nodes[leader], rough)
             {
                 self.send(message, variant, rough, notes)?;
             }

@@ -182,23 +182,26 @@ impl Court {
     /// Takes the lanes' judges, and starts on the findings that are already in the folder.
     pub(super) fn open(campaign: &mut Campaign, started: Instant) -> Result<Self> {
         let origin = Origin {
-            clients: campaign.clients.clone(),
+            clients: BTreeMap::new(),
             limits: campaign.limits,
             seed: campaign.seed,
             first_seen_s: 0.0,
         };
         let docket = Docket { folder: campaign.out.findings(), origin, record: Arc::default() };
-        let judges: Vec<_> = campaign.lanes.drain(..).map(|lane| (lane.name, lane.judge)).collect();
+        let judges: Vec<_> = campaign.lanes.drain(..).collect();
         let (matters, incoming) = mpsc::channel::<(String, Matter, Duration)>();
         let mut own = docket.clone();
         let thread = thread::spawn(move || {
-            let mut sessions: BTreeMap<_, _> =
-                judges.into_iter().map(|(lane, judge)| (lane, judge())).collect();
+            let mut sessions: BTreeMap<_, _> = judges
+                .into_iter()
+                .map(|lane| (lane.name, (lane.clients, (lane.judge)())))
+                .collect();
             for (lane, matter, seen) in incoming {
                 own.origin.first_seen_s = seen.as_secs_f64();
-                let heard = sessions
-                    .get_mut(lane.as_str())
-                    .map_or(Ok(()), |session| session.hear(matter, &own));
+                let heard = sessions.get_mut(lane.as_str()).map_or(Ok(()), |(clients, session)| {
+                    own.origin.clients.clone_from(clients);
+                    session.hear(matter, &own)
+                });
                 let mut record = own.record();
                 record.error = record.error.take().or(heard.err());
                 record.pending -= 1;

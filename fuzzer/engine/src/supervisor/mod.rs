@@ -34,8 +34,6 @@ pub struct Campaign {
     pub seed: u64,
     pub time: Option<Duration>,
     pub limits: Limits,
-    /// Each client's version, to be kept with findings.
-    pub clients: BTreeMap<String, String>,
     /// Runs [`crate::worker::main`].
     pub worker_command: Vec<String>,
     pub lanes: Vec<LanePlan>,
@@ -43,6 +41,8 @@ pub struct Campaign {
 
 pub struct LanePlan {
     pub name: &'static str,
+    /// Each client's version, to be kept with findings.
+    pub clients: BTreeMap<String, String>,
     /// One for each of the lane's workers.
     pub setups: Vec<Box<RawValue>>,
     /// For all its workers together.

@@ -1,10 +1,11 @@
 //! `dissent clients check`.
 
 use crate::print;
-use crate::roster::{DEFAULT_SEALER, Roster};
+use crate::roster::{DEFAULT_SEALER, Roster, SPECIFICATION};
 use anyhow::{Result, ensure};
+use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
-use dissent_devnet::Limits;
+use dissent_devnet::{Layer, Limits};
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::Member;
 use dissent_evm::checkup::{CHECKS, plain_case};
@@ -13,12 +14,14 @@ use dissent_oracle::{Judge, Judgement};
 use serde_json::json;
 
 const NODE: &str = "node";
+const HONEST_RUN: &str = "honest run";
 
 /// Fails unless some check passes and none fails.
 pub(super) fn run(name: &str, json: bool) -> Result<()> {
     // The reference cannot be held against itself.
-    let roster =
-        Roster::assemble(&[name.into()], (name == DEFAULT_SEALER).then_some("ethrex"), None)?;
+    let mut names = vec![name.into()];
+    names.extend((name == SPECIFICATION).then(|| "lodestar".into()));
+    let roster = Roster::assemble(&names, (name == DEFAULT_SEALER).then_some("ethrex"), None)?;
     let client =
         roster.chosen.first().ok_or_else(|| dissent_oracle::bad_input("name a client to check"))?;
     let [mut member, mut sealer] =
@@ -30,6 +33,9 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
             .map(|check| (check.name, check.run(&mut member, &mut sealer, fork)))
             .collect();
         checks.push((NODE, node(&roster, fork)?));
+        if client.layer == Layer::Consensus {
+            checks = vec![(HONEST_RUN, honest_run(&roster, fork)?)];
+        }
         if !json {
             print(line(fork, &checks));
         }
@@ -71,6 +77,19 @@ fn node(roster: &Roster, fork: Fork) -> Result<Status> {
         Ok(_) if judge.tally().get(&["clients", client, "chains_synced"]) == 0 => {
             Status::Failed("it does not sync from the fake peer".into())
         }
+        Ok(_) => Status::Passed,
+    })
+}
+
+/// Through a consensus client's state transition, and until its node has finalised an epoch.
+fn honest_run(roster: &Roster, fork: Fork) -> Result<Status> {
+    let scratch = tempfile::tempdir()?;
+    let Some(setup) = roster.beacon_setup(Some(fork), Limits::default(), scratch.path())? else {
+        return Ok(Status::OutOfScope(format!("it does not know {fork}")));
+    };
+    Ok(match BeaconJudge::new(setup).try_input(&dissent_beacon::Script::honest(fork)) {
+        Err(error) => Status::Failed(format!("{error:#}")),
+        Ok((_, Judgement::Found(finding))) => Status::Failed(finding.dispute.cause),
         Ok(_) => Status::Passed,
     })
 }

@@ -52,7 +52,20 @@ pub(crate) fn run(action: &Action) -> Result<()> {
 }
 
 fn entry(
-    Listing { name, version, embedded, installed, untested, forks, depths, node, tools, releases }: Listing,
+    Listing {
+        name,
+        version,
+        embedded,
+        installed,
+        untested,
+        forks,
+        depths,
+        state_transition,
+        node,
+        tools,
+        releases,
+        ..
+    }: Listing,
 ) -> String {
     let state = match (embedded, installed) {
         _ if untested => "untested",
@@ -60,8 +73,12 @@ fn entry(
         (false, true) => "installed",
         (false, false) => "not installed",
     };
-    let roles: Vec<_> =
-        depths.iter().map(ToString::to_string).chain(node.then(|| "node".into())).collect();
+    let roles: Vec<_> = depths
+        .iter()
+        .map(ToString::to_string)
+        .chain(state_transition.then(|| "state transition".into()))
+        .chain(node.then(|| "node".into()))
+        .collect();
     let line =
         row([name, version, state.into(), format!("{} to {}", forks.0, forks.1), roles.join(", ")]);
     let tools = (!tools.is_empty()).then(|| format!("\n  stock tools: {}", tools.join(", ")));
@@ -69,5 +86,5 @@ fn entry(
 }
 
 fn row([name, version, state, forks, roles]: [String; 5]) -> String {
-    format!("{name:<12} {version:<9} {state:<14} {forks:<19} {roles}")
+    format!("{name:<16} {version:<9} {state:<14} {forks:<19} {roles}")
 }

@@ -1,5 +1,6 @@
 //! `dissent fuzz`.
 
+mod beacon_summary;
 mod options;
 mod plan;
 mod progress;

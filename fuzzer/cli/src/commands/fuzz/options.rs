@@ -22,6 +22,8 @@ pub(crate) enum LaneName {
     Evm,
     /// A fake peer and the Engine API, against live nodes
     Devp2p,
+    /// Consensus clients' state transitions, and a fake libp2p peer against their nodes
+    Beacon,
 }
 
 /// A time such as `90s`, `10m` or `1h30m`. A bare number is seconds.
@@ -59,7 +61,7 @@ pub(crate) struct Options {
     /// NAME, NAME@VERSION or NAME@./PATH [default: every installed client]
     #[arg(long, value_delimiter = ',')]
     pub(crate) clients: Vec<String>,
-    /// Istanbul to Osaka, or Amsterdam, which is experimental [default: the newest released one that the clients share]
+    /// Istanbul to Osaka, or Amsterdam, which is experimental. Capella is Shanghai, and Fulu is Osaka [default: the newest released one that the clients share]
     #[arg(long)]
     pub(crate) fork: Option<Fork>,
     /// The client that seals each case [default: revm]
@@ -68,7 +70,7 @@ pub(crate) struct Options {
     /// How long to run [default: 10m, unless --cases is given]
     #[arg(long)]
     pub(crate) time: Option<Time>,
-    /// Stop after this many cases. Beside the evm lane, the devp2p lane runs a hundredth as many
+    /// Stop after this many cases. Beside the evm lane, the devp2p lane runs a hundredth as many, and the beacon lane a thousandth
     #[arg(long)]
     pub(crate) cases: Option<NonZeroU64>,
     /// [default: a random one]

@@ -4,7 +4,9 @@ use super::options::{LaneName, NO_SEEDS, Options};
 use crate::inputs::Seeds;
 use crate::roster::Roster;
 use anyhow::{Result, bail};
+use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
+use dissent_devnet::Layer;
 use dissent_devp2p::Devp2pJudge;
 use dissent_engine::OutFolder;
 use dissent_engine::supervisor::{Campaign, LanePlan, session};
@@ -19,11 +21,13 @@ use std::time::Duration;
 const DEFAULT_TIME: Duration = Duration::from_secs(600);
 /// About how many evm cases run in the time of one script.
 const CASES_PER_SCRIPT: u64 = 100;
+const CASES_PER_BEACON_SCRIPT: u64 = 1_000;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerSetup {
     Evm(dissent_evm::Setup, Seeds),
     Devp2p(Box<dissent_devp2p::Setup>, Seeds),
+    Beacon(Box<dissent_beacon::Setup>, Seeds),
 }
 
 pub(crate) struct Plan {
@@ -34,6 +38,7 @@ pub(crate) struct Plan {
     pub(crate) out: OutFolder,
     pub(crate) evm: Option<dissent_evm::Setup>,
     pub(crate) devp2p: Option<dissent_devp2p::Setup>,
+    pub(crate) beacon: Option<dissent_beacon::Setup>,
     seeds: Seeds,
 }
 
@@ -74,9 +79,11 @@ impl Plan {
         let evm = evm.filter(|_| wanted(LaneName::Evm));
         let devp2p =
             Some(devp2p).filter(|setup| !setup.nodes.is_empty() && wanted(LaneName::Devp2p));
+        let beacon = roster.beacon_setup(Some(fork), options.limits(), &out.scratch())?;
+        let beacon = beacon.filter(|_| wanted(LaneName::Beacon));
         // Small enough to survive any reader of JSON.
         let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let plan = Self { options, roster, fork, seed, out, evm, devp2p, seeds };
+        let plan = Self { options, roster, fork, seed, out, evm, devp2p, beacon, seeds };
         plan.check().map(|()| plan)
     }
 
@@ -103,7 +110,13 @@ impl Plan {
                 "the devp2p lane needs a released fork from Paris on, and a client with a node that knows {fork}"
             )));
         }
-        if self.evm.is_none() && (lanes.contains(&LaneName::Evm) || self.devp2p.is_none()) {
+        if lanes.contains(&LaneName::Beacon) && self.beacon.is_none() {
+            return Err(bad_input(format!(
+                "the beacon lane needs a consensus client that knows {fork}; name one, as in --clients lodestar"
+            )));
+        }
+        let is_idle = self.devp2p.is_none() && self.beacon.is_none();
+        if self.evm.is_none() && (lanes.contains(&LaneName::Evm) || is_idle) {
             let sealer = &self.roster.sealer.name;
             return Err(bad_input(format!(
                 "there is no client to compare {sealer} with at {fork}; name one, as in --clients {sealer},geth"
@@ -118,7 +131,8 @@ impl Plan {
             .evm
             .iter()
             .flat_map(|setup| &setup.clients)
-            .chain(self.devp2p.iter().flat_map(|setup| &setup.nodes));
+            .chain(self.devp2p.iter().flat_map(|setup| &setup.nodes))
+            .chain(self.beacon.iter().flat_map(|setup| setup.subjects().chain([&setup.spec])));
         let running: Vec<_> =
             running.chain([&self.roster.sealer]).map(|client| &client.name).collect();
         let idle = self.roster.chosen.iter().filter(|client| !running.contains(&&client.name));
@@ -142,11 +156,15 @@ impl Plan {
 
     pub(crate) fn campaign(&self) -> Result<Campaign> {
         let cases = self.options.cases.map(NonZeroU64::get);
+        let share = |ratio| {
+            cases.map(|cases| if self.evm.is_some() { cases.div_ceil(ratio) } else { cases })
+        };
         let mut lanes = Vec::new();
         if let Some(mut setup) = self.evm.clone() {
             let for_worker = to_raw_value(&WorkerSetup::Evm(setup.clone(), self.seeds.clone()))?;
             lanes.push(LanePlan {
                 name: dissent_evm::LANE,
+                clients: self.roster.versions(Layer::Execution),
                 setups: vec![for_worker; self.options.cores.map_or(1, NonZeroU64::get).try_into()?],
                 cases,
                 judge: Box::new(move || {
@@ -162,13 +180,28 @@ impl Plan {
                 |setup| to_raw_value(&WorkerSetup::Devp2p(Box::new(setup), self.seeds.clone()));
             lanes.push(LanePlan {
                 name: dissent_devp2p::LANE,
+                clients: self.roster.versions(Layer::Execution),
                 setups: setups.map(for_worker).collect::<Result<_, _>>()?,
-                cases: cases.map(|cases| {
-                    if self.evm.is_some() { cases.div_ceil(CASES_PER_SCRIPT) } else { cases }
-                }),
+                cases: share(CASES_PER_SCRIPT),
                 judge: Box::new(move || {
                     setup.evm.limits = setup.evm.limits.patient();
                     session(Devp2pJudge::new(setup.clone()), setup.evm.rules)
+                }),
+            });
+        }
+        if let Some(mut setup) = self.beacon.clone() {
+            let setups = setup.for_workers();
+            let workers = setups.len() as u64;
+            let for_worker =
+                |setup| to_raw_value(&WorkerSetup::Beacon(Box::new(setup), self.seeds.clone()));
+            lanes.push(LanePlan {
+                name: dissent_beacon::LANE,
+                clients: self.roster.versions(Layer::Consensus),
+                setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
+                cases: share(CASES_PER_BEACON_SCRIPT).map(|cases| cases.max(workers)),
+                judge: Box::new(move || {
+                    setup.limits = setup.limits.patient();
+                    session(BeaconJudge::new(setup.clone()), setup.rules)
                 }),
             });
         }
@@ -177,7 +210,6 @@ impl Plan {
             seed: self.seed,
             time: self.time(),
             limits: self.options.limits(),
-            clients: self.roster.versions(),
             worker_command: vec![std::env::current_exe()?.display().to_string(), "worker".into()],
             lanes,
         })

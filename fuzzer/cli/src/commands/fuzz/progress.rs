@@ -35,6 +35,9 @@ impl Progress {
         );
         plan.evm.iter().for_each(|setup| eprintln!("  evm lane: {}", names(&setup.clients)));
         plan.devp2p.iter().for_each(|setup| eprintln!("  devp2p lane: {}", names(&setup.nodes)));
+        if let Some(setup) = &plan.beacon {
+            eprintln!("  beacon lane: {}", names(&setup.subjects().cloned().collect::<Vec<_>>()));
+        }
         plan.left_out().iter().for_each(|(client, why)| eprintln!("  skipping {client}: {why}"));
         if plan.fork.is_experimental() {
             eprintln!(

@@ -1,6 +1,6 @@
 //! How a campaign ended, for people and as JSON.
 
-use super::Plan;
+use super::{Plan, beacon_summary};
 use dissent_engine::supervisor::{Found, Summary};
 use dissent_oracle::Tally;
 use serde_json::{Value, json};
@@ -20,6 +20,11 @@ fn complete(plan: &Plan, summary: &Summary) -> Tally {
         .iter()
         .flat_map(|_| DEVP2P_COUNTERS)
         .for_each(|name| tally.add(&["lanes", dissent_devp2p::LANE, name], 0));
+    for name in
+        plan.beacon.iter().flat_map(|_| DEVP2P_COUNTERS.into_iter().chain(beacon_summary::COUNTERS))
+    {
+        tally.add(&["lanes", dissent_beacon::LANE, name], 0);
+    }
     for (name, _) in plan.devp2p.iter().flat_map(|_| dissent_devp2p::forgeries::all(plan.fork)) {
         tally.add(&["forgeries", name, "sent"], 0);
     }
@@ -62,8 +67,12 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
         "flaky": listed(true),
         "error": summary.error.as_ref().map(|error| format!("{error:#}")),
     });
-    for (name, version) in plan.roster.versions() {
-        report["clients"][name]["version"] = json!(version);
+    for client in plan.roster.everyone() {
+        report["clients"][&client.name]["version"] = json!(client.version);
+    }
+    if let Some(setup) = &plan.beacon {
+        report[dissent_beacon::MESSAGES] = group(dissent_beacon::MESSAGES);
+        report["lanes"][dissent_beacon::LANE]["engine"] = json!(beacon_summary::engine(setup));
     }
     for (name, why) in plan.left_out() {
         report["clients"][name]["skipped"] = json!(why);
@@ -96,6 +105,8 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
     lines.extend(plan.evm.iter().flat_map(|_| evm_lines(&tally, seconds)));
     lines.extend(plan.devp2p.iter().flat_map(|_| devp2p_lines(&tally, seconds)));
     lines.extend(plan.devp2p.iter().flat_map(|_| forgery_lines(&tally, plan.fork)));
+    lines
+        .extend(plan.beacon.iter().flat_map(|setup| beacon_summary::lines(setup, &tally, seconds)));
     lines.push("clients".into());
     let left_out = plan.left_out();
     for client in plan.roster.everyone() {
@@ -190,7 +201,7 @@ fn forgery_lines(tally: &Tally, fork: dissent_chain::Fork) -> impl Iterator<Item
 }
 
 /// As in "3 invalid, 1 took twin".
-fn counts(group: &Tally) -> String {
+pub(super) fn counts(group: &Tally) -> String {
     let counts = group
         .children(&[])
         .map(|(name, count)| format!("{} {}", count.get(&[]), name.replace('_', " ")));

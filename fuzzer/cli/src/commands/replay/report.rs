@@ -1,6 +1,7 @@
 //! The results of a replay, for people and as JSON.
 
 use crate::roster::Roster;
+use dissent_devnet::Layer;
 use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
 use dissent_oracle::Finding;
 use serde_json::{Map, Value, json};
@@ -72,7 +73,10 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn new(roster: &Roster) -> Self {
         Self {
-            versions: roster.versions(),
+            versions: [Layer::Execution, Layer::Consensus]
+                .into_iter()
+                .flat_map(|layer| roster.versions(layer))
+                .collect(),
             chosen: roster.chosen.iter().map(|client| client.name.clone()).collect(),
             results: Vec::new(),
         }

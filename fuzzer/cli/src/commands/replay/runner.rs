@@ -5,8 +5,9 @@ use crate::commands::fuzz::LaneName;
 use crate::inputs::Content;
 use crate::roster::Roster;
 use anyhow::Result;
+use dissent_beacon::BeaconJudge;
 use dissent_chain::fixture::Entry;
-use dissent_devnet::Limits;
+use dissent_devnet::{Client, Limits};
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::fixtures::{self, Status};
 use dissent_evm::{EvmJudge, Member};
@@ -53,6 +54,11 @@ impl<'a> Runner<'a> {
                 Ok(judge.try_input(&case)?.1)
             })?,
             Content::Script(script) => self.script(path, name, &script)?,
+            Content::BeaconScript(script) => {
+                self.on_beacon(Limits::default(), path, name, |judge| {
+                    Ok(judge.try_input(&script)?.1)
+                })?
+            }
             Content::Other(_) => return Ok(Vec::new()),
         };
         Ok(vec![replayed])
@@ -96,6 +102,9 @@ impl<'a> Runner<'a> {
             dissent_devp2p::LANE => {
                 self.on_nodes(limits, path, name, |judge| store::replay(judge, path))
             }
+            dissent_beacon::LANE => {
+                self.on_beacon(limits, path, name, |judge| store::replay(judge, path))
+            }
             other => Err(files::unreadable(
                 path,
                 format!("this dissent has no {other} lane; upgrade it"),
@@ -109,6 +118,34 @@ impl<'a> Runner<'a> {
             if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
         };
         self.on_nodes(Limits::default(), path, name, run)
+    }
+
+    fn on_beacon(
+        &self,
+        limits: Limits,
+        path: &Path,
+        name: String,
+        run: impl FnOnce(&mut BeaconJudge) -> Result<Judgement>,
+    ) -> Result<Replayed> {
+        let Some(setup) = self.roster.beacon_setup(None, limits, self.scratch.path())? else {
+            let skipped = |client: &Client| {
+                (
+                    client.name.clone(),
+                    Status::OutOfScope("it needs a consensus client, such as lodestar".into()),
+                )
+            };
+            let clients = self.roster.everyone().map(skipped).collect();
+            return Ok(Replayed {
+                name,
+                path: path.into(),
+                clients,
+                finding: None,
+                paths: Default::default(),
+            });
+        };
+        let mut judge = BeaconJudge::new(setup);
+        let replayed = compared(self.roster, &mut judge, path, name, run)?;
+        Ok(Replayed { paths: judge.paths().clone(), ..replayed })
     }
 
     fn on_nodes(

@@ -1,0 +1,75 @@
+// Lodestar's state transition, behind the protocol in docs/adapters.md.
+
+import { createInterface } from "node:readline";
+import { createBeaconConfig } from "@lodestar/config";
+import { chainConfig } from "@lodestar/config/default";
+import {
+  DataAvailabilityStatus,
+  ExecutionPayloadStatus,
+  createCachedBeaconState,
+  createPubkeyCache,
+  stateTransition,
+} from "@lodestar/state-transition";
+import { ssz } from "@lodestar/types";
+
+/** @typedef {import("@lodestar/state-transition").CachedBeaconStateAllForks} State */
+/** @typedef {{rejected: string | null, state?: Record<string, string>}} Verdict */
+
+const PAYLOAD_IS_FINE = {
+  executionPayloadStatus: ExecutionPayloadStatus.valid,
+  dataAvailabilityStatus: DataAvailabilityStatus.Available,
+};
+
+/** @param {string} text */
+const fromHex = (text) => new Uint8Array(Buffer.from(text.slice(2), "hex"));
+
+/**
+ * Each block runs on the state after the last valid one.
+ * @param {{fork: "capella", config: object, state: string, blocks: {ssz: string}[]}} chain
+ * @returns {Verdict[]}
+ */
+function run({ fork, config, state, blocks }) {
+  const start = ssz[fork].BeaconState.deserializeToViewDU(fromHex(state));
+  const settings = { ...chainConfig, ...config, TERMINAL_TOTAL_DIFFICULTY: 0n };
+  /** @type {State} */
+  let current = createCachedBeaconState(start, {
+    config: createBeaconConfig(settings, start.genesisValidatorsRoot),
+    pubkeyCache: createPubkeyCache(),
+  });
+  return blocks.map((block) => {
+    /** @param {boolean} verifyStateRoot */
+    const apply = (verifyStateRoot) => {
+      const signed = ssz[fork].SignedBeaconBlock.deserialize(fromHex(block.ssz));
+      return stateTransition(current, signed, { ...PAYLOAD_IS_FINE, verifyStateRoot });
+    };
+    try {
+      current = apply(true);
+      return { rejected: null, state: fieldRoots(current) };
+    } catch (error) {
+      const rejected = error instanceof Error ? error.message : String(error);
+      try {
+        return { rejected, state: fieldRoots(apply(false)) };
+      } catch {
+        return { rejected };
+      }
+    }
+  });
+}
+
+/**
+ * By the specification's names.
+ * @param {State} state
+ */
+function fieldRoots(state) {
+  state.commit();
+  const roots = state.type.fieldsEntries.map(({ jsonKey, gindex }) => {
+    let node = state.node;
+    for (const bit of gindex.toString(2).slice(1)) node = bit === "0" ? node.left : node.right;
+    return [jsonKey, `0x${Buffer.from(node.root).toString("hex")}`];
+  });
+  return Object.fromEntries(roots);
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  console.log(JSON.stringify({ answer: run(JSON.parse(line)) }));
+}

@@ -1,0 +1,70 @@
+//! Repeats scripts on clients of its own.
+
+use crate::runner::Runner;
+use crate::script::{Script, SealedScript};
+use crate::{LANE, Setup, simplify};
+use anyhow::Result;
+use dissent_chain::format::Format;
+use dissent_model::Paths;
+use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+
+/// A devnet takes long to start, so it stays warm from one refresh to the next.
+pub struct BeaconJudge {
+    setup: Setup,
+    runner: Runner,
+}
+
+impl BeaconJudge {
+    pub fn new(setup: Setup) -> Self {
+        let mut runner = Runner::new(setup.clone());
+        runner.is_patient = true;
+        Self { setup, runner }
+    }
+
+    /// Those of the last script.
+    pub fn paths(&self) -> &Paths {
+        &self.runner.paths
+    }
+}
+
+impl Judge for BeaconJudge {
+    type Input = Script;
+    type Sealed = SealedScript;
+
+    const LANE: &'static str = LANE;
+    const INPUT: Format = Format { name: "dissent-beacon-script", version: 1 };
+
+    fn refresh(&mut self) {
+        let tally = self.tally();
+        *self = Self::new(self.setup.clone());
+        self.runner.tally = tally;
+    }
+
+    fn focus(&mut self, finding: &Finding) {
+        self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
+    }
+
+    fn try_input(&mut self, script: &Script) -> Result<(SealedScript, Judgement)> {
+        self.runner.run(&mut script.clone())
+    }
+
+    fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+        let mut judgement = Judgement::Agreed;
+        for script in sequence {
+            judgement = judgement.then(|| self.runner.replay(script))?;
+        }
+        Ok(judgement)
+    }
+
+    fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {
+        simplify::simplify(script, nth)
+    }
+
+    fn exports(&mut self, _: &Script, _: &Finding) -> Result<Vec<Export>> {
+        Ok(Vec::new())
+    }
+
+    fn tally(&self) -> Tally {
+        self.runner.tally.clone()
+    }
+}

@@ -1,0 +1,71 @@
+//! TCP from a loopback address of the peer's own, under noise and either multiplexer.
+
+use libp2p::core::muxing::StreamMuxerBox;
+use libp2p::core::transport::{Boxed, DialOpts, ListenerId, TransportError, TransportEvent};
+use libp2p::core::upgrade::{SelectUpgrade, Version};
+use libp2p::futures::{FutureExt, future::BoxFuture};
+use libp2p::{
+    Multiaddr, PeerId, Transport, identity::Keypair, noise, tcp::tokio::TcpStream, yamux,
+};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use tokio::net::TcpSocket;
+
+/// It reaches one node, whatever address libp2p is given. A node bans by address, and libp2p's own
+/// transport cannot choose the one that it dials from.
+pub(super) struct Route {
+    pub(super) from: Ipv4Addr,
+    pub(super) to: SocketAddr,
+}
+
+impl Route {
+    pub(super) fn secured(
+        self,
+        key: &Keypair,
+    ) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
+        let multiplexers =
+            SelectUpgrade::new(yamux::Config::default(), libp2p_mplex::Config::new());
+        let secured = self.upgrade(Version::V1).authenticate(noise::Config::new(key)?);
+        Ok(Transport::boxed(
+            secured
+                .multiplex(multiplexers)
+                .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(muxer))),
+        ))
+    }
+}
+
+impl Transport for Route {
+    type Output = TcpStream;
+    type Error = io::Error;
+    type ListenerUpgrade = Self::Dial;
+    type Dial = BoxFuture<'static, io::Result<TcpStream>>;
+
+    fn dial(&mut self, _: Multiaddr, _: DialOpts) -> Result<Self::Dial, TransportError<io::Error>> {
+        let Self { from, to } = *self;
+        let connect = async move {
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((from, 0).into())?;
+            socket.set_nodelay(true)?;
+            socket.connect(to).await.map(TcpStream)
+        };
+        Ok(connect.boxed())
+    }
+
+    fn listen_on(
+        &mut self,
+        _: ListenerId,
+        address: Multiaddr,
+    ) -> Result<(), TransportError<io::Error>> {
+        Err(TransportError::MultiaddrNotSupported(address))
+    }
+
+    fn remove_listener(&mut self, _: ListenerId) -> bool {
+        false
+    }
+
+    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<TransportEvent<Self::Dial, io::Error>> {
+        Poll::Pending
+    }
+}

@@ -1,0 +1,245 @@
+//! Plays scripts, on devnets that it keeps warm.
+
+use crate::devnet::{Devnet, Outcome, Trouble};
+use crate::gossip::{BAD_SNAPPY, kind};
+use crate::requests::REQUESTS;
+use crate::script::{Live, Script, SealedScript};
+use crate::spec::Spec;
+use crate::transition::Transitions;
+use crate::{LANE, MESSAGES, Setup};
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_devnet::Client;
+use dissent_model::{Models, Paths, Step, Turn};
+use dissent_oracle::{Judgement, Tally};
+use fastrand::Rng;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A validator can exit or be slashed once, so an old devnet has little left to be told. This also
+/// bounds a finding's history.
+const LIFE: Duration = Duration::from_secs(180);
+/// Within this time a slot for a forged block comes free, or the sync committee has changed.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub(crate) struct Runner {
+    pub(crate) setup: Setup,
+    pub(crate) models: Models,
+    pub(crate) tally: Tally,
+    /// Of the last script.
+    pub(crate) paths: Paths,
+    /// What the last script reached.
+    pub(crate) features: Vec<u32>,
+    /// What the running devnets have been played.
+    pub(crate) history: Vec<SealedScript>,
+    /// Whether it waits for the chance to send a message, instead of leaving it out.
+    pub(crate) is_patient: bool,
+    transitions: Transitions,
+    devnets: BTreeMap<String, Devnet>,
+    /// Those of retired devnets, which take seconds to start.
+    idle_specs: Vec<Spec>,
+}
+
+impl Runner {
+    pub(crate) fn new(setup: Setup) -> Self {
+        let (models, tally, paths, features, history, devnets, idle_specs) = Default::default();
+        let transitions = Transitions::new(&setup);
+        Self {
+            setup,
+            models,
+            tally,
+            paths,
+            features,
+            history,
+            is_patient: false,
+            transitions,
+            devnets,
+            idle_specs,
+        }
+    }
+
+    /// Whether the next script starts new nodes anyway.
+    pub(crate) fn is_due_for_renewal(&self) -> bool {
+        self.devnets.len() < self.setup.nodes.len()
+            || self.devnets.values().any(|devnet| devnet.started.elapsed() > LIFE)
+    }
+
+    pub(crate) fn retire(&mut self) {
+        let devnets = std::mem::take(&mut self.devnets);
+        self.idle_specs.extend(devnets.into_values().map(|devnet| devnet.spec));
+        self.history.clear();
+    }
+
+    /// Seals and plays a script, and writes the messages that were sent into it.
+    pub(crate) fn run(&mut self, script: &mut Script) -> Result<(SealedScript, Judgement)> {
+        let (fork, mut chain, mut judgement) = (script.fork, None, Judgement::Agreed);
+        self.begin();
+        if !script.chain.blocks.is_empty() && !self.setup.transitions.is_empty() {
+            let sealing = self.transitions.seal(fork, &script.chain)?;
+            judgement = self.transitions.compare(
+                &self.setup,
+                fork,
+                &sealing.chain,
+                &sealing.verdicts,
+                &mut self.tally,
+            )?;
+            (chain, self.features) = (Some(sealing.chain), sealing.features);
+        }
+        let judgement = judgement.then(|| self.play(fork, &mut script.live))?;
+        Ok((SealedScript { fork, chain, live: script.live.clone() }, judgement))
+    }
+
+    pub(crate) fn replay(&mut self, script: &SealedScript) -> Result<Judgement> {
+        self.begin();
+        let mut judgement = Judgement::Agreed;
+        if let Some(chain) = &script.chain {
+            let expected = self.transitions.expected(chain)?;
+            judgement = self.transitions.compare(
+                &self.setup,
+                script.fork,
+                chain,
+                &expected,
+                &mut self.tally,
+            )?;
+        }
+        judgement.then(|| self.play(script.fork, &mut script.live.clone()))
+    }
+
+    fn begin(&mut self) {
+        (self.paths, self.features) = Default::default();
+        self.tally.add(&["clients", &self.setup.spec.name, "cases"], 1);
+    }
+
+    fn play(&mut self, fork: Fork, live: &mut Live) -> Result<Judgement> {
+        let nodes: Vec<_> = self
+            .setup
+            .nodes
+            .iter()
+            .filter(|node| node.knows(fork) && !live.is_empty())
+            .cloned()
+            .collect();
+        let is_on_another_fork = self.devnets.values().any(|devnet| devnet.fork != fork);
+        if !nodes.is_empty()
+            && (live.opening.is_some() || is_on_another_fork || self.is_due_for_renewal())
+        {
+            self.retire();
+        }
+        let mut judgement = Judgement::Agreed;
+        for node in &nodes {
+            judgement = judgement.then(|| self.play_to(node, fork, live))?;
+        }
+        self.history.extend((!nodes.is_empty()).then(|| SealedScript {
+            fork,
+            chain: None,
+            live: live.clone(),
+        }));
+        Ok(judgement)
+    }
+
+    fn play_to(&mut self, node: &Client, fork: Fork, live: &mut Live) -> Result<Judgement> {
+        let (mut devnet, opened) = match self.devnets.remove(&node.name) {
+            Some(devnet) => (devnet, Ok(())),
+            None => {
+                let spec = self
+                    .idle_specs
+                    .pop()
+                    .unwrap_or_else(|| Spec::new(&self.setup.spec, self.setup.limits));
+                let mut devnet = Devnet::start(&self.setup, node, fork, spec)?;
+                let opened = devnet.open(live.opening.as_ref());
+                (devnet, opened)
+            }
+        };
+        let played = opened.and_then(|()| self.converse(&mut devnet, live));
+        let played = played.map_err(|trouble| devnet.diagnose(trouble));
+        self.tally.merge(&std::mem::take(&mut devnet.tally));
+        self.tally.add(&["clients", &node.name, "cases"], 1);
+        let (judgement, is_fit) = match played {
+            Ok(()) => (Judgement::Agreed, true),
+            Err(Trouble::Slip(dispute)) => (self.setup.rules.judge(*dispute), true),
+            Err(Trouble::Breach(dispute)) => (self.setup.rules.judge(*dispute), false),
+            Err(Trouble::Error(error)) => return Err(error),
+        };
+        if is_fit {
+            self.devnets.insert(node.name.clone(), devnet);
+        } else {
+            self.idle_specs.push(devnet.spec);
+        }
+        Ok(judgement)
+    }
+
+    fn converse(&mut self, devnet: &mut Devnet, live: &mut Live) -> Outcome {
+        devnet.beat()?;
+        self.models.of(&devnet.name).begin(&state(devnet));
+        for index in 0..live.dialogue.len() {
+            match self.take_turn(devnet, &mut live.dialogue[index]) {
+                Err(Trouble::Slip(dispute)) => {
+                    let judgement = self.setup.rules.judge(*dispute.clone());
+                    if judgement.is_finding() {
+                        live.dialogue.truncate(index + 1);
+                        return Err(Trouble::Slip(dispute));
+                    }
+                    judgement.count(&mut self.tally);
+                }
+                taken => taken?,
+            }
+        }
+        devnet.beat()?;
+        if live.finalises > 0 { devnet.finalise(live.finalises) } else { devnet.check() }
+    }
+
+    fn take_turn(&mut self, devnet: &mut Devnet, turn: &mut Turn) -> Outcome {
+        if let Turn::Steered(seed) = *turn {
+            let mut rng = Rng::with_seed(seed.into());
+            let message =
+                self.models.pick(&devnet.name, &state(devnet), &possible(devnet), &mut rng);
+            *turn = Turn::Send { message: message.into(), variant: rng.u32(..) };
+        }
+        let Turn::Send { message, variant } = turn.clone() else { return Ok(()) };
+        if self.is_patient {
+            devnet.poll(PATIENCE, |devnet| {
+                devnet.beat().map(|()| possible(devnet).contains(&&*message).then_some(()))
+            })?;
+        }
+        let from = state(devnet);
+        let sent = match REQUESTS.iter().find(|request| request.name == message) {
+            Some(request) => devnet.ask(request, variant),
+            None if possible(devnet).contains(&&*message) => devnet.gossip(&message, variant),
+            None => return Ok(()),
+        };
+        let reaction = match &sent {
+            Ok(reaction) => reaction.unwrap_or("not written"),
+            Err(Trouble::Slip(_)) => "wrong",
+            Err(_) => return sent.map(drop),
+        };
+        if !matches!(sent, Ok(None)) {
+            self.tally.add(&[MESSAGES, &message, &devnet.name, reaction], 1);
+            self.tally.add(&["lanes", LANE, "messages"], 1);
+            self.tally.add(&["lanes", LANE, "forged"], (kind(&message) != message).into());
+        }
+        let beaten = devnet.beat();
+        let step = Step { from, message, variant, reaction: reaction.into(), to: state(devnet) };
+        if self.models.of(&devnet.name).observe(&step) {
+            let Step { from, message, reaction, to, .. } = &step;
+            self.features.push(crc32fast::hash(
+                format!("{} {from} {message} {reaction} {to}", devnet.name).as_bytes(),
+            ));
+        }
+        self.paths.entry(devnet.name.clone()).or_default().push(step);
+        sent.and(beaten)
+    }
+}
+
+/// Free of counters, roots and times.
+fn state(devnet: &Devnet) -> String {
+    let peer = match (&devnet.hostile, devnet.offences) {
+        (None, _) | (_, 0) => "trusted",
+        _ => "distrusted",
+    };
+    format!("{peer}, {}", if devnet.view.is_forked { "forked" } else { "one tip" })
+}
+
+fn possible(devnet: &Devnet) -> Vec<&str> {
+    let is_spent = |name: &&str| devnet.view.spent_kinds.iter().any(|spent| spent == kind(name));
+    let gossip = devnet.gossip.iter().map(String::as_str).filter(|name| !is_spent(name));
+    gossip.chain([BAD_SNAPPY]).chain(REQUESTS.iter().map(|request| request.name)).collect()
+}

@@ -1,0 +1,81 @@
+//! The models of several nodes, and the folder that keeps them across campaigns.
+
+use crate::{Model, Step};
+use anyhow::Result;
+use dissent_chain::format::Format;
+use dissent_oracle::{Tally, files};
+use fastrand::Rng;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+const MODEL: Format = Format { name: "dissent-model", version: 1 };
+
+/// The steps that each node took in one script.
+pub type Paths = BTreeMap<String, Vec<Step>>;
+
+/// The model that a campaign has left of a node.
+pub fn read_model(folder: &Path, node: &str) -> Result<Model> {
+    let path = path(folder, node, "json");
+    MODEL.decode(&files::read_text(&path)?).map_err(|error| files::unreadable(&path, error))
+}
+
+#[derive(Default)]
+pub struct Models {
+    of_nodes: BTreeMap<String, Model>,
+    /// They are learned all the same, but do not steer.
+    pub uniform: bool,
+}
+
+impl Models {
+    /// Goes on from what an earlier campaign learned.
+    pub fn load<'a>(&mut self, folder: &Path, nodes: impl Iterator<Item = &'a str>) -> Result<()> {
+        for node in nodes.filter(|node| path(folder, node, "json").exists()) {
+            self.of_nodes.insert(node.into(), read_model(folder, node)?);
+        }
+        Ok(())
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        self.of_nodes.iter().try_for_each(|(node, model)| {
+            files::write_whole(
+                &path(folder, node, "json"),
+                &serde_json::to_vec(&MODEL.wrap(model))?,
+            )?;
+            files::write_whole(&path(folder, node, "dot"), model.to_dot().as_bytes())
+        })
+    }
+
+    pub fn of(&mut self, node: &str) -> &mut Model {
+        self.of_nodes.entry(node.into()).or_default()
+    }
+
+    /// One of the messages that can be sent to a node, which must not be none.
+    pub fn pick<'a>(
+        &mut self,
+        node: &str,
+        state: &str,
+        possible: &[&'a str],
+        rng: &mut Rng,
+    ) -> &'a str {
+        let (uniform, model) = (self.uniform, self.of(node));
+        model.offer(state, possible);
+        possible
+            [if uniform { rng.usize(..possible.len()) } else { model.choose(state, possible, rng) }]
+    }
+
+    /// Their sizes together, as a lane's summary gives them.
+    pub fn gauges(&self, lane: &str) -> Tally {
+        let mut gauges = Tally::default();
+        for model in self.of_nodes.values() {
+            gauges.add(&["lanes", lane, "states"], model.states() as u64);
+            gauges.add(&["lanes", lane, "transitions"], model.transitions() as u64);
+            gauges.add(&["lanes", lane, "sequences"], model.sequences() as u64);
+        }
+        gauges
+    }
+}
+
+/// A node's name may hold a path.
+fn path(folder: &Path, node: &str, extension: &str) -> PathBuf {
+    folder.join(format!("{}.{extension}", node.replace('/', "_")))
+}
