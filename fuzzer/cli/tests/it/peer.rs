@@ -171,7 +171,8 @@ fn an_untested_manifest_joins_campaigns_only_once_it_has_passed_and_its_stop_com
             != json!(null)
     };
     assert!(
-        !joins() && sandbox.run("clients list").stdout.contains("newcomer         24.0.0    untested")
+        !joins()
+            && sandbox.run("clients list").stdout.contains("newcomer         24.0.0    untested")
     );
     sandbox.run("clients check newcomer").exits(0);
     assert!(joins() && sandbox.path("stopped").exists());
