@@ -14,8 +14,8 @@ from network import INVALID, reason
 from wire import Json, from_hex, to_hex
 
 ROOT_CHECK = "block.state_root =="
-# The execution layer counts these, so no proposer can forge them.
-COUNTED = ("index",)
+# The deposit contract counts and bounds these, so no proposer can forge them.
+UNFORGEABLE = ("deposit.index", "deposit.amount")
 
 
 def run(fork: str, config: dict[str, int], state: str, blocks: list[Json]) -> list[Json]:
@@ -84,7 +84,7 @@ def add_operation(builder: Builder, features: Features, seed: int, forged: bool)
     name, operation = rng.choice(list(operations.of_fork(spec).items()))
     validator, insists = rng.choice(genesis.CAST), rng.randrange(4) == 0
     draft = operation.draft(spec, state, validator, rng)
-    paths = [path for path in fields(type(draft.message)) if path not in COUNTED]
+    paths = [path for path in fields(type(draft.message)) if f"{name}.{path}" not in UNFORGEABLE]
     field = rng.choice(paths) if forged else None
     message = draft.finish(rng, field, [bytes(builder.block.parent_root)])
     try:

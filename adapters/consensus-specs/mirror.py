@@ -75,7 +75,10 @@ class Mirror:
             return invalid
         if made.fault:
             return made
-        self.tick()
+        # It is taken in later, if its slot has not begun.
+        is_orphan = parent in self.made and block.parent_root not in store.blocks
+        if int(block.slot) > self.tick() or is_orphan:
+            return None
         try:
             with self.settled_head():
                 spec.on_block(store, made.signed)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import votes
-from blocks import signatures_unchecked
 from mirror import Mirror
 from network import INVALID, has_requests, reason
 from topics import KINDS, Kind
@@ -33,6 +32,15 @@ def copied(seen: Any) -> Any:
     return type(seen)(**{name: copy(held) for name, held in vars(seen).items()})
 
 
+def absorb(seen: Any, more: Any) -> None:
+    for name, held in vars(more).items():
+        if isinstance(held, dict):
+            for key, values in held.items():
+                getattr(seen, name).setdefault(key, set()).update(values)
+        else:
+            getattr(seen, name).update(held)
+
+
 class Referee:
     """A node may also count as seen what came in a block, or by another way than gossip."""
 
@@ -53,11 +61,10 @@ class Referee:
                 break
         if accepted and verdict == ACCEPT:
             self.surely_seen = seen
-        if accepted and isinstance(gossip.message, self.spec.SignedBeaconBlock):
+        if verdict == ACCEPT:
+            absorb(self.maybe_seen, seen)
+        elif accepted and isinstance(gossip.message, self.spec.SignedBeaconBlock):
             self.may_have_seen(gossip.message.message, None)
-        elif accepted:
-            with signatures_unchecked():
-                self.apply(gossip, self.maybe_seen, time_ms)
         return verdict, rule
 
     def forget_final_operations(self) -> None:

@@ -102,7 +102,8 @@ def some_of(count: int, rng: Random) -> list[bool]:
 
 
 def sync_committee(state: Any) -> list[int]:
-    index_of = {pubkey(index): index for index in range(len(state.validators))}
+    """By the numbers of their keys. Depositors may have joined in another order."""
+    index_of = {pubkey(index): index for index in range(len(state.validators) + 3)}
     return [index_of[bytes(key)] for key in state.current_sync_committee.pubkeys]
 
 

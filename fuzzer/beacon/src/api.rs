@@ -93,6 +93,11 @@ impl Api {
         })
     }
 
+    /// The root that it works out for the state that it keeps under this one.
+    pub(crate) fn state_root(&self, claimed: B256) -> Result<B256> {
+        root(&self.get(&format!("v1/beacon/states/{claimed}/root"))?["root"])
+    }
+
     pub(crate) fn finality(&self, state_root: B256) -> Result<Finality> {
         let data = self.get(&format!("v1/beacon/states/{state_root}/finality_checkpoints"))?;
         let checkpoint = |name| {

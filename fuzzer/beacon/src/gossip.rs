@@ -5,7 +5,7 @@ use crate::api::{ACCEPT, VERDICTS};
 use crate::devnet::{Devnet, Outcome, Trouble, since_1970};
 use crate::peer::Peer;
 use alloy_primitives::{B256, Bytes, hex};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::json;
@@ -16,6 +16,8 @@ pub(crate) const BAD_SNAPPY: &str = "gossip:bad-snappy";
 pub(crate) const NO_VERDICT: &str = "no verdict";
 /// How far the moment at which a node reads its clock may lie outside the exchange.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
+/// No rule's window of time is shorter.
+const CLOCK_STEP_MS: usize = 500;
 /// Listing its metrics costs a node more than judging a message, so it is not asked at once.
 const HEAD_START: Duration = Duration::from_millis(8);
 
@@ -76,10 +78,8 @@ impl Devnet {
         }
         let sent = since_1970() - CLOCK_SLACK;
         let verdict = self.publish(&post.topic, compress(&post.ssz)?, sender)?;
-        if verdict == NO_VERDICT {
-            return Ok(verdict);
-        }
-        let times = [sent, since_1970() + CLOCK_SLACK].map(|time| time.as_millis() as u64);
+        let [first, last] = [sent, since_1970() + CLOCK_SLACK].map(|time| time.as_millis() as u64);
+        let times: Vec<_> = (first..last).step_by(CLOCK_STEP_MS).chain([last]).collect();
         let request = json!({ "accepted": verdict == ACCEPT, "times_ms": times });
         let Ruling { verdict: right, rule, r#trait, due } = self.spec.call("judge", request)?;
         if let Some(root) = due {
@@ -88,7 +88,7 @@ impl Devnet {
         let kind = kind(name);
         // Rules may be checked in any order, so a message that breaks two can get either refusal.
         let cause = match (verdict, right.as_str()) {
-            (ACCEPT, ACCEPT) => return Ok(verdict),
+            (ACCEPT, ACCEPT) | (NO_VERDICT, _) => return Ok(verdict),
             (ACCEPT, _) => format!("accepts a gossip {kind} that it must {right}: {rule}"),
             (_, ACCEPT) => {
                 format!("does not accept valid gossip: {}", r#trait.as_deref().unwrap_or(name))
@@ -123,6 +123,9 @@ impl Devnet {
             Ok((devnet.peer(sender)?.is_heard_on(&topic) || has_ended(devnet)).then_some(()))
         };
         self.poll(time, is_ready)?;
+        if self.verdicts.is_empty() {
+            self.verdicts = self.api.verdicts()?;
+        }
         self.peer(sender)?.publish(&topic, data);
         std::thread::sleep(HEAD_START);
         let before = self.verdicts.clone();
@@ -139,6 +142,15 @@ impl Devnet {
             [(verdict, _)] => verdict,
             _ => NO_VERDICT,
         };
+        if verdict == NO_VERDICT {
+            // It may still come, and must not pass for the next message's.
+            let counts = std::mem::take(&mut self.verdicts);
+            if sender == Sender::Honest && counts.iter().all(|&count| count == 0) {
+                return Err(
+                    anyhow!("it counts no verdicts; check node.verdicts in its manifest").into()
+                );
+            }
+        }
         match verdict {
             NO_VERDICT if sender == Sender::Honest => self.honest = None,
             NO_VERDICT => self.hostile = None,

@@ -18,6 +18,7 @@ const GREETING_INTERVAL: Duration = Duration::from_secs(1);
 /// The lying peer stays until it has answered this often.
 const LIES: u64 = 4;
 const SLOTS_PER_EPOCH: u64 = 8;
+const NO_RECOVERY: &str = "does not recover with an honest peer";
 
 impl Devnet {
     /// Brings a new node to the head. If it cannot be, and was told no lie, it does not work at all.
@@ -26,7 +27,7 @@ impl Devnet {
             self.lie_in_ranges(opening)?;
         }
         match self.sync() {
-            Err(Trouble::Breach(_)) if opening.is_none() => {
+            Err(Trouble::Breach(dispute)) if opening.is_none() && dispute.cause == NO_RECOVERY => {
                 Err(anyhow!("it does not sync from an honest peer:\n{}", self.node.last_lines())
                     .into())
             }
@@ -74,11 +75,7 @@ impl Devnet {
         if synced.is_none() {
             let does = format!("its head is at slot {}", self.api.header("head")?.slot);
             let should = format!("the head is at slot {}", self.view.head_slot);
-            return Err(Trouble::Breach(self.dispute(
-                "does not recover with an honest peer".into(),
-                does,
-                should,
-            )));
+            return Err(Trouble::Breach(self.dispute(NO_RECOVERY.into(), does, should)));
         }
         self.verdicts = self.api.verdicts()?;
         self.tally.add(&["clients", &self.name, "chains_synced"], 1);

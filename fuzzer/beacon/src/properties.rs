@@ -75,8 +75,10 @@ impl Devnet {
                 should,
             )));
         };
-        let (shown, right) =
-            ((head.state_root, self.api.finality(head.state_root)?), (state_root, finality));
+        let (shown, right) = (
+            (self.api.state_root(head.state_root)?, self.api.finality(head.state_root)?),
+            (state_root, finality),
+        );
         if shown != right {
             return Err(Trouble::Breach(self.dispute(
                 "its head has another state".into(),

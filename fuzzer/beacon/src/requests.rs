@@ -8,6 +8,7 @@ use crate::peer::desk::{BY_RANGE, BY_ROOT, GOODBYE, METADATA, PING, STATUS};
 use alloy_primitives::keccak256;
 use dissent_oracle::generalise;
 use fastrand::Rng;
+use tokio::time::error::Elapsed;
 
 const DIGEST_BYTES: usize = 4;
 
@@ -103,10 +104,15 @@ impl Devnet {
             BY_RANGE | BY_ROOT => (2, DIGEST_BYTES),
             _ => (1, 0),
         };
-        let time = self.time;
+        let is_honest = request.flaw == Flaw::None;
+        let time = self.time * if is_honest { 4 } else { 1 };
         let response = self.hostile()?.request((request.protocol, version), &bytes, time);
+        let response = match response {
+            Err(silence) if is_honest && silence.is::<Elapsed>() => return Err(silence.into()),
+            other => other,
+        };
         // Its next message would race with being dropped.
-        self.hostile.take_if(|_| request.flaw != Flaw::None);
+        self.hostile.take_if(|_| !is_honest);
         let Some(response) = response.ok().filter(|response| response.first() == Some(&SUCCESS))
         else {
             return Ok(Some("refused"));
@@ -116,17 +122,10 @@ impl Devnet {
             (_, Err(_)) => {
                 (format!("its answer to {} is malformed", request.protocol), "SSZ in snappy frames")
             }
-            (_, Ok(blocks))
-                if context > 0 && request.flaw == Flaw::None && !self.knows_all(&blocks) =>
-            {
-                (
-                    format!(
-                        "its answer to {} has a block that it was never sent",
-                        request.protocol
-                    ),
-                    "only its blocks",
-                )
-            }
+            (_, Ok(blocks)) if context > 0 && is_honest && !self.knows_all(&blocks) => (
+                format!("its answer to {} has a block that it was never sent", request.protocol),
+                "only its blocks",
+            ),
             _ => return Ok(Some("answered")),
         };
         let mut dispute = self.dispute(cause, "answered".into(), should.into());

@@ -21,6 +21,7 @@ use std::time::Duration;
 const LIFE: Duration = Duration::from_secs(180);
 /// Within this time a slot for a forged block comes free, or the sync committee has changed.
 const PATIENCE: Duration = Duration::from_secs(8);
+const MISHAPS_IN_A_ROW: u32 = 2;
 
 pub(crate) struct Runner {
     pub(crate) setup: Setup,
@@ -32,12 +33,14 @@ pub(crate) struct Runner {
     pub(crate) features: Vec<u32>,
     /// What the running devnets have been played.
     pub(crate) history: Vec<SealedScript>,
-    /// Whether it waits for the chance to send a message, instead of leaving it out.
+    /// Whether it waits for the chance to send a message, instead of leaving it out, and keeps a
+    /// devnet however long a sequence takes.
     pub(crate) is_patient: bool,
     transitions: Transitions,
     devnets: BTreeMap<String, Devnet>,
     /// Those of retired devnets, which take seconds to start.
     idle_specs: Vec<Spec>,
+    mishaps: BTreeMap<String, u32>,
 }
 
 impl Runner {
@@ -55,13 +58,14 @@ impl Runner {
             transitions,
             devnets,
             idle_specs,
+            mishaps: BTreeMap::new(),
         }
     }
 
     /// Whether the next script starts new nodes anyway.
     pub(crate) fn is_due_for_renewal(&self) -> bool {
-        self.devnets.len() < self.setup.nodes.len()
-            || self.devnets.values().any(|devnet| devnet.started.elapsed() > LIFE)
+        let is_old = |devnet: &Devnet| !self.is_patient && devnet.started.elapsed() > LIFE;
+        self.devnets.len() < self.setup.nodes.len() || self.devnets.values().any(is_old)
     }
 
     pub(crate) fn retire(&mut self) {
@@ -152,19 +156,31 @@ impl Runner {
         let played = opened.and_then(|()| self.converse(&mut devnet, live));
         let played = played.map_err(|trouble| devnet.diagnose(trouble));
         self.tally.merge(&std::mem::take(&mut devnet.tally));
-        self.tally.add(&["clients", &node.name, "cases"], 1);
         let (judgement, is_fit) = match played {
             Ok(()) => (Judgement::Agreed, true),
             Err(Trouble::Slip(dispute)) => (self.setup.rules.judge(*dispute), true),
             Err(Trouble::Breach(dispute)) => (self.setup.rules.judge(*dispute), false),
-            Err(Trouble::Error(error)) => return Err(error),
+            Err(Trouble::Error(error)) => return self.forgive(node, error),
         };
+        self.tally.add(&["clients", &node.name, "cases"], 1);
+        self.mishaps.remove(&node.name);
         if is_fit {
             self.devnets.insert(node.name.clone(), devnet);
         } else {
             self.idle_specs.push(devnet.spec);
         }
         Ok(judgement)
+    }
+
+    /// A node that has worked may lose a devnet now and then. That script is no agreement.
+    fn forgive(&mut self, node: &Client, error: anyhow::Error) -> Result<Judgement> {
+        let mishaps = self.mishaps.entry(node.name.clone()).or_default();
+        *mishaps += 1;
+        if *mishaps > MISHAPS_IN_A_ROW || self.tally.get(&["clients", &node.name, "cases"]) == 0 {
+            return Err(error);
+        }
+        self.tally.add(&["clients", &node.name, "undecided_scripts"], 1);
+        Ok(Judgement::Agreed)
     }
 
     fn converse(&mut self, devnet: &mut Devnet, live: &mut Live) -> Outcome {

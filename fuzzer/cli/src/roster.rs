@@ -49,9 +49,9 @@ impl Roster {
             catalog.resolve_all(&names)?
         };
         chosen.extend(attached);
-        let has_consensus = chosen.iter().any(|client| client.layer == Layer::Consensus);
-        if has_consensus && chosen.iter().all(|client| client.name != SPECIFICATION) {
-            chosen.push(catalog.resolve(SPECIFICATION)?);
+        // Only naming a client installs anything.
+        if !names.is_empty() {
+            add_specification(&catalog, &mut chosen)?;
         }
         let sealer = catalog.resolve(sealer.unwrap_or(DEFAULT_SEALER))?;
         if !sealer.can_seal() {
@@ -152,4 +152,13 @@ impl Roster {
     fn knowing(&self, fork: Option<Fork>) -> impl Iterator<Item = &Client> {
         self.everyone().filter(move |client| fork.is_none_or(|fork| client.knows(fork)))
     }
+}
+
+/// Installs it and adds it, if a consensus client is among these.
+pub(crate) fn add_specification(catalog: &Catalog, clients: &mut Vec<Client>) -> Result<()> {
+    let has_consensus = clients.iter().any(|client| client.layer == Layer::Consensus);
+    if has_consensus && clients.iter().all(|client| client.name != SPECIFICATION) {
+        clients.push(catalog.resolve(SPECIFICATION)?);
+    }
+    Ok(())
 }

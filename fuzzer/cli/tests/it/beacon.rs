@@ -2,9 +2,15 @@
 
 use crate::support::{Sandbox, count, eventually, local_addresses, repository};
 use dissent_devnet::Catalog;
+use serde_json::Value;
 use std::process::Stdio;
 
 const NODE: &str = "lodestar@1.5.1";
+
+fn with_cause<'a>(report: &'a Value, wanted: &str) -> &'a Value {
+    let findings = report["findings"].as_array().unwrap();
+    findings.iter().find(|it| it["cause"].as_str().unwrap().contains(wanted)).unwrap()
+}
 
 #[test]
 fn lodestars_state_transition_agrees_with_the_specification() {
@@ -41,8 +47,9 @@ fn a_changed_rule_of_the_state_transition_is_found_shrunk_and_replayed() {
         spec.join("venv/bin/python")
     );
     sandbox.write("home/manifests/lenient.toml", &manifest);
-    let report = sandbox.fuzz_until("--clients lenient --seed 1", "its state differs in balances");
-    let finding = &report["findings"][0];
+    let wanted = "its state differs in balances";
+    let report = sandbox.fuzz_until("--clients lenient --seed 1", wanted);
+    let finding = with_cause(&report, wanted);
     assert_eq!(finding["dissenters"][0], "lenient");
     let path = finding["path"].as_str().unwrap();
     let blocks = &sandbox.read_json(&format!("{path}/case.json"))["input"]["chain"]["blocks"];
@@ -57,7 +64,12 @@ fn an_honest_run_brings_a_node_to_finality_with_every_socket_on_loopback() {
     sandbox.run(&format!("clients install {NODE}")).exits(0);
     let mut check = sandbox.command(&format!("clients check {NODE}"));
     // The nodes' folders then lie in the sandbox, by which their processes are known.
-    let mut check = check.env("TMPDIR", sandbox.path("")).stdout(Stdio::inherit()).spawn().unwrap();
+    let mut check = check
+        .env("TMPDIR", sandbox.path(""))
+        .stdout(Stdio::inherit())
+        .stderr(Stdio::inherit())
+        .spawn()
+        .unwrap();
     let mut most = 0;
     eventually("the check ends", || {
         for (process, command) in sandbox.processes() {
@@ -82,9 +94,7 @@ fn the_fake_peer_finds_a_gossip_block_that_an_old_node_must_reject() {
     let sandbox = Sandbox::new();
     let wanted = "accepts a gossip block that it must reject";
     let report = sandbox.fuzz_until(&format!("--clients {NODE} --seed 1"), wanted);
-    let findings = report["findings"].as_array().unwrap();
-    let finding =
-        findings.iter().find(|it| it["cause"].as_str().unwrap().contains(wanted)).unwrap();
+    let finding = with_cause(&report, wanted);
     let path = finding["path"].as_str().unwrap();
     let dialogue = &sandbox.read_json(&format!("{path}/case.json"))["input"]["live"]["dialogue"];
     assert_eq!(dialogue.as_array().unwrap().len(), 1, "{dialogue}");

@@ -43,7 +43,9 @@ pub(crate) fn run(action: &Action) -> Result<()> {
             check::run(name, *json).and_then(|()| catalog.mark_checked(name))?
         }
         Action::Install { names } => {
-            for client in catalog.resolve_all(names)? {
+            let mut clients = catalog.resolve_all(names)?;
+            crate::roster::add_specification(&catalog, &mut clients)?;
+            for client in clients {
                 print(format!("{} {} is ready", client.name, client.version));
             }
         }
