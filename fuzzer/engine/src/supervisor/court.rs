@@ -15,6 +15,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(60);
+/// A suspect that took longer than this not to repeat rests for many times as long before it is tried
+/// again. It would otherwise keep every other finding waiting, and the campaign from ending.
+const LONG_HEARING: Duration = Duration::from_secs(20);
+const REST_PER_HEARING: u32 = 10;
 
 /// A finding that is on disk.
 #[derive(Clone, Debug)]
@@ -85,12 +89,14 @@ pub trait Session {
 }
 
 pub fn session<J: Judge + 'static>(judge: J, rules: Rules) -> Box<dyn Session> {
-    Box::new(Sitting { judge, rules })
+    Box::new(Sitting { judge, rules, resting: BTreeMap::new() })
 }
 
 struct Sitting<J> {
     judge: J,
     rules: Rules,
+    /// Flaky findings, each with the end of its rest.
+    resting: BTreeMap<String, Instant>,
 }
 
 impl<J: Judge> Session for Sitting<J> {
@@ -136,7 +142,9 @@ impl<J: Judge> Sitting<J> {
     }
 
     fn try_suspect(&mut self, suspect: Suspect<J>, docket: &Docket) -> Result<()> {
-        if docket.has_confirmed(&suspect.finding.id) {
+        let (suspected, started) = (&suspect.finding.id, Instant::now());
+        let is_resting = self.resting.get(suspected).is_some_and(|&until| started < until);
+        if is_resting || docket.has_confirmed(suspected) {
             return Ok(());
         }
         let confirmed = match confirm(&mut self.judge, suspect)? {
@@ -146,7 +154,10 @@ impl<J: Judge> Sitting<J> {
                 return Ok(());
             }
         };
-        let id = confirmed.finding.id.clone();
+        let (id, hearing) = (confirmed.finding.id.clone(), started.elapsed());
+        if confirmed.flaky && hearing > LONG_HEARING {
+            self.resting.insert(id.clone(), Instant::now() + hearing * REST_PER_HEARING);
+        }
         if docket.has_confirmed(&id) || confirmed.flaky && docket.folder.join(&id).exists() {
             return Ok(());
         }
