@@ -25,10 +25,9 @@ const BLOCKED_TIME: Duration = Duration::from_millis(300);
 pub(crate) const LONGEST_BLOCK: Duration = Duration::from_secs(150);
 /// A provoked node that has neither asked nor decided for this long is usually not syncing.
 const STALL_TIME: Duration = Duration::from_millis(300);
-/// How long a node that aims for the tip gets to ask for something, or to decide.
+/// How long a node that lacks blocks gets to ask for something, or to decide. A new node is slower
+/// than a warm one, and a shorter wait would show the two in different states.
 const REACTION_TIME: Duration = Duration::from_millis(150);
-/// The same where it has no head to aim for, and so may well do neither.
-const GLANCE_TIME: Duration = Duration::from_millis(25);
 const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
 const MAX_STALE_REQUESTS: u64 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
@@ -277,7 +276,7 @@ impl Subject {
 
     /// Waits for the node's next request or, if it is aiming for the tip, for its verdict.
     pub(crate) fn await_reaction(&mut self) -> Result<(), Fault> {
-        let deadline = Instant::now() + if self.aimed { REACTION_TIME } else { GLANCE_TIME };
+        let deadline = Instant::now() + REACTION_TIME;
         while self.tip_status().is_none_or(|status| *status == Status::Undecided)
             && Instant::now() < deadline
             && let Some(seat) = self.peer.ready_seat()

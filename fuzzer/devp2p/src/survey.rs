@@ -5,6 +5,7 @@ use crate::script::Script;
 use crate::{Setup, mutate};
 use anyhow::Result;
 use dissent_evm::{Member, generate};
+use dissent_model::Step;
 use fastrand::Rng;
 
 const TURNS: usize = 12;
@@ -42,18 +43,33 @@ pub fn transitions_after(setup: &Setup, seed: u64, messages: usize) -> Result<us
 }
 
 /// Plays scripts on warm nodes, and each again alone on new ones. Says of each that sent a message
-/// whether every node took the same path.
-pub fn replays(setup: &Setup, seed: u64, scripts: usize) -> Result<Vec<bool>> {
+/// where a node first left its path, if one did.
+pub fn replays(setup: &Setup, seed: u64, scripts: usize) -> Result<Vec<Option<String>>> {
     let (mut warm, mut cold, mut rng) = (runner(setup), runner(setup), Rng::with_seed(seed));
-    let mut same = Vec::new();
-    while same.len() < scripts {
+    let mut departures = Vec::new();
+    while departures.len() < scripts {
         let mut script = script(setup, &mut rng);
         warm.run(&mut script)?;
         if !warm.notes.paths.is_empty() {
             cold.run(&mut script)?;
             cold.retire();
-            same.push(cold.notes.paths == warm.notes.paths);
+            departures.push(setup.nodes.iter().find_map(|node| {
+                let [first, again] = [&warm, &cold].map(|runner| {
+                    runner.notes.paths.get(&node.name).map_or(&[][..], Vec::as_slice)
+                });
+                departure(first, again)
+            }));
         }
     }
-    Ok(same)
+    Ok(departures)
+}
+
+fn departure(first: &[Step], again: &[Step]) -> Option<String> {
+    let at = (0..first.len().max(again.len())).find(|&at| first.get(at) != again.get(at))?;
+    let [first, again] = [first, again].map(|path| {
+        path.get(at).map_or("nothing".into(), |Step { from, message, reaction, to, .. }| {
+            format!("[{from}] {message}: {reaction} [{to}]")
+        })
+    });
+    Some(format!("message {}: first {first}, then {again}", at + 1))
 }

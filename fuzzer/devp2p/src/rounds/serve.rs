@@ -19,6 +19,9 @@ use std::time::Duration;
 const SECOND_LOOKS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
+/// A node may sync a longer chain through other code.
+const SHORT_CHAIN: usize = 32;
+
 impl Devnet {
     /// `fresh` is the part of the chain that the script adds, oldest first.
     pub(crate) fn serve(
@@ -81,12 +84,13 @@ impl Devnet {
         let followed =
             verdicts.find(|&verdict| *verdict != Verdict::Valid).cloned().unwrap_or(Verdict::Valid);
         let sealer = (self.reference.member.client.name.clone(), followed);
-        match properties::verdicts_agree(tip, answers.into(), sealer) {
-            Some(breach) => {
-                Err(Trouble::Verdicts(breach.dispute(tip, &self.genesis).into(), tip.clone()))
-            }
-            None => Ok(()),
-        }
+        let Some(breach) = properties::verdicts_agree(tip, answers.into(), sealer) else {
+            return Ok(());
+        };
+        let mut dispute = breach.dispute(tip, &self.genesis);
+        let side = if fresh.len() > SHORT_CHAIN { "over" } else { "at most" };
+        dispute.facts.insert("adds".into(), format!("{side} {SHORT_CHAIN} blocks"));
+        Err(Trouble::Verdicts(dispute.into(), tip.clone()))
     }
 
     /// Compares what the nodes that accepted a chain show of it.

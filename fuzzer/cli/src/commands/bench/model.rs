@@ -64,7 +64,9 @@ pub(super) fn run(options: &Options) -> Result<()> {
         .map(|runs| median(runs.iter().map(|&count| count as f64)).unwrap_or(0.0));
     eprintln!("Replaying {} scripts", options.replays);
     let replays = survey::replays(&setups[1], 1, options.replays.get())?;
-    let (same, ratio) = (replays.iter().filter(|&&same| same).count(), of_model / of_uniform);
+    let departures: Vec<_> = replays.iter().flatten().collect();
+    departures.iter().for_each(|departure| eprintln!("  Another path at {departure}"));
+    let (same, ratio) = (replays.len() - departures.len(), of_model / of_uniform);
     let share = same as f64 / replays.len() as f64;
     print(if options.json {
         json!({
@@ -75,7 +77,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
                 "model": { "transitions": of_model, "runs": model },
             },
             "ratio": ratio,
-            "replays": { "scripts": replays.len(), "same_path": same, "share": share },
+            "replays": { "scripts": replays.len(), "same_path": same, "share": share, "departures": departures },
         })
         .to_string()
     } else {
