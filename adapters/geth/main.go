@@ -28,7 +28,11 @@ type message []any
 
 func main() {
 	debug.SetGCPercent(heapGrowthPercent)
-	if err := serve(bufio.NewReader(os.Stdin), os.Stdout); !errors.Is(err, io.EOF) {
+	run := serve
+	if len(os.Args) > 1 && os.Args[1] == "loop" {
+		run = loop
+	}
+	if err := run(bufio.NewReader(os.Stdin), os.Stdout); err != nil && !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -14,7 +14,7 @@ pub mod wire;
 
 pub use backtrace::first_own_frame;
 pub use embedded::Embedded;
-pub use run::{Outcome, Session, rehearse, run};
+pub use run::{Outcome, Session, rehearse, requests, run};
 pub use serve::serve;
 
 use alloy_primitives::{Address, B256, Bytes};

@@ -67,7 +67,8 @@ fn comparable(mut trace: Trace) -> Trace {
     trace
 }
 
-fn requests(case: &SealedCase) -> Vec<Request> {
+/// The batch that runs a case.
+pub fn requests(case: &SealedCase) -> Vec<Request> {
     let mut batch = vec![Request::Load(case.genesis.clone(), case.depth())];
     match &case.blocks {
         Blocks::Execute(blocks) => {

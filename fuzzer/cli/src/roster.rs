@@ -95,6 +95,7 @@ impl Roster {
             rules: self.rules.clone(),
             transactions: None,
             feedback: true,
+            measured: false,
         }
     }
 

@@ -107,11 +107,21 @@ impl Client {
         let limits = self.own_limits(limits);
         match &self.tool {
             Some((kind, tool)) => {
-                let tool = Tool { command: self.values.fill_all(&tool.command), ..tool.clone() };
+                let tool = Tool { command: self.command(), ..tool.clone() };
                 stock::adapter(*kind, tool, limits)
             }
-            None => Box::new(ProcessAdapter::new(self.values.fill_all(&self.adapter), limits)),
+            None => Box::new(ProcessAdapter::new(self.command(), limits)),
         }
+    }
+
+    /// What starts its stock tool, or else its adapter.
+    pub fn command(&self) -> Vec<String> {
+        self.values.fill_all(self.tool.as_ref().map_or(&self.adapter, |(_, tool)| &tool.command))
+    }
+
+    /// An embedded client, as another build of dissent has it.
+    pub fn hosted_by(&self, dissent: &Path) -> Self {
+        Self { values: self.values.clone().with_path("dissent", dissent), ..self.clone() }
     }
 
     pub(crate) fn own_limits(&self, usual: Limits) -> Limits {

@@ -9,6 +9,7 @@ mod bundle;
 mod catalog;
 mod client;
 mod conversation;
+pub mod cores;
 mod genesis_file;
 mod inherit;
 mod install;

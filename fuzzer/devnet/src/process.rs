@@ -32,6 +32,7 @@ pub struct Spawn {
     command: Command,
     memory: Option<u64>,
     stdout: Option<Stdio>,
+    log: Option<File>,
     stop: Vec<String>,
 }
 
@@ -43,7 +44,7 @@ impl Spawn {
         command.args(arguments).stdin(Stdio::null());
         // A crash must read the same whatever the user's environment, or its id would not be.
         command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
-        Ok(Self { command, memory: None, stdout: None, stop: Vec::new() })
+        Ok(Self { command, memory: None, stdout: None, log: None, stop: Vec::new() })
     }
 
     pub fn in_folder(mut self, folder: &Path) -> Self {
@@ -69,9 +70,16 @@ impl Spawn {
         self
     }
 
+    /// Otherwise the log is a temporary file of its own.
+    pub fn logging_to(mut self, log: File) -> Self {
+        self.log = Some(log);
+        self
+    }
+
     pub fn start(self) -> Result<Process> {
-        let Self { mut command, memory, stdout, stop } = self;
-        let log = tempfile::tempfile().context("cannot create a temporary file")?;
+        let Self { mut command, memory, stdout, log, stop } = self;
+        let log =
+            log.map_or_else(tempfile::tempfile, Ok).context("cannot create a temporary file")?;
         command.stderr(log.try_clone()?).stdout(stdout.unwrap_or(log.try_clone()?.into()));
         let watchdog = Watchdog::start(&stop).context("cannot start /bin/sh")?;
         command.process_group(watchdog.group());
@@ -136,7 +144,7 @@ pub fn run(spawn: Spawn) -> Result<()> {
 }
 
 /// As [`run`], but gives those lines if it does.
-pub(crate) fn output(spawn: Spawn) -> Result<String> {
+pub fn output(spawn: Spawn) -> Result<String> {
     let program = spawn.command.get_program().display().to_string();
     let mut process = spawn.start()?;
     let status = process.child.wait()?;

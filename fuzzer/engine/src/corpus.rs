@@ -7,21 +7,20 @@ use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
-/// Several workers can share a folder. Each has a shelf of its own on it.
-pub struct Shelf<J> {
-    folder: PathBuf,
+/// Several processes can share a folder. Each has a view of its own on it.
+pub(crate) struct Folder {
+    path: PathBuf,
     seen: BTreeSet<PathBuf>,
-    lane: PhantomData<J>,
 }
 
-impl<J: Judge> Shelf<J> {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, seen: BTreeSet::new(), lane: PhantomData }
+impl Folder {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, seen: BTreeSet::new() }
     }
 
     /// The files that have appeared since the last call, other than those put here.
-    pub fn arrivals(&mut self) -> Result<Vec<PathBuf>> {
-        let mut paths = files::visible_entries(&self.folder)?;
+    pub(crate) fn arrivals(&mut self) -> Result<Vec<PathBuf>> {
+        let mut paths = files::visible_entries(&self.path)?;
         paths.retain(|path| {
             path.extension().is_some_and(|extension| extension == "json")
                 && self.seen.insert(path.clone())
@@ -29,20 +28,46 @@ impl<J: Judge> Shelf<J> {
         Ok(paths)
     }
 
+    pub(crate) fn put(&mut self, json: &[u8]) -> Result<()> {
+        let path = self.path.join(hex::encode(&keccak256(json)[..10])).with_extension("json");
+        if !self.seen.contains(&path) {
+            files::write_whole(&path, json)?;
+            self.seen.insert(path);
+        }
+        Ok(())
+    }
+}
+
+/// A folder of one lane's inputs.
+pub struct Shelf<J> {
+    folder: Folder,
+    lane: PhantomData<J>,
+}
+
+impl<J: Judge> Shelf<J> {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder: Folder::new(folder), lane: PhantomData }
+    }
+
+    /// The files that have appeared since the last call, other than those put here.
+    pub fn arrivals(&mut self) -> Result<Vec<PathBuf>> {
+        self.folder.arrivals()
+    }
+
+    pub fn opens(text: &str) -> bool {
+        J::INPUT.decode::<J::Input>(text).is_ok()
+    }
+
     pub fn read(path: &Path) -> Result<J::Input> {
         J::INPUT.decode(&files::read_text(path)?).map_err(|error| files::unreadable(path, error))
     }
 
     pub(crate) fn put(&mut self, input: &J::Input) -> Result<()> {
-        let json = serde_json::to_vec(&J::INPUT.wrap(input))?;
-        let path = self.folder.join(hex::encode(&keccak256(&json)[..10])).with_extension("json");
-        files::write_whole(&path, &json)?;
-        self.seen.insert(path);
-        Ok(())
+        self.folder.put(&serde_json::to_vec(&J::INPUT.wrap(input))?)
     }
 
     /// How many files it has seen or written.
     pub(crate) fn count(&self) -> usize {
-        self.seen.len()
+        self.folder.seen.len()
     }
 }

@@ -1,11 +1,15 @@
 //! Runs campaigns. It names no lane and no client.
 //!
-//! The [`supervisor`] owns the output folder. It starts one or more [`worker`]s for each lane, as
-//! new runs of the same program, and watches them through a [`Board`] in shared memory. A worker
-//! runs LibAFL over its lane and sends back suspects, which the supervisor confirms and stores.
+//! The [`supervisor`] owns the output folder. Each lane has one or more [`worker`]s, which are new runs
+//! of the same program. A worker runs LibAFL over its lane and sends back suspects, which the
+//! supervisor confirms and stores. Its keeper watches it through a [`Board`] in shared memory, from
+//! the supervisor's process or from one that the [`launcher`] forks.
 
 mod board;
+mod broker;
 mod corpus;
+mod keeper;
+pub mod launcher;
 mod out;
 mod protocol;
 pub mod supervisor;

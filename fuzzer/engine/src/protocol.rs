@@ -1,9 +1,9 @@
 //! What the supervisor and a worker tell each other: orders on the worker's standard input, and one
-//! event for each line of its standard output.
+//! event for each line of its standard output. Its keeper passes the events on.
 
 use crate::OutFolder;
 use alloy_primitives::B256;
-use dissent_oracle::{BadInput, Tally};
+use dissent_oracle::{BadInput, Kind, Tally};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::path::PathBuf;
@@ -32,17 +32,28 @@ impl Orders {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
-    /// Totals since this worker started.
+    /// Totals since this worker started. A keeper adds those of the workers before it.
     Report {
         tally: Tally,
         gauges: Tally,
     },
     Suspect(Box<RawValue>),
+    /// Only a keeper can say this.
+    Casualty(Casualty),
     Failed {
         message: String,
         bad_input: bool,
     },
     Finished,
+}
+
+/// An embedded client took a worker down.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Casualty {
+    pub(crate) kind: Kind,
+    pub(crate) client: String,
+    pub(crate) words: String,
+    pub(crate) input: Vec<u8>,
 }
 
 impl Event {

@@ -31,6 +31,14 @@ fn class(trial: &Trial) -> usize {
 
 impl Backlog {
     pub(crate) fn push(&mut self, trial: Arc<Trial>, novelty: u32) {
+        // Most trials end here, before the walk that finding their class takes.
+        if novelty == 0
+            && trial.case().depth() == Depth::Execute
+            && self.waiting[0].len() >= ORDINARY_CAPACITY
+        {
+            self.dropped += 1;
+            return;
+        }
         let waiting = &mut self.waiting[class(&trial)];
         self.arrivals += 1;
         waiting.insert((novelty, self.arrivals), trial);

@@ -141,7 +141,8 @@ fn write_blockchain_test(sealer: &mut Member, sealed: Sealed, name: &str) -> Opt
     )
 }
 
-fn state_test(sealer: &mut Member, case: &Case, name: &str) -> Option<String> {
+/// A case from [`Case::state_test`], as a fixture.
+pub fn state_test(sealer: &mut Member, case: &Case, name: &str) -> Option<String> {
     let sealed = dissent_seal::seal(case, Depth::Execute, &mut *sealer.adapter).ok()?;
     let ((env, tx), outcome) = (sealed.execute.as_state_test()?, sealed.outcome.blocks.first()?);
     let (roots, book) = (outcome.verdict.as_ref().ok()?, AddressBook::standard());

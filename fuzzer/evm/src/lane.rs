@@ -1,14 +1,15 @@
 //! The hot path: seal a case, run it on the embedded clients, and queue it for the others.
 
+use crate::bare_loop::BareLoop;
 use crate::panel::{Member, Panel};
 use crate::queue::Queue;
 use crate::trial::{Bench, Trial};
-use crate::{EvmJudge, LANE, MUTATORS, Setup, cost, fit, generate};
+use crate::{EvmJudge, LANE, MUTATORS, Setup, Watched, cost, fit, generate};
 use anyhow::Result;
-use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, coverage, semantics};
+use dissent_adapter::{coverage, semantics};
 use dissent_chain::{Case, Depth, TxOutcome};
-use dissent_devnet::{Builtin, Client};
-use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
+use dissent_devnet::Builtin;
+use dissent_oracle::{Cost, Lane, Mutator, Phases, Probe, Suspect, Tally};
 use fastrand::Rng;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -34,6 +35,8 @@ pub struct EvmLane {
     contested: u32,
     /// How many edges the last case took.
     edges: u64,
+    phases: Phases,
+    bare: Option<BareLoop>,
 }
 
 impl EvmLane {
@@ -48,6 +51,8 @@ impl EvmLane {
         }
         let bench = Bench::new(Panel::new(members, setup.rules.clone()));
         Self {
+            bare: setup.measured.then(BareLoop::default),
+            phases: Phases::default(),
             setup,
             bench,
             queues,
@@ -59,14 +64,23 @@ impl EvmLane {
         }
     }
 
-    fn timed<T>(&mut self, phase: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn timed<T>(&mut self, phase: &'static str, work: impl FnOnce(&mut Self) -> T) -> T {
         let started = Instant::now();
         let result = work(self);
-        self.bench
-            .panel
-            .tally
-            .add(&["lanes", LANE, "microseconds", phase], started.elapsed().as_micros() as u64);
+        self.phases.add(phase, started.elapsed());
         result
+    }
+
+    fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<Trial>>> {
+        let sealed = self.bench.seal(input, depth)?;
+        if let (Some(bare), Some(trial)) = (&mut self.bare, &sealed) {
+            bare.note(trial);
+        }
+        Ok(sealed)
+    }
+
+    fn run_bare(&mut self) {
+        self.timed("measuring", |lane| Some(lane.bare.as_mut()?.run(&mut lane.bench.panel)));
     }
 
     fn enqueue(&self, trial: &Arc<Trial>, novelty: u32) -> Result<()> {
@@ -88,7 +102,7 @@ impl EvmLane {
         if std::mem::replace(&mut self.imported, true) || !wanted || !input.is_importable() {
             return Ok(());
         }
-        let Some(trial) = self.bench.seal(input, Depth::Import)? else { return Ok(()) };
+        let Some(trial) = self.seal(input, Depth::Import)? else { return Ok(()) };
         let tally = &mut self.bench.panel.tally;
         tally.add(&["lanes", LANE, "imported"], 1);
         tally.add(
@@ -108,7 +122,7 @@ impl EvmLane {
 
     /// Seals a case and runs it on the other embedded clients. Says whether they all agreed.
     fn execute(&mut self, input: &Case) -> Result<bool> {
-        let sealed = self.timed("sealing", |lane| lane.bench.seal(input, Depth::Execute))?;
+        let sealed = self.timed("sealing", |lane| lane.seal(input, Depth::Execute))?;
         let Some(trial) = sealed else { return Ok(false) };
         self.count(&trial);
         let Some(difference) = self.timed("other clients", |lane| lane.bench.run(&trial))? else {
@@ -164,10 +178,13 @@ impl Lane for EvmLane {
     fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<()> {
         self.enqueue_last(0)?;
         self.cases += 1;
-        coverage::reset();
+        if self.bare.as_ref().is_some_and(BareLoop::is_due) {
+            self.run_bare();
+        }
+        self.timed("feedback", |_| coverage::reset());
         let (meanings, edges) = features.split_at_mut(semantics::FEATURES);
         let agreed = semantics::record(meanings, || self.execute(input))?;
-        self.edges = coverage::drain_into(edges);
+        self.edges = self.timed("feedback", |_| coverage::drain_into(edges));
         // Most of a differing case's offspring would only show the same difference again.
         if !agreed || !self.setup.feedback {
             features.fill(0);
@@ -192,6 +209,9 @@ impl Lane for EvmLane {
 
     fn finish(&mut self, hurry: bool) -> Result<()> {
         self.enqueue_last(0)?;
+        if self.bare.is_some() {
+            self.run_bare();
+        }
         let patience = if hurry { Duration::ZERO } else { DRAIN_TIME };
         self.queues
             .iter()
@@ -204,40 +224,8 @@ impl Lane for EvmLane {
 
     fn tally(&mut self) -> Tally {
         let mut tally = self.bench.panel.tally.clone();
+        self.phases.count_into(&mut tally, LANE);
         self.queues.iter().for_each(|queue| tally.merge(&queue.tally()));
         tally
-    }
-}
-
-/// An embedded client whose every call the supervisor can see.
-pub struct Watched {
-    name: String,
-    adapter: Embedded,
-    probe: Rc<dyn Probe>,
-}
-
-impl Watched {
-    /// Gives nothing for a client that is not compiled in.
-    pub fn embed(
-        client: &Client,
-        builtins: &[Builtin],
-        probe: &Rc<dyn Probe>,
-    ) -> Option<Box<dyn Adapter>> {
-        let builtin =
-            builtins.iter().find(|builtin| Some(builtin.name) == client.embedded.as_deref())?;
-        Some(Box::new(Self {
-            name: client.name.clone(),
-            adapter: Embedded::new(builtin.make),
-            probe: probe.clone(),
-        }))
-    }
-}
-
-impl Adapter for Watched {
-    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, Fault> {
-        self.probe.enter(&self.name);
-        let replies = self.adapter.call(batch);
-        self.probe.leave();
-        replies
     }
 }

@@ -5,6 +5,7 @@
 //! the same on fresh processes, for confirming, shrinking and replaying.
 
 mod backlog;
+mod bare_loop;
 mod cause;
 pub mod checkup;
 mod cost;
@@ -26,15 +27,18 @@ mod state_diff;
 mod trace_diff;
 mod trial;
 mod walk;
+mod watched;
 
+pub use export::state_test;
 pub use fit::fit;
 pub use import::against_header;
 pub use judge::EvmJudge;
-pub use lane::{EvmLane, Watched};
+pub use lane::EvmLane;
 pub use lift::lift;
 pub use mutate::MUTATORS;
 pub use panel::{Failure, Member, Panel};
 pub use simplify::simplify;
+pub use watched::Watched;
 
 use dissent_chain::Fork;
 use dissent_devnet::{Client, Limits};
@@ -54,6 +58,8 @@ pub struct Setup {
     pub transactions: Option<usize>,
     /// Without it, no case joins the corpus, and each is generated afresh.
     pub feedback: bool,
+    /// Whether every case also runs in a bare loop, for comparison.
+    pub measured: bool,
 }
 
 impl Setup {

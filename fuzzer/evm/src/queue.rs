@@ -59,7 +59,9 @@ impl Queue {
     pub(crate) fn push(&self, trial: &Arc<Trial>, novelty: u32) -> Result<()> {
         let mut state = lock(&self.shared);
         state.waiting.push(trial.clone(), novelty);
-        self.shared.1.notify_all();
+        if !state.busy {
+            self.shared.1.notify_all();
+        }
         state.error.take().map_or(Ok(()), Err)
     }
 

@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 pub const FINDING: Format = Format { name: "dissent-finding", version: 1 };
 pub const CASE_FILE: &str = "case.json";
 
+/// The text of each file in a finding's folder, by name.
+pub type Files = BTreeMap<String, String>;
+
 /// The circumstances of a finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
@@ -49,25 +52,45 @@ pub fn save<J: Judge>(
     origin: &Origin,
     exports: &[Export],
 ) -> Result<PathBuf> {
-    let folder = findings.join(&confirmed.finding.id);
     let case =
         serde_json::to_string_pretty(&FINDING.wrap(&Record { lane: J::LANE, origin, confirmed }))?;
     let readme = readme::write(confirmed, origin, exports);
+    let exports = exports.iter().map(|export| (export.name.clone(), export.content.clone()));
+    let own = [(CASE_FILE.into(), case), ("README.md".into(), readme)];
+    write_folder(findings, &confirmed.finding.id, &exports.chain(own).collect())
+}
+
+fn write_folder(findings: &Path, id: &str, files: &Files) -> Result<PathBuf> {
+    let (folder, draft) = (findings.join(id), findings.join(format!(".{id}")));
     let write = || -> std::io::Result<()> {
-        let draft = findings.join(format!(".{}", confirmed.finding.id));
         fs::create_dir_all(&draft)?;
-        fs::write(draft.join(CASE_FILE), case)?;
-        fs::write(draft.join("README.md"), readme)?;
-        exports
-            .iter()
-            .try_for_each(|export| fs::write(draft.join(&export.name), &export.content))?;
+        files.iter().try_for_each(|(name, content)| fs::write(draft.join(name), content))?;
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
-        fs::rename(draft, &folder)
+        fs::rename(&draft, &folder)
     };
     write().with_context(|| format!("cannot write {}", folder.display()))?;
     Ok(folder)
+}
+
+pub fn read_folder(folder: &Path) -> Result<Files> {
+    let entries = files::visible_entries(folder)?;
+    let named = entries.iter().filter_map(|path| Some((path.file_name()?.to_str()?, path)));
+    // Whatever else the user has put there stays on this machine.
+    let own = named.filter(|(name, _)| name.ends_with(".json") || *name == "README.md");
+    own.map(|(name, path)| Ok((name.into(), files::read_text(path)?))).collect()
+}
+
+/// Stores a finding from another machine. Gives nothing if it is here already, or is no finding.
+pub fn adopt<J: Judge>(findings: &Path, id: &str, files: &Files) -> Result<Option<PathBuf>> {
+    let is_plain = |name: &str| !name.starts_with('.') && !name.contains(['/', '\0']);
+    let opens = |case: &String| {
+        FINDING.decode::<Heading>(case).is_ok() && FINDING.decode::<Confirmed<J>>(case).is_ok()
+    };
+    let is_sound = files.keys().map(String::as_str).chain([id]).all(is_plain)
+        && files.get(CASE_FILE).is_some_and(opens);
+    (is_sound && !findings.join(id).exists()).then(|| write_folder(findings, id, files)).transpose()
 }
 
 pub fn remove(findings: &Path, id: &str) -> Result<()> {

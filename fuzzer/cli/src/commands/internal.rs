@@ -20,6 +20,8 @@ pub(crate) enum Role {
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
+    Launcher,
+    #[command(hide = true)]
     Adapter { client: String },
     #[command(hide = true)]
     EthrexNode(dissent_adapter_ethrex::node::Options),
@@ -28,6 +30,7 @@ pub(crate) enum Role {
 pub(crate) fn run(role: &Role, builtins: &[Builtin]) -> Result<()> {
     match role {
         Role::Worker => worker::main(|orders| work(&orders, builtins)),
+        Role::Launcher => dissent_engine::launcher::main(),
         Role::Adapter { client } => {
             let builtin = builtins.iter().find(|builtin| builtin.name == client);
             let builtin = builtin

@@ -72,13 +72,6 @@ fn a_seed_gives_the_same_corpus_and_a_campaign_resumes_from_it() {
 }
 
 #[test]
-fn several_workers_share_the_cases() {
-    let report =
-        Sandbox::bare().run("fuzz --lane evm --cores 2 --cases 301 --seed 1 --json").json(0);
-    assert_eq!(report["lanes"]["evm"]["cases"], 301);
-}
-
-#[test]
 fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
     let sandbox = Sandbox::with_only("geth");
     let report = sandbox.run("fuzz --fork ISTANBUL --cases 300 --seed 1 --json").json(0);

@@ -12,4 +12,5 @@ mod old_releases;
 mod peer;
 mod processes;
 mod replay;
+mod scale;
 mod support;

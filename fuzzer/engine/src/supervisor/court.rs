@@ -1,11 +1,12 @@
 //! Confirms, shrinks and stores findings, on a thread of its own so that no worker waits for it.
 
 use super::Campaign;
+use crate::protocol::Casualty;
 use anyhow::Result;
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
-    Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Kind, Rules, Suspect,
-    Tally, confirm, shrink,
+    Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Rules, Suspect, Tally,
+    confirm, shrink,
 };
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -36,14 +37,11 @@ pub enum Matter {
     Casualty(Casualty),
     /// The folder of a finding from an earlier campaign. It is listed again only if it repeats.
     Earlier(PathBuf),
-}
-
-/// An embedded client took a worker down.
-pub struct Casualty {
-    pub(super) kind: Kind,
-    pub(super) client: String,
-    pub(super) words: String,
-    pub(super) input: Vec<u8>,
+    /// A finding from another machine. It is stored, and then treated as an earlier one.
+    Shared {
+        id: String,
+        files: store::Files,
+    },
 }
 
 #[derive(Default)]
@@ -117,6 +115,10 @@ impl<J: Judge> Session for Sitting<J> {
                 )
             }
             Matter::Earlier(folder) => self.retry(folder, docket),
+            Matter::Shared { id, files } => match store::adopt::<J>(&docket.folder, &id, &files)? {
+                Some(folder) => self.retry(folder, docket),
+                None => Ok(()),
+            },
         };
         // Let its processes go while there is nothing to hear.
         self.judge.refresh();

@@ -2,16 +2,22 @@
 
 mod court;
 mod crew;
+mod exchange;
 
-pub use court::{Casualty, Docket, Found, Matter, Session, session};
+pub use crate::broker::Link;
+pub use crate::protocol::Casualty;
+pub use court::{Docket, Found, Matter, Session, session};
 
 use crate::OutFolder;
 use crate::board::Order;
+use crate::broker::{Broker, NOTICE};
+use crate::keeper::TICK;
 use anyhow::Result;
 use court::Court;
-use crew::Worker;
+use crew::Crew;
 use dissent_devnet::Limits;
 use dissent_oracle::Tally;
+use exchange::Exchange;
 use serde_json::value::RawValue;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::collections::BTreeMap;
@@ -21,11 +27,14 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const TICK: Duration = Duration::from_millis(25);
 /// After Ctrl-C, how long a worker gets to save its work.
 const HURRY_TIME: Duration = Duration::from_secs(3);
 /// After the workers have stopped, how long shrinking may go on.
 const LAST_SHRINKING: Duration = Duration::from_secs(45);
+/// After that, how long other machines get to take what is left for them.
+const LAST_DELIVERY: Duration = Duration::from_secs(30);
+/// Enough for a connection to pass on a last beat.
+const FAREWELL: Duration = Duration::from_secs(1);
 /// The shell's status for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
@@ -36,6 +45,9 @@ pub struct Campaign {
     pub limits: Limits,
     /// Runs [`crate::worker::main`].
     pub worker_command: Vec<String>,
+    /// Runs [`crate::launcher::main`].
+    pub launcher_command: Vec<String>,
+    pub link: Option<Link>,
     pub lanes: Vec<LanePlan>,
 }
 
@@ -45,6 +57,10 @@ pub struct LanePlan {
     pub clients: BTreeMap<String, String>,
     /// One for each of the lane's workers.
     pub setups: Vec<Box<RawValue>>,
+    /// Whether they start through LibAFL's launcher, which gives each a core.
+    pub launched: bool,
+    /// Whether a text is an entry of its corpus.
+    pub opens: fn(&str) -> bool,
     /// For all its workers together.
     pub cases: Option<u64>,
     /// Called on the thread that confirms findings.
@@ -71,55 +87,115 @@ pub fn run(
 ) -> Result<Summary> {
     let _claim = campaign.out.claim()?;
     let interrupted = catch_interrupts()?;
-    let started = Instant::now();
-    let mut workers = crew::start(&campaign)?;
-    let court = Court::open(&mut campaign, started)?;
+    let mut supervisor = Supervisor::start(&mut campaign)?;
+    let started = supervisor.started;
 
-    let mut summary = Summary::default();
     let mut hurried: Option<Instant> = None;
-    while workers.iter().any(Worker::is_running)
-        && hurried.is_none_or(|since| since.elapsed() < HURRY_TIME)
-    {
-        thread::sleep(TICK);
-        if interrupted.load(Relaxed) || summary.error.is_some() {
+    while supervisor.crew.is_working() && hurried.is_none_or(|since| since.elapsed() < HURRY_TIME) {
+        if interrupted.load(Relaxed) || supervisor.summary.error.is_some() {
             hurried.get_or_insert_with(Instant::now);
         }
         let out_of_time = campaign.time.is_some_and(|time| started.elapsed() >= time);
-        let order = if hurried.is_some() {
-            Order::Hurry
-        } else if out_of_time {
-            Order::Finish
-        } else {
-            Order::Run
-        };
-        let tended =
-            workers.iter_mut().map(|worker| worker.tend(order, &court)).fold(Ok(()), Result::and);
-        summary.error = summary.error.take().or(tended.err()).or_else(|| court.error());
-        update(&mut summary, &workers, &court, started);
-        if watch(&summary).is_break() {
+        supervisor.tick(match (hurried, out_of_time) {
+            (Some(_), _) => Order::Hurry,
+            (None, true) => Order::Finish,
+            (None, false) => Order::Run,
+        });
+        if watch(&supervisor.summary).is_break() {
             hurried.get_or_insert_with(Instant::now);
         }
     }
-    workers.iter_mut().for_each(Worker::stop);
+    supervisor.crew.stop();
 
     let stopped = Instant::now();
-    while court.is_busy() {
-        if hurried.is_some() || interrupted.load(Relaxed) || stopped.elapsed() > LAST_SHRINKING {
-            court.stop_shrinking();
-        }
-        thread::sleep(TICK);
-    }
-    summary.error = summary.error.take().or_else(|| court.error());
-    update(&mut summary, &workers, &court, started);
-    (summary.elapsed, summary.interrupted) = (stopped - started, interrupted.load(Relaxed));
+    let is_hurried = || hurried.is_some() || interrupted.load(Relaxed);
+    supervisor.hear_the_rest(|| is_hurried() || stopped.elapsed() > LAST_SHRINKING);
+    supervisor.take_leave(if is_hurried() { HURRY_TIME } else { LAST_DELIVERY })?;
+    let Supervisor { summary, court, .. } = supervisor;
     court.close();
-    Ok(summary)
+    Ok(Summary { elapsed: stopped - started, interrupted: interrupted.load(Relaxed), ..summary })
 }
 
-fn update(summary: &mut Summary, workers: &[Worker], court: &Court, started: Instant) {
-    (summary.findings, summary.tally) = court.results();
-    summary.tally.merge(&crew::tally(workers));
-    summary.elapsed = started.elapsed();
+struct Supervisor {
+    started: Instant,
+    crew: Crew,
+    court: Court,
+    broker: Option<Broker>,
+    exchange: Option<Exchange>,
+    summary: Summary,
+}
+
+impl Supervisor {
+    fn start(campaign: &mut Campaign) -> Result<Self> {
+        let needs_broker =
+            campaign.link.is_some() || campaign.lanes.iter().any(|lane| lane.launched);
+        let broker = needs_broker.then(|| Broker::start(campaign.link)).transpose()?;
+        let exchange = campaign.link.map(|link| Exchange::new(campaign, link));
+        let started = Instant::now();
+        let crew = Crew::start(campaign, broker.as_ref().map(|broker| broker.port))?;
+        let court = Court::open(campaign, started)?;
+        Ok(Self { started, crew, court, broker, exchange, summary: Summary::default() })
+    }
+
+    /// Waits a little, deals with what has happened, and keeps the first error.
+    fn tick(&mut self, order: Order) {
+        thread::sleep(TICK);
+        let error = self.deal(order).err();
+        self.summary.error = self.summary.error.take().or(error).or_else(|| self.court.error());
+    }
+
+    fn deal(&mut self, order: Order) -> Result<()> {
+        let (mut notices, mut dealt) = (Vec::new(), Ok(()));
+        for (tag, message) in
+            self.broker.as_mut().map(Broker::receive).transpose()?.unwrap_or_default()
+        {
+            if tag == NOTICE {
+                notices.extend(serde_json::from_slice(&message).ok());
+            } else if let Some(exchange) = &mut self.exchange {
+                dealt = dealt.and(exchange.take(tag, &message, &self.court));
+            }
+        }
+        dealt = dealt.and(self.crew.tend(order, notices, &self.court));
+        let summary = &mut self.summary;
+        (summary.findings, summary.tally) = self.court.results();
+        summary.tally.merge(&self.crew.tally());
+        summary.elapsed = self.started.elapsed();
+        if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
+            summary.tally.merge(&exchange.tally());
+            dealt = dealt.and(exchange.give(broker, summary));
+        }
+        dealt
+    }
+
+    fn hear_the_rest(&mut self, is_late: impl Fn() -> bool) {
+        loop {
+            let was_idle = !self.court.is_busy();
+            if is_late() {
+                self.court.stop_shrinking();
+            }
+            self.tick(Order::Hurry);
+            if was_idle && !self.court.is_busy() {
+                return;
+            }
+        }
+    }
+
+    /// Lets other machines take what is left for them, and tells them that this one is not lost.
+    fn take_leave(&mut self, patience: Duration) -> Result<()> {
+        let Some(exchange) = &mut self.exchange else { return Ok(()) };
+        exchange.scan()?;
+        let since = Instant::now();
+        self.tick(Order::Hurry);
+        while since.elapsed() < patience && !self.exchange.iter().all(Exchange::has_delivered) {
+            self.tick(Order::Hurry);
+        }
+        self.hear_the_rest(|| true);
+        if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
+            exchange.beat(broker, &self.summary, true)?;
+            thread::sleep(FAREWELL);
+        }
+        Ok(())
+    }
 }
 
 /// The first signal ends the campaign in good order. A second one ends it at once, and the children

@@ -7,7 +7,7 @@ use crate::protocol::Event;
 use crate::{Board, Orders, Shelf};
 use alloy_primitives::keccak256;
 use anyhow::Result;
-use dissent_oracle::Lane;
+use dissent_oracle::{Lane, Phases};
 use fastrand::Rng;
 use libafl::corpus::{Corpus, InMemoryCorpus};
 use libafl::events::NopEventManager;
@@ -49,6 +49,7 @@ struct Campaign<'a, L: Lane> {
     executor: LaneExecutor<L>,
     shelf: Shelf<L::Judge>,
     runs: u64,
+    phases: Phases,
     reported: Instant,
 }
 
@@ -91,10 +92,12 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 observers: (features, ()),
                 board,
                 recalling: false,
+                took: Duration::ZERO,
                 error: None,
             },
             shelf: Shelf::new(orders.out.corpus(&orders.lane)),
             runs: 0,
+            phases: Phases::default(),
             reported: Instant::now(),
         })
     }
@@ -106,8 +109,8 @@ impl<'a, L: Lane> Campaign<'a, L> {
         while self.goes_on()
             && self.orders.cases.is_none_or(|limit| self.executor.board.cases() < limit)
         {
-            let mut rng = rng(&mut self.state);
-            let input = if let Some(seed) = seeds.next() {
+            let (started, mut rng) = (Instant::now(), rng(&mut self.state));
+            let mut input = if let Some(seed) = seeds.next() {
                 Entry(seed)
             } else if self.state.corpus().is_empty() || rng.u32(..100) < L::FRESH_PERCENT {
                 Entry(inflow(&mut rng).unwrap_or_else(|| self.executor.lane.generate(&mut rng)))
@@ -117,6 +120,8 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 mutator.mutate(&mut self.state, &mut input)?;
                 input
             };
+            self.executor.lane.fit(&mut input.0);
+            self.phases.add("generating", started.elapsed());
             self.try_new(input)?;
             if self.orders.shared && shared.elapsed() > SHARING_INTERVAL {
                 self.recall_arrivals()?;
@@ -136,13 +141,13 @@ impl<'a, L: Lane> Campaign<'a, L> {
             && hash().is_ok_and(|hash| self.orders.deadly.contains(&hash))
     }
 
-    fn try_new(&mut self, mut input: Entry<L::Input>) -> Result<()> {
-        self.executor.lane.fit(&mut input.0);
+    fn try_new(&mut self, input: Entry<L::Input>) -> Result<()> {
         if self.is_deadly(&input) {
             return Ok(());
         }
         self.executor.board.count_case();
         self.executor.recalling = false;
+        let started = Instant::now();
         let (_, admitted) = self.fuzzer.evaluate_input(
             &mut self.state,
             &mut self.executor,
@@ -150,8 +155,10 @@ impl<'a, L: Lane> Campaign<'a, L> {
             &input,
         )?;
         self.runs += 1;
+        self.phases.add("feedback", started.elapsed() - self.executor.took);
         self.executor.error.take().map_or(Ok(()), Err)?;
         if let Some(id) = admitted {
+            let started = Instant::now();
             let novelty = self
                 .state
                 .corpus()
@@ -164,6 +171,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
             let kept = self.executor.lane.as_run(&input.0);
             self.shelf.put(&kept)?;
             self.state.corpus().get(id)?.borrow_mut().set_input(Entry(kept));
+            self.phases.add("corpus", started.elapsed());
             self.executor.lane.admitted(&input.0, novelty.try_into()?)?;
         }
         self.keep_in_touch()
@@ -209,6 +217,8 @@ impl<'a, L: Lane> Campaign<'a, L> {
         let (lane, name) = (&mut self.executor.lane, self.orders.lane.as_str());
         let (mut tally, mut gauges) = (lane.tally(), lane.gauges());
         tally.add(&["lanes", name, "cases"], self.runs);
+        self.phases.count_into(&mut tally, name);
+        gauges.add(&["lanes", name, "peak_mib"], peak_mib().unwrap_or(0));
         gauges.add(&["lanes", name, "corpus"], self.shelf.count() as u64);
         self.reported = Instant::now();
         send(&Event::Report { tally, gauges })
@@ -217,4 +227,11 @@ impl<'a, L: Lane> Campaign<'a, L> {
 
 fn scheduler<L: Lane>(fuzzer: &mut Fuzzer) -> &mut ByCost {
     HasScheduler::<Entry<L::Input>, State<L>>::scheduler_mut(fuzzer)
+}
+
+/// `getrusage` would also count the parent, from before this program was executed.
+fn peak_mib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kib >> 10)
 }

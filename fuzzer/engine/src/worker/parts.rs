@@ -19,6 +19,7 @@ use std::borrow::Cow;
 
 use std::hash::Hash;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub(super) struct Entry<T>(pub(super) T);
@@ -39,6 +40,8 @@ pub(super) struct LaneExecutor<L> {
     pub(super) board: Rc<Board>,
     /// Whether the input comes from a stored corpus.
     pub(super) recalling: bool,
+    /// How long the last run took.
+    pub(super) took: Duration,
     /// LibAFL's own error type would lose the causes.
     pub(super) error: Option<anyhow::Error>,
 }
@@ -54,10 +57,12 @@ impl<L: Lane, Manager, State, Fuzzer> Executor<Manager, Entry<L::Input>, State, 
         _: &mut Manager,
         input: &Entry<L::Input>,
     ) -> Result<ExitKind, Error> {
+        let started = Instant::now();
         self.board.note_input(&postcard::to_stdvec(&input.0)?);
         let features = self.observers.0.as_mut().map_mut();
         let run = if self.recalling { L::recall } else { L::run };
         self.error = run(&mut self.lane, &input.0, features).err();
+        self.took = started.elapsed();
         Ok(ExitKind::Ok)
     }
 }

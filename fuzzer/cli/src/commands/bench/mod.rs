@@ -6,7 +6,7 @@ mod speed;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Benchmark {
-    /// Cases a second on the embedded clients, and chains a second on a live node, on one core
+    /// Rates, where a case's time goes, and how they compare with a bare loop, goevmlab and one core
     Speed(speed::Options),
     /// The time to find public, fixed bugs in old releases, from an empty corpus
     Bugs(bugs::Options),

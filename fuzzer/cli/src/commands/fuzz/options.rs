@@ -4,9 +4,11 @@ use crate::attach::AttachFlags;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Attachment, Limits, Ports};
-use dissent_oracle::files;
+use dissent_engine::supervisor::Link;
+use dissent_oracle::{bad_input, files};
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -52,6 +54,31 @@ impl TryFrom<String> for Time {
     }
 }
 
+/// `HOST:PORT`, or a bare port on loopback.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Address(SocketAddr);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+        let address = on_loopback.ok().or_else(|| text.to_socket_addrs().ok()?.next());
+        address.filter(|address| address.port() > 0).map(Self).ok_or_else(|| {
+            "give a port such as 7700, or a known host and a port, such as 10.0.0.1:7700".into()
+        })
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Options {
@@ -79,6 +106,12 @@ pub(crate) struct Options {
     /// How many workers the evm lane gets [default: 1]
     #[arg(long)]
     pub(crate) cores: Option<NonZeroU64>,
+    /// Share the corpus and findings with campaigns that join here. A bare port is on loopback. Anyone who can reach it may join
+    #[arg(long, value_name = "[HOST:]PORT")]
+    pub(crate) listen: Option<Address>,
+    /// Share the corpus and findings with a campaign that listens there
+    #[arg(long, value_name = "[HOST:]PORT")]
+    pub(crate) join: Option<Address>,
     /// A folder of corpus entries or fixtures to start from, or `none` [default: a few bundled ones]
     #[arg(long, value_name = "DIR|none")]
     pub(crate) seeds: Option<PathBuf>,
@@ -129,6 +162,8 @@ impl Options {
             cases: self.cases.or(file.cases),
             seed: self.seed.or(file.seed),
             cores: self.cores.or(file.cores),
+            listen: self.listen.or(file.listen.filter(|_| self.join.is_none())),
+            join: self.join.or(file.join.filter(|_| self.listen.is_none())),
             seeds: self.seeds.or(seeds),
             out: self.out.or(file.out.map(beside)),
             baseline: self.baseline.or(file.baseline.map(beside)),
@@ -140,6 +175,16 @@ impl Options {
             attach: file.attach,
             attach_flags: self.attach_flags,
         })
+    }
+
+    pub(super) fn link(&self) -> Result<Option<Link>> {
+        match (self.listen, self.join) {
+            (Some(_), Some(_)) => Err(bad_input(
+                "a campaign cannot both listen and join; let one listen, and all others join it",
+            )),
+            (Some(Address(address)), None) => Ok(Some(Link::Listen(address))),
+            (None, join) => Ok(join.map(|Address(address)| Link::Join(address))),
+        }
     }
 
     pub(super) fn limits(&self) -> Limits {

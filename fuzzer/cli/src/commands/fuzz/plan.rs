@@ -8,8 +8,8 @@ use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
 use dissent_devnet::Layer;
 use dissent_devp2p::Devp2pJudge;
-use dissent_engine::OutFolder;
 use dissent_engine::supervisor::{Campaign, LanePlan, session};
+use dissent_engine::{OutFolder, Shelf};
 use dissent_evm::EvmJudge;
 use dissent_oracle::bad_input;
 use serde::{Deserialize, Serialize};
@@ -162,10 +162,13 @@ impl Plan {
         let mut lanes = Vec::new();
         if let Some(mut setup) = self.evm.clone() {
             let for_worker = to_raw_value(&WorkerSetup::Evm(setup.clone(), self.seeds.clone()))?;
+            let workers = self.options.cores.map_or(1, NonZeroU64::get).try_into()?;
             lanes.push(LanePlan {
                 name: dissent_evm::LANE,
                 clients: self.roster.versions(Layer::Execution),
-                setups: vec![for_worker; self.options.cores.map_or(1, NonZeroU64::get).try_into()?],
+                setups: vec![for_worker; workers],
+                launched: workers > 1,
+                opens: Shelf::<EvmJudge>::opens,
                 cases,
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
@@ -182,6 +185,8 @@ impl Plan {
                 name: dissent_devp2p::LANE,
                 clients: self.roster.versions(Layer::Execution),
                 setups: setups.map(for_worker).collect::<Result<_, _>>()?,
+                launched: false,
+                opens: Shelf::<Devp2pJudge>::opens,
                 cases: share(CASES_PER_SCRIPT),
                 judge: Box::new(move || {
                     setup.evm.limits = setup.evm.limits.patient();
@@ -198,6 +203,8 @@ impl Plan {
                 name: dissent_beacon::LANE,
                 clients: self.roster.versions(Layer::Consensus),
                 setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
+                launched: false,
+                opens: Shelf::<BeaconJudge>::opens,
                 cases: share(CASES_PER_BEACON_SCRIPT).map(|cases| cases.max(workers)),
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
@@ -205,12 +212,15 @@ impl Plan {
                 }),
             });
         }
+        let program = std::env::current_exe()?.display().to_string();
         Ok(Campaign {
             out: self.out.clone(),
             seed: self.seed,
             time: self.time(),
             limits: self.options.limits(),
-            worker_command: vec![std::env::current_exe()?.display().to_string(), "worker".into()],
+            worker_command: vec![program.clone(), "worker".into()],
+            launcher_command: vec![program, "launcher".into()],
+            link: self.options.link()?,
             lanes,
         })
     }

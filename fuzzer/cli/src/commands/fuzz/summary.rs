@@ -61,6 +61,7 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
         "instrumented": dissent_adapter::coverage::len() > 0,
         "lanes": group("lanes"),
         "clients": group("clients"),
+        "machines": group("machines"),
         "forgeries": group("forgeries"),
         "known_deviations": group("known_deviations"),
         "findings": listed(false),
@@ -121,6 +122,7 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
             skipped.unwrap_or_else(|| client_line(&tally, &client.name))
         ));
     }
+    lines.extend(machine_lines(&tally));
     let known: Vec<_> = tally
         .children(&["known_deviations"])
         .map(|(name, count)| format!("  {name}, seen {} times", count.get(&[])))
@@ -137,6 +139,22 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
         lines.push("No findings.".into());
     }
     lines.join("\n")
+}
+
+fn machine_lines(tally: &Tally) -> Vec<String> {
+    let line = |(name, machine): (&str, &Tally)| {
+        let [entries, findings, unusable, lost] =
+            ["entries", "findings", "unusable", "lost"].map(|name| machine.get(&[name]));
+        let end = if lost > 0 { "; it fell silent" } else { "" };
+        format!(
+            "  {name} sent {entries} corpus entries, {findings} findings and {unusable} that are of no use here{end}"
+        )
+    };
+    let machines: Vec<_> = tally.children(&["machines"]).map(line).collect();
+    let lost = tally.get(&["lanes", dissent_evm::LANE, "lost_workers"]);
+    let lost = (lost > 0).then(|| format!("workers lost on the way: {lost}"));
+    let title = (!machines.is_empty()).then(|| "other machines".into());
+    title.into_iter().chain(machines).chain(lost).collect()
 }
 
 fn evm_lines(tally: &Tally, seconds: f64) -> [String; 3] {

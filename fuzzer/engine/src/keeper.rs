@@ -1,0 +1,159 @@
+//! Keeps one worker going: replaces its process whenever a client takes it down, and lays the blame.
+
+use crate::board::Order;
+use crate::protocol::{Casualty, Event};
+use crate::{Board, Orders};
+use alloy_primitives::keccak256;
+use anyhow::{Result, bail};
+use dissent_adapter::Fault;
+use dissent_devnet::process::{Process, Spawn};
+use dissent_devnet::{Limits, Stopwatch};
+use dissent_oracle::{Kind, Probe, Tally};
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
+use std::time::Duration;
+
+/// How often a keeper, and the supervisor, look at what has happened.
+pub(crate) const TICK: Duration = Duration::from_millis(25);
+/// How long a process that closed its output gets to finish dying.
+const DYING_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Duty {
+    pub(crate) command: Vec<String>,
+    pub(crate) orders: Orders,
+    pub(crate) limits: Limits,
+}
+
+pub(crate) struct Keeper {
+    duty: Duty,
+    board: Board,
+    life: Option<Life>,
+    /// What its earlier processes counted.
+    past: Tally,
+    tally: Tally,
+    gauges: Tally,
+    news: Vec<Event>,
+}
+
+struct Life {
+    process: Process,
+    events: Receiver<Event>,
+    /// The call into an embedded client that was last seen, and since when.
+    call: Option<((String, u64), Stopwatch)>,
+}
+
+impl Keeper {
+    pub(crate) fn start(duty: Duty) -> Result<Self> {
+        let board = Board::open(&duty.orders.board)?;
+        let (life, past, tally, gauges, news) = Default::default();
+        let mut keeper = Self { duty, board, life, past, tally, gauges, news };
+        keeper.spawn().map(|()| keeper)
+    }
+
+    /// What has happened since the last call. The last event of all is `Finished`.
+    pub(crate) fn tend(&mut self) -> Vec<Event> {
+        if let Some(life) = self.life.take() {
+            let failure = self.watch(life).err();
+            self.news.extend(failure.as_ref().map(Event::failed));
+            self.news.extend(self.life.is_none().then_some(Event::Finished));
+        }
+        std::mem::take(&mut self.news)
+    }
+
+    fn spawn(&mut self) -> Result<()> {
+        let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
+        let process = Spawn::new(&self.duty.command)?
+            .memory(self.duty.limits.memory)
+            .talking(their_input, their_output)
+            .start()?;
+        serde_json::to_writer(io::BufWriter::new(input), &self.duty.orders)?;
+        let (sender, events) = mpsc::channel();
+        // Any other line is something that a client printed.
+        let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
+        thread::spawn(move || {
+            lines
+                .filter_map(|line| serde_json::from_slice(&line).ok())
+                .try_for_each(|event| sender.send(event))
+        });
+        self.life = Some(Life { process, events, call: None });
+        Ok(())
+    }
+
+    /// Takes in what the worker has said, and deals with its death or silence.
+    fn watch(&mut self, mut life: Life) -> Result<()> {
+        loop {
+            match life.events.try_recv() {
+                Ok(Event::Report { tally, gauges }) => {
+                    (self.tally, self.gauges) = (tally, gauges);
+                    self.report();
+                }
+                Ok(Event::Finished) => return Ok(()),
+                Ok(failed @ Event::Failed { .. }) => {
+                    self.news.push(failed);
+                    return Ok(());
+                }
+                Ok(event) => self.news.push(event),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return self.bury(life),
+            }
+        }
+        let (call, last) = (self.board.call(), life.call.take());
+        life.call = last.filter(|(last, _)| Some(last) == call.as_ref());
+        let is_late =
+            life.call.as_mut().is_some_and(|(_, since)| since.elapsed() > self.duty.limits.time);
+        life.call = life.call.or(call.map(|call| (call, life.process.stopwatch())));
+        if is_late {
+            drop(life);
+            self.blame(Kind::Hang, Fault::Hung.to_string())?;
+            return self.replace();
+        }
+        self.life = Some(life);
+        Ok(())
+    }
+
+    fn bury(&mut self, mut life: Life) -> Result<()> {
+        let death = life.process.death(DYING_TIME);
+        drop(life);
+        // No client raises this signal. It comes from a user, or from a kernel that is short of memory.
+        if death.as_ref().is_none_or(|death| death.status.signal() != Some(libc::SIGKILL)) {
+            self.blame(Kind::Crash, death.map(|death| death.to_string()).unwrap_or_default())?;
+        }
+        self.replace()
+    }
+
+    /// Blames the client that was running.
+    fn blame(&mut self, kind: Kind, words: String) -> Result<()> {
+        let (lane, input) = (&self.duty.orders.lane, self.board.input());
+        if let Some((client, _)) = self.board.call() {
+            self.duty.orders.deadly.push(keccak256(&input));
+            self.news.push(Event::Casualty(Casualty { kind, client, words, input }));
+        } else if !words.contains("allocat") {
+            bail!("the {lane} worker died outside any client, which is a bug in dissent:\n{words}");
+        } else if self.board.cases() == self.past.get(&["lanes", lane, "cases"]) {
+            // Otherwise its clients have used its memory up little by little, and no case is to blame.
+            bail!("the {lane} worker ran out of memory before its first case; raise memory_mib");
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self) -> Result<()> {
+        let lane = &self.duty.orders.lane;
+        self.board.leave();
+        self.past.merge(&std::mem::take(&mut self.tally));
+        self.past.add(&["lanes", lane, "restarts"], 1);
+        // The cases since its last report were run too.
+        self.past.set(&["lanes", lane, "cases"], self.board.cases());
+        self.report();
+        if self.board.order() == Order::Run { self.spawn() } else { Ok(()) }
+    }
+
+    fn report(&mut self) {
+        let mut tally = self.past.clone();
+        tally.merge(&self.tally);
+        self.news.push(Event::Report { tally, gauges: self.gauges.clone() });
+    }
+}
