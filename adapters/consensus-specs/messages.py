@@ -56,6 +56,8 @@ class Author:
         if kind_name in self.spent_kinds():
             return None
         kind, subnet = KINDS[kind_name], None
+        # Other draws depend on the devnet, and a replay needs the same forged value.
+        bending = Random(rng.getrandbits(64))
         paths = list(fields(kind.type(self.spec)))
         forged = next((it for it in (field, f"message.{field}") if it in paths), None)
         if kind.draft:
@@ -66,18 +68,18 @@ class Author:
                     draft.message if kind_name == "attestation" else draft.message.message.aggregate
                 )
                 vote.data.source = self.spec.Checkpoint()
-            message = draft.finish(rng, forged, [bytes(root) for root in self.recent_tips()])
+            message = draft.finish(bending, forged, [bytes(root) for root in self.recent_tips()])
             if kind.subnet:
                 subnet = kind.subnet(scene, message) ^ (way == "wrong-subnet")
         elif way in proposals.WAYS:
             message = proposals.WAYS[way](self.proposer, name, rng)
         else:
-            message = self.proposer.plain(name, rng, forged)
+            message = self.proposer.plain(name, rng, forged, bending)
         if message is None:
             return None
         data = message.encode_bytes()
         if way == "malformed":
-            data = malformed(data, rng)
+            data = malformed(data, bending)
             if decodes(type(message), data):
                 return None
             message = None

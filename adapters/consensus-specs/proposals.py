@@ -29,6 +29,7 @@ class Proposer:
         voting: float = 0,
         forged: str | None = None,
         parent: Any = None,
+        bending: Random | None = None,
     ) -> Builder:
         """On the head's chain, unless the state of a `parent` is given."""
         store = self.mirror.store
@@ -38,7 +39,7 @@ class Proposer:
         if voting:
             builder.add_votes(voting, rng)
         roots = [bytes(root) for root in list(store.blocks)[-4:]]
-        signed = builder.finish(payloads.real, rng, forged, roots)
+        signed = builder.finish(payloads.real, bending or rng, forged, roots)
         # A real payload commits to its block's parent too, but the rules refuse those sooner.
         is_spoiled = forged and is_for_the_engine(forged)
         made = Made(signed, name, "its payload is invalid, or not whole" if is_spoiled else None)
@@ -66,10 +67,10 @@ class Proposer:
         odd = range(self.final_slot() + 1, self.mirror.tick() + 1, 2)
         return sorted(set(odd) - self.referee.taken_slots())
 
-    def plain(self, name: str, rng: Random, forged: str | None = None) -> Any:
+    def plain(self, name: str, rng: Random, forged: str | None, bending: Random) -> Any:
         free = self.free_slots()
         slot, voting = rng.choice([free[-1], rng.choice(free)]), rng.choice([0, 0.3, 1])
-        return self.build(name, slot, rng, voting, forged).signed
+        return self.build(name, slot, rng, voting, forged, bending=bending).signed
 
     def out_of_turn(self, name: str, slot: int, rng: Random, parent: Any = None) -> Builder:
         """The node may keep it and import it later, whatever its verdict."""

@@ -124,6 +124,13 @@ class Session:
             "finalized": self._checkpoint(state.finalized_checkpoint),
         }
 
+    def final_slots(self) -> list[int]:
+        """The oldest and newest block that a node may call final. Some pull finality up early."""
+        store = self.mirror.store
+        settled = store.block_states[self.mirror.head.root].finalized_checkpoint
+        checkpoints = (settled, store.unrealized_finalized_checkpoint)
+        return [self.mirror.slot_of(it.root) if int(it.epoch) else 0 for it in checkpoints]
+
     def _adopt(self, root: bytes) -> Made | None:
         store, before = self.mirror.store, len(self.mirror.store.blocks)
         invalid = self.mirror.adopt(root)

@@ -169,7 +169,7 @@ impl Devnet {
             library: self.library.clone(),
             lie,
             blocks_served: 0.into(),
-            ranges_served: 0.into(),
+            lies_served: 0.into(),
         };
         Peer::dial(self.node.p2p, self.peers_dialled, desk)
     }

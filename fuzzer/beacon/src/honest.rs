@@ -40,11 +40,12 @@ impl Devnet {
         let forgery =
             forgery.with_context(|| format!("this dissent has no forgery {name}; upgrade it"))?;
         // So that there is a fork to lie with.
-        self.spec.call::<Value>("message", json!({ "name": "block", "variant": variant }))?;
+        let block = if name == ranges::INVALID { "block.state_root" } else { "block" };
+        self.spec.call::<Value>("message", json!({ "name": block, "variant": variant }))?;
         self.look()?;
         let mut liar = self.dial(Some((forgery, *variant)))?;
         self.greet(&mut liar)?;
-        let served = || liar.desk.ranges_served.load(Relaxed);
+        let served = || liar.desk.lies_served.load(Relaxed);
         self.poll(self.time / 4, |_| Ok((served() >= LIES || liar.end().is_some()).then_some(())))?;
         let reaction = if liar.end().is_some() { "dropped" } else { "tolerated" };
         self.tally.add(&[MESSAGES, name, &self.name, reaction], served());

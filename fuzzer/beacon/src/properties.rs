@@ -90,12 +90,20 @@ impl Devnet {
     }
 
     fn keeps_finality(&mut self) -> Outcome {
-        let finalized = self.api.header("finalized")?;
+        let show = |devnet: &mut Self| -> Outcome<_> {
+            let finalized = devnet.api.header("finalized")?;
+            devnet.holds(finalized.root)?;
+            let (least, most): (u64, u64) = devnet.spec.call("final_slots", json!({}))?;
+            Ok(((least..=most).contains(&finalized.slot), finalized))
+        };
+        self.poll(self.time, |devnet| Ok(show(devnet)?.0.then_some(())))?;
+        let (is_timely, finalized) = show(self)?;
         let is_on_chain = finalized.slot == 0
             || self.library().ancestry(self.view.head).any(|block| block.root == finalized.root);
         let cause = match () {
             _ if finalized.slot < self.final_slot => "its finality goes back",
             _ if !is_on_chain => "it finalises another chain",
+            _ if !is_timely => "it finalises another checkpoint",
             _ => {
                 self.final_slot = finalized.slot;
                 return Ok(());

@@ -12,6 +12,9 @@ pub(crate) struct Forgery {
     pub(crate) apply: fn(&mut Vec<Block>, &Library, &mut Rng),
 }
 
+/// Its block off the honest chain has a wrong state root. The others get a valid one.
+pub(crate) const INVALID: &str = "range:invalid";
+
 pub(crate) const FORGERIES: &[Forgery] = &[
     Forgery {
         name: "range:gap",
@@ -32,6 +35,7 @@ pub(crate) const FORGERIES: &[Forgery] = &[
             blocks.extend(library.blocks.get(&library.status.head).cloned())
         },
     },
+    Forgery { name: INVALID, apply: |blocks, library, _| end_off_the_chain(blocks, library) },
     Forgery {
         name: "range:fork",
         apply: |blocks, library, _| {
@@ -46,3 +50,15 @@ pub(crate) const FORGERIES: &[Forgery] = &[
         },
     },
 ];
+
+/// The answer stays one chain, so that a node has to run its last block to refuse it.
+fn end_off_the_chain(blocks: &mut Vec<Block>, library: &Library) {
+    for index in 0..blocks.len() {
+        let Block { root, parent, .. } = blocks[index];
+        let is_sibling = |block: &&Block| block.parent == parent && block.root != root;
+        if let Some(sibling) = library.blocks.values().find(is_sibling) {
+            blocks.splice(index.., [sibling.clone()]);
+            return;
+        }
+    }
+}

@@ -122,10 +122,14 @@ impl Devnet {
             (_, Err(_)) => {
                 (format!("its answer to {} is malformed", request.protocol), "SSZ in snappy frames")
             }
-            (_, Ok(blocks)) if context > 0 && is_honest && !self.knows_all(&blocks) => (
-                format!("its answer to {} has a block that it was never sent", request.protocol),
-                "only its blocks",
-            ),
+            (_, Ok(blocks))
+                if context > 0 && is_honest && !self.fit_together(request, &ssz, &blocks) =>
+            {
+                (
+                    format!("its answer to {} has a block that does not belong", request.protocol),
+                    "only blocks that it was sent and asked for, and a range as one chain",
+                )
+            }
             _ => return Ok(Some("answered")),
         };
         let mut dispute = self.dispute(cause, "answered".into(), should.into());
@@ -133,8 +137,17 @@ impl Devnet {
         Err(Trouble::Slip(dispute))
     }
 
-    fn knows_all(&self, blocks: &[Vec<u8>]) -> bool {
+    fn fit_together(&self, request: &Request, asked: &[u8], answer: &[Vec<u8>]) -> bool {
         let library = self.library();
-        blocks.iter().all(|ssz| library.blocks.values().any(|block| block.ssz == *ssz))
+        let known = |ssz: &Vec<u8>| library.blocks.values().find(|block| block.ssz == *ssz);
+        let Some(blocks) = answer.iter().map(known).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        if request.protocol == BY_ROOT {
+            return blocks.iter().all(|block| asked.as_chunks().0.contains(&block.root.0));
+        }
+        let [start, count] = [0, 1].map(|nth| u64::from_le_bytes(asked.as_chunks().0[nth]));
+        blocks.iter().all(|block| (start..start + count).contains(&block.slot))
+            && blocks.windows(2).all(|pair| pair[1].parent == pair[0].root)
     }
 }

@@ -1,7 +1,7 @@
 //! Plays scripts, on devnets that it keeps warm.
 
 use crate::devnet::{Devnet, Outcome, Trouble};
-use crate::gossip::{BAD_SNAPPY, kind};
+use crate::gossip::{BAD_SNAPPY, NO_VERDICT, kind};
 use crate::requests::REQUESTS;
 use crate::script::{Live, Script, SealedScript};
 use crate::spec::Spec;
@@ -22,6 +22,7 @@ const LIFE: Duration = Duration::from_secs(180);
 /// Within this time a slot for a forged block comes free, or the sync committee has changed.
 const PATIENCE: Duration = Duration::from_secs(8);
 const MISHAPS_IN_A_ROW: u32 = 2;
+const NOT_WRITTEN: &str = "not written";
 
 pub(crate) struct Runner {
     pub(crate) setup: Setup,
@@ -156,13 +157,23 @@ impl Runner {
         let played = opened.and_then(|()| self.converse(&mut devnet, live));
         let played = played.map_err(|trouble| devnet.diagnose(trouble));
         self.tally.merge(&std::mem::take(&mut devnet.tally));
+        self.tally.add(&["clients", &node.name, "scripts"], 1);
+        let is_undecided = played.is_ok() && self.left_undecided(&node.name, live);
         let (judgement, is_fit) = match played {
             Ok(()) => (Judgement::Agreed, true),
             Err(Trouble::Slip(dispute)) => (self.setup.rules.judge(*dispute), true),
             Err(Trouble::Breach(dispute)) => (self.setup.rules.judge(*dispute), false),
-            Err(Trouble::Error(error)) => return self.forgive(node, error),
+            Err(Trouble::Error(error)) => {
+                self.forgive(node, error)?;
+                return if self.is_patient {
+                    self.play_to(node, fork, live)
+                } else {
+                    Ok(Judgement::Agreed)
+                };
+            }
         };
-        self.tally.add(&["clients", &node.name, "cases"], 1);
+        let counter = if is_undecided { "undecided_scripts" } else { "cases" };
+        self.tally.add(&["clients", &node.name, counter], 1);
         self.mishaps.remove(&node.name);
         if is_fit {
             self.devnets.insert(node.name.clone(), devnet);
@@ -172,15 +183,29 @@ impl Runner {
         Ok(judgement)
     }
 
+    /// A message got no verdict, or a replay could not send the last one, which is what it is about.
+    fn left_undecided(&self, node: &str, live: &Live) -> bool {
+        let path = self.paths.get(node).map_or(&[][..], Vec::as_slice);
+        let was_sent = |turn: &Turn| {
+            path.last().is_some_and(|Step { message, variant, reaction, .. }| {
+                *turn == Turn::Send { message: message.clone(), variant: *variant }
+                    && reaction != NOT_WRITTEN
+            })
+        };
+        path.iter().any(|step| step.reaction == NO_VERDICT)
+            || self.is_patient && !live.dialogue.last().is_none_or(was_sent)
+    }
+
     /// A node that has worked may lose a devnet now and then. That script is no agreement.
-    fn forgive(&mut self, node: &Client, error: anyhow::Error) -> Result<Judgement> {
+    fn forgive(&mut self, node: &Client, error: anyhow::Error) -> Result<()> {
         let mishaps = self.mishaps.entry(node.name.clone()).or_default();
         *mishaps += 1;
-        if *mishaps > MISHAPS_IN_A_ROW || self.tally.get(&["clients", &node.name, "cases"]) == 0 {
+        let has_worked = self.is_patient || self.tally.get(&["clients", &node.name, "cases"]) > 0;
+        if *mishaps > MISHAPS_IN_A_ROW || !has_worked {
             return Err(error);
         }
         self.tally.add(&["clients", &node.name, "undecided_scripts"], 1);
-        Ok(Judgement::Agreed)
+        Ok(())
     }
 
     fn converse(&mut self, devnet: &mut Devnet, live: &mut Live) -> Outcome {
@@ -223,7 +248,7 @@ impl Runner {
             None => return Ok(()),
         };
         let reaction = match &sent {
-            Ok(reaction) => reaction.unwrap_or("not written"),
+            Ok(reaction) => reaction.unwrap_or(NOT_WRITTEN),
             Err(Trouble::Slip(_)) => "wrong",
             Err(_) => return sent.map(drop),
         };

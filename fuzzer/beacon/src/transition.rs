@@ -71,7 +71,6 @@ impl Transitions {
         tally.add(&["lanes", LANE, "invalid_chain_blocks"], rejected.count() as u64);
         let mut judgement = Judgement::Agreed;
         for (client, adapter) in self.clients.iter_mut().filter(|(client, _)| client.knows(fork)) {
-            tally.add(&["clients", &client.name, "cases"], 1);
             let facts = Facts::from([("fork".into(), fork.to_string())]);
             let dispute = match adapter.exchange(&request) {
                 Ok(Answer { answer }) => {
@@ -84,6 +83,9 @@ impl Transitions {
                 }
                 Err(fault) => Some(dissent_devnet::failure(fault, LANE, &client.name, facts)?),
             };
+            // Only the first finding is told, and a client with another must not pass for agreeing.
+            let is_heard = dispute.is_none() || !judgement.is_finding();
+            tally.add(&["clients", &client.name, "cases"], is_heard.into());
             judgement = judgement
                 .then(|| Ok(dispute.map_or(Judgement::Agreed, |it| setup.rules.judge(it))))?;
         }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use dissent_devnet::{Attachment, Catalog, Client};
+use dissent_oracle::bad_input;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -39,6 +40,14 @@ impl AttachFlags {
                 flags.attach_as.unwrap_or("node".into()),
                 Attachment { enode, engine, jwt_secret, http: flags.http },
             );
+        }
+        let mut engines = BTreeMap::new();
+        for (name, Attachment { engine, .. }) in &all {
+            if let Some(other) = engines.insert(engine, name) {
+                return Err(bad_input(format!(
+                    "{other} and {name} are both attached at {engine}; leave one out"
+                )));
+            }
         }
         let catalog = Catalog::open()?;
         all.iter()

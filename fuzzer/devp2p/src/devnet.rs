@@ -113,7 +113,13 @@ impl Devnet {
     ) -> Result<Self, Trouble> {
         let library = Arc::new(Library::new(&genesis.header));
         let able = setup.nodes.iter().filter(|client| client.knows_all(&genesis.schedule));
-        let nodes = in_parallel(able, |client| start_node(setup, client, genesis, &library));
+        let start = |client| start_node(setup, client, genesis, &library);
+        // Attached nodes are taken in order, or the campaign and its judge could each hold one.
+        let nodes = if setup.nodes.iter().any(Client::is_attached) {
+            able.map(start).collect()
+        } else {
+            in_parallel(able, start)
+        };
         let client = reference.client.name.clone();
         Ok(Self {
             genesis: genesis.clone(),

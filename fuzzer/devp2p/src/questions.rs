@@ -138,8 +138,13 @@ fn headers(library: &Library, tip: &Arc<Block>, variant: &mut Variant) -> Questi
     )
 }
 
+/// The blocks whose bodies and receipts are asked for.
+pub(crate) fn newest(tip: &Arc<Block>) -> impl Iterator<Item = &Arc<Block>> {
+    tip.lineage().take(3)
+}
+
 fn bodies(tip: &Arc<Block>) -> Question {
-    let blocks = || tip.lineage().take(3);
+    let blocks = || newest(tip);
     let hashes: Vec<_> = blocks().map(|block| block.hash).collect();
     Question::new(
         "GetBlockBodies",
@@ -151,7 +156,7 @@ fn bodies(tip: &Arc<Block>) -> Question {
 
 /// Its payload is only the blocks, since the rest depends on the version of eth.
 fn receipts(tip: &Arc<Block>) -> Question {
-    let blocks = || tip.lineage().take(3).filter(|block| block.height > 0);
+    let blocks = || newest(tip).filter(|block| block.height > 0);
     let hashes: Vec<_> = blocks().map(|block| block.hash).collect();
     let roots = blocks().map(|block| {
         digest(

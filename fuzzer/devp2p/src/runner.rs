@@ -10,7 +10,7 @@ use crate::{LANE, Setup};
 use anyhow::{Context, Result};
 use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Facts, Judgement};
+use dissent_oracle::{Dispute, Facts, Judgement};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -188,8 +188,8 @@ impl Runner {
                 let unforged = genesis
                     .filter(|_| tip.culprit().is_none_or(|culprit| culprit.forgery.is_none()));
                 match unforged.map(|genesis| self.without_network(genesis, &tip)).transpose()? {
-                    Some(Judgement::Agreed) | None => *dispute,
-                    Some(explained) => return Ok(explained),
+                    Some(explained) if concerns(&explained, &dispute) => return Ok(explained),
+                    _ => *dispute,
                 }
             }
         };
@@ -208,5 +208,18 @@ impl Runner {
             evm.clients.iter().map(|client| Member::in_own_process(client, evm.limits)).collect();
         Panel::new(members, evm.rules.clone())
             .examine(&SealedCase { genesis, blocks: Blocks::Import(blocks) })
+    }
+}
+
+/// What a bystander makes of a chain explains nothing about the nodes.
+fn concerns(judgement: &Judgement, dispute: &Dispute) -> bool {
+    let is_party = |name: &str| dispute.sides.iter().any(|side| side.clients.contains_key(name));
+    match judgement {
+        Judgement::Agreed => false,
+        Judgement::Found(finding) => finding.dissenters.iter().any(|name| is_party(name)),
+        Judgement::Known(deviations) => deviations
+            .iter()
+            .filter_map(|it| it.split_once(": "))
+            .any(|(owner, _)| owner == "baseline" || is_party(owner)),
     }
 }

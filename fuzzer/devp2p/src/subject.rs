@@ -23,8 +23,9 @@ const DYING_TIME: Duration = Duration::from_secs(2);
 const BLOCKED_TIME: Duration = Duration::from_millis(300);
 /// Geth may wait a minute for each of its peers before it answers that call.
 pub(crate) const LONGEST_BLOCK: Duration = Duration::from_secs(150);
-/// A provoked node that has neither asked nor decided for this long is usually not syncing.
-const STALL_TIME: Duration = Duration::from_millis(300);
+/// A provoked node that has neither asked nor decided for this part of the time limit is usually not
+/// syncing.
+const STALLS_PER_LIMIT: u32 = 32;
 /// How long a node that lacks blocks gets to ask for something, or to decide. A new node is slower
 /// than a warm one, and a shorter wait would show the two in different states.
 const REACTION_TIME: Duration = Duration::from_millis(150);
@@ -32,7 +33,7 @@ const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
 const MAX_STALE_REQUESTS: u64 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// A node may refuse a connection while it is still clearing away the last one.
-const CONNECT_ATTEMPTS: usize = 5;
+const CONNECT_PAUSES_MS: [u64; 6] = [0, 0, 10, 50, 250, 1_500];
 
 pub(crate) struct Subject {
     pub(crate) name: String,
@@ -166,7 +167,7 @@ impl Subject {
 
     /// How long it may be silent before it counts as not syncing.
     pub(crate) fn patience(&self) -> Duration {
-        if self.provoked || !self.is_behind() { STALL_TIME } else { self.time }
+        if self.provoked || !self.is_behind() { self.limit / STALLS_PER_LIMIT } else { self.time }
     }
 
     /// It may still be asking a peer that has gone.
@@ -232,7 +233,8 @@ impl Subject {
         if let Some(seat) = self.peer.ready_seat() {
             return Ok(seat);
         }
-        for _ in 0..CONNECT_ATTEMPTS {
+        for pause in CONNECT_PAUSES_MS {
+            thread::sleep(Duration::from_millis(pause));
             self.check_alive(Duration::ZERO)?;
             let was_shaken = self.peer.dial(0) == Reaction::Answered;
             self.peer.complete(0, self.eth)?;

@@ -50,10 +50,14 @@ impl Devnet {
             let settled = self
                 .bring(&mut node, tip)
                 .map_err(|fault| Trouble::Failure(Failure { client: name.into(), fault }))?;
-            if settled.verdict != Verdict::Valid {
-                return Ok(None);
-            }
-            if let Some(sign) = settled.stalled {
+            let sign = match settled.verdict {
+                Verdict::Valid => settled.stalled,
+                Verdict::Invalid(_) if stalls().all(|stall| stall.accepted) => {
+                    Some("calls it invalid")
+                }
+                _ => return Ok(None),
+            };
+            if let Some(sign) = sign {
                 return self
                     .judge(properties::does_not_sync(name, sign), tip, notes)
                     .map(|()| None);

@@ -39,7 +39,7 @@ pub(crate) struct Desk {
     /// With its seed.
     pub(crate) lie: Option<(&'static Forgery, u32)>,
     pub(crate) blocks_served: AtomicU64,
-    pub(crate) ranges_served: AtomicU64,
+    pub(crate) lies_served: AtomicU64,
 }
 
 impl Desk {
@@ -75,8 +75,8 @@ impl Desk {
         let mut blocks = library.range(start..start.saturating_add(count));
         if let Some((forgery, seed)) = self.lie.filter(|_| !blocks.is_empty()) {
             (forgery.apply)(&mut blocks, library, &mut Rng::with_seed(u64::from(seed) ^ start));
+            self.lies_served.fetch_add(1, Relaxed);
         }
-        self.ranges_served.fetch_add(1, Relaxed);
         blocks
     }
 }

@@ -30,6 +30,9 @@ impl Devnet {
             for breach in properties::answers_agree(question, &given, sealer) {
                 let mut dispute = breach.dispute(tip, &self.genesis);
                 dispute.facts.insert("request".into(), question.payload.to_string());
+                let several = questions::newest(tip).any(|block| block.raw.transactions.len() > 1);
+                let held = if several { "several transactions" } else { "at most one transaction" };
+                dispute.facts.insert("blocks_hold".into(), held.into());
                 self.judge_dispute(dispute, notes)?;
             }
         }

@@ -13,9 +13,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-/// When a sync of ethrex's ends, it makes its own target the head, even over a later
-/// `forkchoiceUpdated`. A consensus client would repeat that call, so a node that shows another chain
-/// is told its head again after each of these pauses.
+/// A node's head need not be settled while a sync is ending. A consensus client would repeat
+/// `forkchoiceUpdated`, so a node that shows another chain is told its head again after each pause.
 const SECOND_LOOKS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -37,7 +36,11 @@ impl Devnet {
                 ..settled
             })
         })?;
+        let mut was_reached = false;
         for (name, settled) in &settled {
+            let met_forgery = settled.forged > 0 || settled.verdict != Verdict::Undecided;
+            self.undecided.extend((!tip.valid && !met_forgery).then(|| name.clone()));
+            was_reached |= met_forgery;
             count(&mut notes.tally, name, tip, settled);
             if settled.stalled.is_some() {
                 let accepted = settled.verdict == Verdict::Valid;
@@ -46,7 +49,7 @@ impl Devnet {
         }
         let answers: Vec<_> =
             settled.into_iter().map(|(name, settled)| (name, settled.verdict)).collect();
-        if let Some(culprit) = tip.culprit() {
+        if let Some(culprit) = tip.culprit().filter(|_| was_reached) {
             let forgery = culprit.forgery.as_deref().unwrap_or(forgeries::INVALID_TRANSACTION);
             let said = || answers.iter().map(|(node, verdict)| (node.as_str(), verdict.name()));
             forgeries::count(&mut notes.tally, forgery, said());

@@ -34,24 +34,17 @@ pub(crate) fn run(options: Options) -> Result<Conclusion> {
     if summary.findings.iter().any(|found| !found.flaky) {
         return Ok(Conclusion::Differed);
     }
-    for node in plan.devp2p.iter().flat_map(|setup| &setup.nodes) {
+    let beacon_nodes = plan.beacon.iter().flat_map(|setup| &setup.nodes);
+    for node in plan.devp2p.iter().flat_map(|setup| &setup.nodes).chain(beacon_nodes) {
         let count = |counter| summary.tally.get(&["clients", &node.name, counter]);
         if count("scripts") > 0 && count("undecided_scripts") == count("scripts") {
-            bail!(
-                "the {} node left every script undecided; check its manifest's command",
-                node.name
-            );
+            bail!("the {} node left every script undecided; check its manifest", node.name);
         }
     }
     let ran_nothing = |name: &&String| summary.tally.get(&["clients", name, "cases"]) == 0;
-    if let Some(name) = plan
-        .roster
-        .chosen
-        .iter()
-        .map(|client| &client.name)
-        .find(ran_nothing)
-        .filter(|_| plan.roster.named)
-    {
+    let asked_for =
+        plan.roster.chosen.iter().filter(|client| plan.roster.named || client.is_attached());
+    if let Some(name) = asked_for.map(|client| &client.name).find(ran_nothing) {
         bail!("{name} ran no case; give the campaign more time");
     }
     Ok(Conclusion::Agreed)
