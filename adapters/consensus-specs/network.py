@@ -18,6 +18,9 @@ INVALID = (AssertionError, IndexError, KeyError, ValueError, OverflowError)
 # Each message is hashed to the curve to be signed, and again to be verified.
 hash_to_curve = lru_cache(256)(bls._hash_to_G2)
 bls._hash_to_G2 = lambda message: hash_to_curve(bytes(message))
+# The same few keys are decompressed and checked for every signature.
+check_pubkey = lru_cache(1_024)(bls._valid_pubkey_point)
+bls._valid_pubkey_point = lambda pubkey: check_pubkey(bytes(pubkey))
 
 
 def settings(fork: str) -> dict[str, int]:

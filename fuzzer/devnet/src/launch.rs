@@ -30,11 +30,13 @@ pub(crate) struct Launched {
     _folder: TempDir,
 }
 
-/// Tries again while the ports that `start` chose turn out to be taken.
+/// Tries again while the ports that `start` chose turn out to be taken, or the node crashes. One
+/// crash in hundreds of starts says nothing about any input, and must not end a campaign.
 pub(crate) fn persist<T>(client: &Client, start: impl Fn() -> Result<T>) -> Result<T> {
+    let may_pass = |error: String| error.contains("already in use") || error.contains("(signal");
     let mut started = start();
     for _ in 1..START_ATTEMPTS {
-        if started.as_ref().is_err_and(|error| error.to_string().contains("already in use")) {
+        if started.as_ref().is_err_and(|error| may_pass(error.to_string())) {
             started = start();
         }
     }

@@ -3,7 +3,7 @@
 use libp2p::core::muxing::StreamMuxerBox;
 use libp2p::core::transport::{Boxed, DialOpts, ListenerId, TransportError, TransportEvent};
 use libp2p::core::upgrade::{SelectUpgrade, Version};
-use libp2p::futures::{FutureExt, future::BoxFuture};
+use libp2p::futures::{AsyncRead, AsyncWrite, FutureExt, future::BoxFuture};
 use libp2p::{
     Multiaddr, PeerId, Transport, identity::Keypair, noise, tcp::tokio::TcpStream, yamux,
 };
@@ -37,10 +37,10 @@ impl Route {
 }
 
 impl Transport for Route {
-    type Output = TcpStream;
+    type Output = Acknowledging;
     type Error = io::Error;
     type ListenerUpgrade = Self::Dial;
-    type Dial = BoxFuture<'static, io::Result<TcpStream>>;
+    type Dial = BoxFuture<'static, io::Result<Acknowledging>>;
 
     fn dial(&mut self, _: Multiaddr, _: DialOpts) -> Result<Self::Dial, TransportError<io::Error>> {
         let Self { from, to } = *self;
@@ -48,7 +48,7 @@ impl Transport for Route {
             let socket = TcpSocket::new_v4()?;
             socket.bind((from, 0).into())?;
             socket.set_nodelay(true)?;
-            socket.connect(to).await.map(TcpStream)
+            socket.connect(to).await.map(|stream| Acknowledging(TcpStream(stream)))
         };
         Ok(connect.boxed())
     }
@@ -67,5 +67,38 @@ impl Transport for Route {
 
     fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<TransportEvent<Self::Dial, io::Error>> {
         Poll::Pending
+    }
+}
+
+/// A node may hold its next small write until the last is acknowledged, which Linux delays by 40 ms.
+pub(super) struct Acknowledging(TcpStream);
+
+impl AsyncRead for Acknowledging {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let read = Pin::new(&mut self.0).poll_read(context, buffer);
+        // The setting does not last.
+        read.map(|count| self.0.0.set_quickack(true).and(count))
+    }
+}
+
+impl AsyncWrite for Acknowledging {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_close(context)
     }
 }
