@@ -2,6 +2,7 @@
 //!
 //! revm validates no headers or bodies, so it offers `execute` depth only.
 
+mod crypto;
 mod observer;
 mod spec;
 mod tracer;
@@ -55,6 +56,7 @@ pub fn client() -> Box<dyn Client> {
 impl Revm {
     /// A revm whose instructions or precompiles `configure` may replace, for each block.
     pub fn configured(configure: fn(Evm) -> Evm) -> Self {
+        crypto::install();
         Self { configure, genesis: None, states: Vec::new(), block: None }
     }
 

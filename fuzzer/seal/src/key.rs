@@ -1,8 +1,11 @@
 //! Keys for private chains. Anyone can derive them.
 
+use alloy_primitives::map::HashMap;
 use alloy_primitives::{Address, B256, Signature, U256, keccak256};
 use secp256k1::{Message, SECP256K1, SecretKey};
+use std::cell::RefCell;
 
+const CACHED_SIGNATURES: usize = 1 << 16;
 pub(crate) const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +22,18 @@ impl Key {
         Self { secret, address: Address::from_raw_public_key(&public[1..]) }
     }
 
+    /// A mutated case repeats most of its parent's transactions and authorizations.
     pub fn sign(&self, hash: B256) -> Signature {
+        thread_local!(static CACHE: RefCell<HashMap<(Address, B256), Signature>> = RefCell::default());
+        CACHE.with_borrow_mut(|cache| {
+            if cache.len() >= CACHED_SIGNATURES {
+                cache.clear();
+            }
+            *cache.entry((self.address, hash)).or_insert_with(|| self.sign_anew(hash))
+        })
+    }
+
+    fn sign_anew(&self, hash: B256) -> Signature {
         let signature =
             SECP256K1.sign_ecdsa_recoverable(&Message::from_digest(hash.0), &self.secret);
         let (recovery, bytes) = signature.serialize_compact();

@@ -8,15 +8,11 @@ use alloy_eips::eip2930::{AccessList, AccessListItem};
 use alloy_eips::eip4844::kzg_to_versioned_hash;
 use alloy_eips::eip7702::{self, SignedAuthorization};
 use alloy_eips::eip7825::MAX_TX_GAS_LIMIT_OSAKA;
-use alloy_primitives::map::HashMap;
-use alloy_primitives::{Address, B256, Signature, U256};
+use alloy_primitives::{Address, B256, U256};
 use dissent_adapter::{Fault, Session, semantics};
 use dissent_chain::case::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
 use dissent_chain::opcode::{CALL, CALLCODE, SSTORE};
 use dissent_chain::{Fork, SealedTx, Step, Trace};
-use std::cell::RefCell;
-
-const SIGNATURE_CACHE_ENTRIES: usize = 1 << 14;
 
 /// The block that a transaction goes into.
 pub(crate) struct Context<'a> {
@@ -218,6 +214,7 @@ fn blob_hashes(count: u64) -> Vec<B256> {
     (0..count).map(|index| kzg_to_versioned_hash(&[index as u8; 48])).collect()
 }
 
+/// Clients recover authorities even at `execute` depth, so these signatures must be real.
 fn authorize(key: &Key, address: Address, nonce: u64, signing: Signing) -> SignedAuthorization {
     let (chain_id, nonce) = match signing {
         Signing::AnyChain => (0, nonce),
@@ -227,7 +224,7 @@ fn authorize(key: &Key, address: Address, nonce: u64, signing: Signing) -> Signe
         _ => (CHAIN_ID, nonce),
     };
     let unsigned = eip7702::Authorization { chain_id: U256::from(chain_id), address, nonce };
-    let signature = cached_signature(key, &unsigned);
+    let signature = key.sign(unsigned.signature_hash());
     let (parity, r, s) = (u8::from(signature.v()), signature.r(), signature.s());
     let (parity, r, s) = match signing {
         Signing::HighS => (parity ^ 1, r, crate::key::CURVE_ORDER - s),
@@ -236,18 +233,4 @@ fn authorize(key: &Key, address: Address, nonce: u64, signing: Signing) -> Signe
         _ => (parity, r, s),
     };
     SignedAuthorization::new_unchecked(unsigned, parity, r, s)
-}
-
-/// Clients recover authorities even at `execute` depth, so these signatures must be real. The same
-/// few come up again and again.
-fn cached_signature(key: &Key, unsigned: &eip7702::Authorization) -> Signature {
-    thread_local!(static CACHE: RefCell<HashMap<(Address, eip7702::Authorization), Signature>> = RefCell::default());
-    CACHE.with_borrow_mut(|cache| {
-        if cache.len() >= SIGNATURE_CACHE_ENTRIES {
-            cache.clear();
-        }
-        *cache
-            .entry((key.address, unsigned.clone()))
-            .or_insert_with(|| key.sign(unsigned.signature_hash()))
-    })
 }

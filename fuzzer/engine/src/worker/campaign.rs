@@ -91,6 +91,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 lane,
                 observers: (features, ()),
                 board,
+                encoded: Vec::new(),
                 recalling: false,
                 took: Duration::ZERO,
                 error: None,

@@ -38,6 +38,8 @@ pub(super) struct LaneExecutor<L> {
     pub(super) lane: L,
     pub(super) observers: (Tracked, ()),
     pub(super) board: Rc<Board>,
+    /// The last input, kept for its capacity.
+    pub(super) encoded: Vec<u8>,
     /// Whether the input comes from a stored corpus.
     pub(super) recalling: bool,
     /// How long the last run took.
@@ -58,7 +60,9 @@ impl<L: Lane, Manager, State, Fuzzer> Executor<Manager, Entry<L::Input>, State, 
         input: &Entry<L::Input>,
     ) -> Result<ExitKind, Error> {
         let started = Instant::now();
-        self.board.note_input(&postcard::to_stdvec(&input.0)?);
+        self.encoded.clear();
+        self.encoded = postcard::to_io(&input.0, std::mem::take(&mut self.encoded))?;
+        self.board.note_input(&self.encoded);
         let features = self.observers.0.as_mut().map_mut();
         let run = if self.recalling { L::recall } else { L::run };
         self.error = run(&mut self.lane, &input.0, features).err();
