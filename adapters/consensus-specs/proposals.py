@@ -20,6 +20,8 @@ class Proposer:
         # The blocks that dissent has not been told of yet.
         self.fresh: list[Any] = []
         self.last_honest_slot = 0
+        # The share of validators whose votes honest blocks carry.
+        self.voting = 1.0
 
     def build(
         self,
@@ -56,7 +58,7 @@ class Proposer:
 
     def honest(self, slot: int) -> Any:
         self.last_honest_slot = slot
-        return self.build("honest-block", slot, Random(), voting=1).signed
+        return self.build("honest-block", slot, Random(), self.voting).signed
 
     def final_slot(self) -> int:
         """A node may be ahead in pulling finality up."""

@@ -70,6 +70,9 @@ class Session:
             if invalid := self._adopt(bytes(self.spec.hash_tree_root(signed.message))):
                 raise RuntimeError(f"an honest block is invalid: {invalid.fault}")
 
+    def set_voting(self, percent: int) -> None:
+        self.proposer.voting = percent / 100
+
     def honest_block(self) -> Json:
         self.mirror.choose_head()
         signed = self.proposer.honest(self.proposer.honest_slots()[-1])

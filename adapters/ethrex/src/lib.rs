@@ -1,6 +1,8 @@
 //! ethrex, from its published crates: an adapter with both depths, and a whole [`node`].
 
 mod convert;
+#[cfg(not(feature = "before-24"))]
+mod durable;
 mod execute;
 mod import;
 pub mod node;

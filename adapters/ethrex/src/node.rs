@@ -1,5 +1,4 @@
-//! A whole ethrex node, assembled from its crates. It keeps its state in memory, listens on
-//! loopback only and has no discovery.
+//! A whole ethrex node, assembled from its crates. It listens on loopback only, and has no discovery.
 
 use anyhow::Context as _;
 use ethrex_blockchain::{Blockchain, BlockchainOptions};
@@ -41,9 +40,17 @@ pub struct Options {
     http_port: u16,
     #[arg(long)]
     engine_port: u16,
+    /// Keep the chain in RocksDB, in this folder, and not in memory
+    #[cfg(not(feature = "before-24"))]
+    #[arg(long)]
+    data: Option<PathBuf>,
+    /// Run each call to a precompile anew
+    #[cfg(not(feature = "before-24"))]
+    #[arg(long)]
+    no_precompile_cache: bool,
 }
 
-/// Runs until the process is killed.
+/// Runs until the process is killed, or asked to stop.
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
     tracing_subscriber::fmt()
@@ -65,9 +72,7 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
     let signer: SecretKey = read(&options.node_key)?.trim().parse()?;
     let jwt_secret = alloy_primitives::hex::decode(read(&options.jwt_secret)?.trim())?;
     let gas_limit = genesis.gas_limit;
-    let mut store = Store::new("", EngineType::InMemory)?;
-    store.add_initial_state(genesis).await?;
-    let chain = Arc::new(Blockchain::new(store.clone(), BlockchainOptions::default()));
+    let (store, chain) = open(options, genesis).await?;
 
     let public_key = public_key_from_signing_key(&signer);
     let node =
@@ -75,6 +80,8 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
     let record = NodeRecord::from_node(&node, 1, &signer)?;
     let peers = join_network(&node, signer, &store, &chain).await?;
     let cancel = CancellationToken::new();
+    #[cfg(not(feature = "before-24"))]
+    crate::durable::cancel_on_signal(cancel.clone())?;
     let syncer = SyncManager::new(
         peers.clone(),
         &SyncMode::Full,
@@ -101,7 +108,7 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
         http,
         None,
         engine,
-        store,
+        store.clone(),
         chain,
         secret,
         node,
@@ -117,7 +124,36 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
         cancel,
     )
     .await?;
-    Ok(())
+    #[cfg(not(feature = "before-24"))]
+    store.shutdown().await?;
+    // Dropping the runtime would wait for the network's threads.
+    std::process::exit(0)
+}
+
+#[cfg(feature = "before-24")]
+async fn open(_: &Options, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
+    let mut store = Store::new("", EngineType::InMemory)?;
+    store.add_initial_state(genesis).await?;
+    Ok((store.clone(), Blockchain::new(store, BlockchainOptions::default()).into()))
+}
+
+#[cfg(not(feature = "before-24"))]
+async fn open(options: &Options, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
+    use crate::durable;
+    let mut store = options
+        .data
+        .as_deref()
+        .map_or_else(|| Ok(Store::new("", EngineType::InMemory)?), durable::open)?;
+    store.add_initial_state(genesis).await?;
+    let settings = BlockchainOptions {
+        precompile_cache_enabled: !options.no_precompile_cache,
+        ..Default::default()
+    };
+    let chain = Blockchain::new(store.clone(), settings);
+    if options.data.is_some() {
+        durable::recover(&store, &chain).await?;
+    }
+    Ok((store, chain.into()))
 }
 
 async fn join_network(

@@ -65,7 +65,7 @@ pub(crate) struct View {
 
 pub(crate) struct Devnet {
     pub(crate) name: String,
-    spec_name: String,
+    pub(crate) spec_name: String,
     pub(crate) fork: Fork,
     /// How long the node has for any one thing.
     pub(crate) time: Duration,
@@ -75,7 +75,7 @@ pub(crate) struct Devnet {
     /// The names of the gossip that the specification can write.
     pub(crate) gossip: Vec<String>,
     pub(crate) node: BeaconNode,
-    engine: Node,
+    pub(crate) engine: Node,
     pub(crate) api: Api,
     library: Arc<Mutex<Library>>,
     pub(crate) honest: Option<Peer>,

@@ -174,7 +174,7 @@ pub fn kind(message: &str) -> &str {
     message.split(['.', ':']).next().unwrap_or(message)
 }
 
-fn compress(ssz: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn compress(ssz: &[u8]) -> Result<Vec<u8>> {
     Ok(snap::raw::Encoder::new().compress_vec(ssz)?)
 }
 

@@ -54,7 +54,7 @@ impl Devnet {
     }
 
     /// Offers the whole honest chain until the node has it, and listens to gossip.
-    fn sync(&mut self) -> Outcome {
+    pub(crate) fn sync(&mut self) -> Outcome {
         let (topic, mut greeted) = (self.topic("beacon_block"), None::<Instant>);
         let synced = self.poll(self.time * SYNC_TIME, |devnet| {
             devnet.look()?;

@@ -21,12 +21,14 @@ mod runner;
 mod script;
 mod simplify;
 mod spec;
+mod stage;
 mod transition;
 
 pub use gossip::kind;
 pub use judge::BeaconJudge;
 pub use lane::BeaconLane;
 pub use script::Script;
+pub use stage::stage;
 
 use dissent_chain::Fork;
 use dissent_devnet::{Client, Limits};

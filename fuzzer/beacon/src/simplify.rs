@@ -1,6 +1,7 @@
 //! The ways to make a script smaller, the largest steps first.
 
 use crate::script::{Block, Script};
+use dissent_oracle::spans;
 
 pub(crate) fn simplify(script: &Script, nth: usize) -> Option<Script> {
     let mut simpler = Vec::new();
@@ -38,14 +39,4 @@ pub(crate) fn simplify(script: &Script, nth: usize) -> Option<Script> {
         }
     }
     simpler.into_iter().nth(nth)
-}
-
-/// All but the last item, then halves, quarters and so on.
-fn spans(len: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let sizes =
-        std::iter::successors(Some(len.div_ceil(2)), |size| (*size > 1).then_some(size / 2));
-    let parts = sizes.filter(|&size| size > 0).flat_map(move |size| {
-        (0..len).step_by(size).map(move |start| start..len.min(start + size))
-    });
-    (len > 2).then(|| 0..len - 1).into_iter().chain(parts)
 }

@@ -12,6 +12,7 @@ pub mod opcode;
 mod outcome;
 pub mod raw_block;
 mod sealed;
+mod served;
 mod state;
 
 pub use case::Case;
@@ -22,4 +23,5 @@ pub use sealed::{
     BLOCK_HASH_WINDOW, BlockEnv, Blocks, Decoder, Depth, ExecuteBlock, Genesis, ImportBlock,
     SealedCase, SealedTx,
 };
+pub use served::ServedBlock;
 pub use state::{Account, Alloc, state_root};

@@ -7,13 +7,12 @@ use dissent_chain::fixture::{self, Entry, FixtureError};
 use dissent_chain::format::Label;
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::EvmJudge;
+use dissent_faults::scenario::{self, Scenario};
+use dissent_faults::{Drill, FaultJudge};
 use dissent_oracle::store::{CASE_FILE, FINDING, Heading};
-use dissent_oracle::{Judge, bad_input, files};
-use include_dir::{Dir, include_dir};
+use dissent_oracle::{Judge, files};
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
-
-static BUNDLED_SEEDS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../seeds/corpus");
 
 pub(crate) enum Content {
     Fixtures(Vec<Entry>),
@@ -21,7 +20,9 @@ pub(crate) enum Content {
     Case(Case),
     Script(Script),
     BeaconScript(dissent_beacon::Script),
-    /// JSON of some other kind, with why it cannot be run.
+    Drill(Box<Drill>),
+    Scenario(Box<Scenario>),
+    /// A file of some other kind, with why it cannot be run.
     Other(String),
 }
 
@@ -31,7 +32,7 @@ pub(crate) struct InputFile {
     named: bool,
 }
 
-/// Each path that is a file, and the JSON files under each that is a folder. Of a finding's folder,
+/// Each path that is a file, and the JSON and TOML files under each that is a folder. Of a finding's folder,
 /// only the finding itself counts.
 pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
     let mut found = Vec::new();
@@ -50,16 +51,19 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
                 files::unreadable(error.path().unwrap_or(root), cause)
             })?;
             let (path, named) = (entry.path(), entry.depth() == 0);
-            let is_json =
-                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+            let is_input = has_extension(path, "json") || has_extension(path, "toml");
             let is_export =
                 !path.ends_with(CASE_FILE) && is_finding(&path.with_file_name(CASE_FILE));
-            if !entry.file_type().is_dir() && (named || is_json && !is_export) {
+            if !entry.file_type().is_dir() && (named || is_input && !is_export) {
                 found.push(InputFile { path: path.into(), named });
             }
         }
     }
     Ok(found)
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 fn is_finding(path: &Path) -> bool {
@@ -68,18 +72,28 @@ fn is_finding(path: &Path) -> bool {
 }
 
 impl InputFile {
+    pub(crate) fn is_toml(&self) -> bool {
+        has_extension(&self.path, "toml")
+    }
+
     /// A file that cannot be run is an error only if the user named it.
     pub(crate) fn read(&self) -> Result<Content> {
-        match parse(&files::read_text(&self.path)?)
-            .map_err(|error| files::unreadable(&self.path, error))?
-        {
+        let text = files::read_text(&self.path)?;
+        let content = match self.is_toml() {
+            true if self.named || scenario::is_one(&text) => scenario::parse(&text)
+                .map(|scenario| Content::Scenario(scenario.into()))
+                .map_err(Into::into),
+            true => Ok(Content::Other("it is not a scenario".into())),
+            false => parse(&text),
+        };
+        match content.map_err(|error| files::unreadable(&self.path, error))? {
             Content::Other(why) if self.named => Err(files::unreadable(&self.path, why)),
             content => Ok(content),
         }
     }
 }
 
-fn parse(text: &str) -> Result<Content> {
+pub(crate) fn parse(text: &str) -> Result<Content> {
     let Ok(Label { format, .. }) = serde_json::from_str(text) else {
         return match fixture::parse(text) {
             Ok(entries) => Ok(Content::Fixtures(entries)),
@@ -99,56 +113,7 @@ fn parse(text: &str) -> Result<Content> {
         name if name == BeaconJudge::INPUT.name => {
             Content::BeaconScript(BeaconJudge::INPUT.decode(text)?)
         }
+        name if name == FaultJudge::INPUT.name => Content::Drill(FaultJudge::INPUT.decode(text)?),
         other => Content::Other(format!("a {other} file holds nothing to run")),
     })
-}
-
-/// What `--seeds` asks for.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Seeds {
-    Bundled,
-    None,
-    Under(PathBuf),
-}
-
-impl Seeds {
-    pub(crate) fn load(&self) -> Result<(Vec<Case>, Vec<dissent_beacon::Script>)> {
-        let contents: Result<Vec<_>> = match self {
-            Self::None => Ok(Vec::new()),
-            Self::Bundled => {
-                BUNDLED_SEEDS.files().filter_map(|file| file.contents_utf8()).map(parse).collect()
-            }
-            Self::Under(path) => {
-                find(std::slice::from_ref(path))?.iter().map(InputFile::read).collect()
-            }
-        };
-        let (mut cases, mut beacon) = (Vec::new(), Vec::new());
-        for content in contents? {
-            match content {
-                Content::BeaconScript(script) => beacon.push(script),
-                other => cases.extend(other.into_cases()),
-            }
-        }
-        match self {
-            Self::Under(path) if cases.is_empty() && beacon.is_empty() => Err(bad_input(format!(
-                "{} holds no corpus entries or fixtures; use `--seeds none` to start from nothing",
-                path.display()
-            ))),
-            _ => Ok((cases, beacon)),
-        }
-    }
-}
-
-impl Content {
-    fn into_cases(self) -> Vec<Case> {
-        match self {
-            Self::Fixtures(entries) => entries
-                .iter()
-                .flat_map(|entry| &entry.test)
-                .map(|test| dissent_evm::lift(&test.case))
-                .collect(),
-            Self::Case(case) | Self::Script(Script { case, .. }) => vec![case],
-            Self::Finding(_) | Self::BeaconScript(_) | Self::Other(_) => Vec::new(),
-        }
-    }
 }

@@ -5,8 +5,10 @@
 mod allocator;
 mod attach;
 mod commands;
+mod faults;
 mod inputs;
 mod roster;
+mod seeds;
 
 pub use dissent_devnet::Builtin;
 
@@ -35,7 +37,7 @@ pub const BUILTINS: &[Builtin] = &[
 enum Command {
     /// Run a campaign
     Fuzz(Box<fuzz::Options>),
-    /// Run findings, corpus entries and standard fixtures again
+    /// Run findings, scenarios, corpus entries and standard fixtures
     Replay(replay::Options),
     /// Show the first block, transaction and opcode at which clients differ
     Explain(explain::Options),

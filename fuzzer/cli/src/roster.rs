@@ -1,5 +1,6 @@
 //! The clients that a command works with.
 
+use crate::faults::FaultsSetup;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Catalog, Client, Layer, Limits};
@@ -148,6 +149,23 @@ impl Roster {
             scratch: scratch.into(),
         };
         Ok(Some(setup).filter(|setup| setup.subjects().next().is_some()))
+    }
+
+    /// dissent disturbs only nodes that it starts.
+    pub(crate) fn faults_setup(
+        &self,
+        fork: Option<Fork>,
+        limits: Limits,
+        scratch: &Path,
+    ) -> Result<FaultsSetup> {
+        let (live, beacon) =
+            (self.devp2p_setup(fork, limits, scratch), self.beacon_setup(fork, limits, scratch)?);
+        let nodes =
+            live.nodes.into_iter().chain(beacon.iter().flat_map(|setup| setup.nodes.clone()));
+        let nodes = nodes.filter(|node| !node.is_attached()).collect();
+        let lane =
+            dissent_faults::Setup { evm: live.evm, nodes, scratch: scratch.into(), guided: true };
+        Ok(FaultsSetup { lane, beacon })
     }
 
     fn knowing(&self, fork: Option<Fork>) -> impl Iterator<Item = &Client> {

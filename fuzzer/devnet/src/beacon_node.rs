@@ -25,7 +25,7 @@ pub struct BeaconNode {
     pub metrics: SocketAddr,
     /// For each verdict on gossip, the metrics that count it: a name, and then any label.
     pub verdicts: BTreeMap<String, Vec<String>>,
-    launched: Launched,
+    pub launched: Launched,
 }
 
 impl BeaconNode {
@@ -45,7 +45,7 @@ impl BeaconNode {
                     .values
                     .clone()
                     .with("engine_url", format!("http://{}", engine.engine)),
-                ports: &[("http_port", http), ("metrics_port", metrics), ("p2p_port", p2p)],
+                ports: &listeners([p2p, http, metrics]),
                 files: &[
                     ("genesis.ssz", &genesis.state),
                     ("config.yaml", genesis.config.as_ref()),
@@ -56,6 +56,14 @@ impl BeaconNode {
             let verdicts = client.node.iter().flat_map(|node| node.verdicts.clone()).collect();
             Ok(Self { p2p, http, metrics, verdicts, launched })
         })
+    }
+
+    /// Starts it again on its data, with new ports, and with one of its manifest's tunings.
+    pub fn restart(&mut self, tuning: Option<&str>) -> Result<()> {
+        [self.p2p, self.http, self.metrics] = launch::on_free_ports(|addresses| {
+            self.launched.restart(&listeners(addresses), tuning)
+        })?;
+        Ok(())
     }
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
@@ -70,4 +78,8 @@ impl BeaconNode {
     pub fn stopwatch(&self) -> Stopwatch {
         self.launched.process.stopwatch()
     }
+}
+
+fn listeners([p2p, http, metrics]: [SocketAddr; 3]) -> [(&'static str, SocketAddr); 3] {
+    [("http_port", http), ("metrics_port", metrics), ("p2p_port", p2p)]
 }

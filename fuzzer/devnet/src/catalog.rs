@@ -1,7 +1,7 @@
 //! The known clients, and how a name becomes one that can run.
 
 use crate::install::Installation;
-use crate::manifest::{Build, Layer, Manifest, ToolKind};
+use crate::manifest::{Build, Launch, Layer, Manifest, ToolKind};
 use crate::source::{Origin, Source};
 use crate::template::Values;
 use crate::{ATTACHED, Attachment, Client};
@@ -111,6 +111,27 @@ impl Catalog {
         Ok(ready.map(|listing| listing.name).collect())
     }
 
+    /// The installed releases of consensus clients that have a node, which a pinned one may lack.
+    pub fn installed_beacon_nodes(&self) -> Vec<String> {
+        let releases = self
+            .manifests
+            .iter()
+            .filter(|(_, manifest)| manifest.layer == Layer::Consensus)
+            .flat_map(|(name, manifest)| {
+                manifest
+                    .builds
+                    .iter()
+                    .map(move |build| format!("{name}@{}", build.versions).replace('=', ""))
+            });
+        let is_ready = |full_name: &String| {
+            self.parse(full_name).is_ok_and(|Choice { name, build, source, .. }| {
+                build.node.as_ref().is_some_and(|node| !node.binary.is_empty())
+                    && self.installation(name, build, &source).is_some_and(|it| it.exists())
+            })
+        };
+        releases.filter(is_ready).collect()
+    }
+
     /// Notes that a client has passed its checks on this machine.
     pub fn mark_checked(&self, full_name: &str) -> Result<()> {
         let Choice { name, manifest, .. } = self.parse(full_name)?;
@@ -145,6 +166,8 @@ impl Catalog {
             adapter: Vec::new(),
             tool: None,
             node: None,
+            durable_node: None,
+            is_disturbed: false,
             attached: Some(attachment.endpoints(allow_remote)?),
             values: Values::default(),
         })
@@ -177,6 +200,8 @@ impl Catalog {
             adapter: build.adapter.clone().unwrap_or_default(),
             tool: tool.map(|kind| (kind, build.tools[&kind].clone())),
             node: build.node.clone().filter(|_| tool.is_none() || tool == default_tool(build)),
+            durable_node: None,
+            is_disturbed: false,
             attached: None,
             values: Values::default()
                 .with_path("dissent", &env::current_exe()?)
@@ -199,6 +224,13 @@ impl Catalog {
                 }
             }
         }
+        if let Some((durable, installation)) = self.durable(name, build, &source)
+            && installation.is_current()?
+        {
+            let home = Values::default().with_path("home", installation.folder());
+            client.durable_node =
+                Some(Launch { binary: home.fill(&durable.binary), ..durable.clone() });
+        }
         client.node.take_if(|node| node.binary.is_empty());
         let is_foreign = build.install.is_none() || matches!(source.origin, Origin::Binary(_));
         if is_foreign
@@ -214,6 +246,27 @@ impl Catalog {
             client.voter = voter(name, manifest, &version);
         }
         Ok(client)
+    }
+
+    /// Builds a client's durable node, if its manifest has one.
+    pub fn install_durable(&self, full_name: &str) -> Result<()> {
+        let Choice { name, build, source, .. } = self.parse(full_name)?;
+        let installed = self.durable(name, build, &source).map_or(Ok(()), |(_, it)| it.ensure());
+        installed.with_context(|| format!("cannot build the durable node of {full_name}"))
+    }
+
+    fn durable<'a>(
+        &self,
+        name: &'a str,
+        build: &'a Build,
+        source: &'a Source,
+    ) -> Option<(&'a Launch, Installation<'a>)> {
+        let durable =
+            build.durable.as_ref().filter(|_| !matches!(source.origin, Origin::Binary(_)))?;
+        Some((
+            &durable.node,
+            Installation::new(&self.home, name, &durable.install, source).labelled("durable"),
+        ))
     }
 
     fn parse<'a>(&'a self, full_name: &str) -> Result<Choice<'a>> {

@@ -29,6 +29,10 @@ pub struct Client {
     /// Stands in for the adapter.
     pub(crate) tool: Option<(ToolKind, Tool)>,
     pub(crate) node: Option<Launch>,
+    /// Stands in for `node` under faults.
+    pub(crate) durable_node: Option<Launch>,
+    /// Its node is started so that its clock can be moved.
+    pub(crate) is_disturbed: bool,
     /// Where it runs, if the user started it.
     pub(crate) attached: Option<Endpoints>,
     pub(crate) values: Values,
@@ -149,6 +153,21 @@ impl Client {
         self.values = self.values.clone().with_path("own_binary", binary);
         (self.embedded, self.version) = (None, "own binary".into());
         Ok(())
+    }
+
+    /// As it runs under faults: its durable node, if that is installed.
+    pub fn for_faults(&self) -> Self {
+        let node = self.durable_node.clone().or(self.node.clone());
+        Self { node, is_disturbed: true, ..self.clone() }
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.durable)
+    }
+
+    /// The names of the changes to its node's configuration that must not change its results.
+    pub fn tunings(&self) -> Vec<String> {
+        self.node.iter().flat_map(|node| node.tunings.keys().cloned()).collect()
     }
 
     pub fn has_adapter(&self) -> bool {

@@ -35,6 +35,12 @@ impl<'a> Installation<'a> {
         Self { name, recipe, source, folder: client.join(label), shared: client.join("shared") }
     }
 
+    /// For a second build of the same release.
+    pub(crate) fn labelled(mut self, label: &str) -> Self {
+        self.folder.as_mut_os_string().push(format!("-{label}"));
+        self
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -44,14 +50,15 @@ impl<'a> Installation<'a> {
     }
 
     /// A checkout may have changed, so it is always built; its own tools skip what is up to date.
+    pub(crate) fn is_current(&self) -> Result<bool> {
+        let stamp = fs::read_to_string(self.folder.join(STAMP))
+            .ok()
+            .filter(|_| self.source.checkout().is_none());
+        stamp.map_or(Ok(false), |stamp| Ok(stamp == self.digest()?))
+    }
+
     pub(crate) fn ensure(&self) -> Result<()> {
-        let stamp = self.folder.join(STAMP);
-        let digest = self.digest()?;
-        let current = || {
-            self.source.checkout().is_none()
-                && fs::read_to_string(&stamp).is_ok_and(|old| old == digest)
-        };
-        if current() {
+        if self.is_current()? {
             return Ok(());
         }
         for (program, remedy) in &self.recipe.needs {
@@ -64,10 +71,11 @@ impl<'a> Installation<'a> {
         let lock = File::create(self.folder.with_file_name("install.lock"))?;
         lock.lock()?;
         // Another dissent may have done the work while this one waited for the lock.
-        if !current() {
+        if !self.is_current()? {
+            let stamp = self.folder.join(STAMP);
             fs::remove_file(&stamp).ok();
             self.build()?;
-            files::write_whole(&stamp, digest.as_bytes())?;
+            files::write_whole(&stamp, self.digest()?.as_bytes())?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Runs a manifest's node command on loopback, in a folder of its own.
 
+use crate::clock::Clock;
+use crate::manifest::{Command, Launch};
 use crate::process::{self, Process, Spawn};
 use crate::template::Values;
 use crate::{Client, Limits};
@@ -14,26 +16,38 @@ const START_TIME: Duration = Duration::from_secs(90);
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Another program can take a free port between its choice and the node's start.
 const START_ATTEMPTS: usize = 3;
+const PORT_TAKEN: &str = "already in use";
+
+/// Each with its placeholder. The node is ready once it listens on them all.
+pub(crate) type Listeners<'a> = &'a [(&'a str, SocketAddr)];
 
 /// What a node's command can name.
 pub(crate) struct Provisions<'a> {
     pub(crate) values: Values,
-    /// Each with its placeholder. The node is ready once it listens on them all.
-    pub(crate) ports: &'a [(&'a str, SocketAddr)],
+    pub(crate) ports: Listeners<'a>,
     /// Each by its file name, whose stem is the placeholder for its path.
     pub(crate) files: &'a [(&'a str, &'a [u8])],
 }
 
 /// Dropping it kills the node, and removes its folder.
-pub(crate) struct Launched {
+pub struct Launched {
     pub(crate) process: Process,
-    _folder: TempDir,
+    home: Home,
+}
+
+/// What outlasts a restart.
+struct Home {
+    launch: Launch,
+    values: Values,
+    memory: u64,
+    clock: Option<Clock>,
+    folder: TempDir,
 }
 
 /// Tries again while the ports that `start` chose turn out to be taken, or the node crashes. One
 /// crash in hundreds of starts says nothing about any input, and must not end a campaign.
 pub(crate) fn persist<T>(client: &Client, start: impl Fn() -> Result<T>) -> Result<T> {
-    let may_pass = |error: String| error.contains("already in use") || error.contains("(signal");
+    let may_pass = |error: String| error.contains(PORT_TAKEN) || error.contains("(signal");
     let mut started = start();
     for _ in 1..START_ATTEMPTS {
         if started.as_ref().is_err_and(|error| may_pass(error.to_string())) {
@@ -46,43 +60,99 @@ pub(crate) fn persist<T>(client: &Client, start: impl Fn() -> Result<T>) -> Resu
 impl Launched {
     pub(crate) fn start(
         client: &Client,
-        Provisions { mut values, ports, files }: Provisions,
+        provisions: Provisions,
         limits: Limits,
         scratch: &Path,
     ) -> Result<Self> {
-        let launch = client.node.as_ref().context("its manifest has no node")?;
+        let launch = client.node.clone().context("its manifest has no node")?;
         fs::create_dir_all(scratch)?;
         let folder = tempfile::Builder::new()
             .prefix("dissent-node-")
             .tempdir_in(std::path::absolute(scratch)?)?;
+        let Provisions { mut values, ports, files } = provisions;
         values = values.with("binary", client.values.fill(&launch.binary));
         values = values.with_path("dir", folder.path());
         values = values.with("name", folder.path().file_name().unwrap_or_default().display());
-        for (name, address) in ports {
-            values = values.with(name, address.port());
-        }
         for (name, content) in files {
             let path = folder.path().join(name);
             fs::write(&path, content)?;
             values = values.with_path(name.split('.').next().unwrap_or(name), &path);
         }
-        for (name, content) in &launch.files {
-            fs::write(folder.path().join(name), values.fill(content))?;
-        }
-        let spawn = |command| {
-            Ok::<_, anyhow::Error>(Spawn::new(&values.fill_all(command))?.in_folder(folder.path()))
-        };
-        launch.prepare.iter().try_for_each(|command| process::run(spawn(command)?))?;
-        let command = spawn(&launch.command)?.stopped_by(values.fill_all(&launch.stop));
-        let mut process = command.memory(limits.memory).start()?;
-        ports.iter().try_for_each(|(_, address)| wait_until_listening(address, &mut process))?;
-        Ok(Self { process, _folder: folder })
+        let clock =
+            (client.is_disturbed && !launch.own_clock).then(|| Clock::install(folder.path()));
+        let home =
+            Home { launch, values, memory: limits.memory, clock: clock.transpose()?, folder };
+        Ok(Self { process: home.run(ports, &home.launch.prepare, &[])?, home })
+    }
+
+    /// Starts it again on its data. It needs new ports, since its old ones may have been taken meanwhile.
+    pub(crate) fn restart(&mut self, ports: Listeners, tuning: Option<&str>) -> Result<()> {
+        self.kill();
+        let arguments = tuning.and_then(|name| self.home.launch.tunings.get(name));
+        self.process = self.home.run(ports, &[], arguments.map_or(&[], Vec::as_slice))?;
+        Ok(())
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Asks it to shut down, and kills it after `time`. Says whether it stopped in good order, or how it crashed.
+    pub fn stop(&mut self, time: Duration) -> Result<bool, String> {
+        self.process.terminate();
+        let death = self.process.death(time);
+        self.kill();
+        death.map_or(Ok(false), |death| death.reason.map_or(Ok(death.status.success()), Err))
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        self.process.set_paused(paused);
+    }
+
+    /// Sets how far its clock is ahead. Says whether its clock can be moved.
+    pub fn skew(&self, seconds: i32) -> Result<bool> {
+        self.home.clock.as_ref().map_or(Ok(false), |clock| clock.set(seconds).map(|()| true))
     }
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
     pub(crate) fn death(&mut self, grace: Duration) -> Option<String> {
         let death = self.process.death(grace).map(|death| death.to_string());
         death.or_else(|| self.process.survived_panic())
+    }
+}
+
+impl Home {
+    fn run(&self, ports: Listeners, prepare: &[Command], arguments: &[String]) -> Result<Process> {
+        let Self { launch, folder, .. } = self;
+        let values = ports
+            .iter()
+            .fold(self.values.clone(), |values, (name, at)| values.with(name, at.port()));
+        for (name, content) in &launch.files {
+            fs::write(folder.path().join(name), values.fill(content))?;
+        }
+        let spawn =
+            |command| anyhow::Ok(Spawn::new(&values.fill_all(command))?.in_folder(folder.path()));
+        prepare.iter().try_for_each(|command| process::run(spawn(command)?))?;
+        let words = [&launch.command, arguments].concat();
+        let command = spawn(&words)?.stopped_by(values.fill_all(&launch.stop));
+        let command = self.clock.iter().fold(command, |command, clock| clock.govern(command));
+        let mut process = command.memory(self.memory).start()?;
+        ports.iter().try_for_each(|(_, address)| wait_until_listening(address, &mut process))?;
+        Ok(process)
+    }
+}
+
+/// Tries again only for a port that was taken. After a fault, one crash on starting is a finding.
+pub(crate) fn on_free_ports(
+    mut restart: impl FnMut([SocketAddr; 3]) -> Result<()>,
+) -> Result<[SocketAddr; 3]> {
+    let mut attempts = 1..START_ATTEMPTS;
+    loop {
+        let chosen = addresses([None; 3])?;
+        match restart(chosen) {
+            Err(error) if error.to_string().contains(PORT_TAKEN) && attempts.next().is_some() => {}
+            started => return started.map(|()| chosen),
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Manifest {
     pub(crate) deviations: Vec<RangedDeviation>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Layer {
     #[default]
@@ -63,6 +63,16 @@ pub(crate) struct Build {
     /// It is given this many times the usual time limit.
     pub(crate) slowness: Option<u32>,
     pub(crate) node: Option<Launch>,
+    pub(crate) durable: Option<Durable>,
+}
+
+/// A second node, for a client whose usual one keeps nothing. Only `clients install` builds it, and
+/// only faults use it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Durable {
+    pub(crate) install: Install,
+    pub(crate) node: Launch,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -144,6 +154,15 @@ pub(crate) struct Launch {
     pub(crate) stop: Command,
     /// Prints the version of a binary that dissent did not build.
     pub(crate) version: Option<Command>,
+    /// After a clean stop, it still has every block that it was told is final.
+    #[serde(default)]
+    pub(crate) durable: bool,
+    /// It reads the time without the C library, as Go does, so its clock cannot be moved.
+    #[serde(default)]
+    pub(crate) own_clock: bool,
+    /// By name, further arguments that must not change its results.
+    #[serde(default)]
+    pub(crate) tunings: BTreeMap<String, Command>,
     /// For each verdict on gossip, the metrics that count it: a name, and then any label.
     #[serde(default)]
     pub(crate) verdicts: BTreeMap<String, Vec<String>>,

@@ -39,7 +39,7 @@ pub struct Node {
 }
 
 enum Hold {
-    Started(Launched),
+    Started(Box<Launched>),
     Attached { _turn: fs::File },
 }
 
@@ -90,7 +90,7 @@ impl Node {
         let genesis = genesis_json(genesis);
         let provisions = Provisions {
             values: values.with("node_key_hex", &key),
-            ports: &[("engine_port", engine), ("http_port", http), ("p2p_port", p2p)],
+            ports: &listeners([p2p, http, engine]),
             files: &[
                 ("genesis", genesis.as_ref()),
                 ("node_key", key.as_ref()),
@@ -99,8 +99,25 @@ impl Node {
         };
         Ok(Self {
             endpoints,
-            hold: Hold::Started(Launched::start(client, provisions, limits, scratch)?),
+            hold: Hold::Started(Launched::start(client, provisions, limits, scratch)?.into()),
         })
+    }
+
+    /// Its process, to be disturbed.
+    pub fn launched(&mut self) -> Result<&mut Launched> {
+        match &mut self.hold {
+            Hold::Started(node) => Ok(node),
+            Hold::Attached { .. } => bail!("dissent does not disturb a node that it did not start"),
+        }
+    }
+
+    /// Starts it again on its data, with new ports, and with one of its manifest's tunings.
+    pub fn restart(&mut self, tuning: Option<&str>) -> Result<()> {
+        let launched = self.launched()?;
+        let addresses =
+            launch::on_free_ports(|addresses| launched.restart(&listeners(addresses), tuning))?;
+        [self.endpoints.p2p, self.endpoints.http, self.endpoints.engine] = addresses;
+        Ok(())
     }
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
@@ -119,6 +136,10 @@ impl Node {
             Hold::Attached { .. } => "check its enode, and that it has room for peers".into(),
         }
     }
+}
+
+fn listeners([p2p, http, engine]: [SocketAddr; 3]) -> [(&'static str, SocketAddr); 3] {
+    [("engine_port", engine), ("http_port", http), ("p2p_port", p2p)]
 }
 
 impl Endpoints {

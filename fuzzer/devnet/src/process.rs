@@ -3,6 +3,7 @@
 use crate::Stopwatch;
 use anyhow::{Context, Result, bail};
 use dissent_adapter::first_own_frame;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::{fs::FileExt, process::CommandExt};
@@ -52,6 +53,11 @@ impl Spawn {
         self
     }
 
+    pub(crate) fn with_variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
     pub fn memory(mut self, bytes: u64) -> Self {
         self.memory = Some(bytes);
         self
@@ -87,7 +93,7 @@ impl Spawn {
         unsafe { command.pre_exec(move || confine(memory)) };
         let program = command.get_program().display().to_string();
         let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        Ok(Process { child, log, scanned: 0, _watchdog: watchdog })
+        Ok(Process { child, log, scanned: 0, watchdog })
     }
 }
 
@@ -125,16 +131,20 @@ impl Watchdog {
     fn group(&self) -> libc::pid_t {
         self.shell.id() as libc::pid_t
     }
-}
 
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        if !self.has_errand {
+    fn release(&mut self) {
+        if !self.has_errand && self.shell.stdin.is_some() {
             // SAFETY: it takes plain values. The group's number is ours until its leader is reaped.
             unsafe { libc::killpg(self.group(), libc::SIGKILL) };
         }
         // Waiting closes its input.
         self.shell.wait().ok();
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 
@@ -160,7 +170,7 @@ pub struct Process {
     log: File,
     /// How much of the log has been searched for panics.
     scanned: u64,
-    _watchdog: Watchdog,
+    watchdog: Watchdog,
 }
 
 /// How a process ended.
@@ -199,6 +209,31 @@ impl Process {
             }
             thread::sleep(Duration::from_millis(2));
         }
+    }
+
+    /// Holds it still, with whatever it started, or lets it go on.
+    pub(crate) fn set_paused(&self, paused: bool) {
+        let group = self.watchdog.group();
+        // SAFETY: they take plain values. The group's number is ours until its leader is reaped.
+        unsafe {
+            libc::killpg(group, if paused { libc::SIGSTOP } else { libc::SIGCONT });
+            libc::kill(group, libc::SIGCONT);
+        }
+    }
+
+    /// Asks it to shut down.
+    pub(crate) fn terminate(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            // SAFETY: it takes plain values. The number is the child's until that is reaped.
+            unsafe { libc::kill(self.child.id() as libc::pid_t, libc::SIGTERM) };
+        }
+    }
+
+    /// With whatever it started, and at once. Its log stays.
+    pub(crate) fn kill(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        self.watchdog.release();
     }
 
     pub fn stopwatch(&self) -> Stopwatch {
@@ -243,7 +278,6 @@ fn reason(from_fatal: &str) -> String {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
+        self.kill();
     }
 }

@@ -71,7 +71,7 @@ pub(crate) struct Devnet {
 }
 
 /// Runs one job for each item at once, and gives the results in order.
-fn in_parallel<Item: Send, T: Send>(
+pub(crate) fn in_parallel<Item: Send, T: Send>(
     items: impl IntoIterator<Item = Item>,
     job: impl Fn(Item) -> T + Sync,
 ) -> Vec<T> {

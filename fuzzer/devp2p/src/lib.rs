@@ -28,6 +28,7 @@ mod runner;
 mod script;
 mod settle;
 mod simplify;
+mod stage;
 mod steering;
 mod subject;
 mod succession;
@@ -41,6 +42,7 @@ pub use lane::Devp2pLane;
 pub use lower::genesis;
 pub use mutate::script;
 pub use script::{Manner, Padding, Round, Script, SealedBlock, SealedScript, Turn};
+pub use stage::stage;
 
 use dissent_devnet::{Client, Ports};
 use serde::{Deserialize, Serialize};

@@ -5,12 +5,12 @@
 
 use crate::pool_transaction::KEYS;
 use crate::rounds::schedule::rounds;
-use crate::script::{Script, SealedBlock, SealedScript};
+use crate::script::{Script, SealedScript};
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_adapter::{Adapter, Fault};
 use dissent_chain::case::{Account, Block, Calldata, Code, SystemContract, Target, Transaction};
 use dissent_chain::{Case, Depth, Fork, Genesis, Schedule, SealedCase};
-use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, Sealer, deployer};
+use dissent_seal::{AddressBook, Key, Linker, SENDER_BALANCE, SealedBlock, Sealer, deployer};
 
 /// The rich key's balance, and the most that one account gets of it.
 const FORTUNE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
@@ -138,10 +138,10 @@ impl Lowering {
         let encore = self
             .pad(self.head, SHORTEST_SYNC, &linker, executor)?
             .into_iter()
-            .filter_map(stored)
+            .filter_map(SealedBlock::served)
             .collect();
         let rounds = rounds(script, &blocks, first, self.head);
-        let blocks = blocks.into_iter().filter_map(stored).collect();
+        let blocks = blocks.into_iter().filter_map(SealedBlock::served).collect();
         Ok(SealedScript {
             genesis,
             manner: script.manner,
@@ -158,7 +158,7 @@ impl Lowering {
         count: u16,
         linker: &Linker,
         executor: &mut dyn Adapter,
-    ) -> Result<Vec<dissent_seal::SealedBlock>, Fault> {
+    ) -> Result<Vec<SealedBlock>, Fault> {
         let empty = Block { delay: PADDING_DELAY, ..Block::default() };
         let next = |_| {
             self.sealer.seal(&empty, parent, linker, executor).inspect(|block| parent = block.index)
@@ -180,7 +180,7 @@ impl Lowering {
         &mut self,
         linker: &Linker,
         executor: &mut dyn Adapter,
-    ) -> Result<dissent_seal::SealedBlock, Fault> {
+    ) -> Result<SealedBlock, Fault> {
         let (case, fork) = (linker.case, linker.case.schedule.last());
         let deploy = |(_, account): (u8, &Account)| {
             let init_code = Calldata::Bytes(deployer(&linker.account(account), fork));
@@ -231,17 +231,6 @@ fn shared_genesis(fork: Fork) -> Case {
     Case { accounts, ..Case::empty(Schedule::fixed(fork)) }
 }
 
-fn height(block: &dissent_seal::SealedBlock) -> Option<u64> {
+fn height(block: &SealedBlock) -> Option<u64> {
     Some(block.raw.as_ref()?.decode_header().ok()?.number)
-}
-
-fn stored(block: dissent_seal::SealedBlock) -> Option<SealedBlock> {
-    Some(SealedBlock {
-        raw: block.raw?,
-        parent: block.parent_hash,
-        requests: block.outcome.verdict.map(|roots| roots.requests).unwrap_or_default(),
-        valid: block.valid,
-        forgery: block.forgery.map(String::from),
-        honest_twin: block.honest_twin,
-    })
 }

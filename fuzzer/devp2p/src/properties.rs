@@ -19,6 +19,12 @@ use std::sync::Arc;
 /// How the cause of each finding about a stall begins.
 pub(crate) const DOES_NOT: &str = "does not";
 
+/// A node may sync a longer chain through other code.
+pub(crate) fn length_class(blocks: usize) -> String {
+    const SHORT_CHAIN: usize = 32;
+    format!("{} {SHORT_CHAIN} blocks", if blocks > SHORT_CHAIN { "over" } else { "at most" })
+}
+
 /// A property that does not hold.
 pub(crate) struct Breach {
     pub(crate) cause: String,

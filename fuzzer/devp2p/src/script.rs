@@ -1,8 +1,8 @@
 //! What the fake peer does with a case: as intent, and sealed into bytes.
 
 use crate::wire::eth::USUAL_VERSION;
-use alloy_primitives::{B256, Bytes};
-use dissent_chain::{Case, Genesis, RawBlock, SealedCase};
+pub use dissent_chain::ServedBlock as SealedBlock;
+use dissent_chain::{Case, Genesis, SealedCase};
 pub use dissent_model::Turn;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -51,19 +51,6 @@ pub struct SealedScript {
     pub encore: Vec<SealedBlock>,
     /// Stands in for all the rest where the sealer crashed or hung on this.
     pub interrupted: Option<SealedCase>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SealedBlock {
-    /// In parts, since no decoder can take a forged encoding apart.
-    pub raw: RawBlock,
-    pub parent: B256,
-    /// What `newPayload` needs beside the block.
-    pub requests: Vec<Bytes>,
-    pub valid: bool,
-    pub forgery: Option<String>,
-    /// The valid block that it was forged from. Where only the body is forged, it has the same hash.
-    pub honest_twin: Option<RawBlock>,
 }
 
 /// Blocks are given by their index in the script.
@@ -120,11 +107,5 @@ impl SealedScript {
         let talks =
             |round: &Round| matches!(round, Round::Serve { dialogue, .. } if !dialogue.is_empty());
         self.blocks.iter().all(|block| block.valid) && !self.rounds.iter().any(talks)
-    }
-}
-
-impl SealedBlock {
-    pub(crate) fn honest(raw: RawBlock, parent: B256, requests: Vec<Bytes>) -> Self {
-        Self { raw, parent, requests, valid: true, forgery: None, honest_twin: None }
     }
 }

@@ -62,7 +62,7 @@ pub(crate) struct Subject {
     /// How many of the pool's keys its messages have used.
     pub(crate) pool_keys: usize,
     schedule: Schedule,
-    node: Node,
+    pub(crate) node: Node,
     call: Option<OpenCall>,
     /// How many connections had closed when the chain before this one was offered, and when this one
     /// was. A node may still ask a peer that has just gone.
@@ -122,6 +122,16 @@ impl Subject {
             subject.aim()?;
         }
         Ok(subject)
+    }
+
+    /// Forgets all about the node's last process, and returns once its new one answers.
+    pub(crate) fn meet_again(&mut self, library: &Arc<Library>) -> Result<(), Fault> {
+        let endpoints = &self.node.endpoints;
+        (self.api, self.peer) =
+            (Api::new(endpoints, self.time), Peer::new(endpoints, library, self.time));
+        (self.call, self.losses, self.had_peer) = Default::default();
+        self.offer(library, &library.genesis);
+        self.check_genesis()
     }
 
     fn check_genesis(&mut self) -> Result<(), Fault> {

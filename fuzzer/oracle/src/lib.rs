@@ -24,5 +24,5 @@ pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
 pub use phases::Phases;
 pub use rules::{Deviation, Judgement, Rules, Voter};
-pub use shrink::shrink;
+pub use shrink::{shrink, spans};
 pub use tally::Tally;

@@ -26,6 +26,14 @@ impl Tally {
         *self.entry(path) = Self::Count(value);
     }
 
+    pub fn remove(&mut self, path: &[&str]) {
+        if let Some((name, parent)) = path.split_last()
+            && let Self::Group(group) = self.entry(parent)
+        {
+            group.remove(*name);
+        }
+    }
+
     /// The sum of every counter at or under `path`.
     pub fn get(&self, path: &[&str]) -> u64 {
         self.find(path).map_or(0, Self::total)

@@ -52,7 +52,7 @@ pub fn seal(
     let linker = Linker::new(case, AddressBook::standard());
     let mut sealer = Sealer::new(genesis(&linker), depth);
     let sealed = sealer.load(executor).and_then(|()| sealer.seal_all(&linker, 0, executor));
-    let execute = sealer.so_far();
+    let execute = sealer.into_case();
     let blocks = match sealed {
         Ok(blocks) => blocks,
         Err(fault) => return Err(Box::new(Interrupted { so_far: execute, fault })),

@@ -12,7 +12,7 @@ use dissent_adapter::{Adapter, Fault, Session};
 use dissent_chain::case::{Block, Gas};
 use dissent_chain::{
     BLOCK_HASH_WINDOW, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Fork, Genesis,
-    RawBlock, Roots, SealedCase, SealedTx, TxOutcome,
+    RawBlock, Roots, SealedCase, SealedTx, ServedBlock, TxOutcome,
 };
 use std::sync::Arc;
 
@@ -48,6 +48,20 @@ pub struct SealedBlock {
     pub honest_twin: Option<RawBlock>,
     pub forgery: Option<&'static str>,
     pub valid: bool,
+}
+
+impl SealedBlock {
+    /// Gives nothing at `execute` depth.
+    pub fn served(self) -> Option<ServedBlock> {
+        Some(ServedBlock {
+            raw: self.raw?,
+            parent: self.parent_hash,
+            requests: self.outcome.verdict.map(|roots| roots.requests).unwrap_or_default(),
+            valid: self.valid,
+            forgery: self.forgery.map(String::from),
+            honest_twin: self.honest_twin,
+        })
+    }
 }
 
 /// What the consensus layer decides of a block.
@@ -88,6 +102,10 @@ impl Sealer {
     /// Everything that the executor has been given.
     pub fn so_far(&self) -> SealedCase {
         SealedCase { genesis: self.genesis.clone(), blocks: Blocks::Execute(self.blocks.clone()) }
+    }
+
+    pub(crate) fn into_case(self) -> SealedCase {
+        SealedCase { genesis: self.genesis, blocks: Blocks::Execute(self.blocks) }
     }
 
     /// Seals the case's tree of blocks on top of the block `root`.

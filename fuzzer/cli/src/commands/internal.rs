@@ -8,6 +8,7 @@ use dissent_devp2p::{Devp2pLane, Script};
 use dissent_engine::worker::{self, Inflow, Sources};
 use dissent_engine::{Board, Orders, Shelf};
 use dissent_evm::{EvmJudge, EvmLane};
+use dissent_faults::FaultLane;
 use dissent_oracle::bad_input;
 use fastrand::Rng;
 use std::rc::Rc;
@@ -45,18 +46,24 @@ fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
     let board = Rc::new(Board::open(&orders.board)?);
     match serde_json::from_str(orders.setup.get())? {
         WorkerSetup::Evm(setup, seeds) => {
-            let sources = Sources { seeds: seeds.load()?.0, inflow: Box::new(|_| None) };
+            let sources = Sources { seeds: seeds.load()?.cases, inflow: Box::new(|_| None) };
             worker::run(EvmLane::new(setup, builtins, board.clone()), orders, board, sources)
         }
         WorkerSetup::Beacon(setup, seeds) => {
-            let sources = Sources { seeds: seeds.load()?.1, inflow: Box::new(|_| None) };
+            let sources = Sources { seeds: seeds.load()?.beacon, inflow: Box::new(|_| None) };
             worker::run(BeaconLane::new(*setup, orders.out.models())?, orders, board, sources)
+        }
+        WorkerSetup::Faults(setup, seeds) => {
+            let mut drills = seeds.load()?.drills;
+            drills.retain(|drill| setup.lane.nodes.iter().any(|node| node.layer == drill.layer));
+            let lane = FaultLane::new(setup.lane.clone(), setup.stages(), &orders.out.models())?;
+            worker::run(lane, orders, board, Sources { seeds: drills, inflow: Box::new(|_| None) })
         }
         WorkerSetup::Devp2p(setup, seeds) => {
             let mut rng = Rng::with_seed(0);
             let seeds = seeds
                 .load()?
-                .0
+                .cases
                 .into_iter()
                 .take(DEVP2P_SEEDS)
                 .map(|case| dissent_devp2p::script(case, &mut rng));

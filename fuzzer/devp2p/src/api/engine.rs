@@ -99,21 +99,32 @@ impl Api {
         safe: B256,
         attributes: Value,
     ) -> Result<Status, ApiError> {
-        status(
-            self.forkchoice_updated(version, head, safe, attributes)
-                .map(|reply| reply.payload_status),
-        )
+        let reply = self.forkchoice_updated(version, [head, safe, B256::ZERO], attributes);
+        status(reply.map(|reply| reply.payload_status))
     }
 
-    /// Nothing is ever final, so that any block can be replaced.
+    /// In every other call nothing is final, so that any block can be replaced.
+    pub(crate) fn set_head_and_final(
+        &self,
+        head: B256,
+        finalized: B256,
+        fork: Fork,
+    ) -> Result<Status, ApiError> {
+        let reply = self.forkchoice_updated(
+            Versions::of(fork).forkchoice,
+            [head, finalized, finalized],
+            Value::Null,
+        );
+        status(reply.map(|reply| reply.payload_status))
+    }
+
     fn forkchoice_updated(
         &self,
         version: u8,
-        head: B256,
-        safe: B256,
+        [head, safe, finalized]: [B256; 3],
         attributes: Value,
     ) -> Result<ForkchoiceUpdated, ApiError> {
-        let state = json!({ "headBlockHash": head, "safeBlockHash": safe, "finalizedBlockHash": B256::ZERO });
+        let state = json!({ "headBlockHash": head, "safeBlockHash": safe, "finalizedBlockHash": finalized });
         self.call(&format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
     }
 
@@ -132,8 +143,7 @@ impl Api {
         }
         let reply = self.forkchoice_updated(
             Versions::of(fork).forkchoice,
-            like.parent_hash,
-            B256::ZERO,
+            [like.parent_hash, B256::ZERO, B256::ZERO],
             attributes,
         )?;
         reply.payload_id.ok_or_else(|| {

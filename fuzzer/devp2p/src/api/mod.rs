@@ -39,6 +39,8 @@ pub(crate) struct Api {
     engine: SocketAddr,
     secret: EncodingKey,
     time: Duration,
+    /// How far the node's clock is to seem ahead of the tokens that it is sent.
+    skew: i32,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +62,12 @@ impl Api {
             engine: endpoints.engine,
             secret: EncodingKey::from_secret(endpoints.jwt_secret.as_slice()),
             time,
+            skew: 0,
         }
+    }
+
+    pub(crate) fn with_skew(&self, skew: i32) -> Self {
+        Self { skew, ..self.clone() }
     }
 
     pub(crate) fn with_time(&self, time: Duration) -> Self {
@@ -98,7 +105,8 @@ impl Api {
 
     fn post<T: DeserializeOwned>(&self, method: &str, body: &Value) -> Result<T, ApiError> {
         let request = if method.starts_with("engine_") || self.http == self.engine {
-            let claims = json!({ "iat": jsonwebtoken::get_current_timestamp() });
+            let now = jsonwebtoken::get_current_timestamp();
+            let claims = json!({ "iat": now.saturating_sub_signed(self.skew.into()) });
             let token = jsonwebtoken::encode(&Default::default(), &claims, &self.secret)
                 .map_err(|error| ApiError::Unusable(error.to_string()))?;
             self.agent

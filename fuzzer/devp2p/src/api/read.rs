@@ -99,7 +99,7 @@ impl Api {
         self.block_hash(json!(U64::from(number)))
     }
 
-    fn block_hash(&self, block: Value) -> Result<Option<B256>, ApiError> {
+    pub(crate) fn block_hash(&self, block: Value) -> Result<Option<B256>, ApiError> {
         let listed: Option<ListedBlock> =
             self.call("eth_getBlockByNumber", json!([block, false]))?;
         Ok(listed.map(|listed| listed.hash))
@@ -126,6 +126,13 @@ impl Api {
             .zip(wanted)
             .map(|(proof, (_, slots))| Ok(proof?.view(slots.len())))
             .collect())
+    }
+
+    /// The block that each is in. One that is only in the pool is in none.
+    pub(crate) fn transaction_blocks(&self, hashes: &[B256]) -> Readings<Option<B256>> {
+        let params = hashes.iter().map(|hash| json!([hash])).collect();
+        let listed = self.call_all::<Value>("eth_getTransactionByHash", params)?;
+        Ok(listed.into_iter().map(|tx| Ok(B256::deserialize(&tx?["blockHash"]).ok())).collect())
     }
 
     pub(crate) fn has_transaction(&self, hash: B256) -> Result<bool, ApiError> {

@@ -30,7 +30,7 @@ const SILENCE: Duration = Duration::from_millis(300);
 /// Nodes limit how much one peer may ask for.
 const EXCHANGES_PER_LINE: u32 = 100;
 
-const FIRST_WITH_RANGES: u8 = 69;
+pub(crate) const FIRST_WITH_RANGES: u8 = 69;
 /// How often EIP-7642 has a peer announce its range, in blocks.
 const RANGE_INTERVAL: u64 = 32;
 

@@ -18,9 +18,6 @@ use std::time::Duration;
 const SECOND_LOOKS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
-/// A node may sync a longer chain through other code.
-const SHORT_CHAIN: usize = 32;
-
 impl Devnet {
     /// `fresh` is the part of the chain that the script adds, oldest first.
     pub(crate) fn serve(
@@ -91,8 +88,7 @@ impl Devnet {
             return Ok(());
         };
         let mut dispute = breach.dispute(tip, &self.genesis);
-        let side = if fresh.len() > SHORT_CHAIN { "over" } else { "at most" };
-        dispute.facts.insert("adds".into(), format!("{side} {SHORT_CHAIN} blocks"));
+        dispute.facts.insert("adds".into(), properties::length_class(fresh.len()));
         Err(Trouble::Verdicts(dispute.into(), tip.clone()))
     }
 

@@ -46,6 +46,7 @@ pub(crate) fn run(action: &Action) -> Result<()> {
             let mut clients = catalog.resolve_all(names)?;
             crate::roster::add_specification(&catalog, &mut clients)?;
             for client in clients {
+                catalog.install_durable(&client.name)?;
                 print(format!("{} {} is ready", client.name, client.version));
             }
         }

@@ -1,6 +1,7 @@
 //! `dissent fuzz`.
 
 mod beacon_summary;
+mod faults_summary;
 mod options;
 mod plan;
 mod progress;

@@ -26,6 +26,8 @@ pub(crate) enum LaneName {
     Devp2p,
     /// Consensus clients' state transitions, and a fake libp2p peer against their nodes
     Beacon,
+    /// Crashes, partitions and bad clocks, on live nodes of either layer
+    Faults,
 }
 
 /// A time such as `90s`, `10m` or `1h30m`. A bare number is seconds.
@@ -82,7 +84,7 @@ impl TryFrom<String> for Address {
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Options {
-    /// The lanes to run [default: each that the clients can]
+    /// The lanes to run [default: each that the clients can, but faults only around scenarios]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(crate) lane: Vec<LaneName>,
     /// NAME, NAME@VERSION or NAME@./PATH [default: every installed client]
@@ -112,7 +114,7 @@ pub(crate) struct Options {
     /// Share the corpus and findings with a campaign that listens there
     #[arg(long, value_name = "[HOST:]PORT")]
     pub(crate) join: Option<Address>,
-    /// A folder of corpus entries or fixtures to start from, or `none` [default: a few bundled ones]
+    /// A folder of corpus entries, scenarios or fixtures to start from, or `none` [default: a few bundled ones]
     #[arg(long, value_name = "DIR|none")]
     pub(crate) seeds: Option<PathBuf>,
     /// Where results go. Running again on it resumes [default: dissent-out]

@@ -1,8 +1,9 @@
 //! Works out which lanes run, on which clients and fork, and refuses a plan that compares nothing.
 
 use super::options::{LaneName, NO_SEEDS, Options};
-use crate::inputs::Seeds;
+use crate::faults::FaultsSetup;
 use crate::roster::Roster;
+use crate::seeds::Seeds;
 use anyhow::{Result, bail};
 use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
@@ -11,6 +12,7 @@ use dissent_devp2p::Devp2pJudge;
 use dissent_engine::supervisor::{Campaign, LanePlan, session};
 use dissent_engine::{OutFolder, Shelf};
 use dissent_evm::EvmJudge;
+use dissent_faults::FaultJudge;
 use dissent_oracle::bad_input;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
@@ -22,12 +24,14 @@ const DEFAULT_TIME: Duration = Duration::from_secs(600);
 /// About how many evm cases run in the time of one script.
 const CASES_PER_SCRIPT: u64 = 100;
 const CASES_PER_BEACON_SCRIPT: u64 = 1_000;
+const CASES_PER_DRILL: u64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerSetup {
     Evm(dissent_evm::Setup, Seeds),
     Devp2p(Box<dissent_devp2p::Setup>, Seeds),
     Beacon(Box<dissent_beacon::Setup>, Seeds),
+    Faults(Box<FaultsSetup>, Seeds),
 }
 
 pub(crate) struct Plan {
@@ -39,6 +43,7 @@ pub(crate) struct Plan {
     pub(crate) evm: Option<dissent_evm::Setup>,
     pub(crate) devp2p: Option<dissent_devp2p::Setup>,
     pub(crate) beacon: Option<dissent_beacon::Setup>,
+    pub(crate) faults: Option<FaultsSetup>,
     seeds: Seeds,
 }
 
@@ -50,7 +55,7 @@ impl Plan {
             Some(word) if word == Path::new(NO_SEEDS) => Seeds::None,
             Some(folder) => Seeds::Under(folder.clone()),
         };
-        seeds.load()?;
+        let has_live_scenario = seeds.load()?.has_live_scenario;
         let roster = Roster::with_attached(
             &options.clients,
             options.attach_flags.clients(&options.attach)?,
@@ -81,9 +86,14 @@ impl Plan {
             Some(devp2p).filter(|setup| !setup.nodes.is_empty() && wanted(LaneName::Devp2p));
         let beacon = roster.beacon_setup(Some(fork), options.limits(), &out.scratch())?;
         let beacon = beacon.filter(|_| wanted(LaneName::Beacon));
+        let wants_faults = options.lane.contains(&LaneName::Faults)
+            || options.lane.is_empty() && has_live_scenario;
+        let faults =
+            wants_faults.then(|| roster.faults_setup(Some(fork), options.limits(), &out.scratch()));
+        let faults = faults.transpose()?.filter(|setup| !setup.lane.nodes.is_empty());
         // Small enough to survive any reader of JSON.
         let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let plan = Self { options, roster, fork, seed, out, evm, devp2p, beacon, seeds };
+        let plan = Self { options, roster, fork, seed, out, evm, devp2p, beacon, faults, seeds };
         plan.check().map(|()| plan)
     }
 
@@ -115,7 +125,12 @@ impl Plan {
                 "the beacon lane needs a consensus client that knows {fork}; name one, as in --clients lodestar"
             )));
         }
-        let is_idle = self.devp2p.is_none() && self.beacon.is_none();
+        if lanes.contains(&LaneName::Faults) && self.faults.is_none() {
+            return Err(bad_input(format!(
+                "the faults lane needs a released fork from Paris on, and a node that dissent starts and that knows {fork}"
+            )));
+        }
+        let is_idle = self.devp2p.is_none() && self.beacon.is_none() && self.faults.is_none();
         if self.evm.is_none() && (lanes.contains(&LaneName::Evm) || is_idle) {
             let sealer = &self.roster.sealer.name;
             return Err(bad_input(format!(
@@ -132,7 +147,8 @@ impl Plan {
             .iter()
             .flat_map(|setup| &setup.clients)
             .chain(self.devp2p.iter().flat_map(|setup| &setup.nodes))
-            .chain(self.beacon.iter().flat_map(|setup| setup.subjects().chain([&setup.spec])));
+            .chain(self.beacon.iter().flat_map(|setup| setup.subjects().chain([&setup.spec])))
+            .chain(self.faults.iter().flat_map(FaultsSetup::clients));
         let running: Vec<_> =
             running.chain([&self.roster.sealer]).map(|client| &client.name).collect();
         let idle = self.roster.chosen.iter().filter(|client| !running.contains(&&client.name));
@@ -209,6 +225,31 @@ impl Plan {
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
                     session(BeaconJudge::new(setup.clone()), setup.rules)
+                }),
+            });
+        }
+        if let Some(mut setup) = self.faults.clone() {
+            let setups = setup.lane.for_workers();
+            let workers = setups.len() as u64;
+            let for_worker = |lane| {
+                to_raw_value(&WorkerSetup::Faults(
+                    FaultsSetup { lane, ..setup.clone() }.into(),
+                    self.seeds.clone(),
+                ))
+            };
+            let clients = setup.clients().chain([&self.roster.sealer]);
+            lanes.push(LanePlan {
+                name: dissent_faults::LANE,
+                clients: clients
+                    .map(|client| (client.name.clone(), client.version.clone()))
+                    .collect(),
+                setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
+                launched: false,
+                opens: Shelf::<FaultJudge>::opens,
+                cases: share(CASES_PER_DRILL).map(|cases| cases.max(workers)),
+                judge: Box::new(move || {
+                    setup.lane.evm.limits = setup.lane.evm.limits.patient();
+                    session(setup.judge(), setup.lane.evm.rules)
                 }),
             });
         }

@@ -38,6 +38,9 @@ impl Progress {
         if let Some(setup) = &plan.beacon {
             eprintln!("  beacon lane: {}", names(&setup.subjects().cloned().collect::<Vec<_>>()));
         }
+        plan.faults
+            .iter()
+            .for_each(|setup| eprintln!("  faults lane: {}", names(&setup.lane.nodes)));
         plan.left_out().iter().for_each(|(client, why)| eprintln!("  skipping {client}: {why}"));
         if plan.fork.is_experimental() {
             eprintln!(

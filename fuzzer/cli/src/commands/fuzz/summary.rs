@@ -1,6 +1,6 @@
 //! How a campaign ended, for people and as JSON.
 
-use super::{Plan, beacon_summary};
+use super::{Plan, beacon_summary, faults_summary};
 use dissent_engine::supervisor::{Found, Summary};
 use dissent_oracle::Tally;
 use serde_json::{Value, json};
@@ -24,6 +24,9 @@ fn complete(plan: &Plan, summary: &Summary) -> Tally {
         plan.beacon.iter().flat_map(|_| DEVP2P_COUNTERS.into_iter().chain(beacon_summary::COUNTERS))
     {
         tally.add(&["lanes", dissent_beacon::LANE, name], 0);
+    }
+    for name in plan.faults.iter().flat_map(|_| faults_summary::COUNTERS) {
+        tally.add(&["lanes", dissent_faults::LANE, name], 0);
     }
     for (name, _) in plan.devp2p.iter().flat_map(|_| dissent_devp2p::forgeries::all(plan.fork)) {
         tally.add(&["forgeries", name, "sent"], 0);
@@ -75,6 +78,9 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
         report[dissent_beacon::MESSAGES] = group(dissent_beacon::MESSAGES);
         report["lanes"][dissent_beacon::LANE]["engine"] = json!(beacon_summary::engine(setup));
     }
+    for node in plan.faults.iter().flat_map(|setup| &setup.lane.nodes) {
+        report["clients"][&node.name]["durable"] = json!(node.for_faults().is_durable());
+    }
     for (name, why) in plan.left_out() {
         report["clients"][name]["skipped"] = json!(why);
     }
@@ -108,6 +114,7 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
     lines.extend(plan.devp2p.iter().flat_map(|_| forgery_lines(&tally, plan.fork)));
     lines
         .extend(plan.beacon.iter().flat_map(|setup| beacon_summary::lines(setup, &tally, seconds)));
+    lines.extend(plan.faults.iter().flat_map(|setup| faults_summary::lines(setup, &tally)));
     lines.push("clients".into());
     let left_out = plan.left_out();
     for client in plan.roster.everyone() {
@@ -237,6 +244,9 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("recoveries", "recoveries from them"),
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
+        ("restarts", "restarts"),
+        ("unclean_stops", "stops that were not clean"),
+        ("clocks_not_moved", "skews that its clock did not follow"),
         ("second_looks", "heads that had to be set again"),
     ];
     line.extend(

@@ -2,14 +2,15 @@
 
 mod report;
 mod runner;
+mod scenario;
 
 use super::fuzz::LaneName;
 use crate::attach::AttachFlags;
-use crate::inputs::{self, Content};
+use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
-use dissent_devnet::{ATTACHED, Catalog};
+use dissent_devnet::{ATTACHED, Catalog, Layer};
 use dissent_oracle::{bad_input, store::CASE_FILE};
 pub(crate) use report::Replayed;
 use report::Report;
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Findings, corpus entries, state tests, blockchain tests, or folders of them
+    /// Findings, scenarios, corpus entries, state tests, blockchain tests, or folders of them
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// The lane for evm corpus entries [default: evm]. A finding always runs in its own
@@ -50,7 +51,7 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
     }
     if report.results.is_empty() {
         return Err(bad_input(
-            "there is nothing to replay there; give findings, corpus entries or fixtures",
+            "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures",
         ));
     }
     print(if options.json { report.json().to_string() } else { report.text() });
@@ -84,10 +85,18 @@ pub(crate) fn roster(
 /// stranger, so it cannot make dissent run a program from a path.
 fn usual_clients(files: &[inputs::InputFile]) -> Result<Vec<String>> {
     let (mut names, mut findings) = (Vec::new(), 0);
-    for file in files.iter().filter(|file| file.path.ends_with(CASE_FILE) || files.len() == 1) {
-        if let Content::Finding(heading) = file.read()? {
-            names.extend(heading.origin.clients.into_keys());
-            findings += 1;
+    let may_name_clients =
+        |file: &&InputFile| file.path.ends_with(CASE_FILE) || file.is_toml() || files.len() == 1;
+    for file in files.iter().filter(may_name_clients) {
+        match file.read()? {
+            Content::Finding(heading) => {
+                names.extend(heading.origin.clients.into_keys());
+                findings += 1;
+            }
+            Content::Scenario(scenario) if scenario.drill.layer == Layer::Consensus => {
+                names.extend(Catalog::open()?.installed_beacon_nodes());
+            }
+            _ => {}
         }
     }
     if findings < files.len() {

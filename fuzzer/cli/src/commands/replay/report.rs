@@ -3,10 +3,11 @@
 use crate::roster::Roster;
 use dissent_devnet::Layer;
 use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
+use dissent_faults::{Happening, scenario::About};
 use dissent_oracle::Finding;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// One finding, corpus entry or fixture entry.
 pub(crate) struct Replayed {
@@ -15,9 +16,17 @@ pub(crate) struct Replayed {
     pub(crate) clients: BTreeMap<String, Status>,
     pub(crate) finding: Option<Finding>,
     pub(crate) paths: dissent_devp2p::Paths,
+    pub(crate) scenario: Option<About>,
+    /// Of the last drill.
+    pub(crate) happenings: Vec<Happening>,
 }
 
 impl Replayed {
+    pub(super) fn new(name: String, path: &Path, clients: BTreeMap<String, Status>) -> Self {
+        let (finding, paths, scenario, happenings) = Default::default();
+        Self { name, path: path.into(), clients, finding, paths, scenario, happenings }
+    }
+
     /// It passes when every client that can run it does, and is a skip when none can.
     fn status(&self) -> &'static str {
         let any =
@@ -46,6 +55,8 @@ impl Replayed {
             "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
             "finding": self.finding,
             "paths": self.paths,
+            "scenario": self.scenario,
+            "happenings": self.happenings,
         })
     }
 

@@ -21,13 +21,13 @@ use tempfile::TempDir;
 const FIXTURE_TIME: Duration = Duration::from_secs(300);
 
 pub(crate) struct Runner<'a> {
-    roster: &'a Roster,
+    pub(super) roster: &'a Roster,
     lane: Option<LaneName>,
     /// For fixtures. Each starts when it is first needed.
     members: Vec<Member>,
     witness: Member,
-    evm: EvmJudge,
-    scratch: TempDir,
+    pub(super) evm: EvmJudge,
+    pub(super) scratch: TempDir,
 }
 
 impl<'a> Runner<'a> {
@@ -59,6 +59,10 @@ impl<'a> Runner<'a> {
                     Ok(judge.try_input(&script)?.1)
                 })?
             }
+            Content::Drill(drill) => {
+                self.under_faults(Limits::default(), path, name, |judge| judge.try_once(&drill))?
+            }
+            Content::Scenario(scenario) => self.scenario(path, name, &scenario)?,
             Content::Other(_) => return Ok(Vec::new()),
         };
         Ok(vec![replayed])
@@ -83,13 +87,7 @@ impl<'a> Runner<'a> {
             };
             Ok((member.client.name.clone(), status))
         };
-        Ok(Replayed {
-            name,
-            path: path.into(),
-            clients: self.members.iter_mut().map(status).collect::<Result<_>>()?,
-            finding: None,
-            paths: Default::default(),
-        })
+        Ok(Replayed::new(name, path, self.members.iter_mut().map(status).collect::<Result<_>>()?))
     }
 
     fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
@@ -104,6 +102,9 @@ impl<'a> Runner<'a> {
             }
             dissent_beacon::LANE => {
                 self.on_beacon(limits, path, name, |judge| store::replay(judge, path))
+            }
+            dissent_faults::LANE => {
+                self.under_faults(limits, path, name, |judge| store::replay(judge, path))
             }
             other => Err(files::unreadable(
                 path,
@@ -134,14 +135,7 @@ impl<'a> Runner<'a> {
                     Status::OutOfScope("it needs a consensus client, such as lodestar".into()),
                 )
             };
-            let clients = self.roster.everyone().map(skipped).collect();
-            return Ok(Replayed {
-                name,
-                path: path.into(),
-                clients,
-                finding: None,
-                paths: Default::default(),
-            });
+            return Ok(Replayed::new(name, path, self.roster.everyone().map(skipped).collect()));
         };
         let mut judge = BeaconJudge::new(setup);
         let replayed = compared(self.roster, &mut judge, path, name, run)?;
@@ -163,7 +157,7 @@ impl<'a> Runner<'a> {
 }
 
 /// Gives each client its part in a judgement. The sealer alone agrees with nobody.
-fn compared<J: Judge>(
+pub(super) fn compared<J: Judge>(
     roster: &Roster,
     judge: &mut J,
     path: &Path,
@@ -198,5 +192,5 @@ fn compared<J: Judge>(
     let clients =
         roster.everyone().map(|client| (client.name.clone(), status(&client.name))).collect();
     let finding = if let Judgement::Found(finding) = judgement { Some(*finding) } else { None };
-    Ok(Replayed { name, path: path.into(), clients, finding, paths: Default::default() })
+    Ok(Replayed { finding, ..Replayed::new(name, path, clients) })
 }

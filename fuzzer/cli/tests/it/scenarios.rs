@@ -1,0 +1,74 @@
+//! The bundled scenarios, on the pinned clients and on the releases that they are about.
+
+use crate::support::{Sandbox, repository};
+use dissent_faults::scenario::{self, Scenario, Triggers};
+use serde_json::Value;
+use std::fs;
+
+fn bundled() -> Vec<(String, Scenario)> {
+    let paths = fs::read_dir(repository("seeds/scenarios")).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: std::path::PathBuf| {
+        let name = path.file_name().unwrap().display().to_string();
+        (name, scenario::parse(&fs::read_to_string(&path).unwrap()).unwrap())
+    };
+    paths.map(read).collect()
+}
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(repository("seeds/scenarios"), sandbox.path("scenarios")).unwrap();
+    sandbox
+}
+
+fn passing(report: &Value, client: &str) -> usize {
+    report["clients"][client]["passed"].as_u64().unwrap() as usize
+}
+
+#[test]
+fn each_names_its_source_and_says_whether_it_triggers_the_bug() {
+    for (name, Scenario { about, .. }) in bundled() {
+        assert!(about.source.is_some_and(|link| link.starts_with("https://")), "{name}");
+        let names_releases = about.affected.is_some() && about.fixed.is_some();
+        assert_eq!(about.triggers.unwrap() == Triggers::Bug, names_releases, "{name}");
+    }
+}
+
+#[test]
+fn those_of_the_execution_layer_pass_on_the_pinned_clients() {
+    let report = sandbox().run("replay scenarios --clients ethrex,geth --json").json(0);
+    let on_this_layer = bundled().into_iter().filter(|(_, it)| !it.drill.case.blocks.is_empty());
+    assert_eq!(passing(&report, "geth"), on_this_layer.count(), "{report}");
+}
+
+#[test]
+#[ignore = "it keeps real time, for minutes"]
+fn those_of_the_consensus_layer_pass_on_a_beacon_node() {
+    let report = sandbox().run("replay scenarios --clients lodestar@1.5.1 --json").json(0);
+    let on_this_layer = bundled().into_iter().filter(|(_, it)| it.drill.case.blocks.is_empty());
+    assert_eq!(passing(&report, "lodestar@1.5.1"), on_this_layer.count(), "{report}");
+}
+
+#[test]
+#[ignore = "it installs old releases"]
+fn one_that_triggers_a_bug_fails_on_the_affected_release_and_passes_on_the_fixed_one() {
+    let sandbox = sandbox();
+    for (name, Scenario { about, .. }) in bundled() {
+        for (client, status, outcome) in [(about.affected, 1, "failed"), (about.fixed, 0, "passed")] {
+            let Some(client) = client else { continue };
+            let report = sandbox.run(&format!("replay scenarios/{name} --clients {client} --json")).json(status);
+            assert_eq!(report["clients"][&client][outcome], 1, "{report}");
+        }
+    }
+}
+
+#[test]
+fn an_unmet_expectation_and_an_impossible_step_each_name_their_line() {
+    let sandbox = Sandbox::bare();
+    let split = fs::read_to_string(repository("seeds/scenarios/transient-storage-leaks.toml")).unwrap();
+    sandbox.write("wrong.toml", &split.replace("{ 0 = 0 }", "{ 0 = 7 }"));
+    let said = sandbox.run("replay wrong.toml").exits(1).stdout.clone();
+    assert!(said.contains(&format!("line {}: slot 0 is 0x0, and not 0x7", split.lines().count())), "{said}");
+
+    sandbox.write("impossible.toml", "version = 1\ntitle = ''\nfork = 'Osaka'\nsteps = [\n{ start = 'node' },\n]");
+    sandbox.run("replay impossible.toml").fails(2, &["impossible.toml", "line 5", "kill or stop it first"]);
+}

@@ -1,0 +1,336 @@
+//! One node of a drill: what it has been told, and what must hold of it while faults strike.
+
+mod power;
+
+use super::consensus::{Consensus, Errand, Report};
+use super::link::{End, Source};
+use super::readers::Readers;
+use super::tree::Tree;
+use crate::api::Status;
+use crate::properties::{self, Breach};
+use crate::settle::Verdict;
+use crate::subject::{LONGEST_BLOCK, Subject};
+use crate::{forgeries, messages};
+use dissent_adapter::Fault;
+use dissent_devnet::{Client, Node, Ports};
+use dissent_faults::history::{Life, Order};
+use dissent_faults::{Event, GENESIS, Network, Outcome, Party, Power, Standing, Trait, Trouble};
+use dissent_oracle::{Limits, Tally, bad_input};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// A consensus client repeats its choice. Each call can restart a sync, so the pauses grow.
+const FIRST_REMINDER: Duration = Duration::from_millis(30);
+const SLOWEST_REMINDER: Duration = Duration::from_secs(1);
+/// A node that has left a call open for this part of the time limit is left to it.
+const CALLS_PER_LIMIT: u32 = 5;
+
+pub(super) struct Host {
+    pub(super) client: Client,
+    pub(super) subject: Subject,
+    pub(super) tree: Arc<Tree>,
+    pub(super) power: Power,
+    pub(super) lives: Vec<Life>,
+    pub(super) tally: Tally,
+    /// Its place in the drill. A twin has none, and no readers.
+    seat: Option<(usize, Network)>,
+    limits: Limits,
+    skew: i32,
+    has_movable_clock: bool,
+    /// The head and the final block that its consensus client has chosen.
+    told: Arc<AtomicUsize>,
+    finalized: usize,
+    /// The last valid head among those, to go back to.
+    fallback: usize,
+    /// The final block that this process has confirmed, and the one that a clean stop flushed.
+    confirmed: usize,
+    flushed: Option<usize>,
+    head: usize,
+    accepted: BTreeSet<usize>,
+    consensus: Consensus,
+    reminder: Duration,
+    readers: Readers,
+}
+
+impl Host {
+    pub(super) fn start(
+        client: &Client,
+        tree: &Arc<Tree>,
+        seat: Option<(usize, Network)>,
+        limits: Limits,
+        scratch: &Path,
+    ) -> Outcome<Self> {
+        let (client, genesis) = (client.for_faults(), &tree.chain.genesis);
+        let mut node = Node::start(&client, genesis, Ports::default(), limits, scratch)?;
+        let has_movable_clock = node.launched()?.skew(0)?;
+        let subject =
+            Subject::new(&client.name, node, &tree.library, genesis.schedule.clone(), limits.time);
+        let subject = subject.map_err(|fault| anyhow::anyhow!("{} {fault}", client.name))?;
+        let (lives, tally, skew, told, flushed, accepted, readers) = Default::default();
+        let mut host = Self {
+            client,
+            subject,
+            tree: tree.clone(),
+            power: Power::Up,
+            lives,
+            tally,
+            seat,
+            limits,
+            skew,
+            has_movable_clock,
+            told,
+            finalized: GENESIS,
+            fallback: GENESIS,
+            confirmed: GENESIS,
+            flushed,
+            head: GENESIS,
+            accepted,
+            consensus: Consensus::start(tree.clone()),
+            reminder: FIRST_REMINDER,
+            readers,
+        };
+        host.begin_life();
+        Ok(host)
+    }
+
+    pub(super) fn end(&self) -> End<'_> {
+        let party = self.seat.as_ref().map_or(Party::Peer, |(node, _)| Party::Node(*node));
+        End {
+            party,
+            peer: &self.subject.peer,
+            source: Source { tree: self.tree.clone(), tip: self.told.clone() },
+        }
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        let (told, is_up) = (self.told.load(Relaxed), self.power != Power::Down);
+        let position = match self.head {
+            head if head == told => Trait::AtHead,
+            head if self.tree.chain.descends(told, head) => Trait::Behind,
+            _ => Trait::Astray,
+        };
+        let (head, traits) =
+            (is_up.then_some(self.head), is_up.then_some(position).into_iter().collect());
+        Standing { power: self.power, head, told, finalized: self.finalized, traits }
+    }
+
+    /// It has calls to answer, and is getting on with them.
+    pub(super) fn is_working(&self) -> bool {
+        self.power == Power::Up
+            && self.consensus.is_busy()
+            && self.consensus.last_sign.elapsed() < self.limits.time / CALLS_PER_LIMIT
+    }
+
+    /// Waits until its consensus client has had every answer.
+    pub(super) fn drain(&mut self) -> Outcome {
+        while self.consensus.is_busy() {
+            if self.consensus.last_sign.elapsed() > LONGEST_BLOCK {
+                return Err(self.failure(Fault::Hung));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            self.hear()?;
+        }
+        Ok(())
+    }
+
+    /// A consensus client chooses no head that it has been told is invalid, so only a sync aims for one.
+    pub(super) fn deliver(&mut self, block: usize, by_sync: bool) {
+        let mut blocks = if by_sync { vec![block] } else { self.tree.path(block) };
+        blocks.retain(|block| !self.accepted.contains(block));
+        let aims = by_sync || self.tree.chain.is_valid(block);
+        if aims {
+            self.choose(block);
+        } else {
+            self.order(block);
+        }
+        self.reminder = FIRST_REMINDER;
+        self.run(blocks, aims);
+    }
+
+    pub(super) fn finalize(&mut self, block: usize) {
+        self.finalized = block;
+        self.run(Vec::new(), true);
+    }
+
+    pub(super) fn choose(&mut self, block: usize) {
+        self.told.store(block, Relaxed);
+        self.fallback = if self.tree.chain.is_valid(block) { block } else { self.fallback };
+        self.order(block);
+    }
+
+    fn order(&mut self, block: usize) {
+        self.lives
+            .last_mut()
+            .into_iter()
+            .for_each(|life| life.orders.push(Order { at: Instant::now(), block }));
+    }
+
+    fn run(&mut self, blocks: Vec<usize>, aims: bool) {
+        let seeming_skew = if self.has_movable_clock { 0 } else { self.skew };
+        // A call that was given up could still take effect, after a later one.
+        let api = self.subject.api.with_time(2 * LONGEST_BLOCK).with_skew(seeming_skew);
+        let choice = aims.then(|| (self.told.load(Relaxed), self.finalized));
+        self.consensus.send(Errand { api, blocks, choice });
+    }
+
+    pub(super) fn send(&mut self, name: &str, variant: u32) -> Outcome {
+        let Some(message) = messages::all().find(|message| message.name == name) else {
+            let names = messages::all().map(|message| message.name).collect::<Vec<_>>().join(", ");
+            return Err(
+                bad_input(format!("there is no message {name:?}; choose from {names}")).into()
+            );
+        };
+        let node = &mut self.subject;
+        node.offer(&self.tree.library, &self.tree.blocks[self.told.load(Relaxed)]);
+        node.provoked = true;
+        let sent = node.connect_afresh().and_then(|_| {
+            message.can_be_sent(node, true).then(|| message.send(node, variant)).transpose()
+        });
+        node.peer.desk.lock().answer_from_now_on();
+        let reaction = sent.map_err(|fault| self.failure(fault))?;
+        let reaction = reaction.ok_or_else(|| {
+            bad_input(format!(
+                "{name} cannot open a dialogue; `dissent fuzz --lane devp2p` sends it"
+            ))
+        })?;
+        forgeries::count(
+            &mut self.tally,
+            message.name,
+            [(self.client.name.as_str(), reaction.name())].into_iter(),
+        );
+        let breach = properties::does_its_duty(message, &[(self.client.name.clone(), reaction)]);
+        breach.map_or(Ok(()), |breach| Err(self.trouble(breach, GENESIS)))
+    }
+
+    /// Takes in what the node has said and shows, and reminds it of its head if it is not there.
+    pub(super) fn tend(&mut self) -> Outcome {
+        if self.power != Power::Up {
+            return Ok(());
+        }
+        self.hear()?;
+        self.read_head()?;
+        let told = self.told.load(Relaxed);
+        let is_unsettled = self.head != told || self.confirmed != self.finalized;
+        if is_unsettled
+            && !self.consensus.is_busy()
+            && self.consensus.last_sign.elapsed() > self.reminder
+        {
+            self.reminder = SLOWEST_REMINDER.min(self.reminder * 3 / 2);
+            self.order(told);
+            self.run(Vec::from_iter((told != GENESIS).then_some(told)), true);
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self) -> Outcome {
+        self.subject.check_alive(Duration::ZERO).map_err(|fault| self.failure(fault))?;
+        while let Some(report) = self.consensus.report() {
+            match report {
+                Report::Payload(block, status) => self.judge(block, status)?,
+                Report::Choice(head, finalized, status) => {
+                    if status == Status::Valid
+                        && std::mem::replace(&mut self.confirmed, finalized) != finalized
+                    {
+                        self.note(Event::Finalized);
+                    }
+                    self.judge(head, status)?;
+                }
+                Report::Done => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// No fault makes an invalid block valid, or a valid one invalid.
+    fn judge(&mut self, block: usize, status: Status) -> Outcome {
+        let (name, is_valid) = (self.client.name.clone(), self.tree.chain.is_valid(block));
+        let verdict = match status {
+            Status::Valid if is_valid => {
+                self.accepted.insert(block).then(|| self.note(Event::Accepted));
+                return Ok(());
+            }
+            Status::Invalid(_) if !is_valid => {
+                self.note(Event::Rejected);
+                (self.told.load(Relaxed) == block).then(|| self.choose(self.fallback));
+                return Ok(());
+            }
+            Status::Undecided | Status::Error(_) => return Ok(()),
+            wrong => Verdict::from(wrong),
+        };
+        Err(self.wrong_verdict(name, block, verdict))
+    }
+
+    fn wrong_verdict(&self, name: String, block: usize, verdict: Verdict) -> Trouble {
+        let breach = match (
+            verdict,
+            self.tree.blocks[block].culprit().and_then(|culprit| culprit.forgery.as_ref()),
+        ) {
+            (Verdict::Invalid(reason), _) => Breach::by(
+                &name,
+                format!("rejects a valid block: {}", dissent_oracle::generalise(&reason)),
+                &reason,
+            ),
+            (_, forgery) => {
+                let forgery = forgery.map_or(forgeries::INVALID_TRANSACTION, String::as_str);
+                Breach::by(&name, format!("accepts a forged block: {forgery}"), "accepted")
+            }
+        };
+        self.trouble(breach, block)
+    }
+
+    /// A node that is too busy to answer is asked again later.
+    fn read_head(&mut self) -> Outcome {
+        let (api, chain) = (
+            self.subject.api.with_time(self.limits.time / CALLS_PER_LIMIT),
+            self.tree.chain.clone(),
+        );
+        let Ok(Some(hash)) = api.head() else { return Ok(()) };
+        let head = self.tree.place(hash).ok_or_else(|| {
+            self.breach("its head is no block that it was sent", hash.to_string())
+        })?;
+        if !chain.is_valid(head) {
+            return Err(self.wrong_verdict(self.client.name.clone(), head, Verdict::Valid));
+        }
+        match std::mem::replace(&mut self.head, head) {
+            last if last == head => {}
+            last if chain.descends(head, last) => self.note(Event::Advanced),
+            last if chain.descends(last, head) => self.note(Event::Rewound),
+            _ => self.note(Event::Reorged),
+        }
+        if !chain.descends(head, self.confirmed) {
+            return Err(self.lost("while it runs", self.confirmed));
+        }
+        Ok(())
+    }
+
+    fn lost(&self, when: &str, block: usize) -> Trouble {
+        let [lost, head] = [block, self.head].map(|block| &self.tree.blocks[block]);
+        let says = format!(
+            "block {} ({}) is final, and its head is block {} ({})",
+            lost.height, lost.hash, head.height, head.hash
+        );
+        self.breach(&format!("loses a final block {when}"), says)
+    }
+
+    fn note(&self, event: Event) {
+        self.seat.iter().for_each(|(node, network)| network.note(*node, event));
+    }
+
+    pub(super) fn trouble(&self, breach: Breach, block: usize) -> Trouble {
+        let tip = &self.tree.blocks[block];
+        let mut dispute = breach.dispute(tip, &self.tree.chain.genesis);
+        dispute.facts.insert("adds".into(), properties::length_class(tip.height as usize));
+        dispute.into()
+    }
+
+    pub(super) fn breach(&self, cause: &str, says: String) -> Trouble {
+        Trouble::breach(&self.client.name, cause, says)
+    }
+
+    pub(super) fn failure(&self, fault: Fault) -> Trouble {
+        Trouble::failure(&self.client.name, fault)
+    }
+}

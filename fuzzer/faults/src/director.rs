@@ -1,0 +1,228 @@
+//! Takes a plot's steps on a stage, and then has it healed.
+
+use crate::learner::{Keys, Learner};
+use crate::menu::Scene;
+use crate::{Act, Action, Chain, Condition, LANE, Network, Party, Plot, Step};
+use crate::{Outcome, Power, Stage, Standing, Trait, Trouble};
+use dissent_devnet::Client;
+use dissent_oracle::{Tally, bad_input};
+use fastrand::Rng;
+use std::time::{Duration, Instant};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(crate) struct Director<'a> {
+    pub(crate) stage: &'a mut dyn Stage,
+    pub(crate) cast: &'a [Client],
+    pub(crate) chain: Option<&'a Chain>,
+    pub(crate) network: &'a Network,
+    pub(crate) learner: &'a mut Learner,
+    pub(crate) guided: bool,
+    /// How long an expectation may take to come true.
+    pub(crate) patience: Duration,
+    pub(crate) tally: &'a mut Tally,
+    pub(crate) progress: Progress,
+}
+
+#[derive(Default)]
+pub(crate) struct Progress {
+    standings: Vec<Standing>,
+    waypoints: usize,
+    /// How many happenings there were at the last waypoint, and at the last expectation.
+    at_waypoint: usize,
+    at_expectation: usize,
+    /// Of the faults, without the healed phase.
+    pub(crate) summary: Option<u64>,
+}
+
+impl Director<'_> {
+    /// Fixes each steered step to the action that was taken.
+    pub(crate) fn direct(&mut self, plot: &mut Plot) -> Outcome {
+        self.look(plot)?;
+        self.progress.summary = Some(self.network.lock().timeline.summary());
+        for index in 0..plot.steps.len() {
+            self.step(plot, index).map_err(|trouble| placed(trouble, plot, index))?;
+        }
+        if !plot.lines.is_empty() && self.progress.waypoints < plot.waypoints.len() {
+            let waypoint = &plot.waypoints[self.progress.waypoints];
+            let missed = self.unmet(waypoint.node.unwrap_or(0), "does not reach a waypoint", 0);
+            return Err(placed(missed, plot, plot.steps.len() + self.progress.waypoints));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn heal(&mut self) -> Outcome {
+        self.network.mend();
+        self.stage.heal().map_err(|trouble| at(trouble, "the healed phase".into()))
+    }
+
+    fn step(&mut self, plot: &mut Plot, index: usize) -> Outcome {
+        let (action, keys) = match plot.steps[index].clone() {
+            Step::Take(action) => (action, None),
+            Step::Steered(seed) => {
+                let mut rng = Rng::with_seed(seed.into());
+                let (mut actions, mut keys) = self.choices(&mut rng);
+                let chosen = if self.guided {
+                    self.learner.choose(&keys, &mut rng)
+                } else {
+                    rng.usize(..keys.len())
+                };
+                (actions.swap_remove(chosen), Some(keys.swap_remove(chosen)))
+            }
+        };
+        plot.steps[index] = Step::Take(action.clone());
+        if let Some(obstacle) = self.scene().obstacle(&action) {
+            let is_scenario = !plot.lines.is_empty();
+            return if is_scenario { Err(bad_input(obstacle).into()) } else { Ok(()) };
+        }
+        self.tally.add(&["lanes", LANE, "steps", action.verb()], 1);
+        let waypoints = self.progress.waypoints;
+        self.take(&action, plot)?;
+        self.look(plot)?;
+
+        let summary = Some(self.network.lock().timeline.summary());
+        let has_changed = std::mem::replace(&mut self.progress.summary, summary) != summary;
+        let reached = self.progress.waypoints - waypoints;
+        self.tally.add(&["lanes", LANE, "waypoints"], reached as u64);
+        let reward = self.learner.reward(summary.filter(|_| has_changed), reached);
+        if let Some(keys) = keys {
+            let (_, next) = self.choices(&mut Rng::with_seed(0));
+            self.learner.learn(&keys, reward, &next);
+        }
+        Ok(())
+    }
+
+    fn scene(&self) -> Scene<'_> {
+        Scene { cast: self.cast, standings: &self.progress.standings, chain: self.chain }
+    }
+
+    fn choices(&self, rng: &mut Rng) -> (Vec<Action>, Vec<Keys>) {
+        let mut choices = (Vec::new(), Vec::new());
+        for (node, Standing { power, traits, .. }) in self.progress.standings.iter().enumerate() {
+            let is_shaken = self.network.lock().timeline.is_shaken(node);
+            for action in self.scene().choices(node, rng) {
+                let coarse = format!("{} when {power:?}, shaken {is_shaken}", action.verb());
+                let fine =
+                    format!("{coarse}, {traits:?}, after {} waypoints", self.progress.waypoints);
+                choices.extend([(action, [coarse, fine])]);
+            }
+        }
+        choices
+    }
+
+    fn take(&mut self, action: &Action, plot: &Plot) -> Outcome {
+        match action {
+            Action::On(node, act) => {
+                let mut act = act.clone();
+                if let (Act::Deliver { block, .. } | Act::Finalize { block }, Some(chain)) =
+                    (&mut act, self.chain)
+                {
+                    *block = chain.mark(*block);
+                }
+                self.stage.act(*node, &act)?;
+            }
+            Action::Partition(parties) => self.network.partition(parties),
+            Action::Filter(filter) => self.network.lock().filters.push(filter.clone()),
+            Action::Mend => self.network.mend(),
+            Action::Wait { milliseconds } => {
+                self.wait(Duration::from_millis((*milliseconds).into()), plot, |_| false)?;
+            }
+            Action::Expect(condition) => {
+                let since = self.progress.at_expectation;
+                self.wait(self.patience, plot, |director| {
+                    director.lagging(condition, since).is_none()
+                })?;
+                if let Some(node) = self.lagging(condition, since) {
+                    return Err(self.unmet(node, "does not meet an expectation", since));
+                }
+                self.progress.at_expectation = self.network.lock().timeline.happenings.len();
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, time: Duration, plot: &Plot, is_over: impl Fn(&Self) -> bool) -> Outcome {
+        let started = Instant::now();
+        while !is_over(self) && started.elapsed() < time {
+            std::thread::sleep(POLL_INTERVAL);
+            self.look(plot)?;
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, plot: &Plot) -> Outcome {
+        self.progress.standings = self.stage.look()?;
+        for (node, standing) in self.progress.standings.iter_mut().enumerate() {
+            let party = Party::Node(node);
+            let is_filtered = self
+                .network
+                .lock()
+                .filters
+                .iter()
+                .any(|filter| filter.to.is_none_or(|to| to == party));
+            standing.traits.push(match standing.power {
+                Power::Up => Trait::Up,
+                Power::Paused => Trait::Paused,
+                Power::Down => Trait::Down,
+            });
+            standing
+                .traits
+                .extend((!self.network.connects(party, Party::Peer)).then_some(Trait::CutOff));
+            standing.traits.extend(is_filtered.then_some(Trait::Filtered));
+        }
+        while let Some(waypoint) = plot.waypoints.get(self.progress.waypoints)
+            && self.verdicts(waypoint, self.progress.at_waypoint).any(|(_, holds)| holds)
+        {
+            self.progress.waypoints += 1;
+            self.progress.at_waypoint = self.network.lock().timeline.happenings.len();
+        }
+        Ok(())
+    }
+
+    /// Each node that a condition concerns, and whether it holds there.
+    fn verdicts(&self, condition: &Condition, since: usize) -> impl Iterator<Item = (usize, bool)> {
+        // A beacon node's engine is not under test.
+        let tested = self.progress.standings.iter().take(self.cast.len()).enumerate();
+        tested.filter(|(node, _)| condition.concerns(*node)).map(move |(node, standing)| {
+            (
+                node,
+                condition.holds(
+                    standing,
+                    &self.network.lock().timeline.seen(node, since),
+                    self.chain,
+                ),
+            )
+        })
+    }
+
+    fn lagging(&self, condition: &Condition, since: usize) -> Option<usize> {
+        self.verdicts(condition, since).find(|(_, holds)| !holds).map(|(node, _)| node)
+    }
+
+    fn unmet(&self, node: usize, cause: &str, since: usize) -> Trouble {
+        let Standing { head, traits, .. } = &self.progress.standings[node];
+        let mut seen = self.network.lock().timeline.seen(node, since);
+        seen.dedup();
+        let height =
+            head.zip(self.chain).map(|(head, chain)| format!(" at height {}", chain.height(head)));
+        let says = format!("it is {traits:?}{}, and saw {seen:?}", height.unwrap_or_default());
+        Trouble::breach(&self.cast[node % self.cast.len()].name, cause, says)
+    }
+}
+
+fn placed(trouble: Trouble, plot: &Plot, index: usize) -> Trouble {
+    at(
+        trouble,
+        plot.lines.get(index).map_or(format!("step {}", index + 1), |line| format!("line {line}")),
+    )
+}
+
+fn at(trouble: Trouble, place: String) -> Trouble {
+    match trouble {
+        Trouble::Breach(mut dispute) => {
+            dispute.place = place;
+            Trouble::Breach(dispute)
+        }
+        Trouble::Error(error) => error.context(place).into(),
+    }
+}

@@ -1,0 +1,120 @@
+//! Repeats drills on nodes of its own.
+//!
+//! Faults race with the nodes' own threads, so one run proves little. A finding stands only if it
+//! shows in each of several runs, and a replay has several tries. Together they make a finding that is
+//! not marked flaky replay nine times of ten: that takes only 37% a run, and at that rate it would be
+//! confirmed once in fifty.
+
+use crate::runner::Runner;
+use crate::scenario::Scenario;
+use crate::{Drill, Happening, LANE, SealedDrill, Setup, Stages, chain, simplify};
+use anyhow::{Result, anyhow};
+use dissent_chain::format::Format;
+use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use std::thread;
+
+const CONFIRMATIONS: usize = 4;
+const TRIES: usize = 5;
+
+pub struct FaultJudge {
+    runner: Runner,
+    /// While shrinking, one run will do. The result is confirmed again.
+    is_hasty: bool,
+}
+
+impl FaultJudge {
+    pub fn new(setup: Setup, stages: Stages) -> Self {
+        Self { runner: Runner::new(setup, stages), is_hasty: false }
+    }
+
+    /// Those of the last run.
+    pub fn happenings(&self) -> &[Happening] {
+        &self.runner.happenings
+    }
+
+    pub fn try_once(&mut self, drill: &Drill) -> Result<Judgement> {
+        Ok(self.runner.run(&mut drill.clone())?.1)
+    }
+
+    /// Plays a drill once for each way to deal its nodes to the clients, up to the first finding.
+    pub fn try_each_cast(&mut self, drill: &Drill) -> Result<Judgement> {
+        let (mut sealed, mut judgement) = self.runner.run(&mut drill.clone())?;
+        for _ in 1..self.runner.company(&sealed).len() {
+            sealed.plot.cast = sealed.plot.cast.wrapping_add(1);
+            judgement = judgement.then(|| self.runner.play(&mut sealed))?;
+        }
+        Ok(judgement)
+    }
+
+    /// The line of an expectation of state that the sealer does not meet, and what it has instead. The
+    /// other clients are held to the sealer's roots.
+    pub fn unmet_expectation(&self, scenario: &Scenario) -> Result<Option<(usize, String)>> {
+        if !scenario.expects_state() {
+            return Ok(None);
+        }
+        let evm = &self.runner.setup.evm;
+        let state = chain::final_state(scenario, &mut *evm.sealer().adapter(evm.limits));
+        Ok(scenario.unmet_in(&state.map_err(|fault| anyhow!("{} {fault}", evm.sealer().name))?))
+    }
+
+    /// The runs mostly wait, so they go side by side.
+    fn always_shows(&self, drill: &SealedDrill, id: &str) -> Result<bool> {
+        let Runner { setup, stages, .. } = &self.runner;
+        let run = || Runner::new(setup.clone(), stages.clone()).play(&mut drill.clone());
+        let runs: Result<Vec<_>> = thread::scope(|scope| {
+            let runs: Vec<_> = (1..CONFIRMATIONS).map(|_| scope.spawn(run)).collect();
+            runs.into_iter()
+                .map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        Ok(runs?.iter().all(|run| matches!(run, Judgement::Found(found) if found.id == id)))
+    }
+}
+
+impl Judge for FaultJudge {
+    type Input = Drill;
+    type Sealed = SealedDrill;
+
+    const LANE: &'static str = LANE;
+    const INPUT: Format = Format { name: "dissent-drill", version: 1 };
+
+    fn refresh(&mut self) {
+        let tally = self.tally();
+        *self = Self::new(self.runner.setup.clone(), self.runner.stages.clone());
+        self.runner.tally = tally;
+    }
+
+    fn focus(&mut self, _: &Finding) {
+        self.is_hasty = true;
+    }
+
+    fn try_input(&mut self, drill: &Drill) -> Result<(SealedDrill, Judgement)> {
+        let (sealed, judgement) = self.runner.run(&mut drill.clone())?;
+        let is_unsteady = match &judgement {
+            Judgement::Found(finding) if !self.is_hasty => {
+                !self.always_shows(&sealed, &finding.id)?
+            }
+            _ => false,
+        };
+        Ok((sealed, if is_unsteady { Judgement::Agreed } else { judgement }))
+    }
+
+    fn replay(&mut self, sequence: &[SealedDrill]) -> Result<Judgement> {
+        let mut tries = sequence.iter().flat_map(|drill| [drill; TRIES]);
+        tries.try_fold(Judgement::Agreed, |so_far, drill| {
+            so_far.then(|| self.runner.play(&mut drill.clone()))
+        })
+    }
+
+    fn simplify(&self, drill: &Drill, nth: usize) -> Option<Drill> {
+        simplify::simplify(drill, nth)
+    }
+
+    fn exports(&mut self, _: &Drill, _: &Finding) -> Result<Vec<Export>> {
+        Ok(Vec::new())
+    }
+
+    fn tally(&self) -> Tally {
+        self.runner.tally.clone()
+    }
+}

@@ -1,0 +1,146 @@
+//! Seals a drill, plays it on new nodes, and judges what came of it.
+
+use crate::director::Director;
+use crate::learner::Learner;
+use crate::timeline::Timeline;
+use crate::{
+    Chain, Drill, Happening, LANE, Network, Outcome, SealedDrill, Set, Setup, Stages, Trouble,
+};
+use anyhow::Result;
+use dissent_devnet::{Client, Layer};
+use dissent_evm::{Member, Panel};
+use dissent_oracle::{Dispute, Judgement, Tally};
+use std::sync::Arc;
+
+/// An expectation may take this many times the time limit to come true. Geth can wait a minute for a peer.
+const PATIENCE: u32 = 9;
+
+pub(crate) struct Runner {
+    pub(crate) setup: Setup,
+    pub(crate) stages: Stages,
+    pub(crate) learner: Learner,
+    pub(crate) tally: Tally,
+    /// Whether the healed phase follows the faults.
+    pub(crate) heals: bool,
+    /// Of the last drill.
+    pub(crate) summary: Option<u64>,
+    pub(crate) happenings: Vec<Happening>,
+    /// The sealer first.
+    panel: Panel,
+}
+
+impl Runner {
+    pub(crate) fn new(setup: Setup, stages: Stages) -> Self {
+        let evm = &setup.evm;
+        let has_node = |client: &&Client| setup.nodes.iter().any(|node| node.name == client.name);
+        let clients = [evm.sealer()].into_iter().chain(evm.clients[1..].iter().filter(has_node));
+        let members = clients.map(|client| Member::in_own_process(client, evm.limits)).collect();
+        let panel = Panel::new(members, evm.rules.clone());
+        let (learner, tally, summary, happenings) = Default::default();
+        Self { setup, stages, learner, tally, heals: true, summary, happenings, panel }
+    }
+
+    /// Fixes each steered step of the drill to the action that was taken.
+    pub(crate) fn run(&mut self, drill: &mut Drill) -> Result<(SealedDrill, Judgement)> {
+        let mut sealed =
+            SealedDrill { fork: drill.case.schedule.last(), chain: None, plot: drill.plot.clone() };
+        if drill.layer == Layer::Execution {
+            let sealer = &mut self.panel.members[0];
+            match Chain::seal(drill, &mut *sealer.adapter) {
+                Ok(chain) => sealed.chain = Some(chain),
+                Err(fault) => {
+                    let failed = Trouble::failure(&sealer.client.name, fault);
+                    return self.judge(Err(failed), &sealed).map(|judgement| (sealed, judgement));
+                }
+            }
+        }
+        let judgement = self.play(&mut sealed)?;
+        (drill.plot, drill.summary) = (sealed.plot.clone(), self.summary);
+        Ok((sealed, judgement))
+    }
+
+    /// The clients that can play a drill.
+    pub(crate) fn company(&self, drill: &SealedDrill) -> Vec<&Client> {
+        let layer = if drill.chain.is_some() { Layer::Execution } else { Layer::Consensus };
+        let knows = |client: &&Client| {
+            drill
+                .chain
+                .as_ref()
+                .map_or(client.knows(drill.fork), |chain| client.knows_all(&chain.genesis.schedule))
+        };
+        self.setup.nodes_of(layer).filter(knows).collect()
+    }
+
+    pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
+        (self.summary, self.happenings) = Default::default();
+        let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
+        let cast: Vec<_> = company
+            .take(drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len()))
+            .cloned()
+            .collect();
+        if cast.is_empty() {
+            return Ok(Judgement::Agreed);
+        }
+        // If the clients' libraries differ on the chain, no fault is to blame, and their account is sharper.
+        if let Some(chain) = &drill.chain {
+            let judgement = self.panel.examine(&chain.without_network())?;
+            if judgement != Judgement::Agreed {
+                self.tally.add(&["lanes", LANE, "settled_without_nodes"], 1);
+                return Ok(judgement);
+            }
+        }
+        let network = Network::new(Timeline::new(cast.iter().map(|client| client.name.clone())));
+        let played = self.stage(drill, &cast, &network);
+        self.happenings = std::mem::take(&mut network.lock().timeline.happenings);
+        let mut names: Vec<_> =
+            cast.iter().chain([self.setup.evm.sealer()]).map(|client| &client.name).collect();
+        names.sort();
+        names.dedup();
+        names.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
+        self.tally.add(&["lanes", LANE, "healed"], played.is_ok().into());
+        self.tally.add(&["lanes", LANE, "messages"], network.messages());
+        self.judge(played, drill)
+    }
+
+    fn stage(&mut self, drill: &mut SealedDrill, cast: &[Client], network: &Network) -> Outcome {
+        let limits = self.setup.evm.limits;
+        let mut stage = (self.stages)(Set {
+            fork: drill.fork,
+            cast: cast.into(),
+            chain: drill.chain.clone().map(Arc::new),
+            network: network.clone(),
+            equivalences: drill.plot.equivalences,
+            reads_by_hash: drill.plot.reads_by_hash,
+            limits,
+            scratch: &self.setup.scratch,
+        })?;
+        let mut director = Director {
+            stage: &mut *stage,
+            cast,
+            chain: drill.chain.as_ref(),
+            network,
+            learner: &mut self.learner,
+            guided: self.setup.guided,
+            patience: limits.time * PATIENCE,
+            tally: &mut self.tally,
+            progress: Default::default(),
+        };
+        let played = director
+            .direct(&mut drill.plot)
+            .and_then(|()| if self.heals { director.heal() } else { Ok(()) });
+        self.summary = director.progress.summary;
+        self.tally.merge(&stage.tally());
+        played
+    }
+
+    fn judge(&self, played: Outcome, drill: &SealedDrill) -> Result<Judgement> {
+        match played {
+            Ok(()) => Ok(Judgement::Agreed),
+            Err(Trouble::Error(error)) => Err(error),
+            Err(Trouble::Breach(mut dispute)) => {
+                dispute.facts.insert("fork".into(), drill.fork.to_string());
+                Ok(self.setup.evm.rules.judge(Dispute { lane: LANE.into(), ..*dispute }))
+            }
+        }
+    }
+}

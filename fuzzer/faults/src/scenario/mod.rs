@@ -1,0 +1,262 @@
+//! Scenarios: drills that people write, in TOML. `docs/scenarios.md` describes the format.
+
+mod accounts;
+mod blocks;
+mod file;
+mod names;
+mod steps;
+
+use crate::{BEACON_ROLES, Drill, Plot};
+use alloy_primitives::{Address, U256};
+use dissent_chain::{Alloc, Case, Schedule};
+use dissent_devnet::Layer;
+use file::File;
+use names::{Names, Source};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+const MAX_BYTES: usize = 1 << 20;
+const MAX_NODES: usize = 6;
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub about: About,
+    pub drill: Drill,
+    expected: Vec<Expected>,
+}
+
+/// What a scenario says of itself.
+#[derive(Clone, Debug, Serialize)]
+pub struct About {
+    pub title: String,
+    pub source: Option<String>,
+    pub triggers: Option<Triggers>,
+    /// A release that fails it, and one that passes.
+    pub affected: Option<String>,
+    pub fixed: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Triggers {
+    /// The incident's real bug.
+    Bug,
+    /// Only its shape.
+    Shape,
+}
+
+/// One value of the state at the end of the winning chain.
+#[derive(Clone, Debug)]
+struct Expected {
+    line: usize,
+    address: Address,
+    /// Without one, the balance.
+    slot: Option<U256>,
+    value: U256,
+}
+
+/// It names the line, and the remedy.
+#[derive(Debug)]
+pub struct Mistake(String);
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+/// Whether a TOML file is meant as a scenario, and not as a configuration or a manifest.
+pub fn is_one(text: &str) -> bool {
+    let has_key = |line: &str| {
+        ["title", "steps", "[[steps]]", "[[block]]"]
+            .iter()
+            .any(|key| line.trim_start().starts_with(key))
+    };
+    text.lines().any(has_key)
+}
+
+pub fn parse(text: &str) -> Result<Scenario, Mistake> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    if text.len() > MAX_BYTES {
+        return Err(Mistake(format!("it is over {MAX_BYTES} bytes; split it")));
+    }
+    let invalid = |error: toml::de::Error| Mistake(error.to_string().trim_end().into());
+    let Versioned { version } = toml::from_str(text).map_err(|error| {
+        let is_missing = error.message().contains("missing field");
+        if is_missing {
+            Mistake(format!("line 1: there is no version; begin with `version = {VERSION}`"))
+        } else {
+            invalid(error)
+        }
+    })?;
+    if version > VERSION {
+        return Err(Mistake(format!(
+            "it has version {version}, and this dissent reads up to {VERSION}; upgrade dissent"
+        )));
+    }
+    compile(&toml::from_str(text).map_err(invalid)?, Source(text))
+}
+
+fn compile(file: &File, source: Source) -> Result<Scenario, Mistake> {
+    let mut names = Names::new(source, nodes(file, source)?, file.layer);
+    let mut case = Case::empty(Schedule::fixed(*file.fork.get_ref()));
+    accounts::declare(file, &mut names, &mut case)?;
+    let gaps = blocks::declare(file, &mut names, &mut case)?;
+    let mut plot = Plot {
+        nodes: names.nodes.clone(),
+        equivalences: true,
+        reads_by_hash: file.reads_by_hash,
+        ..Plot::default()
+    };
+    steps::declare(file, &names, &mut plot)?;
+    let head = file.head.as_ref().map(|head| names.block(head)).transpose()?;
+    let File { title, source: link, triggers, affected, fixed, .. } = file.clone();
+    let scenario = Scenario {
+        about: About { title, source: link, triggers, affected, fixed },
+        drill: Drill { layer: file.layer, case, gaps, head, plot, summary: None },
+        expected: accounts::expectations(file, &names)?,
+    };
+    if scenario.needs_nodes() && !scenario.drill.case.is_importable() {
+        return source.mistake(
+            &file.fork,
+            "steps and gaps need live nodes, which start at Paris; choose a later fork",
+        );
+    }
+    if file.blocks.is_empty() && file.steps.is_empty() {
+        return source
+            .mistake(&file.fork, "nothing happens in this scenario; add a [[block]], or steps");
+    }
+    Ok(scenario)
+}
+
+fn nodes(file: &File, source: Source) -> Result<Vec<String>, Mistake> {
+    let Some(nodes) = &file.nodes else {
+        let roles: &[&str] = if file.layer == Layer::Consensus { &BEACON_ROLES } else { &["node"] };
+        return Ok(roles.iter().map(ToString::to_string).collect());
+    };
+    let listed = nodes.get_ref();
+    let is_taken =
+        |(nth, name): (usize, &String)| name == names::PEER || listed[..nth].contains(name);
+    match listed.len() {
+        _ if file.layer == Layer::Consensus => source.mistake(
+            nodes,
+            "the consensus layer has \"node\" and its \"engine\"; leave `nodes` out",
+        ),
+        _ if listed.iter().enumerate().any(is_taken) => {
+            source.mistake(nodes, "give each node a name of its own, other than \"peer\"")
+        }
+        1..=MAX_NODES => Ok(listed.clone()),
+        _ => source.mistake(nodes, format!("name from 1 to {MAX_NODES} nodes")),
+    }
+}
+
+impl Scenario {
+    /// Otherwise the clients' libraries can run it.
+    pub fn needs_nodes(&self) -> bool {
+        let Drill { layer, gaps, plot, .. } = &self.drill;
+        *layer == Layer::Consensus || !plot.steps.is_empty() || gaps.iter().any(|&gap| gap > 0)
+    }
+
+    pub(crate) fn expects_state(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
+    /// The line of the first expectation that this state does not meet, and what it has instead.
+    pub(crate) fn unmet_in(&self, state: &Alloc) -> Option<(usize, String)> {
+        self.expected.iter().find_map(|Expected { line, address, slot, value }| {
+            let account = state.get(address).cloned().unwrap_or_default();
+            let held = slot.map_or(account.balance, |slot| {
+                account.storage.get(&slot).copied().unwrap_or_default()
+            });
+            let what = slot.map_or("the balance".into(), |slot| format!("slot {slot}"));
+            (held != *value).then(|| (*line, format!("{what} is {held:#x}, and not {value:#x}")))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fastrand::Rng;
+
+    const EXAMPLE: &str = r#"version = 1
+title = "An example"
+fork = "osaka"
+nodes = ["a", "b"]
+steps = [
+    { give = "one" },
+    { partition = ["a"] },
+    { drop = "BlockBodies", from = "peer", to = "b", times = 1 },
+    { sync = "two", to = "b", kill_after = "2ms" },
+    { expect = { node = "a", head = "one" } },
+]
+waypoints = [{ saw = "killed" }]
+[accounts.alice]
+[contracts.vault]
+code = """
+sstore(0, caller())
+stop()
+"""
+[[block]]
+name = "one"
+transactions = [{ from = "alice", to = "vault", value = "2 ether", data = "0xAB" }]
+[[block]]
+name = "two"
+forge = "state-root"
+[expect.vault]
+storage = { 0 = "alice" }
+"#;
+
+    #[test]
+    fn a_step_for_no_node_in_particular_is_one_for_each() {
+        let plot = parse(EXAMPLE).unwrap().drill.plot;
+        assert_eq!(plot.lines, [6, 6, 7, 8, 9, 10, 12]);
+        assert_eq!(parse(&EXAMPLE.replace('\n', "\r\n")).unwrap().drill.plot.lines, plot.lines);
+    }
+
+    #[test]
+    fn a_mistake_names_its_line_and_the_remedy() {
+        for (right, wrong, words) in [
+            (
+                "give = \"one\"",
+                "give = \"uno\"",
+                "line 6: there is no block \"uno\"; choose from genesis, one, two",
+            ),
+            ("{ give", "{ gift", "line 6"),
+            ("{ give = \"one\"", "{ kill = \"a\", give = \"one\"", "line 6: a step does one thing"),
+            ("[\"a\"] }", "[\"a\"], times = 2 }", "line 7: `times` does not go with `partition`"),
+            (
+                "BlockBodies",
+                "Bodies",
+                "line 8: there is no message \"Bodies\"; choose from GetBlockHeaders",
+            ),
+            ("2ms", "soon", "line 9: give a time such as"),
+            ("stop()", "stop(1)", "line 17: stop takes 0 operands"),
+            ("2 ether", "2 euros", "line 21: "),
+            ("state-root", "root", "line 24: there is no forgery \"root\"; choose from"),
+            ("osaka", "London", "line 3: steps and gaps need live nodes"),
+            ("version = 1", "version = 2", "upgrade dissent"),
+        ] {
+            let error = parse(&EXAMPLE.replace(right, wrong)).unwrap_err().to_string();
+            assert!(error.contains(words), "{wrong}: {error}");
+        }
+    }
+
+    #[test]
+    fn any_damage_gives_a_scenario_or_a_mistake_with_a_line() {
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..1_000 {
+            let mut text = EXAMPLE.as_bytes().to_vec();
+            let (from, to) = (rng.usize(12..text.len()), rng.usize(12..text.len()));
+            text[to] = text[from];
+            if let Err(mistake) = parse(&String::from_utf8(text).unwrap()) {
+                assert!(mistake.to_string().contains("line "), "{mistake}");
+            }
+        }
+    }
+}

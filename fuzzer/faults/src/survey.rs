@@ -1,0 +1,30 @@
+//! Drills without a campaign around them, to measure the learner.
+
+use crate::runner::Runner;
+use crate::{LANE, Setup, Stages, mutate};
+use anyhow::{Result, ensure};
+use dissent_devnet::Layer;
+use fastrand::Rng;
+
+const STEPS_PER_DRILL: usize = 20;
+/// Drills that take no step, since the clients differ on their chain, before it is given up.
+const MAX_IDLE: usize = 50;
+
+/// How many summaries there are after exactly this many steps. A seed gives the same chains whatever
+/// picks the steps.
+pub fn summaries_after(setup: &Setup, stages: Stages, seed: u64, steps: usize) -> Result<usize> {
+    let (mut runner, mut rng, mut idle) =
+        (Runner::new(setup.clone(), stages), Rng::with_seed(seed), 0);
+    let taken = |runner: &Runner| runner.tally.get(&["lanes", LANE, "steps"]) as usize;
+    while taken(&runner) < steps {
+        let (before, mut drill) =
+            (taken(&runner), mutate::drill(Layer::Execution, setup.evm.fork, &mut rng));
+        mutate::fit(&mut drill, Layer::Execution, setup.evm.fork);
+        drill.plot.steps = mutate::steered(STEPS_PER_DRILL.min(steps - before), &mut rng.fork());
+        (drill.gaps, runner.heals) = (Vec::new(), false);
+        runner.run(&mut drill)?;
+        idle += usize::from(taken(&runner) == before);
+        ensure!(idle < MAX_IDLE, "the nodes take no steps; run `dissent clients check` on them");
+    }
+    Ok(runner.learner.summaries())
+}
