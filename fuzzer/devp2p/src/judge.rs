@@ -5,10 +5,10 @@ use crate::script::{Script, SealedScript};
 use crate::{LANE, Setup, properties, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
-use dissent_devnet::Client;
+use dissent_devnet::{Client, cores};
 use dissent_evm::{EvmJudge, Member};
 use dissent_model::Paths;
-use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Export, Finding, Judge, Judgement, Kind, Tally};
 
 pub struct Devp2pJudge {
     runner: Runner,
@@ -30,6 +30,29 @@ impl Devp2pJudge {
     /// Those of the last script.
     pub fn paths(&self) -> &Paths {
         &self.runner.notes.paths
+    }
+
+    /// Runs on new nodes. On a crowded machine a node may only have been kept from its core, so a hang
+    /// has to show again with as many times the time limit.
+    fn allowing_for_load(
+        &mut self,
+        run: impl Fn(&mut Runner) -> Result<Judgement>,
+    ) -> Result<Judgement> {
+        let usual = self.runner.setup.evm.limits.time;
+        let mut attempt = |time| {
+            self.runner.retire();
+            self.runner.setup.evm.limits.time = time;
+            let judgement = run(&mut self.runner);
+            self.runner.retire();
+            self.runner.setup.evm.limits.time = usual;
+            judgement
+        };
+        match (attempt(usual)?, cores::crowding()) {
+            (Judgement::Found(finding), crowding @ 2..) if finding.dispute.kind == Kind::Hang => {
+                attempt(usual.saturating_mul(crowding))
+            }
+            (judgement, _) => Ok(judgement),
+        }
     }
 
     /// Nothing repeats once a finding has taken an attached node down, and it is then kept as flaky.
@@ -65,10 +88,10 @@ impl Judge for Devp2pJudge {
         if self.is_down() {
             return Ok((SealedScript::default(), Judgement::Agreed));
         }
-        self.runner.retire();
-        self.runner.history.clear();
-        let judgement = self.runner.run(&mut script.clone())?;
-        self.runner.retire();
+        let judgement = self.allowing_for_load(|runner| {
+            runner.history.clear();
+            runner.run(&mut script.clone())
+        })?;
         Ok((self.runner.history.pop().unwrap_or_default(), judgement))
     }
 
@@ -76,11 +99,12 @@ impl Judge for Devp2pJudge {
         if self.is_down() {
             return Ok(Judgement::Agreed);
         }
-        let mut judgements = sequence.iter().map(|script| self.runner.play(script.clone()));
-        let first_trouble =
-            judgements.find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)));
-        self.runner.retire();
-        first_trouble.unwrap_or(Ok(Judgement::Agreed))
+        self.allowing_for_load(|runner| {
+            let mut judgements = sequence.iter().map(|script| runner.play(script.clone()));
+            judgements
+                .find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)))
+                .unwrap_or(Ok(Judgement::Agreed))
+        })
     }
 
     fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {

@@ -42,7 +42,11 @@ fn two_faced(flaw: &str) -> Sandbox {
 fn is_caught(sandbox: &Sandbox, cause: &str) {
     let report = sandbox.run("replay restart.toml --clients canary --json").json(1);
     let finding = &report["results"][0]["finding"];
-    assert_eq!((&finding["dissenters"], &finding["cause"]), (&json!(["canary"]), &json!(cause)), "{finding}");
+    assert_eq!(
+        (&finding["dissenters"], &finding["cause"]),
+        (&json!(["canary"]), &json!(cause)),
+        "{finding}"
+    );
 }
 
 #[test]
@@ -62,12 +66,18 @@ fn a_node_that_claims_to_be_durable_and_forgets_is_caught() {
 
 #[test]
 fn a_node_that_differs_from_its_twin_is_caught() {
-    is_caught(&two_faced("forgets-state"), "the state differs from its undisturbed twin after faults");
+    is_caught(
+        &two_faced("forgets-state"),
+        "the state differs from its undisturbed twin after faults",
+    );
 }
 
 #[test]
 fn a_node_that_minds_how_a_chain_arrives_is_caught() {
-    is_caught(&two_faced("syncs-badly"), "the state differs from a node that was handed the chain that it synced");
+    is_caught(
+        &two_faced("syncs-badly"),
+        "the state differs from a node that was handed the chain that it synced",
+    );
 }
 
 #[test]
@@ -83,14 +93,19 @@ fn a_torn_read_is_caught() {
 #[test]
 fn a_campaign_around_a_scenario_finds_a_flaw_that_replays_and_leaves_no_node() {
     let sandbox = two_faced("stays-down");
-    let report = sandbox.run("fuzz --lane faults --clients canary --seeds restart.toml --seed 1 --cases 1 --json").json(1);
+    let report = sandbox
+        .run("fuzz --lane faults --clients canary --seeds restart.toml --seed 1 --cases 1 --json")
+        .json(1);
     assert_eq!(count(&report["lanes"]["faults"]["steps"]["finalize"]), 1, "{report}");
     let finding = &report["findings"][0];
     assert_eq!((&finding["lane"], &finding["dissenters"]), (&json!("faults"), &json!(["canary"])));
     let folder = finding["path"].as_str().unwrap();
     let steps = &sandbox.read_json(&format!("{folder}/case.json"))["input"]["plot"]["steps"];
     assert!(steps.as_array().unwrap().len() <= 2, "{steps}");
-    assert_eq!(sandbox.run(&format!("replay {folder} --json")).json(1)["results"][0]["finding"]["id"], finding["id"]);
+    assert_eq!(
+        sandbox.run(&format!("replay {folder} --json")).json(1)["results"][0]["finding"]["id"],
+        finding["id"]
+    );
     assert_eq!(sandbox.processes(), []);
 }
 
@@ -102,7 +117,12 @@ fn a_campaign_steers_its_steps_and_goes_on_from_what_it_learned() {
         serde_json::from_str::<serde_json::Value>(&ran.stdout).unwrap()["lanes"]["faults"].clone()
     };
     let first = fuzz();
-    assert!(count(&first["summaries"]) > 1 && count(&first["reads"]) > 0 && count(&first["messages"]) > 0, "{first}");
+    assert!(
+        count(&first["summaries"]) > 1
+            && count(&first["reads"]) > 0
+            && count(&first["messages"]) > 0,
+        "{first}"
+    );
     let model = sandbox.read_json("dissent-out/models/faults/execution.json");
     assert_eq!(model["visits"].as_object().unwrap().len() as u64, count(&first["summaries"]));
     assert!(count(&fuzz()["summaries"]) >= count(&first["summaries"]));

@@ -6,7 +6,8 @@ use serde_json::Value;
 use std::fs;
 
 fn bundled() -> Vec<(String, Scenario)> {
-    let paths = fs::read_dir(repository("seeds/scenarios")).unwrap().map(|entry| entry.unwrap().path());
+    let paths =
+        fs::read_dir(repository("seeds/scenarios")).unwrap().map(|entry| entry.unwrap().path());
     let read = |path: std::path::PathBuf| {
         let name = path.file_name().unwrap().display().to_string();
         (name, scenario::parse(&fs::read_to_string(&path).unwrap()).unwrap())
@@ -53,9 +54,12 @@ fn those_of_the_consensus_layer_pass_on_a_beacon_node() {
 fn one_that_triggers_a_bug_fails_on_the_affected_release_and_passes_on_the_fixed_one() {
     let sandbox = sandbox();
     for (name, Scenario { about, .. }) in bundled() {
-        for (client, status, outcome) in [(about.affected, 1, "failed"), (about.fixed, 0, "passed")] {
+        for (client, status, outcome) in [(about.affected, 1, "failed"), (about.fixed, 0, "passed")]
+        {
             let Some(client) = client else { continue };
-            let report = sandbox.run(&format!("replay scenarios/{name} --clients {client} --json")).json(status);
+            let report = sandbox
+                .run(&format!("replay scenarios/{name} --clients {client} --json"))
+                .json(status);
             assert_eq!(report["clients"][&client][outcome], 1, "{report}");
         }
     }
@@ -64,11 +68,20 @@ fn one_that_triggers_a_bug_fails_on_the_affected_release_and_passes_on_the_fixed
 #[test]
 fn an_unmet_expectation_and_an_impossible_step_each_name_their_line() {
     let sandbox = Sandbox::bare();
-    let split = fs::read_to_string(repository("seeds/scenarios/transient-storage-leaks.toml")).unwrap();
+    let split =
+        fs::read_to_string(repository("seeds/scenarios/transient-storage-leaks.toml")).unwrap();
     sandbox.write("wrong.toml", &split.replace("{ 0 = 0 }", "{ 0 = 7 }"));
     let said = sandbox.run("replay wrong.toml").exits(1).stdout.clone();
-    assert!(said.contains(&format!("line {}: slot 0 is 0x0, and not 0x7", split.lines().count())), "{said}");
+    assert!(
+        said.contains(&format!("line {}: slot 0 is 0x0, and not 0x7", split.lines().count())),
+        "{said}"
+    );
 
-    sandbox.write("impossible.toml", "version = 1\ntitle = ''\nfork = 'Osaka'\nsteps = [\n{ start = 'node' },\n]");
-    sandbox.run("replay impossible.toml").fails(2, &["impossible.toml", "line 5", "kill or stop it first"]);
+    sandbox.write(
+        "impossible.toml",
+        "version = 1\ntitle = ''\nfork = 'Osaka'\nsteps = [\n{ start = 'node' },\n]",
+    );
+    sandbox
+        .run("replay impossible.toml")
+        .fails(2, &["impossible.toml", "line 5", "kill or stop it first"]);
 }

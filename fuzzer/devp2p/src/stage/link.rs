@@ -13,11 +13,12 @@ use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(10);
+const FAREWELL: Duration = Duration::from_millis(50);
 const GREETING_TIME: Duration = Duration::from_secs(2);
 
 type Message = (u8, Bytes);
@@ -38,8 +39,8 @@ pub(super) struct Source {
 
 /// Dropping it closes both connections.
 pub(super) struct Link {
-    streams: Vec<TcpStream>,
-    pump: JoinHandle<Option<()>>,
+    inbox: Sender<(usize, Message)>,
+    pump: JoinHandle<()>,
 }
 
 struct Connection {
@@ -81,16 +82,15 @@ impl Link {
         let wires = [0, 1].map(|side| Wire::new(network, parties[side], parties[1 - side]));
         let mut pump = Pump { wires, writers, claimed: source.tip.load(Relaxed), source };
         let pump = thread::spawn(move || {
-            loop {
-                match received.recv_timeout(TICK) {
-                    Ok((side, message)) => pump.take(side, message)?,
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return None,
-                }
-                pump.pass_on()?;
+            pump.run(&received);
+            // A node may go on asking a peer that has gone without a word.
+            for writer in pump.writers.iter_mut().flatten() {
+                writer.send(wire::DISCONNECT, &wire::QUITTING).ok();
             }
+            thread::sleep(FAREWELL);
+            streams.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
         });
-        Ok(Self { streams, pump })
+        Ok(Self { inbox: sender, pump })
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -100,7 +100,7 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.streams.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        self.inbox.send((0, (wire::DISCONNECT, Bytes::new()))).ok();
     }
 }
 
@@ -137,6 +137,15 @@ struct Pump {
 }
 
 impl Pump {
+    fn run(&mut self, received: &Receiver<(usize, Message)>) -> Option<()> {
+        loop {
+            if let Ok((side, message)) = received.recv_timeout(TICK) {
+                self.take(side, message)?;
+            }
+            self.pass_on()?;
+        }
+    }
+
     fn take(&mut self, side: usize, (code, payload): Message) -> Option<()> {
         let has_items = || {
             wire::split_id(&payload)
