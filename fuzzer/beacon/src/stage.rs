@@ -9,14 +9,14 @@ use crate::spec::Spec;
 use alloy_primitives::{B256, Bytes};
 use anyhow::anyhow;
 use dissent_faults::{
-    Act, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait, Trouble, Wire,
+    Act, ENGINE, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait, Trouble,
+    Wire,
 };
-use dissent_oracle::{Tally, bad_input, generalise};
+use dissent_oracle::{Tally, bad_input};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
 const NODE: usize = 0;
-const ENGINE: usize = 1;
 /// With full votes, the final block is less than this many slots old.
 const FINALITY_LAG: u64 = 30;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -124,11 +124,10 @@ impl Rig {
         let library = self.devnet.library();
         let descends =
             |block, ancestor| library.ancestry(block).any(|block| block.parent == ancestor);
-        match std::mem::replace(&mut self.head, head.root) {
-            last if last == head.root || last.is_zero() => {}
-            last if descends(head.root, last) => self.network.note(NODE, Event::Advanced),
-            last if descends(last, head.root) => self.network.note(NODE, Event::Rewound),
-            _ => self.network.note(NODE, Event::Reorged),
+        let last = std::mem::replace(&mut self.head, head.root);
+        if last != head.root && !last.is_zero() {
+            self.network
+                .note(NODE, Event::of_move(descends(head.root, last), descends(last, head.root)));
         }
         drop(library);
         if finalized.slot < self.final_slot {
@@ -192,15 +191,8 @@ impl Rig {
 
     fn restart(&mut self, tuning: Option<&str>) -> Outcome {
         let Devnet { node, api, time, name, tally, .. } = &mut self.devnet;
-        if let Err(error) = node.restart(tuning) {
-            let says = format!("{error:#}");
-            let last_line = says.lines().last().unwrap_or_default();
-            return Err(Trouble::breach(
-                name,
-                format!("does not start again: {}", generalise(last_line)),
-                says.clone(),
-            ));
-        }
+        node.restart(tuning)
+            .map_err(|error| Trouble::does_not_start(name, format!("{error:#}")))?;
         *api = Api::new(node, *time * 4)?;
         tally.add(&["clients", name, "restarts"], 1);
         tuning.iter().for_each(|_| self.network.note(NODE, Event::Retuned));
@@ -231,7 +223,10 @@ impl Stage for Rig {
             Act::Kill | Act::Stop => {
                 self.devnet.node.launched.kill();
                 (self.powers[NODE], self.devnet.honest) = (Power::Down, None);
-                self.network.note(NODE, Event::Killed);
+                self.network.note(
+                    NODE,
+                    if matches!(act, Act::Kill) { Event::Killed } else { Event::Stopped },
+                );
             }
             Act::Start { tuning } => self.restart(tuning.as_deref())?,
             Act::Pause => self.set_paused(node, true)?,

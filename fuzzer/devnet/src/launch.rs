@@ -7,6 +7,7 @@ use crate::template::Values;
 use crate::{Client, Limits};
 use anyhow::{Context, Result, anyhow, bail};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
@@ -88,7 +89,9 @@ impl Launched {
     /// Starts it again on its data. It needs new ports, since its old ones may have been taken meanwhile.
     pub(crate) fn restart(&mut self, ports: Listeners, tuning: Option<&str>) -> Result<()> {
         self.kill();
-        let arguments = tuning.and_then(|name| self.home.launch.tunings.get(name));
+        // A scenario runs on any client, so a name that this one lacks stands for its first.
+        let tunings = &self.home.launch.tunings;
+        let arguments = tuning.and_then(|name| tunings.get(name).or(tunings.values().next()));
         self.process = self.home.run(ports, &[], arguments.map_or(&[], Vec::as_slice))?;
         Ok(())
     }
@@ -102,7 +105,12 @@ impl Launched {
         self.process.terminate();
         let death = self.process.death(time);
         self.kill();
-        death.map_or(Ok(false), |death| death.reason.map_or(Ok(death.status.success()), Err))
+        let Some(death) = death else { return Ok(false) };
+        // One that has no handler yet dies of the signal itself.
+        let has_crashed = !death.status.success()
+            && death.is_crash()
+            && death.status.signal() != Some(libc::SIGTERM);
+        if has_crashed { Err(death.to_string()) } else { Ok(death.status.success()) }
     }
 
     pub fn set_paused(&self, paused: bool) {

@@ -1,13 +1,12 @@
 //! A drill's tree of blocks, sealed. Each of the case's blocks also appends its number to a list in
 //! one contract, so that a read of the list tells which chain a node has run.
 
-use crate::scenario::Scenario;
 use crate::{Drill, assembly};
 use alloy_primitives::{Address, B256, Bytes, U256, address};
 use dissent_adapter::{Adapter, Fault, Session};
 use dissent_chain::case::{Block, Calldata, Target, Transaction};
 use dissent_chain::{
-    Account, Alloc, Blocks, Depth, Genesis, ImportBlock, RawBlock, SealedCase, ServedBlock,
+    Account, Blocks, Depth, Genesis, ImportBlock, RawBlock, SealedCase, ServedBlock,
 };
 use dissent_seal::{AddressBook, Linker, Sealer};
 use serde::{Deserialize, Serialize};
@@ -131,20 +130,6 @@ impl Chain {
         }
         grower.crown(drill)
     }
-}
-
-/// The state after the last of a scenario's own blocks on the chain that wins.
-pub(crate) fn final_state(scenario: &Scenario, executor: &mut dyn Adapter) -> Result<Alloc, Fault> {
-    let drill = &scenario.drill;
-    let block = if drill.case.is_importable() {
-        let chain = Chain::seal(drill, executor)?;
-        chain.lineage(chain.head).find(|block| chain.marks.contains(block)).unwrap_or(GENESIS)
-    } else {
-        dissent_seal::seal(&drill.case, Depth::Execute, executor)
-            .map_err(|interrupted| interrupted.fault)?;
-        drill.head.unwrap_or(drill.case.blocks.len())
-    };
-    Session(executor).dump(block)
 }
 
 fn append(number: usize) -> Transaction {

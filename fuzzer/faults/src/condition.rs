@@ -1,6 +1,7 @@
 //! What a waypoint or an expectation asks of the nodes.
 
 use crate::{Chain, Event, Standing};
+use dissent_devnet::Layer;
 use serde::{Deserialize, Serialize};
 
 /// Every part that is given must hold of one node.
@@ -38,13 +39,22 @@ impl Condition {
         self.node.is_none_or(|named| named == node)
     }
 
-    pub(crate) fn holds(&self, node: &Standing, seen: &[Event], chain: Option<&Chain>) -> bool {
+    /// All but what it `saw`.
+    pub(crate) fn fits(&self, node: &Standing, chain: Option<&Chain>) -> bool {
         let is = |wanted: Option<usize>, actual| {
             wanted.is_none_or(|block| chain.is_some_and(|chain| Some(chain.mark(block)) == actual))
         };
         is(self.head, node.head)
             && is(self.finalized, Some(node.finalized))
             && self.is.is_none_or(|wanted| node.traits.contains(&wanted))
-            && self.saw.is_none_or(|event| seen.contains(&event))
+    }
+
+    /// Whether a node of this layer can ever meet it.
+    pub(crate) fn suits(&self, layer: Layer) -> bool {
+        let is_of_beacon = matches!(self.is, Some(Trait::Finalizing | Trait::NotFinalizing))
+            || self.saw == Some(Event::Ignored);
+        let is_of_execution =
+            self.head.is_some() || self.finalized.is_some() || self.is == Some(Trait::Astray);
+        if layer == Layer::Consensus { !is_of_execution } else { !is_of_beacon }
     }
 }

@@ -1,12 +1,13 @@
 //! Takes a plot's steps on a stage, and then has it healed.
 
-use crate::learner::{Keys, Learner};
+use crate::learner::{Keys, Learner, lock};
 use crate::menu::Scene;
 use crate::{Act, Action, Chain, Condition, LANE, Network, Party, Plot, Step};
 use crate::{Outcome, Power, Stage, Standing, Trait, Trouble};
 use dissent_devnet::Client;
 use dissent_oracle::{Tally, bad_input};
 use fastrand::Rng;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -16,7 +17,7 @@ pub(crate) struct Director<'a> {
     pub(crate) cast: &'a [Client],
     pub(crate) chain: Option<&'a Chain>,
     pub(crate) network: &'a Network,
-    pub(crate) learner: &'a mut Learner,
+    pub(crate) learner: &'a Mutex<Learner>,
     pub(crate) guided: bool,
     /// How long an expectation may take to come true.
     pub(crate) patience: Duration,
@@ -28,7 +29,7 @@ pub(crate) struct Director<'a> {
 pub(crate) struct Progress {
     standings: Vec<Standing>,
     waypoints: usize,
-    /// How many happenings there were at the last waypoint, and at the last expectation.
+    /// How many happenings the waypoints so far have used up, and how many the expectations have.
     at_waypoint: usize,
     at_expectation: usize,
     /// Of the faults, without the healed phase.
@@ -45,7 +46,11 @@ impl Director<'_> {
         }
         if !plot.lines.is_empty() && self.progress.waypoints < plot.waypoints.len() {
             let waypoint = &plot.waypoints[self.progress.waypoints];
-            let missed = self.unmet(waypoint.node.unwrap_or(0), "does not reach a waypoint", 0);
+            let missed = self.unmet(
+                waypoint.node.unwrap_or(0) % self.cast.len(),
+                "does not reach a waypoint",
+                self.progress.at_waypoint,
+            );
             return Err(placed(missed, plot, plot.steps.len() + self.progress.waypoints));
         }
         Ok(())
@@ -63,7 +68,7 @@ impl Director<'_> {
                 let mut rng = Rng::with_seed(seed.into());
                 let (mut actions, mut keys) = self.choices(&mut rng);
                 let chosen = if self.guided {
-                    self.learner.choose(&keys, &mut rng)
+                    lock(self.learner).choose(&keys, &mut rng)
                 } else {
                     rng.usize(..keys.len())
                 };
@@ -84,10 +89,10 @@ impl Director<'_> {
         let has_changed = std::mem::replace(&mut self.progress.summary, summary) != summary;
         let reached = self.progress.waypoints - waypoints;
         self.tally.add(&["lanes", LANE, "waypoints"], reached as u64);
-        let reward = self.learner.reward(summary.filter(|_| has_changed), reached);
+        let reward = lock(self.learner).reward(summary.filter(|_| has_changed), reached);
         if let Some(keys) = keys {
             let (_, next) = self.choices(&mut Rng::with_seed(0));
-            self.learner.learn(&keys, reward, &next);
+            lock(self.learner).learn(&keys, reward, &next);
         }
         Ok(())
     }
@@ -127,16 +132,7 @@ impl Director<'_> {
             Action::Wait { milliseconds } => {
                 self.wait(Duration::from_millis((*milliseconds).into()), plot, |_| false)?;
             }
-            Action::Expect(condition) => {
-                let since = self.progress.at_expectation;
-                self.wait(self.patience, plot, |director| {
-                    director.lagging(condition, since).is_none()
-                })?;
-                if let Some(node) = self.lagging(condition, since) {
-                    return Err(self.unmet(node, "does not meet an expectation", since));
-                }
-                self.progress.at_expectation = self.network.lock().timeline.happenings.len();
-            }
+            Action::Expect(condition) => self.expect(condition, plot)?,
         }
         Ok(())
     }
@@ -171,32 +167,45 @@ impl Director<'_> {
             standing.traits.extend(is_filtered.then_some(Trait::Filtered));
         }
         while let Some(waypoint) = plot.waypoints.get(self.progress.waypoints)
-            && self.verdicts(waypoint, self.progress.at_waypoint).any(|(_, holds)| holds)
+            && let Some(mark) = self
+                .verdicts(waypoint, self.progress.at_waypoint)
+                .into_iter()
+                .filter_map(|(_, mark)| mark)
+                .min()
         {
-            self.progress.waypoints += 1;
-            self.progress.at_waypoint = self.network.lock().timeline.happenings.len();
+            (self.progress.waypoints, self.progress.at_waypoint) =
+                (self.progress.waypoints + 1, mark);
         }
         Ok(())
     }
 
-    /// Each node that a condition concerns, and whether it holds there.
-    fn verdicts(&self, condition: &Condition, since: usize) -> impl Iterator<Item = (usize, bool)> {
+    /// Each node that a condition concerns. Where it holds, with the first happening that it leaves for the next one.
+    fn verdicts(&self, condition: &Condition, since: usize) -> Vec<(usize, Option<usize>)> {
         // A beacon node's engine is not under test.
         let tested = self.progress.standings.iter().take(self.cast.len()).enumerate();
-        tested.filter(|(node, _)| condition.concerns(*node)).map(move |(node, standing)| {
-            (
-                node,
-                condition.holds(
-                    standing,
-                    &self.network.lock().timeline.seen(node, since),
-                    self.chain,
-                ),
-            )
-        })
+        let verdict = |(node, standing)| {
+            let mark = condition.saw.map_or(Some(since), |event| {
+                self.network.lock().timeline.after(node, event, since)
+            });
+            (node, mark.filter(|_| condition.fits(standing, self.chain)))
+        };
+        tested.filter(|(node, _)| condition.concerns(*node)).map(verdict).collect()
     }
 
-    fn lagging(&self, condition: &Condition, since: usize) -> Option<usize> {
-        self.verdicts(condition, since).find(|(_, holds)| !holds).map(|(node, _)| node)
+    fn expect(&mut self, condition: &Condition, plot: &Plot) -> Outcome {
+        let since = self.progress.at_expectation;
+        self.wait(self.patience, plot, |director| {
+            director.verdicts(condition, since).iter().all(|(_, mark)| mark.is_some())
+        })?;
+        match self.verdicts(condition, since).into_iter().min_by_key(|&(_, mark)| mark) {
+            Some((node, None)) => {
+                return Err(self.unmet(node, "does not meet an expectation", since));
+            }
+            earliest => {
+                self.progress.at_expectation = earliest.and_then(|(_, mark)| mark).unwrap_or(since)
+            }
+        }
+        Ok(())
     }
 
     fn unmet(&self, node: usize, cause: &str, since: usize) -> Trouble {
@@ -206,7 +215,7 @@ impl Director<'_> {
         let height =
             head.zip(self.chain).map(|(head, chain)| format!(" at height {}", chain.height(head)));
         let says = format!("it is {traits:?}{}, and saw {seen:?}", height.unwrap_or_default());
-        Trouble::breach(&self.cast[node % self.cast.len()].name, cause, says)
+        Trouble::breach(&self.cast[node].name, cause, says)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The lane's input: as intent, and sealed. Any value of these types can be played.
 
-use crate::{Chain, Condition, Filter, Party};
+use crate::{Chain, Condition, Filter, Party, Record};
 use dissent_chain::{Case, Fork};
 use dissent_devnet::Layer;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct Plot {
     /// In a scenario, the line of each step and then of each waypoint. Every step must then be
     /// possible, and every waypoint reached.
     pub lines: Vec<usize>,
+    /// Of its last run.
+    pub record: Record,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -27,6 +27,8 @@ pub struct Read {
 pub struct Order {
     pub at: Instant,
     pub block: usize,
+    /// When the node gave its verdict. Until then, it may be syncing toward it.
+    pub answered: Option<Instant>,
 }
 
 /// One run of a node's process. A restart may rewind it.
@@ -85,13 +87,25 @@ fn retreat(life: &Life, lives: &[Life], chain: &Chain) -> Option<Vec<Read>> {
         let earlier = reads[..reads.partition_point(|read| read.ended < later.began)].last()?;
         let orders = &life.orders[..life.orders.partition_point(|order| order.at <= later.ended)];
         let can_follow = |first| {
-            let kept = floor(first, orders, chain);
+            let kept = floor(first, &in_force(orders, earlier.began, chain), chain);
             explanations(later, lives, chain).into_iter().any(|second| chain.descends(second, kept))
         };
         let is_sound = earlier.words == later.words
             || explanations(earlier, lives, chain).into_iter().any(can_follow);
         (!is_sound).then(|| vec![(*earlier).clone(), (*later).clone()])
     })
+}
+
+/// Without those that the node had answered by `time`, and then left for another head.
+fn in_force(orders: &[Order], time: Instant, chain: &Chain) -> Vec<Order> {
+    let was_answered = |order: &Order| order.answered.is_some_and(|answered| answered < time);
+    let current = orders
+        .iter()
+        .rposition(|order| was_answered(order) && chain.is_valid(order.block))
+        .unwrap_or(0);
+    let open =
+        orders.iter().enumerate().filter(|(nth, order)| *nth >= current || !was_answered(order));
+    open.map(|(_, order)| *order).collect()
 }
 
 /// The newest ancestor of a head that the node must keep, whichever order it is still working on.
@@ -117,7 +131,10 @@ mod tests {
             ended: at(ended),
             words: [&[list.len() as u64], list].concat().into_iter().map(U256::from).collect(),
         };
-        let orders = orders.iter().map(|&(time, block)| Order { at: at(time), block }).collect();
+        let orders = orders
+            .iter()
+            .map(|&(time, block)| Order { at: at(time), block, answered: Some(at(time)) })
+            .collect();
         let life = Life { orders, reads: reads.iter().map(read).collect() };
         conflict(&[life], &Chain::of_parents(&[0, 1, 2, 1])).map(|conflict| conflict.reads.len())
     }
@@ -138,6 +155,7 @@ mod tests {
         assert_eq!(conflicting(&[(0, 1), (1, 3)], &[three, one]), Some(2));
         assert_eq!(conflicting(&[(1, 3), (3, 4)], &[three, one]), None);
         assert_eq!(conflicting(&[(1, 3), (3, 4)], &[three, (4, 5, &[])]), Some(2));
+        assert_eq!(conflicting(&[(0, 4), (1, 3)], &[three, (4, 5, &[1, 4])]), Some(2));
         // Reads that overlap may take effect in either order.
         assert_eq!(conflicting(&[(1, 3)], &[three, (2, 5, &[1])]), None);
     }

@@ -6,9 +6,8 @@
 //! confirmed once in fifty.
 
 use crate::runner::Runner;
-use crate::scenario::Scenario;
-use crate::{Drill, Happening, LANE, SealedDrill, Setup, Stages, chain, simplify};
-use anyhow::{Result, anyhow};
+use crate::{Drill, LANE, Record, SealedDrill, Setup, Stages, simplify};
+use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
 use std::thread;
@@ -27,9 +26,9 @@ impl FaultJudge {
         Self { runner: Runner::new(setup, stages), is_hasty: false }
     }
 
-    /// Those of the last run.
-    pub fn happenings(&self) -> &[Happening] {
-        &self.runner.happenings
+    /// Of the last run.
+    pub fn record(&self) -> &Record {
+        &self.runner.record
     }
 
     pub fn try_once(&mut self, drill: &Drill) -> Result<Judgement> {
@@ -44,17 +43,6 @@ impl FaultJudge {
             judgement = judgement.then(|| self.runner.play(&mut sealed))?;
         }
         Ok(judgement)
-    }
-
-    /// The line of an expectation of state that the sealer does not meet, and what it has instead. The
-    /// other clients are held to the sealer's roots.
-    pub fn unmet_expectation(&self, scenario: &Scenario) -> Result<Option<(usize, String)>> {
-        if !scenario.expects_state() {
-            return Ok(None);
-        }
-        let evm = &self.runner.setup.evm;
-        let state = chain::final_state(scenario, &mut *evm.sealer().adapter(evm.limits));
-        Ok(scenario.unmet_in(&state.map_err(|fault| anyhow!("{} {fault}", evm.sealer().name))?))
     }
 
     /// The runs mostly wait, so they go side by side.

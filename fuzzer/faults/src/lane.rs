@@ -1,23 +1,37 @@
 //! The faults lane in a worker, on the nodes of one layer.
 
-use crate::learner::Learner;
+use crate::learner::{Learner, lock};
 use crate::runner::Runner;
 use crate::{Drill, FaultJudge, LANE, Setup, Stages, mutate};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use dissent_devnet::Layer;
-use dissent_oracle::{Cost, Lane, Mutator, Suspect, Tally};
+use dissent_oracle::{Cost, Judgement, Lane, Mutator, Suspect, Tally};
 use fastrand::Rng;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 const FEATURES: usize = 1 << 20;
+/// A node may take minutes to heal, so the next drill does not wait for it. This many can be left to heal at once.
+const BEDS: usize = 4;
+/// When the campaign's time is up, they get this many times the time limit.
+const LAST_HEALING: u32 = 6;
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A drill, with the steps that were taken, and what came of it.
+type Run = JoinHandle<Result<(Drill, Judgement, Tally)>>;
 
 pub struct FaultLane {
-    runner: Runner,
+    setup: Setup,
+    stages: Stages,
     layer: Layer,
+    learner: Arc<Mutex<Learner>>,
     /// Where what it learns is kept.
     model: PathBuf,
+    ward: Vec<Run>,
     suspects: Vec<Suspect<FaultJudge>>,
-    /// The last drill, with the steps that were taken.
+    tally: Tally,
     played: Option<Drill>,
 }
 
@@ -25,9 +39,51 @@ impl FaultLane {
     pub fn new(setup: Setup, stages: Stages, models: &Path) -> Result<Self> {
         let layer = setup.nodes.first().context("the faults lane has no node")?.layer;
         let model = models.join(LANE).join(format!("{layer:?}.json").to_lowercase());
-        let mut runner = Runner::new(setup, stages);
-        runner.learner = Learner::load(&model)?;
-        Ok(Self { runner, layer, model, suspects: Vec::new(), played: None })
+        let learner = Arc::new(Learner::load(&model)?.into());
+        let (ward, suspects, tally, played) = Default::default();
+        Ok(Self { setup, stages, layer, learner, model, ward, suspects, tally, played })
+    }
+
+    /// Returns once the faults are over.
+    fn begin(&self, mut drill: Drill) -> Run {
+        let (setup, stages, learner) =
+            (self.setup.clone(), self.stages.clone(), self.learner.clone());
+        let (sender, faults_are_over) = mpsc::channel();
+        let run = thread::spawn(move || {
+            let mut runner = Runner::new(setup, stages);
+            (runner.learner, runner.goes_on) = (learner, Box::new(move || sender.send(()).is_ok()));
+            let (_, judgement) = runner.run(&mut drill)?;
+            Ok((drill, judgement, runner.tally))
+        });
+        faults_are_over.recv().ok();
+        run
+    }
+
+    fn conclude(&mut self, run: Run) -> Result<Drill> {
+        let (mut drill, judgement, tally) =
+            run.join().map_err(|_| anyhow!("a drill panicked, which is a bug in dissent"))??;
+        self.tally.merge(&tally);
+        self.tally.add(&["lanes", LANE, "transactions"], drill.case.transactions().count() as u64);
+        // The offspring of a drill that ends in trouble would mostly meet the same trouble.
+        drill.summary.take_if(|_| judgement.is_finding());
+        if let Some(finding) = judgement.count(&mut self.tally) {
+            self.suspects.push(Suspect { finding, input: drill.clone(), history: Vec::new() });
+        }
+        Ok(drill)
+    }
+
+    /// Concludes the drills that have healed, until few enough are left or the time is up.
+    fn discharge(&mut self, most: usize, time: Duration) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            for run in self.ward.extract_if(.., |run| run.is_finished()).collect::<Vec<_>>() {
+                self.conclude(run)?;
+            }
+            if self.ward.len() <= most || started.elapsed() >= time {
+                return Ok(());
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
     }
 }
 
@@ -42,7 +98,7 @@ impl Lane for FaultLane {
     }
 
     fn generate(&self, rng: &mut Rng) -> Drill {
-        mutate::drill(self.layer, self.runner.setup.evm.fork, rng)
+        mutate::drill(self.layer, self.setup.evm.fork, rng)
     }
 
     fn mutators(&self) -> &'static [Mutator<Drill>] {
@@ -50,24 +106,23 @@ impl Lane for FaultLane {
     }
 
     fn fit(&self, drill: &mut Drill) {
-        mutate::fit(drill, self.layer, self.runner.setup.evm.fork);
+        mutate::fit(drill, self.layer, self.setup.evm.fork);
     }
 
     fn run(&mut self, drill: &Drill, features: &mut [u8]) -> Result<()> {
-        let mut played = drill.clone();
-        let (_, judgement) = self.runner.run(&mut played)?;
-        self.runner
-            .tally
-            .add(&["lanes", LANE, "transactions"], drill.case.transactions().count() as u64);
-        // The offspring of a drill that ends in trouble would mostly wait for the same trouble.
-        played.summary.take_if(|_| judgement.is_finding());
-        if let Some(finding) = judgement.count(&mut self.runner.tally) {
-            self.suspects.push(Suspect { finding, input: played.clone(), history: Vec::new() });
+        let (run, healing) = (self.begin(drill.clone()), Instant::now());
+        lock(&self.learner).save(&self.model)?;
+        while !run.is_finished() && healing.elapsed() < self.setup.evm.limits.time {
+            thread::sleep(POLL_INTERVAL);
         }
-        self.runner.learner.save(&self.model)?;
-        self.recall(&played, features)?;
-        self.played = Some(played);
-        Ok(())
+        if run.is_finished() {
+            let played = self.conclude(run)?;
+            self.recall(&played, features)?;
+            self.played = Some(played);
+        } else {
+            self.ward.push(run);
+        }
+        self.discharge(BEDS, Duration::MAX)
     }
 
     fn recall(&mut self, drill: &Drill, features: &mut [u8]) -> Result<()> {
@@ -89,7 +144,9 @@ impl Lane for FaultLane {
         Ok(())
     }
 
-    fn finish(&mut self, _: bool) -> Result<()> {
+    fn finish(&mut self, hurry: bool) -> Result<()> {
+        self.discharge(0, self.setup.evm.limits.time * if hurry { 0 } else { LAST_HEALING })?;
+        self.tally.add(&["lanes", LANE, "unchecked"], self.ward.len() as u64);
         Ok(())
     }
 
@@ -98,12 +155,12 @@ impl Lane for FaultLane {
     }
 
     fn tally(&mut self) -> Tally {
-        self.runner.tally.clone()
+        self.tally.clone()
     }
 
     fn gauges(&self) -> Tally {
         let mut gauges = Tally::default();
-        gauges.add(&["lanes", LANE, "summaries"], self.runner.learner.summaries() as u64);
+        gauges.add(&["lanes", LANE, "summaries"], lock(&self.learner).summaries() as u64);
         gauges
     }
 }

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const FORMAT: Format = Format { name: "dissent-fault-model", version: 1 };
 const LEARNING_RATE: f64 = 0.15;
@@ -29,6 +30,11 @@ pub(crate) struct Learner {
     weights: BTreeMap<String, f64>,
     /// How often a step has led to each summary.
     visits: BTreeMap<u64, u32>,
+}
+
+/// Drills that are slow to heal go on beside the next one.
+pub(crate) fn lock(learner: &Mutex<Learner>) -> MutexGuard<'_, Learner> {
+    learner.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Learner {

@@ -30,7 +30,7 @@ pub use judge::FaultJudge;
 pub use lane::FaultLane;
 pub use network::{Effect, Filter, Network, Party, Wire};
 pub use stage::{Outcome, Power, Set, Stage, Stages, Standing, Trouble};
-pub use timeline::{Event, Happening};
+pub use timeline::{Event, Happening, Record};
 
 use dissent_devnet::{Client, Layer};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,7 @@ use std::path::PathBuf;
 pub const LANE: &str = "faults";
 /// A consensus drill's parties: the beacon node, and the execution node beside it.
 pub const BEACON_ROLES: [&str; 2] = ["node", "engine"];
+pub const ENGINE: usize = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {

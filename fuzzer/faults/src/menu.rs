@@ -1,7 +1,7 @@
 //! The steps that can be taken next. To add a fault, offer it here, and have each stage carry it out.
 
 use crate::network::{Effect, Filter, Party};
-use crate::{Act, Action, Chain, Power, Standing, Trait};
+use crate::{Act, Action, Chain, ENGINE, Power, Standing, Trait};
 use dissent_devnet::Client;
 use fastrand::Rng;
 
@@ -20,8 +20,6 @@ pub(crate) const BEACON_BLOCK: &str = "block";
 /// A node refuses its consensus client once their clocks are a minute apart.
 const EXECUTION_SKEWS: [i32; 6] = [-86_400, -90, -20, 20, 90, 86_400];
 const BEACON_SKEWS: [i32; 6] = [-20, -3, -1, 1, 3, 20];
-/// The place of the execution node in a consensus drill.
-const ENGINE: usize = 1;
 
 /// What decides whether a step is possible.
 pub(crate) struct Scene<'a> {

@@ -75,7 +75,7 @@ pub(crate) fn fit(drill: &mut Drill, layer: Layer, fork: Fork) {
         !matches!(step, Step::Take(Action::Expect(_) | Action::On(_, Act::Send { .. })))
     });
     plot.steps.truncate(MAX_STEPS);
-    plot.lines.clear();
+    (plot.lines, plot.record) = Default::default();
     if layer == Layer::Consensus {
         plot.nodes = BEACON_ROLES.map(String::from).into();
     }

@@ -4,13 +4,14 @@ use crate::director::Director;
 use crate::learner::Learner;
 use crate::timeline::Timeline;
 use crate::{
-    Chain, Drill, Happening, LANE, Network, Outcome, SealedDrill, Set, Setup, Stages, Trouble,
+    Chain, Drill, LANE, Network, Outcome, Record, SealedDrill, Set, Setup, Stages, Trouble,
 };
 use anyhow::Result;
 use dissent_devnet::{Client, Layer};
 use dissent_evm::{Member, Panel};
 use dissent_oracle::{Dispute, Judgement, Tally};
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 /// An expectation may take this many times the time limit to come true. Geth can wait a minute for a peer.
 const PATIENCE: u32 = 9;
@@ -18,13 +19,13 @@ const PATIENCE: u32 = 9;
 pub(crate) struct Runner {
     pub(crate) setup: Setup,
     pub(crate) stages: Stages,
-    pub(crate) learner: Learner,
+    pub(crate) learner: Arc<Mutex<Learner>>,
     pub(crate) tally: Tally,
-    /// Whether the healed phase follows the faults.
-    pub(crate) heals: bool,
+    /// Called after the faults. It says whether the healed phase follows.
+    pub(crate) goes_on: Box<dyn Fn() -> bool>,
     /// Of the last drill.
     pub(crate) summary: Option<u64>,
-    pub(crate) happenings: Vec<Happening>,
+    pub(crate) record: Record,
     /// The sealer first.
     panel: Panel,
 }
@@ -36,8 +37,8 @@ impl Runner {
         let clients = [evm.sealer()].into_iter().chain(evm.clients[1..].iter().filter(has_node));
         let members = clients.map(|client| Member::in_own_process(client, evm.limits)).collect();
         let panel = Panel::new(members, evm.rules.clone());
-        let (learner, tally, summary, happenings) = Default::default();
-        Self { setup, stages, learner, tally, heals: true, summary, happenings, panel }
+        let (learner, tally, summary, record) = Default::default();
+        Self { setup, stages, learner, tally, goes_on: Box::new(|| true), summary, record, panel }
     }
 
     /// Fixes each steered step of the drill to the action that was taken.
@@ -72,7 +73,7 @@ impl Runner {
     }
 
     pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
-        (self.summary, self.happenings) = Default::default();
+        (self.summary, self.record) = Default::default();
         let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
         let cast: Vec<_> = company
             .take(drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len()))
@@ -91,12 +92,18 @@ impl Runner {
         }
         let network = Network::new(Timeline::new(cast.iter().map(|client| client.name.clone())));
         let played = self.stage(drill, &cast, &network);
-        self.happenings = std::mem::take(&mut network.lock().timeline.happenings);
-        let mut names: Vec<_> =
-            cast.iter().chain([self.setup.evm.sealer()]).map(|client| &client.name).collect();
-        names.sort();
-        names.dedup();
-        names.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
+        self.record = network.lock().timeline.record();
+        drill.plot.record = self.record.clone();
+        // A drill that one node cuts short says nothing of the others.
+        let mut judged: BTreeSet<_> = match &played {
+            Err(Trouble::Breach(dispute)) => {
+                dispute.sides.iter().flat_map(|side| side.clients.keys()).collect()
+            }
+            _ => cast.iter().map(|client| &client.name).collect(),
+        };
+        judged.retain(|name| cast.iter().any(|client| client.name == **name));
+        judged.extend(drill.chain.is_some().then_some(&self.setup.evm.sealer().name));
+        judged.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
         self.tally.add(&["lanes", LANE, "healed"], played.is_ok().into());
         self.tally.add(&["lanes", LANE, "messages"], network.messages());
         self.judge(played, drill)
@@ -119,7 +126,7 @@ impl Runner {
             cast,
             chain: drill.chain.as_ref(),
             network,
-            learner: &mut self.learner,
+            learner: &self.learner,
             guided: self.setup.guided,
             patience: limits.time * PATIENCE,
             tally: &mut self.tally,
@@ -127,7 +134,7 @@ impl Runner {
         };
         let played = director
             .direct(&mut drill.plot)
-            .and_then(|()| if self.heals { director.heal() } else { Ok(()) });
+            .and_then(|()| if (self.goes_on)() { director.heal() } else { Ok(()) });
         self.summary = director.progress.summary;
         self.tally.merge(&stage.tally());
         played

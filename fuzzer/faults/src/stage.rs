@@ -4,7 +4,7 @@ use crate::{Act, Chain, LANE, Network, Trait};
 use dissent_adapter::Fault;
 use dissent_chain::Fork;
 use dissent_devnet::Client;
-use dissent_oracle::{Dispute, Facts, Kind, Limits, Tally};
+use dissent_oracle::{Dispute, Facts, Kind, Limits, Tally, generalise};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -67,6 +67,15 @@ impl Trouble {
     pub fn breach(client: &str, cause: impl Into<String>, says: String) -> Self {
         let dispute = Dispute::failure(Kind::Property, LANE, client, says, Facts::new());
         Dispute { cause: cause.into(), ..dispute }.into()
+    }
+
+    pub fn does_not_start(client: &str, says: String) -> Self {
+        let last_line = says.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        Self::breach(
+            client,
+            format!("does not start again: {}", generalise(last_line)),
+            says.clone(),
+        )
     }
 
     pub fn failure(client: &str, fault: Fault) -> Self {

@@ -1,5 +1,6 @@
 //! Drills without a campaign around them, to measure the learner.
 
+use crate::learner::lock;
 use crate::runner::Runner;
 use crate::{LANE, Setup, Stages, mutate};
 use anyhow::{Result, ensure};
@@ -15,16 +16,17 @@ const MAX_IDLE: usize = 50;
 pub fn summaries_after(setup: &Setup, stages: Stages, seed: u64, steps: usize) -> Result<usize> {
     let (mut runner, mut rng, mut idle) =
         (Runner::new(setup.clone(), stages), Rng::with_seed(seed), 0);
+    runner.goes_on = Box::new(|| false);
     let taken = |runner: &Runner| runner.tally.get(&["lanes", LANE, "steps"]) as usize;
     while taken(&runner) < steps {
         let (before, mut drill) =
             (taken(&runner), mutate::drill(Layer::Execution, setup.evm.fork, &mut rng));
         mutate::fit(&mut drill, Layer::Execution, setup.evm.fork);
         drill.plot.steps = mutate::steered(STEPS_PER_DRILL.min(steps - before), &mut rng.fork());
-        (drill.gaps, runner.heals) = (Vec::new(), false);
+        drill.gaps.clear();
         runner.run(&mut drill)?;
         idle += usize::from(taken(&runner) == before);
         ensure!(idle < MAX_IDLE, "the nodes take no steps; run `dissent clients check` on them");
     }
-    Ok(runner.learner.summaries())
+    Ok(lock(&runner.learner).summaries())
 }

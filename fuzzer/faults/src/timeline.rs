@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+const RECORDED: usize = 400;
+
 /// Its name is used in scenarios.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,15 +37,31 @@ pub enum Event {
 }
 
 impl Event {
-    fn is_reaction(self) -> bool {
+    /// How a head has moved to another block.
+    pub fn of_move(is_descendant: bool, is_ancestor: bool) -> Self {
+        match (is_descendant, is_ancestor) {
+            (true, _) => Self::Advanced,
+            (_, true) => Self::Rewound,
+            _ => Self::Reorged,
+        }
+    }
+
+    pub fn is_reaction(self) -> bool {
         self >= Self::Accepted
     }
 }
 
-/// For people.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How a run went, for people.
+#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
+pub struct Record {
+    /// The client behind each node.
+    pub cast: Vec<String>,
+    pub happenings: Vec<Happening>,
+}
+
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct Happening {
-    pub at_s: f64,
+    pub at_ms: u64,
     pub node: usize,
     pub event: Event,
 }
@@ -54,7 +72,7 @@ pub(crate) type Past = BTreeSet<(usize, Event)>;
 pub(crate) struct Timeline {
     started: Instant,
     lives: Vec<Life>,
-    pub(crate) happenings: Vec<Happening>,
+    happenings: Vec<Happening>,
 }
 
 #[derive(Default)]
@@ -83,7 +101,11 @@ impl Timeline {
         life.order.extend(pairs);
         life.past.insert((node, event));
         life.is_shaken = !event.is_reaction();
-        self.happenings.push(Happening { at_s: self.started.elapsed().as_secs_f64(), node, event });
+        self.happenings.push(Happening {
+            at_ms: self.started.elapsed().as_millis() as u64,
+            node,
+            event,
+        });
     }
 
     pub(crate) fn past(&self, party: Party) -> Past {
@@ -100,6 +122,20 @@ impl Timeline {
 
     pub(crate) fn is_shaken(&self, node: usize) -> bool {
         self.lives[node].is_shaken
+    }
+
+    /// The number of the happening after a node's first such event, from the nth on.
+    pub(crate) fn after(&self, node: usize, event: Event, since: usize) -> Option<usize> {
+        let is_it = |happening: &Happening| (happening.node, happening.event) == (node, event);
+        self.happenings[since..].iter().position(is_it).map(|place| since + place + 1)
+    }
+
+    /// Without the repeats of a long sync.
+    pub(crate) fn record(&self) -> Record {
+        let mut happenings = self.happenings.clone();
+        happenings.dedup_by_key(|happening| (happening.node, happening.event));
+        happenings.truncate(RECORDED);
+        Record { cast: self.lives.iter().map(|life| life.client.clone()).collect(), happenings }
     }
 
     /// A node's events, from the nth happening on.

@@ -16,7 +16,7 @@ from pathlib import Path
 flaw, command = sys.argv[1], sys.argv[2:]
 has_restarted = Path("started").exists()
 Path("started").touch()
-payloads = []
+payloads, lists, finals = [], [], []
 
 
 def spoil(call, reply):
@@ -33,6 +33,16 @@ def spoil(call, reply):
         result["nonce"] = "0x63"
     if result and method == "eth_call" and flaw == "tears-reads" and len(result) > 2 + 64:
         reply["result"] = result[:-64]
+    if result and method == "eth_call" and flaw == "reads-stale" and call["params"][1] == "latest":
+        lists.append(result)
+        reply["result"] = result if len(lists) % 2 else lists[0]
+    if method.startswith("engine_forkchoice") and flaw == "refuses-the-head" and has_restarted:
+        if max(heights, default=0) > 2:
+            result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
+    if method.startswith("engine_forkchoice") and int(call["params"][0]["finalizedBlockHash"], 16):
+        finals.append(call)
+    if method == "eth_getBlockByNumber" and flaw == "drops-finality" and finals:
+        result["hash"] = payloads[0]["parentHash"]
     return reply
 
 

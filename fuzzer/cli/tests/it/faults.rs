@@ -7,6 +7,7 @@ const RESTART: &str = r#"version = 1
 title = "A restart"
 fork = "Osaka"
 steps = [
+    { wait = "500ms" },
     { give = "2" },
     { expect = { head = "2" } },
     { finalize = "1" },
@@ -88,6 +89,27 @@ fn a_node_that_minds_the_order_of_independent_transactions_is_caught() {
 #[test]
 fn a_torn_read_is_caught() {
     is_caught(&two_faced("tears-reads"), "no block that it held explains a read");
+}
+
+#[test]
+fn a_stale_read_is_caught() {
+    is_caught(
+        &two_faced("reads-stale"),
+        "a read goes back on an earlier one, with no reorg between",
+    );
+}
+
+#[test]
+fn a_node_that_does_not_reach_the_head_is_caught() {
+    is_caught(
+        &two_faced("refuses-the-head"),
+        "does not reach the head after faults: rejected no state",
+    );
+}
+
+#[test]
+fn a_node_that_leaves_its_final_block_is_caught() {
+    is_caught(&two_faced("drops-finality"), "loses a final block while it runs");
 }
 
 #[test]

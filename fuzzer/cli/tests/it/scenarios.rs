@@ -77,6 +77,11 @@ fn an_unmet_expectation_and_an_impossible_step_each_name_their_line() {
         "{said}"
     );
 
+    sandbox.write("poor.toml", &split.replace("[accounts.alice]", "[accounts.alice]\nbalance = 1"));
+    sandbox
+        .run("replay poor.toml")
+        .fails(2, &["poor.toml", "line 19", "a transaction of this block is invalid"]);
+
     sandbox.write(
         "impossible.toml",
         "version = 1\ntitle = ''\nfork = 'Osaka'\nsteps = [\n{ start = 'node' },\n]",

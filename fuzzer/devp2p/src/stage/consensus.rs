@@ -52,6 +52,11 @@ impl Consensus {
         self.open > 0
     }
 
+    /// Beyond the one that it is on.
+    pub(super) fn has_more_errands(&self) -> bool {
+        self.open > 1
+    }
+
     pub(super) fn report(&mut self) -> Option<Report> {
         let report = self.reports.try_recv().ok()?;
         self.open -= usize::from(matches!(report, Report::Done));

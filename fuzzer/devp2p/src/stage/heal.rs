@@ -102,7 +102,9 @@ impl Host {
         if !self.client.is_durable() {
             return Ok(());
         }
-        self.stop()?;
+        if !self.stop()? {
+            return Err(self.breach("does not stop cleanly", self.subject.node.last_lines()));
+        }
         self.restart(None)?;
         self.reach_the_head("does not reach the head after a clean stop")
     }

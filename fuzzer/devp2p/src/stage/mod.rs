@@ -113,7 +113,7 @@ impl Stage for Cluster {
             Act::Finalize { block } => host.finalize(*block),
             Act::Send { message, variant } => host.send(message, *variant)?,
             Act::Kill => host.kill()?,
-            Act::Stop => host.stop()?,
+            Act::Stop => drop(host.stop()?),
             Act::Start { tuning } => host.restart(tuning.as_deref())?,
             Act::Pause => host.set_paused(true)?,
             Act::Resume => host.set_paused(false)?,

@@ -36,6 +36,9 @@ pub(super) fn declare(
         {
             return source.mistake(written, format!("a scenario has at most {MAX_BLOCKS} blocks, and {MAX_EMPTY_BLOCKS} in its gaps; shorten it"));
         }
+        if let (Some(forge), false) = (&block.forge, case.is_importable()) {
+            return source.mistake(forge, "blocks are forged from Paris on; choose a later fork");
+        }
         let known = FORGERIES.iter().filter(|forgery| forgery.since <= case.schedule.last());
         let known: Vec<_> = known.map(|forgery| forgery.name).collect();
         let forgery =

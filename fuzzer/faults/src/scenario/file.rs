@@ -11,6 +11,8 @@ use toml::Spanned;
 pub(super) type Text = Spanned<String>;
 /// An integer, or text such as `"0xff"`, `"2 ether"` or an account's name.
 pub(super) type Number = Spanned<toml::Value>;
+/// A name, or the number of a block that has none.
+pub(super) type BlockName = Spanned<toml::Value>;
 /// One name, or a list of them.
 pub(super) type Several = Spanned<toml::Value>;
 
@@ -28,7 +30,7 @@ pub(super) struct File {
     #[serde(default)]
     pub(super) layer: Layer,
     pub(super) nodes: Option<Spanned<Vec<String>>>,
-    pub(super) head: Option<Text>,
+    pub(super) head: Option<BlockName>,
     #[serde(default)]
     pub(super) reads_by_hash: bool,
     #[serde(default)]
@@ -72,7 +74,7 @@ pub(super) struct Holdings {
 #[serde(deny_unknown_fields)]
 pub(super) struct Block {
     pub(super) name: Option<Text>,
-    pub(super) parent: Option<Text>,
+    pub(super) parent: Option<BlockName>,
     pub(super) gap: Option<Spanned<u16>>,
     pub(super) forge: Option<Text>,
     #[serde(default)]
@@ -96,9 +98,9 @@ pub(super) struct Transaction {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Step {
-    pub(super) give: Option<Text>,
-    pub(super) sync: Option<Text>,
-    pub(super) finalize: Option<Text>,
+    pub(super) give: Option<BlockName>,
+    pub(super) sync: Option<BlockName>,
+    pub(super) finalize: Option<BlockName>,
     pub(super) slots: Option<u8>,
     pub(super) send: Option<Text>,
     pub(super) kill: Option<Several>,
@@ -131,8 +133,8 @@ pub(super) struct Step {
 #[serde(deny_unknown_fields)]
 pub(super) struct Condition {
     pub(super) node: Option<Text>,
-    pub(super) head: Option<Text>,
-    pub(super) finalized: Option<Text>,
+    pub(super) head: Option<BlockName>,
+    pub(super) finalized: Option<BlockName>,
     pub(super) is: Option<Trait>,
     pub(super) saw: Option<Event>,
 }

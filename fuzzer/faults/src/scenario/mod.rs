@@ -4,11 +4,12 @@ mod accounts;
 mod blocks;
 mod file;
 mod names;
+mod rehearsal;
 mod steps;
 
 use crate::{BEACON_ROLES, Drill, Plot};
 use alloy_primitives::{Address, U256};
-use dissent_chain::{Alloc, Case, Schedule};
+use dissent_chain::{Case, Schedule};
 use dissent_devnet::Layer;
 use file::File;
 use names::{Names, Source};
@@ -23,6 +24,7 @@ pub struct Scenario {
     pub about: About,
     pub drill: Drill,
     expected: Vec<Expected>,
+    block_lines: Vec<usize>,
 }
 
 /// What a scenario says of itself.
@@ -69,12 +71,10 @@ impl std::error::Error for Mistake {}
 
 /// Whether a TOML file is meant as a scenario, and not as a configuration or a manifest.
 pub fn is_one(text: &str) -> bool {
-    let has_key = |line: &str| {
-        ["title", "steps", "[[steps]]", "[[block]]"]
-            .iter()
-            .any(|key| line.trim_start().starts_with(key))
-    };
-    text.lines().any(has_key)
+    let lines = || text.lines().map(str::trim_start);
+    let mut opening = lines().take_while(|line| !line.starts_with('['));
+    opening.any(|line| line.starts_with("title") || line.starts_with("steps"))
+        || lines().any(|line| line.starts_with("[[block]]"))
 }
 
 pub fn parse(text: &str) -> Result<Scenario, Mistake> {
@@ -119,6 +119,7 @@ fn compile(file: &File, source: Source) -> Result<Scenario, Mistake> {
     let scenario = Scenario {
         about: About { title, source: link, triggers, affected, fixed },
         drill: Drill { layer: file.layer, case, gaps, head, plot, summary: None },
+        block_lines: file.blocks.iter().map(|block| source.line(block)).collect(),
         expected: accounts::expectations(file, &names)?,
     };
     if scenario.needs_nodes() && !scenario.drill.case.is_importable() {
@@ -126,6 +127,9 @@ fn compile(file: &File, source: Source) -> Result<Scenario, Mistake> {
             &file.fork,
             "steps and gaps need live nodes, which start at Paris; choose a later fork",
         );
+    }
+    if let (Some(waypoint), true) = (file.waypoints.first(), file.steps.is_empty()) {
+        return source.mistake(waypoint, "waypoints are passed during steps; add `steps`");
     }
     if file.blocks.is_empty() && file.steps.is_empty() {
         return source
@@ -160,22 +164,6 @@ impl Scenario {
     pub fn needs_nodes(&self) -> bool {
         let Drill { layer, gaps, plot, .. } = &self.drill;
         *layer == Layer::Consensus || !plot.steps.is_empty() || gaps.iter().any(|&gap| gap > 0)
-    }
-
-    pub(crate) fn expects_state(&self) -> bool {
-        !self.expected.is_empty()
-    }
-
-    /// The line of the first expectation that this state does not meet, and what it has instead.
-    pub(crate) fn unmet_in(&self, state: &Alloc) -> Option<(usize, String)> {
-        self.expected.iter().find_map(|Expected { line, address, slot, value }| {
-            let account = state.get(address).cloned().unwrap_or_default();
-            let held = slot.map_or(account.balance, |slot| {
-                account.storage.get(&slot).copied().unwrap_or_default()
-            });
-            let what = slot.map_or("the balance".into(), |slot| format!("slot {slot}"));
-            (held != *value).then(|| (*line, format!("{what} is {held:#x}, and not {value:#x}")))
-        })
     }
 }
 
@@ -220,6 +208,12 @@ storage = { 0 = "alice" }
     }
 
     #[test]
+    fn a_manifest_is_not_taken_for_a_scenario() {
+        assert!(is_one(EXAMPLE));
+        assert!(!is_one("version = \"1.0.0\"\n[build.install]\nsteps = []"));
+    }
+
+    #[test]
     fn a_mistake_names_its_line_and_the_remedy() {
         for (right, wrong, words) in [
             (
@@ -234,6 +228,12 @@ storage = { 0 = "alice" }
                 "BlockBodies",
                 "Bodies",
                 "line 8: there is no message \"Bodies\"; choose from GetBlockHeaders",
+            ),
+            ("[\"a\"] }", "[] }", "line 7: the list is empty"),
+            (
+                "head = \"one\"",
+                "is = \"finalizing\"",
+                "line 10: no node of this layer can meet this",
             ),
             ("2ms", "soon", "line 9: give a time such as"),
             ("stop()", "stop(1)", "line 17: stop takes 0 operands"),

@@ -1,8 +1,8 @@
 //! Turns a scenario's words into values, and says where one is wrong.
 
 use super::Mistake;
-use super::file::{Number, Several, Text};
-use crate::{Party, assembly};
+use super::file::{BlockName, Number, Several, Text};
+use crate::{ENGINE, Party, assembly};
 use alloy_primitives::utils::parse_units;
 use alloy_primitives::{Address, Bytes, U256};
 use dissent_chain::case::Target;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use toml::{Spanned, Value};
 
 pub(super) const PEER: &str = "peer";
-const LONGEST_TIME: Duration = Duration::from_secs(3_600);
+const LONGEST_TIME: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a>(pub(super) &'a str);
@@ -59,7 +59,7 @@ impl Source<'_> {
         let time =
             humantime::parse_duration(text.get_ref()).ok().filter(|time| *time <= LONGEST_TIME);
         time.map_or_else(
-            || self.mistake(text, "give a time such as 500us, 20ms or 3s, of up to an hour"),
+            || self.mistake(text, "give a time such as 500us, 20ms or 3s, of up to a day"),
             Ok,
         )
     }
@@ -81,17 +81,24 @@ impl<'a> Names<'a> {
         Self { source, layer, nodes, blocks: vec!["genesis".into()], targets, addresses }
     }
 
-    pub(super) fn block(&self, name: &Text) -> Result<usize, Mistake> {
-        self.source.find(name, "block", &self.blocks)
+    pub(super) fn block(&self, name: &BlockName) -> Result<usize, Mistake> {
+        let word = name.get_ref().as_str().map_or_else(|| name.get_ref().to_string(), String::from);
+        self.source.find(&Spanned::new(name.span(), word), "block", &self.blocks)
     }
 
     pub(super) fn node(&self, name: &Text) -> Result<usize, Mistake> {
         self.source.find(name, "node", &self.nodes)
     }
 
+    /// A beacon node's engine is not.
+    pub(super) fn tested(&self) -> &[String] {
+        if self.layer == Layer::Consensus { &self.nodes[..ENGINE] } else { &self.nodes }
+    }
+
     pub(super) fn party(&self, name: &Text) -> Result<Party, Mistake> {
-        let place = self.source.find(name, "node", &[&self.nodes[..], &[PEER.into()]].concat())?;
-        Ok(if place < self.nodes.len() { Party::Node(place) } else { Party::Peer })
+        let place =
+            self.source.find(name, "linked node", &[self.tested(), &[PEER.into()]].concat())?;
+        Ok(if place < self.tested().len() { Party::Node(place) } else { Party::Peer })
     }
 
     pub(super) fn each<T>(
@@ -101,6 +108,9 @@ impl<'a> Names<'a> {
     ) -> Result<Vec<T>, Mistake> {
         let listed =
             names.get_ref().as_array().map_or(std::slice::from_ref(names.get_ref()), Vec::as_slice);
+        if listed.is_empty() {
+            return self.source.mistake(names, "the list is empty; name a node");
+        }
         let one = |name: &Value| match name.as_str() {
             Some(name) => find(self, &Spanned::new(names.span(), name.into())),
             None => self.source.mistake(names, "give a name in quotes, or a list of them"),

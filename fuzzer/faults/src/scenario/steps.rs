@@ -1,7 +1,7 @@
 //! A scenario's steps and waypoints.
 
 use super::Mistake;
-use super::file::{self, File, Several, Text};
+use super::file::{self, BlockName, File, Several, Text};
 use super::names::Names;
 use crate::menu::{BEACON_BLOCK, MESSAGES};
 use crate::{Act, Action, Condition, Effect, Filter, Plot, Step};
@@ -55,6 +55,12 @@ fn check_keys(written: &Spanned<file::Step>, names: &Names) -> Result<(), Mistak
     match given!(to, on, from, by, times, kill_after, tuning, variant, voting_percent)
         .find(|key| !allowed.contains(key))
     {
+        Some(key) if verb == "expect" => names.source.mistake(
+            written,
+            format!(
+                "`{key}` does not go with `expect`; name a node inside it, as in {{ node = \"a\" }}"
+            ),
+        ),
         Some(key) if allowed.is_empty() => {
             names.source.mistake(written, format!("`{key}` does not go with `{verb}`; take it out"))
         }
@@ -70,7 +76,7 @@ fn actions(written: &Spanned<file::Step>, names: &Names) -> Result<Vec<Action>, 
     let (step, source) = (written.get_ref(), names.source);
     if let Some((nodes, act)) = act(written, names)? {
         // A beacon node's engine is meant only when it is named.
-        let all = if names.layer == Layer::Consensus { 1 } else { names.nodes.len() };
+        let all = names.tested().len();
         let nodes = nodes.map_or(Ok((0..all).collect()), |nodes| names.each(nodes, Names::node))?;
         return Ok(nodes.into_iter().map(|node| Action::On(node, act.clone())).collect());
     }
@@ -120,7 +126,7 @@ fn act<'a>(
         .as_ref()
         .map(|time| source.time(time))
         .transpose()?
-        .map(|time| time.as_micros() as u32);
+        .map(|time| time.as_micros().try_into().unwrap_or(u32::MAX));
     let deliver =
         |block, by_sync| Ok(Act::Deliver { block: names.block(block)?, by_sync, kill_after_us });
     Ok(Some(match step {
@@ -190,9 +196,18 @@ fn condition<T>(
             .source
             .mistake(at, "this always holds; give `head`, `finalized`, `is` or `saw`");
     }
-    let block = |name: &Option<Text>| name.as_ref().map(|name| names.block(name)).transpose();
-    let tested = if names.layer == Layer::Consensus { &names.nodes[..1] } else { &names.nodes };
-    let node =
-        node.as_ref().map(|name| names.source.find(name, "tested node", tested)).transpose()?;
-    Ok(Condition { node, head: block(head)?, finalized: block(finalized)?, is: *is, saw: *saw })
+    let block = |name: &Option<BlockName>| name.as_ref().map(|name| names.block(name)).transpose();
+    let node = node
+        .as_ref()
+        .map(|name| names.source.find(name, "tested node", names.tested()))
+        .transpose()?;
+    let condition =
+        Condition { node, head: block(head)?, finalized: block(finalized)?, is: *is, saw: *saw };
+    if !condition.suits(names.layer) {
+        return names.source.mistake(
+            at,
+            "no node of this layer can meet this; docs/scenarios.md lists what each can",
+        );
+    }
+    Ok(condition)
 }

@@ -20,10 +20,11 @@ pub(super) fn lines(setup: &FaultsSetup, tally: &Tally) -> Vec<String> {
     let mut lines = vec![
         "faults lane".into(),
         format!(
-            "  {} drills, {} of them healed and {} settled without nodes; {} summaries; corpus of {}",
+            "  {} drills, {} of them healed, {} settled without nodes and {} unchecked at the end; {} summaries; corpus of {}",
             count("cases"),
             count("healed"),
             count("settled_without_nodes"),
+            count("unchecked"),
             count("summaries"),
             count("corpus")
         ),

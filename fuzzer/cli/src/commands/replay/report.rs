@@ -3,7 +3,7 @@
 use crate::roster::Roster;
 use dissent_devnet::Layer;
 use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
-use dissent_faults::{Happening, scenario::About};
+use dissent_faults::{Record, scenario::About};
 use dissent_oracle::Finding;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -18,13 +18,13 @@ pub(crate) struct Replayed {
     pub(crate) paths: dissent_devp2p::Paths,
     pub(crate) scenario: Option<About>,
     /// Of the last drill.
-    pub(crate) happenings: Vec<Happening>,
+    pub(crate) record: Option<Record>,
 }
 
 impl Replayed {
     pub(super) fn new(name: String, path: &Path, clients: BTreeMap<String, Status>) -> Self {
-        let (finding, paths, scenario, happenings) = Default::default();
-        Self { name, path: path.into(), clients, finding, paths, scenario, happenings }
+        let (finding, paths, scenario, record) = Default::default();
+        Self { name, path: path.into(), clients, finding, paths, scenario, record }
     }
 
     /// It passes when every client that can run it does, and is a skip when none can.
@@ -56,7 +56,7 @@ impl Replayed {
             "finding": self.finding,
             "paths": self.paths,
             "scenario": self.scenario,
-            "happenings": self.happenings,
+            "record": self.record,
         })
     }
 

@@ -21,7 +21,7 @@ impl Runner<'_> {
         let mut judge = self.roster.faults_setup(None, limits, self.scratch.path())?.judge();
         let replayed = compared(self.roster, &mut judge, path, name, run);
         Ok(Replayed {
-            happenings: judge.happenings().into(),
+            record: Some(judge.record().clone()),
             ..replayed.with_context(|| path.display().to_string())?
         })
     }
@@ -37,6 +37,8 @@ impl Runner<'_> {
             &scenario.drill,
             self.roster.faults_setup(None, Limits::default(), self.scratch.path())?,
         );
+        let unmet = scenario.rehearse(&mut *self.roster.sealer.adapter(Limits::default()));
+        let unmet = unmet.with_context(|| path.display().to_string())?;
         let mut replayed = if scenario.needs_nodes() {
             self.under_faults(Limits::default(), path, name, |judge| judge.try_each_cast(drill))?
         } else {
@@ -57,14 +59,13 @@ impl Runner<'_> {
             }
             replayed
         };
-        if let Some((line, says)) = setup.judge().unmet_expectation(scenario)? {
+        if let Some(says) = unmet {
             let sealer = &self.roster.sealer.name;
             let agreeing = replayed
                 .clients
                 .iter_mut()
                 .filter(|(client, status)| *client == sealer || matches!(status, Status::Passed));
-            agreeing
-                .for_each(|(_, status)| *status = Status::Failed(format!("line {line}: {says}")));
+            agreeing.for_each(|(_, status)| *status = Status::Failed(says.clone()));
         }
         Ok(Replayed { scenario: Some(scenario.about.clone()), ..replayed })
     }

@@ -6,7 +6,7 @@ use super::consensus::{Consensus, Errand, Report};
 use super::link::{End, Source};
 use super::readers::Readers;
 use super::tree::Tree;
-use crate::api::Status;
+use crate::api::{Payload, Status};
 use crate::properties::{self, Breach};
 use crate::settle::Verdict;
 use crate::subject::{LONGEST_BLOCK, Subject};
@@ -138,13 +138,21 @@ impl Host {
 
     /// A consensus client chooses no head that it has been told is invalid, so only a sync aims for one.
     pub(super) fn deliver(&mut self, block: usize, by_sync: bool) {
-        let mut blocks = if by_sync { vec![block] } else { self.tree.path(block) };
+        let path = self.tree.path(block);
+        let fits_a_payload = |&block: &usize| {
+            Payload::of(&self.tree.blocks[block].raw, &self.tree.blocks[block].requests).is_some()
+        };
+        // Some forgeries can only come from a peer.
+        let by_sync = by_sync
+            || !path.iter().filter(|&&block| !self.tree.chain.is_valid(block)).all(fits_a_payload);
+        let mut blocks = if by_sync { vec![block] } else { path };
         blocks.retain(|block| !self.accepted.contains(block));
         let aims = by_sync || self.tree.chain.is_valid(block);
         if aims {
             self.choose(block);
         } else {
             self.order(block);
+            self.close_orders(block);
         }
         self.reminder = FIRST_REMINDER;
         self.run(blocks, aims);
@@ -165,7 +173,17 @@ impl Host {
         self.lives
             .last_mut()
             .into_iter()
-            .for_each(|life| life.orders.push(Order { at: Instant::now(), block }));
+            .for_each(|life| life.orders.push(Order { at: Instant::now(), block, answered: None }));
+    }
+
+    /// A later order for the same block may still be on its way, so nothing is closed until all are answered.
+    fn close_orders(&mut self, block: usize) {
+        let orders = self.lives.last_mut().into_iter().flat_map(|life| &mut life.orders);
+        for order in
+            orders.filter(|order| order.block == block && !self.consensus.has_more_errands())
+        {
+            order.answered.get_or_insert_with(Instant::now);
+        }
     }
 
     fn run(&mut self, blocks: Vec<usize>, aims: bool) {
@@ -236,6 +254,9 @@ impl Host {
                     {
                         self.note(Event::Finalized);
                     }
+                    if matches!(status, Status::Valid | Status::Invalid(_)) {
+                        self.close_orders(head);
+                    }
                     self.judge(head, status)?;
                 }
                 Report::Done => {}
@@ -294,11 +315,9 @@ impl Host {
         if !chain.is_valid(head) {
             return Err(self.wrong_verdict(self.client.name.clone(), head, Verdict::Valid));
         }
-        match std::mem::replace(&mut self.head, head) {
-            last if last == head => {}
-            last if chain.descends(head, last) => self.note(Event::Advanced),
-            last if chain.descends(last, head) => self.note(Event::Rewound),
-            _ => self.note(Event::Reorged),
+        let last = std::mem::replace(&mut self.head, head);
+        if last != head {
+            self.note(Event::of_move(chain.descends(head, last), chain.descends(last, head)));
         }
         if !chain.descends(head, self.confirmed) {
             return Err(self.lost("while it runs", self.confirmed));

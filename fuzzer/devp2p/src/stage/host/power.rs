@@ -3,8 +3,7 @@
 use super::{Consensus, FIRST_REMINDER, Host, Readers};
 use dissent_adapter::Fault;
 use dissent_faults::history::Life;
-use dissent_faults::{Event, GENESIS, LANE, Outcome, Power};
-use dissent_oracle::generalise;
+use dissent_faults::{Event, GENESIS, LANE, Outcome, Power, Trouble};
 use std::time::Duration;
 
 /// A clean stop may take this many times the time limit.
@@ -38,43 +37,29 @@ impl Host {
         Ok(())
     }
 
-    /// A node that promises nothing of a clean stop is killed, and so is one that takes too long.
-    pub(in crate::stage) fn stop(&mut self) -> Outcome {
-        if !self.client.is_durable() {
-            return self.kill();
-        }
+    /// Says whether the stop was clean. A node that promises nothing of one is killed, and so is one that takes too long.
+    pub(in crate::stage) fn stop(&mut self) -> Outcome<bool> {
         self.hear()?;
-        self.readers.call_off();
-        let stopped = self.subject.node.launched()?.stop(self.limits.time * STOPPING_TIME);
-        let was_clean = stopped.map_err(|words| self.failure(Fault::Crashed(words)))?;
-        self.tally.add(&["clients", &self.client.name, "unclean_stops"], (!was_clean).into());
-        self.flushed = was_clean.then_some(self.confirmed);
+        if self.client.is_durable() {
+            self.readers.call_off();
+            let stopped = self.subject.node.launched()?.stop(self.limits.time * STOPPING_TIME);
+            let was_clean = stopped.map_err(|words| self.failure(Fault::Crashed(words)))?;
+            self.tally.add(&["clients", &self.client.name, "unclean_stops"], (!was_clean).into());
+            self.flushed = was_clean.then_some(self.confirmed);
+        }
         self.end_life();
         self.note(Event::Stopped);
-        Ok(())
+        Ok(self.flushed.is_some())
     }
 
     pub(in crate::stage) fn restart(&mut self, tuning: Option<&str>) -> Outcome {
-        let tunings = self.client.tunings();
-        // A scenario runs on any client, so a name that this one lacks stands for its first.
-        let tuning =
-            tuning.and_then(|name| tunings.iter().find(|own| *own == name).or(tunings.first()));
         let skew = self.skew;
         self.set_skew(0)?;
-        let started = self
-            .subject
-            .node
-            .restart(tuning.map(String::as_str))
-            .map_err(|error| format!("{error:#}"));
+        let started = self.subject.node.restart(tuning).map_err(|error| format!("{error:#}"));
         let answers = started.and_then(|()| {
             self.subject.meet_again(&self.tree.library).map_err(|fault| fault.to_string())
         });
-        if let Err(says) = answers {
-            let last_line = says.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-            return Err(
-                self.breach(&format!("does not start again: {}", generalise(last_line)), says)
-            );
-        }
+        answers.map_err(|says| Trouble::does_not_start(&self.client.name, says))?;
         self.set_skew(skew)?;
         tuning.iter().for_each(|_| self.note(Event::Retuned));
         (self.power, self.confirmed, self.reminder) = (Power::Up, GENESIS, FIRST_REMINDER);
@@ -84,7 +69,7 @@ impl Host {
         self.keeps_what_was_flushed()
     }
 
-    /// After a kill it may rewind as far as it needs to, since nothing shows what it had flushed.
+    /// After a kill it may rewind as far as it needs to, even past what an earlier stop had journalled.
     fn keeps_what_was_flushed(&mut self) -> Outcome {
         self.subject
             .api
