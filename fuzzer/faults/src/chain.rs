@@ -35,7 +35,7 @@ pub struct Chain {
     pub genesis: Arc<Genesis>,
     /// From genesis on, each after its parent.
     entries: Vec<Entry>,
-    /// The place of genesis, and then of each of the case's blocks.
+    /// The place of the foundation, and then of each of the case's blocks.
     marks: Vec<usize>,
     /// What the healed phase declares. It is higher than any block that a step can name.
     pub head: usize,
@@ -61,6 +61,12 @@ impl Chain {
     /// The place of a block that a step names. The count wraps around, since a case can lose blocks.
     pub(crate) fn mark(&self, nth: usize) -> usize {
         self.marks[nth % self.marks.len()]
+    }
+
+    /// An empty block under all the others, which steps call genesis. Each node starts with it on disk,
+    /// as a real one has its past. Geth takes a crash that leaves it only genesis for an unfinished snap sync.
+    pub fn foundation(&self) -> usize {
+        self.marks[0]
     }
 
     pub(crate) fn marks(&self) -> usize {
@@ -115,6 +121,7 @@ impl Chain {
     pub(crate) fn seal(drill: &Drill, executor: &mut dyn Adapter) -> Result<Self, Fault> {
         let linker = Linker::new(&drill.case, AddressBook::standard());
         let mut grower = Grower::new(&linker, executor)?;
+        grower.chain.marks = vec![grower.pad(GENESIS, 1)?];
         for (nth, block) in drill.case.blocks.iter().enumerate() {
             let chain = &grower.chain;
             let mut parent = chain.marks[nth.saturating_sub(block.skip.into())];

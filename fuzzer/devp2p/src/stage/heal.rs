@@ -131,11 +131,6 @@ impl Host {
             .breach(conflict.cause, conflict.reads.iter().map(line).collect::<Vec<_>>().join("\n")))
     }
 
-    fn hand_over(&mut self, block: usize) -> Outcome {
-        self.deliver(block, false);
-        self.drain()
-    }
-
     fn finalize_the_head(&mut self) -> Outcome {
         self.finalize(self.tree.chain.head);
         self.drain()

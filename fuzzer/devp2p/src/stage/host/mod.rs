@@ -77,7 +77,7 @@ impl Host {
             power: Power::Up,
             lives,
             tally,
-            seat,
+            seat: None,
             limits,
             skew,
             has_movable_clock,
@@ -92,7 +92,13 @@ impl Host {
             reminder: FIRST_REMINDER,
             readers,
         };
+        if seat.is_some() {
+            host.lay_the_foundation()?;
+        }
+        host.seat = seat;
         host.begin_life();
+        host.order(host.tree.chain.foundation());
+        host.close_orders(host.tree.chain.foundation());
         Ok(host)
     }
 
@@ -156,6 +162,11 @@ impl Host {
         }
         self.reminder = FIRST_REMINDER;
         self.run(blocks, aims);
+    }
+
+    pub(super) fn hand_over(&mut self, block: usize) -> Outcome {
+        self.deliver(block, false);
+        self.drain()
     }
 
     pub(super) fn finalize(&mut self, block: usize) {

@@ -10,6 +10,16 @@ use std::time::Duration;
 const STOPPING_TIME: u32 = 3;
 
 impl Host {
+    /// The drill has not begun, so nothing of this is counted.
+    pub(super) fn lay_the_foundation(&mut self) -> Outcome {
+        self.hand_over(self.tree.chain.foundation())?;
+        if self.client.is_durable() {
+            self.stop().and_then(|_| self.restart(None))?;
+        }
+        (self.lives, self.tally) = Default::default();
+        self.read_head()
+    }
+
     pub(super) fn begin_life(&mut self) {
         self.lives.push(Life::default());
         if self.seat.is_some() {
