@@ -36,6 +36,15 @@ pub struct Launched {
     home: Home,
 }
 
+/// What came of asking a node to shut down.
+pub enum Stop {
+    Clean,
+    /// It died of the signal, as one does that has only just started.
+    Unheard,
+    Crashed(String),
+    Failed(String),
+}
+
 /// What outlasts a restart.
 struct Home {
     launch: Launch,
@@ -100,17 +109,18 @@ impl Launched {
         self.process.kill();
     }
 
-    /// Asks it to shut down, and kills it after `time`. Says whether it stopped in good order, or how it crashed.
-    pub fn stop(&mut self, time: Duration) -> Result<bool, String> {
+    /// Asks it to shut down, and kills it after `time`.
+    pub fn stop(&mut self, time: Duration) -> Stop {
         self.process.terminate();
         let death = self.process.death(time);
         self.kill();
-        let Some(death) = death else { return Ok(false) };
-        // One that has no handler yet dies of the signal itself.
-        let has_crashed = !death.status.success()
-            && death.is_crash()
-            && death.status.signal() != Some(libc::SIGTERM);
-        if has_crashed { Err(death.to_string()) } else { Ok(death.status.success()) }
+        match death {
+            Some(death) if death.status.success() => Stop::Clean,
+            Some(death) if death.status.signal() == Some(libc::SIGTERM) => Stop::Unheard,
+            Some(death) if death.is_crash() => Stop::Crashed(death.to_string()),
+            Some(death) => Stop::Failed(format!("{death}\n{}", self.process.last_lines())),
+            None => Stop::Failed(format!("it was still running after {time:?}")),
+        }
     }
 
     pub fn set_paused(&self, paused: bool) {

@@ -32,7 +32,7 @@ pub use client::{Client, failure, rules};
 pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
 pub use json_adapter::JsonAdapter;
-pub use launch::Launched;
+pub use launch::{Launched, Stop};
 pub use manifest::Layer;
 pub use node::{Endpoints, Node, Ports};
 pub use stopwatch::Stopwatch;

@@ -37,7 +37,7 @@ def spoil(call, reply):
         lists.append(result)
         reply["result"] = result if len(lists) % 2 else lists[0]
     if method.startswith("engine_forkchoice") and flaw == "refuses-the-head" and has_restarted:
-        if max(heights, default=0) > 2:
+        if max(heights, default=0) > 3:
             result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
     if method.startswith("engine_forkchoice") and int(call["params"][0]["finalizedBlockHash"], 16):
         finals.append(call)

@@ -8,7 +8,7 @@ use super::tree::Tree;
 use crate::api::{Api, ApiError};
 use crate::devnet::in_parallel;
 use crate::recovery::Encore;
-use dissent_devnet::Client;
+use dissent_devnet::{Client, Stop};
 use dissent_faults::history::{self, Read};
 use dissent_faults::{LANE, Outcome, Power, Trouble};
 use dissent_oracle::{Kind, generalise};
@@ -102,8 +102,8 @@ impl Host {
         if !self.client.is_durable() {
             return Ok(());
         }
-        if !self.stop()? {
-            return Err(self.breach("does not stop cleanly", self.subject.node.last_lines()));
+        if let Stop::Failed(says) = self.stop()? {
+            return Err(self.breach("does not stop cleanly", says));
         }
         self.restart(None)?;
         self.reach_the_head("does not reach the head after a clean stop")

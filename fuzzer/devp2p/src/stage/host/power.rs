@@ -2,19 +2,30 @@
 
 use super::{Consensus, FIRST_REMINDER, Host, Readers};
 use dissent_adapter::Fault;
+use dissent_devnet::Stop;
 use dissent_faults::history::Life;
 use dissent_faults::{Event, GENESIS, LANE, Outcome, Power, Trouble};
 use std::time::Duration;
 
 /// A clean stop may take this many times the time limit.
 const STOPPING_TIME: u32 = 3;
+/// A node may open its ports before it is ready to be stopped.
+const FOUNDATION_PAUSES_MS: [u64; 3] = [0, 500, 5_000];
 
 impl Host {
     /// The drill has not begun, so nothing of this is counted.
     pub(super) fn lay_the_foundation(&mut self) -> Outcome {
-        self.hand_over(self.tree.chain.foundation())?;
-        if self.client.is_durable() {
-            self.stop().and_then(|_| self.restart(None))?;
+        for pause in FOUNDATION_PAUSES_MS.map(Duration::from_millis) {
+            self.hand_over(self.tree.chain.foundation())?;
+            if !self.client.is_durable() {
+                break;
+            }
+            std::thread::sleep(pause);
+            let stopped = self.stop()?;
+            self.restart(None)?;
+            if matches!(stopped, Stop::Clean) {
+                break;
+            }
         }
         (self.lives, self.tally) = Default::default();
         self.read_head()
@@ -47,19 +58,26 @@ impl Host {
         Ok(())
     }
 
-    /// Says whether the stop was clean. A node that promises nothing of one is killed, and so is one that takes too long.
-    pub(in crate::stage) fn stop(&mut self) -> Outcome<bool> {
+    /// A node that promises nothing of a clean stop is killed.
+    pub(in crate::stage) fn stop(&mut self) -> Outcome<Stop> {
         self.hear()?;
+        let mut stopped = Stop::Unheard;
         if self.client.is_durable() {
             self.readers.call_off();
-            let stopped = self.subject.node.launched()?.stop(self.limits.time * STOPPING_TIME);
-            let was_clean = stopped.map_err(|words| self.failure(Fault::Crashed(words)))?;
-            self.tally.add(&["clients", &self.client.name, "unclean_stops"], (!was_clean).into());
-            self.flushed = was_clean.then_some(self.confirmed);
+            stopped = self.subject.node.launched()?.stop(self.limits.time * STOPPING_TIME);
+            self.flushed = matches!(stopped, Stop::Clean).then_some(self.confirmed);
+            self.tally.add(
+                &["clients", &self.client.name, "unclean_stops"],
+                self.flushed.is_none().into(),
+            );
         }
         self.end_life();
         self.note(Event::Stopped);
-        Ok(self.flushed.is_some())
+        if let Stop::Crashed(words) = stopped {
+            Err(self.failure(Fault::Crashed(words)))
+        } else {
+            Ok(stopped)
+        }
     }
 
     pub(in crate::stage) fn restart(&mut self, tuning: Option<&str>) -> Outcome {
