@@ -156,6 +156,11 @@ impl Home {
         let command = self.clock.iter().fold(command, |command, clock| clock.govern(command));
         let mut process = command.memory(self.memory).start()?;
         ports.iter().try_for_each(|(_, address)| wait_until_listening(address, &mut process))?;
+        // A node may live on without one of its ports, while whatever took that answers there.
+        let said = process.last_lines();
+        if said.contains(PORT_TAKEN) {
+            bail!("{said}");
+        }
         Ok(process)
     }
 }

@@ -46,7 +46,7 @@ impl Encore {
         node.connect_afresh()?;
         node.deliver(&self.tip)?;
         let (started, mut joined) = (Instant::now(), Instant::now());
-        while started.elapsed() < LONGEST_BLOCK {
+        while started.elapsed() < LONGEST_BLOCK && !node.peer.desk.lock().wants_state {
             if joined.elapsed() > PEER_TIME {
                 (0..SEATS).for_each(|seat| node.peer.hang_up(seat));
                 joined = Instant::now();

@@ -37,6 +37,8 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 pub const LANE: &str = "faults";
+/// Under this name a stage counts, for a client, the nodes that it could not judge.
+pub const UNDECIDED: &str = "undecided_drills";
 /// A consensus drill's parties: the beacon node, and the execution node beside it.
 pub const BEACON_ROLES: [&str; 2] = ["node", "engine"];
 pub const ENGINE: usize = 1;

@@ -5,6 +5,7 @@ use crate::learner::Learner;
 use crate::timeline::Timeline;
 use crate::{
     Chain, Drill, LANE, Network, Outcome, Record, SealedDrill, Set, Setup, Stages, Trouble,
+    UNDECIDED,
 };
 use anyhow::Result;
 use dissent_devnet::{Client, Layer};
@@ -91,7 +92,14 @@ impl Runner {
             }
         }
         let network = Network::new(Timeline::new(cast.iter().map(|client| client.name.clone())));
+        let before = self.tally.clone();
         let played = self.stage(drill, &cast, &network);
+        let undecided =
+            |tally: &Tally, client: &Client| tally.get(&["clients", &client.name, UNDECIDED]);
+        let decided: Vec<_> = cast
+            .iter()
+            .filter(|client| undecided(&self.tally, client) == undecided(&before, client))
+            .collect();
         self.record = network.lock().timeline.record();
         drill.plot.record = self.record.clone();
         // A drill that one node cuts short says nothing of the others.
@@ -101,10 +109,13 @@ impl Runner {
             }
             _ => cast.iter().map(|client| &client.name).collect(),
         };
-        judged.retain(|name| cast.iter().any(|client| client.name == **name));
+        judged.retain(|name| decided.iter().any(|client| client.name == **name));
         judged.extend(drill.chain.is_some().then_some(&self.setup.evm.sealer().name));
         judged.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
-        self.tally.add(&["lanes", LANE, "healed"], played.is_ok().into());
+        self.tally.add(
+            &["lanes", LANE, "healed"],
+            (played.is_ok() && decided.len() == cast.len()).into(),
+        );
         self.tally.add(&["lanes", LANE, "messages"], network.messages());
         self.judge(played, drill)
     }

@@ -19,7 +19,7 @@ Path("started").touch()
 payloads, lists, finals = [], [], []
 
 
-def spoil(call, reply):
+def spoil(call: dict, reply: dict) -> dict:
     method, result = call["method"], reply.get("result")
     if method.startswith("engine_newPayload"):
         payloads.append(call["params"][0])
@@ -36,9 +36,9 @@ def spoil(call, reply):
     if result and method == "eth_call" and flaw == "reads-stale" and call["params"][1] == "latest":
         lists.append(result)
         reply["result"] = result if len(lists) % 2 else lists[0]
-    if method.startswith("engine_forkchoice") and flaw == "refuses-the-head" and has_restarted:
-        if max(heights, default=0) > 3:
-            result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
+    is_healing = has_restarted and max(heights, default=0) > 3
+    if method.startswith("engine_forkchoice") and flaw == "refuses-the-head" and is_healing:
+        result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
     if method.startswith("engine_forkchoice") and int(call["params"][0]["finalizedBlockHash"], 16):
         finals.append(call)
     if method == "eth_getBlockByNumber" and flaw == "drops-finality" and finals:
@@ -46,9 +46,9 @@ def spoil(call, reply):
     return reply
 
 
-def proxy(port, target):
+def proxy(port: int, target: int) -> None:
     class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
+        def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["Content-Length"]))
             request = urllib.request.Request(f"http://127.0.0.1:{target}", body, dict(self.headers))
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -63,7 +63,7 @@ def proxy(port, target):
             self.end_headers()
             self.wfile.write(answer)
 
-        def log_message(self, *_):
+        def log_message(self, *_: object) -> None:
             pass
 
     while socket.socket().connect_ex(("127.0.0.1", target)):

@@ -5,9 +5,9 @@ use super::line::{Line, Phase};
 use super::{BARRIER_ID, SEATS, Seat};
 use crate::library::{Block, Library};
 use crate::rlpx::Reader;
-use crate::wire;
 use crate::wire::eth::HeaderQuery;
 use crate::wire::eth::{self, Query};
+use crate::wire::{self, snap};
 use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes};
@@ -41,6 +41,8 @@ pub(crate) struct DeskState {
     pub(crate) requests: u64,
     /// How many more were for what earlier rounds forged. They are answered at once.
     pub(crate) stale_requests: u64,
+    /// It has asked for state over snap, which the fake peer does not serve.
+    pub(crate) wants_state: bool,
     /// How many connections have closed.
     pub(crate) losses: u64,
     /// How often each block's header and body went out since the tip was set.
@@ -92,6 +94,7 @@ impl Desk {
             withheld: Vec::new(),
             requests: 0,
             stale_requests: 0,
+            wants_state: false,
             losses: 0,
             served: B256Map::default(),
             announced: B256Map::default(),
@@ -142,6 +145,7 @@ impl DeskState {
         {
             self.note(seat, format!("<{code:02x}"));
         }
+        self.wants_state |= code == snap::GET_ACCOUNT_RANGE;
         let query = Query::decode(code, &payload);
         let is_stale = query.as_ref().is_some_and(|(_, query)| self.is_stale(query));
         let line = &mut self.lines[seat];

@@ -10,7 +10,7 @@ use crate::devnet::in_parallel;
 use crate::recovery::Encore;
 use dissent_devnet::{Client, Stop};
 use dissent_faults::history::{self, Read};
-use dissent_faults::{LANE, Outcome, Power, Trouble};
+use dissent_faults::{LANE, Outcome, Power, Trouble, UNDECIDED};
 use dissent_oracle::{Kind, generalise};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -54,7 +54,7 @@ impl Cluster {
     }
 
     fn match_twins(&mut self, twins: &mut [Host], when: &str) -> Outcome {
-        for host in &mut self.hosts {
+        for host in self.hosts.iter_mut().filter(|host| !host.wants_state()) {
             if let Some(twin) = twins.iter_mut().find(|twin| twin.client.name == host.client.name) {
                 host.matches(twin, "twin", &format!("its undisturbed twin {when}"))?;
             }
@@ -99,7 +99,7 @@ impl Host {
 
     /// Nothing final is lost. The restart checks that.
     fn survive_a_clean_stop(&mut self) -> Outcome {
-        if !self.client.is_durable() {
+        if !self.client.is_durable() || self.wants_state() {
             return Ok(());
         }
         if let Stop::Failed(says) = self.stop()? {
@@ -136,6 +136,11 @@ impl Host {
         self.drain()
     }
 
+    /// A node that has lost its state may turn to snap sync. The honest peer cannot heal it then.
+    fn wants_state(&self) -> bool {
+        self.subject.peer.desk.lock().wants_state
+    }
+
     /// From an honest peer alone.
     fn reach_the_head(&mut self, otherwise: &str) -> Outcome {
         let tree = self.tree.clone();
@@ -152,6 +157,10 @@ impl Host {
             None => self.finalize_the_head(),
             Some(failure) if matches!(failure.kind, Kind::Crash | Kind::Hang) => {
                 Err(failure.into())
+            }
+            Some(_) if self.wants_state() => {
+                self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
+                Ok(())
             }
             Some(stall) => {
                 let says: String =
