@@ -2,13 +2,19 @@
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// Returning memory to the system between cases costs a quarter of the rate in page faults.
 const PURGE_DELAY_MS: std::ffi::c_long = 30_000;
+const SHORT_PURGE_DELAY_MS: std::ffi::c_long = 100;
 
 pub(crate) fn configure() {
-    // Returning memory to the system between cases costs a quarter of the rate in page faults.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     #[cfg(allocation_hook)]
     std::alloc::set_alloc_error_hook(refuse);
+}
+
+/// For a process that waits on nodes. Its threads come and go, and what they free would pile up.
+pub(crate) fn return_memory_soon() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, SHORT_PURGE_DELAY_MS);
 }
 
 /// A client that sizes a buffer by its input can fail on one case in a thousand. As a panic that

@@ -4,7 +4,6 @@ use anyhow::Result;
 use dissent_beacon::BeaconJudge;
 use dissent_chain::Case;
 use dissent_chain::fixture::{self, Entry, FixtureError};
-use dissent_chain::format::Label;
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::EvmJudge;
 use dissent_faults::scenario::{self, Scenario};
@@ -24,6 +23,12 @@ pub(crate) enum Content {
     Scenario(Box<Scenario>),
     /// A file of some other kind, with why it cannot be run.
     Other(String),
+}
+
+/// A file that says which of dissent's formats it has, whatever else is wrong with it.
+#[derive(serde::Deserialize)]
+struct Named {
+    format: String,
 }
 
 pub(crate) struct InputFile {
@@ -67,7 +72,7 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
 }
 
 fn is_finding(path: &Path) -> bool {
-    let label = || serde_json::from_str::<Label>(&files::read_text(path).ok()?).ok();
+    let label = || serde_json::from_str::<Named>(&files::read_text(path).ok()?).ok();
     label().is_some_and(|label| label.format == FINDING.name)
 }
 
@@ -94,7 +99,7 @@ impl InputFile {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Content> {
-    let Ok(Label { format, .. }) = serde_json::from_str(text) else {
+    let Ok(Named { format }) = serde_json::from_str(text) else {
         return match fixture::parse(text) {
             Ok(entries) => Ok(Content::Fixtures(entries)),
             Err(FixtureError::Json(error)) if !error.is_data() => {

@@ -4,17 +4,22 @@
 
 mod allocator;
 mod attach;
+mod ci;
 mod commands;
 mod faults;
 mod inputs;
 mod roster;
+mod runs;
 mod seeds;
 
 pub use dissent_devnet::Builtin;
 
-use clap::Parser;
-use commands::{bench, clients, explain, fuzz, genesis, internal, models, replay};
-use dissent_oracle::BadInput;
+use clap::{CommandFactory, Parser};
+use commands::{
+    bench, clients, explain, fuzz, genesis, internal, models, replay, report, scenarios,
+};
+use dissent_oracle::{BadInput, printable};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// The clients that run inside dissent's own workers.
@@ -41,6 +46,10 @@ enum Command {
     Replay(replay::Options),
     /// Show the first block, transaction and opcode at which clients differ
     Explain(explain::Options),
+    /// Write a campaign's results as one HTML page
+    Report(report::Options),
+    /// List the bundled scenarios, or write them into a folder
+    Scenarios(scenarios::Options),
     /// Show the shortest dialogues that tell two nodes apart
     Models(models::Options),
     /// Print the genesis for a node that you start yourself
@@ -51,6 +60,10 @@ enum Command {
     /// Measure dissent itself
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Print a commented configuration file for `fuzz --config`
+    Config,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Internal(internal::Role),
 }
@@ -75,6 +88,10 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
         Command::Fuzz(options) => fuzz::run(*options),
         Command::Replay(options) => replay::run(&options),
         Command::Explain(options) => explain::run(&options),
+        Command::Report(options) => report::run(&options).map(|()| Conclusion::Agreed),
+        Command::Scenarios(options) => scenarios::run(&options).map(|()| Conclusion::Agreed),
+        Command::Config => Ok(print_whole(fuzz::CONFIGURATION.as_bytes())),
+        Command::Completions { shell } => Ok(print_whole(&completions(shell))),
         Command::Models(options) => models::run(&options).map(|()| Conclusion::Agreed),
         Command::Genesis(options) => genesis::run(&options).map(|()| Conclusion::Agreed),
         Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
@@ -84,19 +101,29 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
     ExitCode::from(match concluded {
         Ok(conclusion) => conclusion as u8,
         Err(error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
+            writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
             if error.is::<BadInput>() { 2 } else { 3 }
         }
     })
 }
 
-/// Text from clients and files must not be able to steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let all = Command::command();
+    let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("dissent").version(env!("CARGO_PKG_VERSION")).subcommands(public);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "dissent", &mut script);
+    script
+}
+
+/// Prints a file of dissent's own.
+fn print_whole(content: &[u8]) -> Conclusion {
+    std::io::stdout().write_all(content).ok();
+    Conclusion::Agreed
 }
 
 /// Prints a command's result. A reader that has stopped reading, as `head` does, is no error.
 fn print(text: impl AsRef<str>) {
-    use std::io::Write;
     writeln!(std::io::stdout(), "{}", printable(text.as_ref())).ok();
 }

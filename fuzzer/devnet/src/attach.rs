@@ -87,4 +87,14 @@ mod tests {
         assert!(address("192.0.2.1:8551", true).is_ok());
         assert!(address("node.example:8551", true).is_err());
     }
+
+    #[test]
+    fn parser_of_addresses_never_leaves_loopback() {
+        dissent_havoc::check_text(
+            ["http://localhost:8551/", "127.0.0.1:30303?discport=0", "[::1]:80"],
+            |text| {
+                address(text, false).inspect(|address| assert!(address.ip().is_loopback())).is_ok()
+            },
+        );
+    }
 }

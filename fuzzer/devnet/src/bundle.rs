@@ -36,7 +36,7 @@ pub(crate) fn files(recipe: &Install, source: &Source) -> Result<Files> {
             .iter_mut()
             .find(|(path, _)| *path == member)
             .context("the adapter has no Cargo.toml")?;
-        *manifest = with_features(manifest, cargo, source)?.into_bytes().into();
+        *manifest = standalone(manifest, cargo, source)?.into_bytes().into();
         files.push(("Cargo.toml".into(), workspace(cargo, source)?.into_bytes().into()));
         files.push(("Cargo.lock".into(), LOCK.into()));
     }
@@ -59,8 +59,11 @@ fn table<'a>(parent: &'a mut Table, key: &str) -> Result<&'a mut Table> {
     entry.as_table_mut().with_context(|| format!("{key} is not a table"))
 }
 
-fn with_features(manifest: &[u8], cargo: &Cargo, source: &Source) -> Result<String> {
+/// An adapter's manifest, with its program as a binary, and the features that the release needs.
+fn standalone(manifest: &[u8], cargo: &Cargo, source: &Source) -> Result<String> {
     let mut manifest: Table = toml::from_slice(manifest)?;
+    let program = manifest.remove("example").context("the adapter has no program")?;
+    manifest.insert("bin".into(), program);
     let needed = cargo.features.iter().filter(|(_, range)| range.matches(&source.version));
     let needed: Vec<_> = needed.map(|(feature, _)| feature.as_str()).collect();
     table(&mut manifest, "features")?.insert("default".into(), needed.into());

@@ -53,4 +53,16 @@ mod tests {
         assert_eq!((install.needs.len(), install.steps[0][0].as_str()), (1, "old"));
         assert!(builds[2].install.is_none());
     }
+
+    #[test]
+    fn parser_of_manifests_gives_a_build_for_each_table() {
+        dissent_havoc::check_text([include_str!("../../../clients/ethereumjs.toml")], |text| {
+            let Ok(manifest) = toml::from_str::<Manifest>(text) else { return false };
+            assert_eq!(
+                manifest.builds.len(),
+                text.parse::<toml::Table>().unwrap()["build"].as_array().unwrap().len()
+            );
+            true
+        });
+    }
 }

@@ -7,9 +7,10 @@ use crate::source::{Origin, Source};
 use crate::template::Values;
 use alloy_primitives::{Keccak256, hex, keccak256};
 use anyhow::{Context, Result, bail};
-use dissent_oracle::files;
+use dissent_oracle::{Status, files};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 /// Written last. It holds a digest of the recipe, so that a newer dissent rebuilds the client.
 const STAMP: &str = "installed";
@@ -69,7 +70,10 @@ impl<'a> Installation<'a> {
         fs::create_dir_all(&self.folder)
             .with_context(|| format!("cannot create {}", self.folder.display()))?;
         let lock = File::create(self.folder.with_file_name("install.lock"))?;
-        lock.lock()?;
+        if lock.try_lock().is_err() {
+            eprintln!("Waiting for another dissent, which is building {}", self.name);
+            lock.lock()?;
+        }
         // Another dissent may have done the work while this one waited for the lock.
         if !self.is_current()? {
             let stamp = self.folder.join(STAMP);
@@ -81,13 +85,17 @@ impl<'a> Installation<'a> {
     }
 
     fn build(&self) -> Result<()> {
-        eprintln!("Building {} in {}", self.name, self.folder.display());
+        let (mut status, steps) = (Status::default(), self.steps());
+        status.say(&format!("Building {} in {}", self.name, self.folder.display()));
         for (path, content) in bundle::files(self.recipe, self.source)? {
             files::write_whole(&self.folder.join(path), &content)?;
         }
-        for step in self.steps() {
-            eprintln!("  {}", step.join(" "));
-            process::run(Spawn::new(&step)?.in_folder(&self.folder))?;
+        for (number, step) in (1..).zip(&steps) {
+            status.say(&format!("  {number} of {}: {}", steps.len(), step.join(" ")));
+            let started = Instant::now();
+            process::follow(Spawn::new(step)?.in_folder(&self.folder), |line| {
+                status.show(&format!("    {}s {:.100}", started.elapsed().as_secs(), line.trim()));
+            })?;
         }
         Ok(())
     }

@@ -155,8 +155,23 @@ pub fn run(spawn: Spawn) -> Result<()> {
 
 /// As [`run`], but gives those lines if it does.
 pub fn output(spawn: Spawn) -> Result<String> {
+    finish(spawn, |_| {})
+}
+
+/// As [`run`], but calls `watch` now and then with its newest line.
+pub(crate) fn follow(spawn: Spawn, mut watch: impl FnMut(&str)) -> Result<()> {
+    let follow = |process: &mut Process| {
+        while process.death(Duration::from_millis(250)).is_none() {
+            watch(process.last_lines().lines().last().unwrap_or_default());
+        }
+    };
+    finish(spawn, follow).map(drop)
+}
+
+fn finish(spawn: Spawn, meanwhile: impl FnOnce(&mut Process)) -> Result<String> {
     let program = spawn.command.get_program().display().to_string();
     let mut process = spawn.start()?;
+    meanwhile(&mut process);
     let status = process.child.wait()?;
     if !status.success() {
         bail!("{program} failed ({status}):\n{}", process.last_lines());
@@ -279,5 +294,22 @@ fn reason(from_fatal: &str) -> String {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_crash_logs_keeps_a_few_lines() {
+        let log = format!(
+            "panicked at a.rs\n{}stack backtrace:\n 0: core::panic\n 1: evm::run",
+            "why\n".repeat(20)
+        );
+        dissent_havoc::check_text([log], |log| {
+            assert!(reason(log).lines().count() <= LAST_LINES + 1);
+            reason(log).ends_with("\nevm::run")
+        });
     }
 }

@@ -76,3 +76,19 @@ fn checkout_version(checkout: &Path, manifest: &Manifest) -> Result<Version> {
         ))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_versions_only_adds_zeros() {
+        dissent_havoc::check_text(["v1.17.11", "24", "1.7.0-beta.4"], |text| {
+            lenient_version(text)
+                .inspect(|version| {
+                    assert!(version.to_string().starts_with(text.trim_start_matches('v')))
+                })
+                .is_some()
+        });
+    }
+}

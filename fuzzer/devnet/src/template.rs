@@ -45,4 +45,13 @@ mod tests {
         let values = Values::default().with("dir", "/my {port} files").with("port", 30303);
         assert_eq!(values.fill("{dir}/data:{port} {other}"), "/my {port} files/data:30303 {other}");
     }
+
+    #[test]
+    fn parser_of_templates_fills_each_placeholder_and_nothing_else() {
+        let values = Values::default().with("dir", "/data");
+        dissent_havoc::check_text(["--datadir={dir}/{other} {{dir}}"], |template| {
+            assert_eq!(values.fill(template), template.replace("{dir}", "/data"));
+            template.contains("{dir}")
+        });
+    }
 }

@@ -232,3 +232,32 @@ fn trie_node(root: B256, variant: &mut Variant) -> Question {
     let payload = wire::fields(&[&REQUEST_ID, &root, &vec![vec![path]], &BYTES]);
     Question { name: "GetTrieNodes", code: snap::GET_TRIE_NODES, payload, expected: None }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_receipts_counts_each() {
+        let receipt = wire::fields(&[
+            &2u8,
+            &true,
+            &21_000u64,
+            &vec![Log::<alloy_primitives::LogData>::default()],
+        ]);
+        dissent_havoc::check(
+            [dissent_chain::raw_block::list(&[receipt.clone(), receipt])],
+            |bytes| {
+                let listed = Bytes::copy_from_slice(bytes);
+                let Some(digest) = receipts_digest(&listed, 68).or(receipts_digest(&listed, 69))
+                else {
+                    return false;
+                };
+                assert!(digest.starts_with(
+                    format!("receipts: {},", items(&listed).unwrap().len()).as_bytes()
+                ));
+                true
+            },
+        );
+    }
+}

@@ -1,16 +1,19 @@
 //! Shared memory in which a worker notes what it is doing, at no cost in system calls. If the worker
 //! dies or falls silent, the supervisor reads from it which client and which input are to blame.
 
-use anyhow::{Context, Result};
-use dissent_oracle::Probe;
+use anyhow::Result;
+use dissent_oracle::{Probe, files};
 use memmap2::MmapRaw;
 use std::fs::OpenOptions;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 const NAME_CAPACITY: usize = 256;
 /// The file is sparse, so only what is written takes room.
 const INPUT_CAPACITY: usize = 64 << 20;
+/// Writing to a hole on a full disk kills the process, so all that inputs usually take is allocated.
+const RESERVED: usize = 256 << 10;
 
 /// Every field is an atomic, for which any bytes are a valid value.
 #[repr(C)]
@@ -59,10 +62,13 @@ impl Board {
                 .create(true)
                 .truncate(false)
                 .open(path)?;
+            if file.metadata()?.len() == 0 {
+                file.write_all_at(&vec![0; RESERVED], 0)?;
+            }
             file.set_len(size_of::<Layout>() as u64)?;
             MmapRaw::map_raw(&file)
         };
-        map().map(Self).with_context(|| format!("cannot map {}", path.display()))
+        map().map(Self).map_err(|error| files::unwritable(path, error))
     }
 
     fn layout(&self) -> &Layout {

@@ -59,7 +59,7 @@ impl<J: Judge> Shelf<J> {
     }
 
     pub fn read(path: &Path) -> Result<J::Input> {
-        J::INPUT.decode(&files::read_text(path)?).map_err(|error| files::unreadable(path, error))
+        files::read_stored(path, J::INPUT)
     }
 
     pub(crate) fn put(&mut self, input: &J::Input) -> Result<()> {

@@ -28,6 +28,11 @@ impl OutFolder {
         self.0.join("models")
     }
 
+    /// A record of each time that the campaign was run.
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
     /// Nodes' data and shared memory. Nothing in it outlasts a campaign.
     pub fn scratch(&self) -> PathBuf {
         self.0.join(".scratch")

@@ -1,48 +1,103 @@
 //! For `bench speed`: the clients run a campaign's sealed cases again, with nothing of dissent between.
 //!
 //! Rounds of it alternate with the campaign, so that a machine's changing speed weighs on both alike.
+//! It has a process of its own, because clients keep caches for a whole process: in the campaign's,
+//! ethrex would know each sender already, and have its KZG setup loaded.
 
-use crate::panel::{Member, Panel};
-use crate::trial::Trial;
-use dissent_adapter::{Adapter, Fault, Reply, Request, semantics};
+use crate::panel::Member;
+use anyhow::{Context, Result};
+use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, semantics};
 use dissent_chain::{Depth, SealedCase};
+use dissent_devnet::process::{Process, Spawn};
+use dissent_devnet::{Builtin, Client};
 use dissent_oracle::Tally;
-use std::sync::Arc;
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::time::{Duration, Instant};
 
 const ROUND: usize = 256;
 
+/// The campaign's end. It sends a line of clients, and then a line for each case. An empty line ends
+/// a round, and is answered with a tally.
 #[derive(Default)]
-pub(crate) struct BareLoop(Vec<Arc<Trial>>);
+pub(crate) struct BareLoop {
+    running: Option<(Process, PipeWriter, BufReader<PipeReader>)>,
+    lines: Vec<u8>,
+    cases: usize,
+}
 
 impl BareLoop {
-    pub(crate) fn note(&mut self, trial: &Arc<Trial>) {
-        self.0.push(trial.clone());
+    pub(crate) fn note(&mut self, case: &SealedCase) -> Result<()> {
+        serde_json::to_writer(&mut self.lines, case)?;
+        self.lines.push(b'\n');
+        self.cases += 1;
+        Ok(())
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.0.len() >= ROUND
+        self.cases >= ROUND
     }
 
-    /// Counts under `bare.CLIENT`. It hands the trials back, since freeing them is the campaign's work.
-    pub(crate) fn run(&mut self, Panel { members, tally, .. }: &mut Panel) -> Vec<Arc<Trial>> {
-        let cases = || self.0.iter().map(|trial| trial.case());
-        for case in cases() {
-            for member in members.iter_mut().filter(|member| member.client.runs(case)) {
-                let started = Instant::now();
-                // The campaign has dealt with whatever this gives.
-                member.run(case).ok();
-                count(tally, member, &case.depth().to_string(), started.elapsed());
+    /// Counts under `bare.CLIENT`.
+    pub(crate) fn run(&mut self, clients: &[Client]) -> Result<Tally> {
+        let (process, input, output) = match &mut self.running {
+            Some(running) => running,
+            idle => {
+                let ((their_input, mut input), (output, their_output)) = (io::pipe()?, io::pipe()?);
+                let command = [std::env::current_exe()?.display().to_string(), "bare-loop".into()];
+                let process = Spawn::new(&command)?.talking(their_input, their_output).start()?;
+                writeln!(input, "{}", serde_json::to_string(clients)?)?;
+                idle.insert((process, input, BufReader::new(output)))
             }
-        }
-        let mut features = vec![0; semantics::FEATURES];
-        for case in cases().filter(|case| case.depth() == Depth::Execute) {
-            semantics::record(&mut features, || {
-                members.iter_mut().for_each(|member| take_apart(member, case, tally));
-            });
-        }
-        std::mem::take(&mut self.0)
+        };
+        self.lines.push(b'\n');
+        let mut answer = String::new();
+        let asked = input.write_all(&self.lines).and_then(|()| output.read_line(&mut answer));
+        self.lines.clear();
+        self.cases = 0;
+        let tally = asked.ok().and_then(|_| serde_json::from_str(&answer).ok());
+        tally.with_context(|| format!("the bare loop failed:\n{}", process.last_lines()))
     }
+}
+
+/// The other end, on standard input and output.
+pub fn serve_bare_loop(builtins: &[Builtin]) -> Result<()> {
+    let mut lines = io::stdin().lines();
+    let clients: Vec<Client> = serde_json::from_str(&lines.next().context("no clients")??)?;
+    let embed = |client: Client| {
+        let builtin = builtins.iter().find(|it| Some(it.name) == client.embedded.as_deref())?;
+        Some(Member { client, adapter: Box::new(Embedded::new(builtin.make)) })
+    };
+    let (mut members, mut cases) =
+        (clients.into_iter().filter_map(embed).collect::<Vec<_>>(), Vec::<SealedCase>::new());
+    for line in lines {
+        match line?.as_str() {
+            "" => println!(
+                "{}",
+                serde_json::to_string(&round(&mut members, &std::mem::take(&mut cases)))?
+            ),
+            case => cases.push(serde_json::from_str(case)?),
+        }
+    }
+    Ok(())
+}
+
+fn round(members: &mut [Member], cases: &[SealedCase]) -> Tally {
+    let mut tally = Tally::default();
+    for case in cases {
+        for member in members.iter_mut().filter(|member| member.client.runs(case)) {
+            let started = Instant::now();
+            // The campaign has dealt with whatever this gives.
+            member.run(case).ok();
+            count(&mut tally, member, &case.depth().to_string(), started.elapsed());
+        }
+    }
+    let mut features = vec![0; semantics::FEATURES];
+    for case in cases.iter().filter(|case| case.depth() == Depth::Execute) {
+        semantics::record(&mut features, || {
+            members.iter_mut().for_each(|member| take_apart(member, case, &mut tally));
+        });
+    }
+    tally
 }
 
 /// Runs a case as a campaign does, with its semantics observed, and times the roots apart.

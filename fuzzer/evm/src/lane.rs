@@ -8,7 +8,7 @@ use crate::{EvmJudge, LANE, MUTATORS, Setup, Watched, cost, fit, generate};
 use anyhow::Result;
 use dissent_adapter::{coverage, semantics};
 use dissent_chain::{Case, Depth, TxOutcome};
-use dissent_devnet::Builtin;
+use dissent_devnet::{Builtin, Huddle};
 use dissent_oracle::{Cost, Lane, Mutator, Phases, Probe, Suspect, Tally};
 use fastrand::Rng;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,7 +36,10 @@ pub struct EvmLane {
     /// How many edges the last case took.
     edges: u64,
     phases: Phases,
+    huddle: Huddle,
     bare: Option<BareLoop>,
+    /// The trials that the bare loop has yet to be given.
+    unnoted: Vec<Arc<Trial>>,
 }
 
 impl EvmLane {
@@ -53,9 +56,11 @@ impl EvmLane {
         Self {
             bare: setup.measured.then(BareLoop::default),
             phases: Phases::default(),
+            huddle: Huddle::default(),
             setup,
             bench,
             queues,
+            unnoted: Vec::new(),
             unqueued: None,
             imported: false,
             cases: 0,
@@ -73,14 +78,22 @@ impl EvmLane {
 
     fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<Trial>>> {
         let sealed = self.bench.seal(input, depth)?;
-        if let (Some(bare), Some(trial)) = (&mut self.bare, &sealed) {
-            bare.note(trial);
+        if self.bare.is_some() {
+            self.unnoted.extend(sealed.clone());
         }
         Ok(sealed)
     }
 
-    fn run_bare(&mut self) {
-        self.timed("measuring", |lane| Some(lane.bare.as_mut()?.run(&mut lane.bench.panel)));
+    /// Hands the last trials to the bare loop, and runs that if it is due or this is the `last` time.
+    fn feed_bare(&mut self, last: bool) -> Result<()> {
+        let Some(bare) = &mut self.bare else { return Ok(()) };
+        let started = Instant::now();
+        self.unnoted.drain(..).try_for_each(|trial| bare.note(trial.case()))?;
+        if last || bare.is_due() {
+            self.bench.panel.tally.merge(&bare.run(&self.setup.clients)?);
+        }
+        self.phases.add("measuring", started.elapsed());
+        Ok(())
     }
 
     fn enqueue(&self, trial: &Arc<Trial>, novelty: u32) -> Result<()> {
@@ -109,7 +122,9 @@ impl EvmLane {
             &["lanes", LANE, "invalid_blocks"],
             trial.sealed.valid.iter().filter(|&&valid| !valid).count() as u64,
         );
-        self.bench.run_and_follow_up(&trial)?;
+        if let Some(difference) = self.huddle.around(|| self.bench.run(&trial))? {
+            self.bench.follow_up(&trial, difference)?;
+        }
         // Only an invalid block, and what follows it, shows more than `execute` depth did.
         let invalid = trial.sealed.valid.iter().position(|&valid| !valid);
         self.enqueue(
@@ -178,9 +193,7 @@ impl Lane for EvmLane {
     fn run(&mut self, input: &Case, features: &mut [u8]) -> Result<()> {
         self.enqueue_last(0)?;
         self.cases += 1;
-        if self.bare.as_ref().is_some_and(BareLoop::is_due) {
-            self.run_bare();
-        }
+        self.feed_bare(false)?;
         self.timed("feedback", |_| coverage::reset());
         let (meanings, edges) = features.split_at_mut(semantics::FEATURES);
         let agreed = semantics::record(meanings, || self.execute(input))?;
@@ -198,6 +211,10 @@ impl Lane for EvmLane {
         Ok(())
     }
 
+    fn inherited(&mut self, novelty: u32) -> Result<()> {
+        self.enqueue_last(novelty)
+    }
+
     fn cost(&self, input: &Case) -> Cost {
         cost::estimate(input, self.edges)
     }
@@ -209,9 +226,7 @@ impl Lane for EvmLane {
 
     fn finish(&mut self, hurry: bool) -> Result<()> {
         self.enqueue_last(0)?;
-        if self.bare.is_some() {
-            self.run_bare();
-        }
+        self.feed_bare(true)?;
         let patience = if hurry { Duration::ZERO } else { DRAIN_TIME };
         self.queues
             .iter()

@@ -29,6 +29,7 @@ mod trial;
 mod walk;
 mod watched;
 
+pub use bare_loop::serve_bare_loop;
 pub use export::state_test;
 pub use fit::fit;
 pub use import::against_header;

@@ -7,11 +7,10 @@ use crate::trial::{Bench, Trial};
 use crate::{EvmJudge, Setup};
 use anyhow::{Result, anyhow};
 use dissent_chain::Depth;
-use dissent_devnet::Client;
+use dissent_devnet::{Client, Huddle};
 use dissent_oracle::{Suspect, Tally};
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 pub(crate) struct Queue {
@@ -37,7 +36,7 @@ impl Queue {
     pub(crate) fn start(client: &Client, setup: &Setup) -> Self {
         let queue = Self { client: client.clone(), shared: Arc::default() };
         let (shared, client, setup) = (queue.shared.clone(), client.clone(), setup.clone());
-        thread::spawn(move || {
+        Huddle::spawn_apart(move || {
             // The sealer gets a process too: on this thread it would disturb the edge counters.
             let start = |client| Member::in_own_process(client, setup.limits);
             let members = [setup.sealer(), &client].map(start);

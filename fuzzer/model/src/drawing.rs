@@ -1,13 +1,37 @@
-//! A model as a Graphviz graph.
+//! A model as a graph.
 
 use crate::Model;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// An edge names this many of its messages, the most frequent first.
 const NAMED: usize = 2;
 
+/// A state, and the message that leads on from it.
+type Way<'a> = (&'a str, &'a str);
+
 impl Model {
-    /// Messages that leave a state as it is are not drawn, since they are most of a model.
+    /// Each state, the nearest to a start first, with the last step of the shortest way to it.
+    pub fn outline(&self) -> Vec<(&str, Option<Way<'_>>)> {
+        let mut outline: Vec<_> = self.starts.iter().map(|start| (start.as_str(), None)).collect();
+        let mut seen: BTreeSet<_> = self.starts.iter().collect();
+        for next in 0.. {
+            if next == outline.len() {
+                // A node can also come to a state by itself, between two messages.
+                let Some(apart) = self.states.keys().find(|&state| seen.insert(state)) else {
+                    break;
+                };
+                outline.push((apart, None));
+            }
+            let from = outline[next].0;
+            for (message, edges) in self.states.get(from).into_iter().flatten() {
+                let new = edges.iter().filter(|edge| seen.insert(&edge.to));
+                outline.extend(new.map(|edge| (edge.to.as_str(), Some((from, message.as_str())))));
+            }
+        }
+        outline
+    }
+
+    /// For Graphviz. Messages that leave a state as it is are not drawn, since they are most of a model.
     pub fn to_dot(&self) -> String {
         // Rust quotes a string as Graphviz does.
         let mut lines = vec!["digraph {".into(), "  node [shape=box];".into()];

@@ -11,7 +11,7 @@ mod store;
 mod turn;
 
 pub use difference::Difference;
-pub use store::{Models, Paths, read_model};
+pub use store::{Models, Paths, read_model, read_models};
 pub use turn::Turn;
 
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,10 @@ impl Model {
 
     pub fn states(&self) -> usize {
         self.states.len()
+    }
+
+    pub fn knows(&self, state: &str) -> bool {
+        self.states.contains_key(state)
     }
 
     pub fn transitions(&self) -> usize {

@@ -15,8 +15,14 @@ pub type Paths = BTreeMap<String, Vec<Step>>;
 
 /// The model that a campaign has left of a node.
 pub fn read_model(folder: &Path, node: &str) -> Result<Model> {
-    let path = path(folder, node, "json");
-    MODEL.decode(&files::read_text(&path)?).map_err(|error| files::unreadable(&path, error))
+    files::read_stored(&path(folder, node, "json"), MODEL)
+}
+
+/// Each model in the folder, with the name of its file. Each has a drawing beside it, as a script has not.
+pub fn read_models(folder: &Path) -> Result<Vec<(String, Model)>> {
+    let paths = files::visible_entries(folder)?;
+    let nodes = paths.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".dot"));
+    nodes.map(|node| Ok((node.into(), read_model(folder, node)?))).collect()
 }
 
 #[derive(Default)]

@@ -91,7 +91,7 @@ pub struct Dispute {
 impl Dispute {
     /// One client crashed or hung.
     pub fn failure(kind: Kind, lane: &str, client: &str, words: String, facts: Facts) -> Self {
-        let cause = generalise(&words);
+        let cause = generalise(&without_build_folders(&words));
         let sides = vec![Side { clients: [(client.into(), words)].into(), breaks_rule: true }];
         Self {
             kind,
@@ -102,6 +102,14 @@ impl Dispute {
             facts,
             spot: Spot::default(),
         }
+    }
+
+    /// Whether a client failed for want of room, which is no fault of its own.
+    pub fn blames_the_disk(&self) -> bool {
+        const SIGNS: [&str; 3] =
+            ["no space left on device", "disk quota exceeded", "low disk space"];
+        let mut answers = self.sides.iter().flat_map(|side| side.clients.values());
+        answers.any(|says| SIGNS.iter().any(|sign| says.to_lowercase().contains(sign)))
     }
 
     pub fn is_contested(&self) -> bool {
@@ -124,6 +132,13 @@ impl Finding {
         let digest = keccak256(format!("{lane} {} {cause}", dissenters.join(",")));
         Self { id: format!("{kind}-{}", hex::encode(&digest[..5])), dissenters, dispute }
     }
+
+    /// Baselines may hold a crash's id as it is with the build folders left in its cause.
+    pub(crate) fn id_with_build_folders(&self) -> Option<String> {
+        let words = self.dispute.sides.first()?.clients.values().next()?;
+        let dispute = Dispute { cause: generalise(words), ..self.dispute.clone() };
+        (dispute.kind == Kind::Crash).then(|| Self::new(dispute, self.dissenters.clone()).id)
+    }
 }
 
 /// One line.
@@ -132,6 +147,17 @@ impl fmt::Display for Finding {
         let Dispute { lane, cause, .. } = &self.dispute;
         write!(f, "{} in the {lane} lane: {}: {cause}", self.id, self.dissenters.join(", "))
     }
+}
+
+/// A Rust panic names the folder that its crate was built from, which differs between machines.
+fn without_build_folders(message: &str) -> String {
+    let in_crate =
+        |word: &'_ str| Some(word.split_once("/registry/src/")?.1.split_once('/')?.1.to_owned());
+    message
+        .split(' ')
+        .map(|word| in_crate(word).unwrap_or(word.into()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Takes the numbers, hashes and addresses out of a client's message, and anything unprintable.
@@ -146,6 +172,24 @@ pub fn generalise(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_panic_has_one_id_wherever_its_crate_was_built() {
+        let [mine, yours] = ["/home/me", "/Users/you"].map(|home| {
+            let words = format!(
+                "panicked at {home}/.cargo/registry/src/mirror-1f/evm-1.0.0/src/call.rs:6:1: empty"
+            );
+            Finding::new(
+                Dispute::failure(Kind::Crash, "evm", "a", words, Facts::new()),
+                vec!["a".into()],
+            )
+        });
+        assert_eq!(
+            (&mine.id, mine.dispute.cause.as_str()),
+            (&yours.id, "panicked at src call rs empty")
+        );
+        assert_ne!(mine.id_with_build_folders(), yours.id_with_build_folders());
+    }
 
     #[test]
     fn messages_that_differ_in_numbers_have_one_cause() {

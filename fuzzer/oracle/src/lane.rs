@@ -44,6 +44,11 @@ pub trait Lane {
     fn recall(&mut self, input: &Self::Input, features: &mut [u8]) -> Result<()> {
         self.run(input, features)
     }
+    /// The input that was just recalled is from an earlier campaign, whose clients may have changed
+    /// since, and reached `novelty` new features.
+    fn inherited(&mut self, _novelty: u32) -> Result<()> {
+        Ok(())
+    }
     /// The cost of the input that just ran.
     fn cost(&self, input: &Self::Input) -> Cost;
     /// The input that just ran, with any choice that the run made written into it.

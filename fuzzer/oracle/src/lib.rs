@@ -14,6 +14,7 @@ mod phases;
 mod readme;
 mod rules;
 mod shrink;
+mod status;
 pub mod store;
 mod tally;
 
@@ -23,6 +24,8 @@ pub use finding::{Dispute, Facts, Finding, Kind, Side, Spot, generalise};
 pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
 pub use phases::Phases;
+pub use readme::code as markdown_code;
 pub use rules::{Deviation, Judgement, Rules, Voter};
 pub use shrink::{shrink, spans};
+pub use status::{Status, printable};
 pub use tally::Tally;

@@ -25,7 +25,8 @@ pub(crate) fn write<J: Judge>(
         });
         lines.collect::<Vec<_>>().join("\n")
     });
-    let clients = origin.clients.keys().cloned().collect::<Vec<_>>().join(",");
+    let clients =
+        origin.clients.keys().map(|name| from_anywhere(name)).collect::<Vec<_>>().join(",");
     let clients = shlex::try_quote(&clients).unwrap_or_default();
     let mut commands = format!(
         "dissent replay case.json --clients {clients}\ndissent explain case.json --clients {clients}"
@@ -58,8 +59,17 @@ pub(crate) fn write<J: Judge>(
         + "\n"
 }
 
-/// An indented block, which no text from a client can break out of.
-fn code(text: &str) -> String {
+/// A client's name, with any path in it made to hold in the finding's folder too.
+fn from_anywhere(client: &str) -> String {
+    let with_path =
+        client.split_once('@').filter(|(_, path)| path.starts_with('.') || path.contains('/'));
+    let absolute =
+        |(name, path)| Some(format!("{name}@{}", std::fs::canonicalize(path).ok()?.display()));
+    with_path.and_then(absolute).unwrap_or_else(|| client.into())
+}
+
+/// An indented block of Markdown, which no text from a client can break out of.
+pub fn code(text: &str) -> String {
     let printable = |line: &str| line.replace(char::is_control, " ");
     text.lines().map(|line| format!("    {}", printable(line))).collect::<Vec<_>>().join("\n")
 }

@@ -167,7 +167,8 @@ impl Rules {
         }
         let dissenters = self.dissenters(&dispute.sides);
         let finding = Finding::new(dispute, dissenters);
-        if self.accepted.contains(&finding.id) {
+        let mut ids = [finding.id.clone()].into_iter().chain(finding.id_with_build_folders());
+        if ids.any(|id| self.accepted.contains(&id)) {
             return Judgement::Known(vec![format!("baseline: {}", finding.id)]);
         }
         Judgement::Found(Box::new(finding))

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use dissent_chain::format::Format;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub const FINDING: Format = Format { name: "dissent-finding", version: 1 };
@@ -45,7 +46,8 @@ struct Record<'a, J: Judge> {
     confirmed: &'a Confirmed<J>,
 }
 
-/// Writes the whole folder or nothing. It replaces an earlier finding with the same id.
+/// Writes the whole folder or nothing. It replaces an earlier finding with the same id, and leaves
+/// the user's own files there alone.
 pub fn save<J: Judge>(
     findings: &Path,
     confirmed: &Confirmed<J>,
@@ -62,16 +64,40 @@ pub fn save<J: Judge>(
 
 fn write_folder(findings: &Path, id: &str, files: &Files) -> Result<PathBuf> {
     let (folder, draft) = (findings.join(id), findings.join(format!(".{id}")));
-    let write = || -> std::io::Result<()> {
+    let write = || -> io::Result<()> {
+        // A campaign that was killed may have left one.
+        fs::remove_dir_all(&draft).ok();
         fs::create_dir_all(&draft)?;
-        files.iter().try_for_each(|(name, content)| fs::write(draft.join(name), content))?;
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
+        for (name, content) in files {
+            let mut file = File::create(draft.join(name))?;
+            file.write_all(content.as_bytes()).and_then(|()| file.sync_all())?;
         }
-        fs::rename(&draft, &folder)
+        if folder.exists() {
+            move_over(&draft, &folder, files)
+        } else {
+            fs::rename(&draft, &folder)
+        }
     };
-    write().with_context(|| format!("cannot write {}", folder.display()))?;
-    Ok(folder)
+    let written = write().map_err(|error| files::unwritable(&folder, error));
+    fs::remove_dir_all(&draft).ok();
+    written.map(|()| folder)
+}
+
+/// No moment is without a finding that replays. The case goes last, so that one that was cut short
+/// is still marked for shrinking, and gets its other files again.
+fn move_over(draft: &Path, folder: &Path, files: &Files) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name.to_str().is_some_and(|name| is_export(name) && !files.contains_key(name)) {
+            fs::remove_file(folder.join(name))?;
+        }
+    }
+    let others = files.keys().map(String::as_str).filter(|name| *name != CASE_FILE);
+    others.chain([CASE_FILE]).try_for_each(|name| fs::rename(draft.join(name), folder.join(name)))
+}
+
+fn is_export(name: &str) -> bool {
+    name.ends_with(".json") && ["fixture", "state_test"].iter().any(|kind| name.starts_with(kind))
 }
 
 pub fn read_folder(folder: &Path) -> Result<Files> {
@@ -99,9 +125,7 @@ pub fn remove(findings: &Path, id: &str) -> Result<()> {
 }
 
 pub fn read<T: DeserializeOwned>(case_file: &Path) -> Result<T> {
-    FINDING
-        .decode(&files::read_text(case_file)?)
-        .map_err(|error| files::unreadable(case_file, error))
+    files::read_stored(case_file, FINDING)
 }
 
 /// A stored finding's sealed inputs.

@@ -56,6 +56,16 @@ impl Tally {
         }
     }
 
+    /// Keeps the higher of each pair of counters.
+    pub fn raise_to(&mut self, other: &Self) {
+        match other {
+            Self::Count(value) => self.set(&[], self.total().max(*value)),
+            Self::Group(group) => {
+                group.iter().for_each(|(name, child)| self.entry(&[name]).raise_to(child))
+            }
+        }
+    }
+
     fn total(&self) -> u64 {
         match self {
             Self::Count(count) => *count,

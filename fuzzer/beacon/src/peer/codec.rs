@@ -55,4 +55,18 @@ mod tests {
             assert!(chunks(&response[..response.len() - rng.usize(1..10)], 4).is_err());
         }
     }
+
+    #[test]
+    fn parser_of_responses_reads_what_was_written() {
+        dissent_havoc::check(
+            [[chunk(b"fork", &[7; 200]), chunk(b"fork", b"short")].concat()],
+            |bytes| {
+                let Ok(payloads) = chunks(bytes, 4) else { return false };
+                payloads
+                    .iter()
+                    .for_each(|ssz| assert_eq!(decode(&mut &encode(ssz)[..]).unwrap(), *ssz));
+                true
+            },
+        );
+    }
 }

@@ -23,6 +23,8 @@ pub(crate) enum Role {
     #[command(hide = true)]
     Launcher,
     #[command(hide = true)]
+    BareLoop,
+    #[command(hide = true)]
     Adapter { client: String },
     #[command(hide = true)]
     EthrexNode(dissent_adapter_ethrex::node::Options),
@@ -32,6 +34,7 @@ pub(crate) fn run(role: &Role, builtins: &[Builtin]) -> Result<()> {
     match role {
         Role::Worker => worker::main(|orders| work(&orders, builtins)),
         Role::Launcher => dissent_engine::launcher::main(),
+        Role::BareLoop => dissent_evm::serve_bare_loop(builtins),
         Role::Adapter { client } => {
             let builtin = builtins.iter().find(|builtin| builtin.name == client);
             let builtin = builtin
@@ -44,6 +47,9 @@ pub(crate) fn run(role: &Role, builtins: &[Builtin]) -> Result<()> {
 
 fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
     let board = Rc::new(Board::open(&orders.board)?);
+    if orders.lane != dissent_evm::LANE {
+        crate::allocator::return_memory_soon();
+    }
     match serde_json::from_str(orders.setup.get())? {
         WorkerSetup::Evm(setup, seeds) => {
             let sources = Sources { seeds: seeds.load()?.cases, inflow: Box::new(|_| None) };

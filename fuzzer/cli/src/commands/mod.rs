@@ -6,3 +6,5 @@ pub(crate) mod genesis;
 pub(crate) mod internal;
 pub(crate) mod models;
 pub(crate) mod replay;
+pub(crate) mod report;
+pub(crate) mod scenarios;

@@ -82,10 +82,20 @@ fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
 
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
-fn ten_minutes_on_three_clients_give_no_finding() {
-    let report =
-        Sandbox::new().run(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --json")).json(0);
+fn ten_minutes_on_three_clients_give_no_false_finding() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --json"));
+    let mut report = ran.json(ran.status.min(1));
     eprintln!("{report}");
+    // The pinned ethrex is not the newest, so a finding on its node may be real. It must then replay.
+    for finding in std::mem::replace(&mut report["findings"], json!([])).as_array().unwrap() {
+        assert_eq!(
+            (&finding["lane"], &finding["dissenters"]),
+            (&json!("devp2p"), &json!(["ethrex"]))
+        );
+        let replay = format!("replay {}", finding["path"].as_str().unwrap());
+        assert!((0..3).any(|_| sandbox.run(&replay).status == 1), "{finding}");
+    }
     assert_both_lanes_ran(&report, &["ethrex", "geth"]);
 }
 

@@ -1,6 +1,7 @@
 //! Each error names its cause, and gives the exit status of the command-line contract.
 
 use crate::support::{Ran, Sandbox};
+use std::fs::File;
 use std::net::TcpListener;
 
 #[test]
@@ -33,6 +34,23 @@ fn unreadable_input_exits_2() {
     sandbox.write("out/corpus/evm/cut.json", "{");
     sandbox.run("fuzz --lane evm --out out").fails(2, &["cut.json"]);
     assert!(sandbox.path("out/corpus/evm/cut.json").exists());
+}
+
+#[test]
+fn input_past_a_limit_or_in_another_encoding_is_refused() {
+    let sandbox = Sandbox::bare();
+    File::create(sandbox.path("huge.json")).unwrap().set_len(1 << 40).unwrap();
+    sandbox.run("replay huge.json").fails(2, &["huge.json", "over 512 MiB"]);
+    sandbox.run("fuzz --config /dev/zero").fails(2, &["over 4 MiB"]);
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    sandbox.write("deep.json", &format!(r#"{{"test": {{"blocks": {deep}}}}}"#));
+    sandbox.run("replay deep.json").fails(2, &["deep.json", "recursion limit"]);
+    sandbox.write("deep.toml", &format!("clients = {deep}"));
+    sandbox.run("fuzz --config deep.toml").fails(2, &["deep.toml", "recurs"]);
+    std::fs::write(sandbox.path("wide.json"), b"\xff\xfe{\0}\0").unwrap();
+    sandbox.run("replay wide.json").fails(2, &["wide.json", "save it as UTF-8"]);
+    sandbox.write("odd.json", r#"{"format": "dissent-finding", "version": "1"}"#);
+    sandbox.run("replay odd.json").fails(2, &["odd.json", "expected u32"]);
 }
 
 #[test]

@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 pub(crate) const THREE_CLIENTS: &str = "revm,ethrex,geth";
 
+/// With the canary `leaks`, a campaign that has a finding within seconds.
+pub(crate) const FIND_THE_LEAK: &str = "fuzz --lane evm --clients revm,ethrex,leaks --seeds none --seed 1 --time 15m --fail-fast --json";
+
 /// A folder to run dissent in.
 pub(crate) struct Sandbox {
     folder: TempDir,
@@ -68,8 +71,12 @@ impl Sandbox {
         fs::write(self.path(name), content).unwrap();
     }
 
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub(crate) fn read_json(&self, name: &str) -> Value {
-        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     /// The names of the files in a folder, in order.
@@ -80,9 +87,13 @@ impl Sandbox {
 
     /// `arguments` are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(arguments.split(' ')).current_dir(self.folder.path());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = self.here(Command::new(&self.program));
+        command.args(arguments.split(' '));
+        command
+    }
+
+    fn here(&self, mut command: Command) -> Command {
+        command.current_dir(self.folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.own_home {
             command.env("DISSENT_HOME", self.path("home"));
         }
@@ -91,6 +102,13 @@ impl Sandbox {
 
     pub(crate) fn run(&self, arguments: &str) -> Ran {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// Runs a command line in `sh`, where `$DISSENT` is the program. `wrapper` goes before the shell.
+    pub(crate) fn shell(&self, wrapper: &[&str], line: &str) -> Ran {
+        let words = [wrapper, &["sh", "-c", line]].concat();
+        let mut command = self.here(Command::new(words[0]));
+        command.args(&words[1..]).env("DISSENT", &self.program).output().unwrap().into()
     }
 
     /// Fuzzes until a finding is announced that holds `wanted`, and then presses Ctrl-C.

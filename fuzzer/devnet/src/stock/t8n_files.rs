@@ -214,3 +214,30 @@ fn trace(path: &Path) -> Result<Trace> {
     steps.truncate(Trace::MAX_STEPS);
     Ok(Trace { steps, creations: Vec::new() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_t8n_output_accounts_for_each_transaction() {
+        let result = json!({
+            "stateRoot": B256::ZERO, "receiptsRoot": B256::ZERO, "logsHash": B256::ZERO, "logsBloom": Bloom::ZERO, "gasUsed": "0x5208",
+            "receipts": [{ "status": "0x1", "cumulativeGasUsed": "0x5208" }], "rejected": [{ "index": 1, "error": "nonce" }],
+        });
+        let step =
+            json!({ "depth": 1, "pc": 0, "op": 96, "gas": "0x10", "memSize": 0, "stack": ["0x1"] });
+        let folder = tempfile::tempdir().unwrap();
+        let out = folder.path().join("out");
+        fs::create_dir(&out).unwrap();
+        dissent_havoc::check_text([format!("{result}\n{{}}\n{step}")], |text| {
+            for (name, content) in ["result.json", "alloc.json", "trace-0-0x.jsonl"]
+                .into_iter()
+                .zip(text.splitn(3, '\n'))
+            {
+                fs::write(out.join(name), content).unwrap();
+            }
+            read(folder.path(), 2).inspect(|results| assert_eq!(results.outcomes.len(), 2)).is_ok()
+        });
+    }
+}

@@ -82,4 +82,13 @@ mod tests {
             assert!(decrypt(&secret, &message[..at]).is_err(), "cut at {at}");
         }
     }
+
+    #[test]
+    fn parser_of_handshakes_takes_only_the_authentic_text() {
+        let secret = SecretKey::from_byte_array(&[7; 32]).unwrap();
+        let message = encrypt(&secret.public_key(SECP256K1), b"text".to_vec(), |_| {});
+        dissent_havoc::check([message], |bytes| {
+            decrypt(&secret, bytes).inspect(|text| assert_eq!(text, b"text")).is_ok()
+        });
+    }
 }

@@ -54,14 +54,14 @@ pub(crate) fn compress(payload: &[u8]) -> Vec<u8> {
     snap::raw::Encoder::new().compress_vec(payload).expect("no message has four gigabytes")
 }
 
-pub(crate) struct Writer {
-    stream: TcpStream,
+pub(crate) struct Writer<Stream = TcpStream> {
+    stream: Stream,
     egress: Direction,
     compresses: bool,
 }
 
-impl Writer {
-    pub(super) fn new(stream: TcpStream, egress: Direction) -> Self {
+impl<Stream: Write> Writer<Stream> {
+    pub(super) fn new(stream: Stream, egress: Direction) -> Self {
         Self { stream, egress, compresses: false }
     }
 
@@ -95,13 +95,13 @@ impl Writer {
     }
 }
 
-pub(crate) struct Reader {
-    stream: BufReader<TcpStream>,
+pub(crate) struct Reader<Stream = TcpStream> {
+    stream: BufReader<Stream>,
     ingress: Direction,
 }
 
-impl Reader {
-    pub(super) fn new(stream: TcpStream, ingress: Direction) -> Self {
+impl<Stream: Read> Reader<Stream> {
+    pub(super) fn new(stream: Stream, ingress: Direction) -> Self {
         Self { stream: BufReader::new(stream), ingress }
     }
 
@@ -136,5 +136,38 @@ impl Reader {
 
     fn expect_tag(&mut self, tag: B128) -> io::Result<()> {
         if self.block()? == tag { Ok(()) } else { Err(malformed("a frame is not authentic")) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn direction() -> Direction {
+        Direction::new(B256::ZERO, B256::ZERO, B256::ZERO, &[])
+    }
+
+    fn sealed(body: &[u8]) -> Vec<u8> {
+        let mut frame = Vec::new();
+        Writer::new(&mut frame, direction()).send_frame(None, body.into(), |_| {}).unwrap();
+        frame
+    }
+
+    #[test]
+    fn parser_of_frames_takes_only_authentic_ones() {
+        let frame = sealed(b"\x80hello");
+        dissent_havoc::check([&frame], |bytes| {
+            let is_taken = Reader::new(bytes, direction()).receive().is_ok();
+            assert_eq!(is_taken, bytes.starts_with(&frame));
+            is_taken
+        });
+    }
+
+    #[test]
+    fn parser_of_frame_bodies_keeps_to_the_size_limit() {
+        dissent_havoc::check([[&[0x10], &compress(&[7; 300])[..]].concat()], |body| {
+            let message = Reader::new(&sealed(body)[..], direction()).receive();
+            message.inspect(|(_, payload)| assert!(payload.len() <= MAX_MESSAGE)).is_ok()
+        });
     }
 }

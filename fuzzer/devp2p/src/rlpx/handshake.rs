@@ -96,3 +96,21 @@ fn read_ack(mut body: &[u8]) -> io::Result<(PublicKey, B256)> {
     let key = public_key(B512::decode(&mut fields).map_err(malformed)?)?;
     Ok((key, B256::decode(&mut fields).map_err(malformed)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_acks_gives_a_nonce_that_is_there() {
+        let id = node_id(&SecretKey::from_byte_array(&[7; 32]).unwrap());
+        let ack = crate::wire::fields(&[&id, &B256::repeat_byte(9), &AUTH_VERSION]);
+        dissent_havoc::check([ack], |bytes| {
+            read_ack(bytes)
+                .inspect(|(_, nonce)| {
+                    assert!(bytes.windows(32).any(|part| part == nonce.as_slice()))
+                })
+                .is_ok()
+        });
+    }
+}

@@ -136,3 +136,49 @@ pub(crate) fn announcement(version: u8, types: &[u8], sizes: Vec<u64>, hashes: V
             .collect::<Vec<_>>(),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_statuses_gives_one_that_can_be_changed() {
+        let status = fields(&[&69u8, &1u8, &B256::ZERO, &vec![1u8], &0u8, &5u8, &B256::ZERO]);
+        dissent_havoc::check([status], |bytes| {
+            let payload = Bytes::copy_from_slice(bytes);
+            let Some((version, mut status)) = VERSIONS
+                .into_iter()
+                .find_map(|version| Some((version, Status::decode(&payload, version)?)))
+            else {
+                return false;
+            };
+            assert_eq!(status.encode(), payload);
+            status.claim(7, B256::ZERO);
+            (0..4).for_each(|nth| status.estrange(nth));
+            assert_eq!(
+                Status::decode(&status.encode(), version).unwrap().genesis(),
+                Some(B256::ZERO)
+            );
+            true
+        });
+    }
+
+    #[test]
+    fn parser_of_queries_reads_what_was_written() {
+        let samples = [encode(HeaderQuery::GENESIS), encode(vec![B256::ZERO; 2])]
+            .map(|query| with_id(5, query));
+        dissent_havoc::check(samples, |bytes| {
+            let payload = Bytes::copy_from_slice(bytes);
+            let (id, query) = match [GET_BLOCK_HEADERS, GET_POOLED]
+                .into_iter()
+                .find_map(|code| Query::decode(code, &payload))
+            {
+                Some((id, Query::Headers(query))) => (id, encode(query)),
+                Some((id, Query::Bodies(hashes) | Query::Pooled(hashes))) => (id, encode(hashes)),
+                None => return false,
+            };
+            assert_eq!(split_id(&payload), Some((id, query)));
+            true
+        });
+    }
+}

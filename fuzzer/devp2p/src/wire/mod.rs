@@ -65,3 +65,22 @@ pub(crate) fn split_id(payload: &Bytes) -> Option<(u64, Bytes)> {
     let mut fields = items(payload).ok()?.into_iter();
     Some((alloy_rlp::decode_exact(fields.next()?).ok()?, fields.next()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parser_of_hellos_reads_what_was_written() {
+        dissent_havoc::check(
+            [hello(B512::ZERO, &[Capability::eth(69), Capability::snap()])],
+            |bytes| {
+                let read = capabilities(&Bytes::copy_from_slice(bytes));
+                read.inspect(|read| {
+                    assert_eq!(capabilities(&hello(B512::ZERO, read)).as_ref(), Some(read))
+                })
+                .is_some()
+            },
+        );
+    }
+}

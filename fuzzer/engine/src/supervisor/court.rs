@@ -2,13 +2,14 @@
 
 use super::Campaign;
 use crate::protocol::Casualty;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
     Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Rules, Suspect, Tally,
-    confirm, shrink,
+    confirm, files, shrink,
 };
 use serde_json::value::RawValue;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -32,6 +33,13 @@ pub struct Found {
     pub path: PathBuf,
 }
 
+/// The finding that is being worked on.
+#[derive(Clone, Debug)]
+pub enum Hearing {
+    Confirming(String),
+    Shrinking { id: String, tries: u64 },
+}
+
 pub enum Matter {
     Suspect(Box<RawValue>),
     Casualty(Casualty),
@@ -49,6 +57,7 @@ struct Record {
     found: BTreeMap<String, Found>,
     tally: Tally,
     pending: usize,
+    hearing: Option<Hearing>,
     shrinking_stopped: bool,
     error: Option<anyhow::Error>,
 }
@@ -129,7 +138,8 @@ impl<J: Judge> Session for Sitting<J> {
 impl<J: Judge> Sitting<J> {
     /// Goes on shrinking a finding that the end of its campaign cut short.
     fn retry(&mut self, folder: PathBuf, docket: &Docket) -> Result<()> {
-        let file = folder.join(CASE_FILE);
+        let (file, id) = (folder.join(CASE_FILE), folder.file_name().unwrap_or_default());
+        docket.record().hearing = Some(Hearing::Confirming(id.display().to_string()));
         let Judgement::Found(finding) = store::replay(&mut self.judge, &file)? else {
             return Ok(());
         };
@@ -149,6 +159,7 @@ impl<J: Judge> Sitting<J> {
         if is_resting || docket.has_confirmed(suspected) {
             return Ok(());
         }
+        docket.record().hearing = Some(Hearing::Confirming(suspected.clone()));
         let confirmed = match confirm(&mut self.judge, suspect)? {
             Confirmation::Stands(confirmed) => *confirmed,
             Confirmation::Known(deviations) => {
@@ -156,6 +167,9 @@ impl<J: Judge> Sitting<J> {
                 return Ok(());
             }
         };
+        if confirmed.finding.dispute.blames_the_disk() {
+            bail!("a client ran out of disk space; {}", files::FULL_DISK_REMEDY);
+        }
         let (id, hearing) = (confirmed.finding.id.clone(), started.elapsed());
         if confirmed.flaky && hearing > LONG_HEARING {
             self.resting.insert(id.clone(), Instant::now() + hearing * REST_PER_HEARING);
@@ -171,8 +185,11 @@ impl<J: Judge> Sitting<J> {
 
     fn settle(&mut self, confirmed: Confirmed<J>, docket: &Docket) -> Result<()> {
         let (id, started) = (confirmed.finding.id.clone(), Instant::now());
+        let tries = Cell::new(0);
         let small = shrink(&mut self.judge, confirmed, || {
-            started.elapsed() < SHRINKING_TIME && !docket.record().shrinking_stopped
+            let (mut record, tries) = (docket.record(), tries.replace(tries.get() + 1));
+            record.hearing = Some(Hearing::Shrinking { id: id.clone(), tries });
+            started.elapsed() < SHRINKING_TIME && !record.shrinking_stopped
         })?;
         let was_symptom = small.finding.id != id;
         if !was_symptom || !docket.has_confirmed(&small.finding.id) {
@@ -217,7 +234,7 @@ impl Court {
                 });
                 let mut record = own.record();
                 record.error = record.error.take().or(heard.err());
-                record.pending -= 1;
+                (record.pending, record.hearing) = (record.pending - 1, None);
             }
         });
         let court = Self { docket, started, matters, thread };
@@ -234,6 +251,10 @@ impl Court {
 
     pub(super) fn is_busy(&self) -> bool {
         self.docket.record().pending > 0 && !self.thread.is_finished()
+    }
+
+    pub(super) fn hearing(&self) -> Option<Hearing> {
+        self.docket.record().hearing.clone()
     }
 
     pub(super) fn stop_shrinking(&self) {

@@ -114,14 +114,11 @@ impl Crew {
         Ok(())
     }
 
-    /// Counters add up. Gauges describe what a lane's workers share, so one worker's stand for all.
+    /// Counters add up. Gauges describe what a lane's workers share, so the highest stands for all.
     pub(super) fn tally(&self) -> Tally {
         let mut sum = Tally::default();
-        for lane in self.places.chunk_by(|first, second| first.lane == second.lane) {
-            let fullest =
-                lane.iter().map(|place| &place.gauges).max_by_key(|gauges| gauges.get(&[]));
-            lane.iter().map(|place| &place.tally).chain(fullest).for_each(|tally| sum.merge(tally));
-        }
+        self.places.iter().for_each(|place| sum.raise_to(&place.gauges));
+        self.places.iter().for_each(|place| sum.merge(&place.tally));
         sum
     }
 }

@@ -6,7 +6,7 @@ mod exchange;
 
 pub use crate::broker::Link;
 pub use crate::protocol::Casualty;
-pub use court::{Docket, Found, Matter, Session, session};
+pub use court::{Docket, Found, Hearing, Matter, Session, session};
 
 use crate::OutFolder;
 use crate::board::Order;
@@ -73,6 +73,7 @@ pub struct Summary {
     pub elapsed: Duration,
     pub tally: Tally,
     pub findings: Vec<Found>,
+    pub hearing: Option<Hearing>,
     /// What stopped the campaign early.
     pub error: Option<anyhow::Error>,
     /// By Ctrl-C.
@@ -109,7 +110,10 @@ pub fn run(
 
     let stopped = Instant::now();
     let is_hurried = || hurried.is_some() || interrupted.load(Relaxed);
-    supervisor.hear_the_rest(|| is_hurried() || stopped.elapsed() > LAST_SHRINKING);
+    supervisor.hear_the_rest(|summary| {
+        let is_called_off = watch(summary).is_break();
+        is_called_off || is_hurried() || stopped.elapsed() > LAST_SHRINKING
+    });
     supervisor.take_leave(if is_hurried() { HURRY_TIME } else { LAST_DELIVERY })?;
     let Supervisor { summary, court, .. } = supervisor;
     court.close();
@@ -159,6 +163,7 @@ impl Supervisor {
         let summary = &mut self.summary;
         (summary.findings, summary.tally) = self.court.results();
         summary.tally.merge(&self.crew.tally());
+        summary.hearing = self.court.hearing();
         summary.elapsed = self.started.elapsed();
         if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
             summary.tally.merge(&exchange.tally());
@@ -167,10 +172,10 @@ impl Supervisor {
         dealt
     }
 
-    fn hear_the_rest(&mut self, is_late: impl Fn() -> bool) {
+    fn hear_the_rest(&mut self, mut is_late: impl FnMut(&Summary) -> bool) {
         loop {
             let was_idle = !self.court.is_busy();
-            if is_late() {
+            if is_late(&self.summary) {
                 self.court.stop_shrinking();
             }
             self.tick(Order::Hurry);
@@ -189,7 +194,7 @@ impl Supervisor {
         while since.elapsed() < patience && !self.exchange.iter().all(Exchange::has_delivered) {
             self.tick(Order::Hurry);
         }
-        self.hear_the_rest(|| true);
+        self.hear_the_rest(|_| true);
         if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
             exchange.beat(broker, &self.summary, true)?;
             thread::sleep(FAREWELL);

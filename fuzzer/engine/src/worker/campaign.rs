@@ -9,20 +9,21 @@ use alloy_primitives::keccak256;
 use anyhow::Result;
 use dissent_oracle::{Lane, Phases};
 use fastrand::Rng;
-use libafl::corpus::{Corpus, InMemoryCorpus};
+use libafl::corpus::{Corpus, CorpusId, InMemoryCorpus};
 use libafl::events::NopEventManager;
-use libafl::feedbacks::{MapNoveltiesMetadata, MaxMapFeedback};
+use libafl::feedbacks::{MapFeedbackMetadata, MapNoveltiesMetadata, MaxMapFeedback};
 use libafl::inputs::BytesInputConverter;
 use libafl::mutators::Mutator;
 use libafl::observers::{CanTrack, StdMapObserver};
 use libafl::schedulers::Scheduler;
 use libafl::state::{HasCorpus, StdState};
-use libafl::{Evaluator, HasMetadata, HasScheduler, NopInputFilter, StdFuzzer};
+use libafl::{Evaluator, HasMetadata, HasNamedMetadata, HasScheduler, NopInputFilter, StdFuzzer};
 use libafl_bolts::rands::StdRand;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+const FEATURES: &str = "features";
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 /// How often a worker looks for what the others have added to the corpus.
 const SHARING_INTERVAL: Duration = Duration::from_secs(5);
@@ -71,7 +72,7 @@ pub fn run<L: Lane>(
 impl<'a, L: Lane> Campaign<'a, L> {
     fn new(lane: L, orders: &'a Orders, board: Rc<Board>) -> Result<Self> {
         let features =
-            StdMapObserver::owned("features", vec![0; lane.features().max(1)]).track_novelties();
+            StdMapObserver::owned(FEATURES, vec![0; lane.features().max(1)]).track_novelties();
         let mut feedback = MaxMapFeedback::new(&features);
         // A worker that takes over from a dead one must not walk the same path to the same death.
         let rand = StdRand::with_seed(orders.seed.wrapping_add(board.cases() << 32));
@@ -160,22 +161,20 @@ impl<'a, L: Lane> Campaign<'a, L> {
         self.executor.error.take().map_or(Ok(()), Err)?;
         if let Some(id) = admitted {
             let started = Instant::now();
-            let novelty = self
-                .state
-                .corpus()
-                .get(id)?
-                .borrow()
-                .metadata::<MapNoveltiesMetadata>()?
-                .list
-                .len();
+            let novelty = self.novelty(id)?;
             scheduler::<L>(&mut self.fuzzer).weigh_newest(self.executor.lane.cost(&input.0));
             let kept = self.executor.lane.as_run(&input.0);
             self.shelf.put(&kept)?;
             self.state.corpus().get(id)?.borrow_mut().set_input(Entry(kept));
             self.phases.add("corpus", started.elapsed());
-            self.executor.lane.admitted(&input.0, novelty.try_into()?)?;
+            self.executor.lane.admitted(&input.0, novelty)?;
         }
         self.keep_in_touch()
+    }
+
+    fn novelty(&self, id: CorpusId) -> Result<u32> {
+        let entry = self.state.corpus().get(id)?.borrow();
+        Ok(entry.metadata::<MapNoveltiesMetadata>()?.list.len().try_into()?)
     }
 
     /// Takes in what an earlier campaign, or another worker, left on disk.
@@ -188,7 +187,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 break;
             }
             if !self.is_deadly(&input) {
-                self.fuzzer.add_input(
+                let id = self.fuzzer.add_input(
                     &mut self.state,
                     &mut self.executor,
                     &mut NopEventManager::new(),
@@ -196,6 +195,10 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 )?;
                 scheduler::<L>(&mut self.fuzzer).weigh_newest(self.executor.lane.cost(&input.0));
                 self.executor.error.take().map_or(Ok(()), Err)?;
+                if self.runs == 0 {
+                    let novelty = self.novelty(id)?;
+                    self.executor.lane.inherited(novelty)?;
+                }
                 self.keep_in_touch()?;
             }
         }
@@ -221,6 +224,8 @@ impl<'a, L: Lane> Campaign<'a, L> {
         self.phases.count_into(&mut tally, name);
         gauges.add(&["lanes", name, "peak_mib"], peak_mib().unwrap_or(0));
         gauges.add(&["lanes", name, "corpus"], self.shelf.count() as u64);
+        let reached = self.state.named_metadata::<MapFeedbackMetadata<u8>>(FEATURES)?;
+        gauges.add(&["lanes", name, FEATURES], reached.num_covered_map_indexes as u64);
         self.reported = Instant::now();
         send(&Event::Report { tally, gauges })
     }

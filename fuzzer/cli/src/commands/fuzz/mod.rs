@@ -1,35 +1,59 @@
 //! `dissent fuzz`.
 
 mod beacon_summary;
+mod checks;
 mod faults_summary;
 mod options;
 mod plan;
 mod progress;
+mod recorder;
 mod summary;
 
-pub(crate) use options::{LaneName, Options, Time};
+pub(crate) use options::{CONFIGURATION, LaneName, Options, Time};
 pub(crate) use plan::{Plan, WorkerSetup};
 
+use crate::ci::{self, Checks};
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
-use dissent_engine::supervisor;
+use dissent_engine::supervisor::{self, Summary};
 use progress::Progress;
+use recorder::Recorder;
 use std::ops::ControlFlow;
 
 pub(crate) fn run(options: Options) -> Result<Conclusion> {
-    let plan = Plan::new(options)?;
-    let mut progress = Progress::begin(&plan);
+    let options = options.with_config()?;
+    let outputs = ci::Outputs { junit: options.junit.clone(), markdown: options.markdown.clone() };
+    outputs.around("fuzz", |checks| fuzz(&Plan::new(options)?, checks))
+}
+
+fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
+    let (mut progress, mut recorder) = (Progress::begin(plan), Recorder::new(plan));
+    let mut unrecorded = None;
     let mut summary = supervisor::run(plan.campaign()?, |summary| {
         progress.show(summary);
-        ControlFlow::Continue(())
+        unrecorded = unrecorded.take().or_else(|| recorder.note(summary).err());
+        let has_failed = summary.findings.iter().any(|found| found.settled && !found.flaky);
+        if unrecorded.is_some() || plan.options.fail_fast && has_failed {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })?;
-    progress.end();
+    drop(progress);
+    summary.error = unrecorded.or(summary.error);
+    let (run, saved) = recorder.end(&summary);
+    summary.error = summary.error.or(saved.err());
     print(if plan.options.json {
-        summary::json(&plan, &summary).to_string()
+        summary::json(plan, &summary).to_string()
     } else {
-        summary::text(&plan, &summary)
+        summary::text(plan, &summary)
     });
-    if let Some(error) = summary.error.take() {
+    *checks = checks::of_campaign(&run, &summary.findings);
+    conclude(plan, summary)
+}
+
+fn conclude(plan: &Plan, summary: Summary) -> Result<Conclusion> {
+    if let Some(error) = summary.error {
         return Err(error);
     }
     if summary.findings.iter().any(|found| !found.flaky) {

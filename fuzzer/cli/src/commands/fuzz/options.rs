@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+pub(crate) const CONFIGURATION: &str = include_str!("dissent.toml");
 /// The word that `--seeds` takes in place of a folder.
 pub(super) const NO_SEEDS: &str = "none";
 
@@ -102,6 +103,9 @@ pub(crate) struct Options {
     /// Stop after this many cases. Beside the evm lane, the devp2p lane runs a hundredth as many, and the beacon lane a thousandth
     #[arg(long)]
     pub(crate) cases: Option<NonZeroU64>,
+    /// Stop at the first finding
+    #[arg(long)]
+    pub(crate) fail_fast: bool,
     /// [default: a random one]
     #[arg(long)]
     pub(crate) seed: Option<u64>,
@@ -120,13 +124,19 @@ pub(crate) struct Options {
     /// Where results go. Running again on it resumes [default: dissent-out]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
-    /// A TOML file of settings, which flags override
+    /// A TOML file of settings, which flags override. `dissent config` prints one
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     pub(crate) config: Option<PathBuf>,
     /// A TOML file of findings to accept
     #[arg(long, value_name = "FILE")]
     pub(crate) baseline: Option<PathBuf>,
+    /// Also write the results there as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub(crate) junit: Option<PathBuf>,
+    /// Also write the results there as Markdown
+    #[arg(long, value_name = "FILE")]
+    pub(crate) markdown: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     #[serde(skip)]
@@ -169,6 +179,9 @@ impl Options {
             seeds: self.seeds.or(seeds),
             out: self.out.or(file.out.map(beside)),
             baseline: self.baseline.or(file.baseline.map(beside)),
+            junit: self.junit.or(file.junit.map(beside)),
+            markdown: self.markdown.or(file.markdown.map(beside)),
+            fail_fast: self.fail_fast || file.fail_fast,
             config: None,
             json: self.json,
             hang_time: file.hang_time,
@@ -195,5 +208,23 @@ impl Options {
             time: self.hang_time.map_or(usual.time, |time| time.0),
             memory: self.memory_mib.map_or(usual.memory, |mib| mib.get().saturating_mul(1 << 20)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::Args;
+
+    #[test]
+    fn the_commented_file_parses_and_has_every_flag_that_a_file_can_hold() {
+        let settings = CONFIGURATION.lines().skip(2).map(|line| line.trim_start_matches("# "));
+        let text = settings.collect::<Vec<_>>().join("\n");
+        assert_eq!(toml::from_str::<Options>(&text).unwrap().attach.len(), 1);
+        let keys: toml::Table = text.parse().unwrap();
+        let command = Options::augment_args(clap::Command::new("fuzz"));
+        let flags = command.get_arguments().filter(|flag| flag.get_help_heading().is_none());
+        let missing = flags.map(|flag| flag.get_id().as_str()).filter(|id| !keys.contains_key(*id));
+        assert_eq!(missing.collect::<Vec<_>>(), ["config", "json"]);
     }
 }

@@ -7,7 +7,7 @@ use crate::seeds::Seeds;
 use anyhow::{Result, bail};
 use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
-use dissent_devnet::Layer;
+use dissent_devnet::{Client, Layer};
 use dissent_devp2p::Devp2pJudge;
 use dissent_engine::supervisor::{Campaign, LanePlan, session};
 use dissent_engine::{OutFolder, Shelf};
@@ -49,7 +49,6 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(options: Options) -> Result<Self> {
-        let options = options.with_config()?;
         let seeds = match &options.seeds {
             None => Seeds::Bundled,
             Some(word) if word == Path::new(NO_SEEDS) => Seeds::None,
@@ -140,18 +139,35 @@ impl Plan {
         Ok(())
     }
 
+    /// Each lane, with the clients that it holds against each other.
+    pub(crate) fn lanes(&self) -> Vec<(&'static str, Vec<&str>)> {
+        fn names<'a>(clients: impl IntoIterator<Item = &'a Client>) -> Vec<&'a str> {
+            clients.into_iter().map(|client| client.name.as_str()).collect()
+        }
+        let sealer = self.roster.sealer.name.as_str();
+        let sealed_for = |mut names: Vec<_>| {
+            names.retain(|&name| name != sealer);
+            [vec![sealer], names].concat()
+        };
+        let evm = self.evm.iter().map(|setup| (dissent_evm::LANE, names(&setup.clients)));
+        let devp2p =
+            self.devp2p.iter().map(|setup| (dissent_devp2p::LANE, sealed_for(names(&setup.nodes))));
+        let beacon = self.beacon.iter().map(|setup| {
+            (dissent_beacon::LANE, names([&setup.spec].into_iter().chain(setup.subjects())))
+        });
+        let faults = self
+            .faults
+            .iter()
+            .map(|setup| (dissent_faults::LANE, sealed_for(names(setup.clients()))));
+        evm.chain(devp2p).chain(beacon).chain(faults).collect()
+    }
+
     /// The chosen clients that no lane runs, each with the reason.
     pub(crate) fn left_out(&self) -> Vec<(String, String)> {
-        let running = self
-            .evm
-            .iter()
-            .flat_map(|setup| &setup.clients)
-            .chain(self.devp2p.iter().flat_map(|setup| &setup.nodes))
-            .chain(self.beacon.iter().flat_map(|setup| setup.subjects().chain([&setup.spec])))
-            .chain(self.faults.iter().flat_map(FaultsSetup::clients));
-        let running: Vec<_> =
-            running.chain([&self.roster.sealer]).map(|client| &client.name).collect();
-        let idle = self.roster.chosen.iter().filter(|client| !running.contains(&&client.name));
+        let running = self.lanes().into_iter().flat_map(|(_, clients)| clients);
+        let running: Vec<_> = running.chain([self.roster.sealer.name.as_str()]).collect();
+        let idle =
+            self.roster.chosen.iter().filter(|client| !running.contains(&client.name.as_str()));
         let why = |knows| {
             if knows {
                 "it has no part in these lanes".into()

@@ -6,12 +6,13 @@ mod scenario;
 
 use super::fuzz::LaneName;
 use crate::attach::AttachFlags;
+use crate::ci::{self, Checks};
 use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
 use dissent_devnet::{ATTACHED, Catalog, Layer};
-use dissent_oracle::{bad_input, store::CASE_FILE};
+use dissent_oracle::{Status, bad_input, store::CASE_FILE};
 pub(crate) use report::Replayed;
 use report::Report;
 pub(crate) use runner::Runner;
@@ -35,28 +36,39 @@ pub(crate) struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    outputs: ci::Outputs,
+    #[command(flatten)]
     attach: AttachFlags,
 }
 
 pub(crate) fn run(options: &Options) -> Result<Conclusion> {
+    options.outputs.around("replay", |checks| replay(options, checks))
+}
+
+fn replay(options: &Options, checks: &mut Checks) -> Result<Conclusion> {
     let files = inputs::find(&options.paths)?;
     let roster = roster(&files, &options.clients, &options.attach, options.baseline.as_deref())?;
     let mut runner = Runner::new(&roster, options.lane)?;
     let mut report = Report::new(&roster);
-    for file in &files {
+    let mut status = Status::default();
+    for (number, file) in (1..).zip(&files) {
+        let (path, failed) = (file.path.display(), report.failures());
+        status.show(&format!("{number} of {} files, {failed} failed: {path}", files.len()));
         match file.read()? {
-            Content::Other(why) => eprintln!("Passing over {}: {why}", file.path.display()),
-            content => report.results.extend(runner.run(&file.path, content)?),
+            Content::Other(why) => status.say(&format!("Passing over {path}: {why}")),
+            content => report.add(runner.run(&file.path, content)?),
         }
     }
-    if report.results.is_empty() {
+    drop(status);
+    *checks = report.checks();
+    if report.is_empty() {
         return Err(bad_input(
             "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures",
         ));
     }
     print(if options.json { report.json().to_string() } else { report.text() });
     match report.idle_client() {
-        _ if report.has_failures() => Ok(Conclusion::Differed),
+        _ if report.failures() > 0 => Ok(Conclusion::Differed),
         Some((client, why)) if !options.clients.is_empty() || client.ends_with(ATTACHED) => {
             bail!("{client} ran nothing: {why}")
         }

@@ -1,5 +1,6 @@
 //! The results of a replay, for people and as JSON.
 
+use crate::ci::{Check, Checks, Outcome, describe};
 use crate::roster::Roster;
 use dissent_devnet::Layer;
 use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
@@ -60,17 +61,20 @@ impl Replayed {
         })
     }
 
+    fn check(&self) -> Check {
+        let (outcome, detail) = match self.status() {
+            FAILED => (Outcome::Failed, self.failure_text()),
+            PASSED => (Outcome::Passed, String::new()),
+            _ => (Outcome::Skipped, String::new()),
+        };
+        let reasons = self.reasons(if outcome == Outcome::Failed { FAILED } else { SKIPPED });
+        let (group, name) = (self.path.display().to_string(), self.name.clone());
+        Check { group, name, outcome, message: reasons.join("; "), detail }
+    }
+
     fn failure_text(&self) -> String {
         let mut lines = self.reasons(FAILED);
-        if let Some(Finding { dispute, .. }) = &self.finding {
-            lines.push(format!("at {}", dispute.place));
-            let answers = dispute.sides.iter().flat_map(|side| &side.clients);
-            lines.extend(
-                answers.map(|(client, says)| {
-                    format!("  {client}: {}", says.replace('\n', "\n      "))
-                }),
-            );
-        }
+        lines.extend(self.finding.iter().map(|finding| describe(finding).replace('\n', "\n  ")));
         format!("FAILED {} ({})\n  {}", self.name, self.path.display(), lines.join("\n  "))
     }
 }
@@ -78,7 +82,8 @@ impl Replayed {
 pub(super) struct Report {
     versions: BTreeMap<String, String>,
     chosen: Vec<String>,
-    pub(super) results: Vec<Replayed>,
+    results: Vec<Replayed>,
+    failures: usize,
 }
 
 impl Report {
@@ -90,6 +95,25 @@ impl Report {
                 .collect(),
             chosen: roster.chosen.iter().map(|client| client.name.clone()).collect(),
             results: Vec::new(),
+            failures: 0,
+        }
+    }
+
+    pub(super) fn add(&mut self, results: Vec<Replayed>) {
+        self.failures += results.iter().filter(|result| result.status() == FAILED).count();
+        self.results.extend(results);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.results.is_empty()
+    }
+
+    pub(super) fn checks(&self) -> Checks {
+        let clients: Vec<_> =
+            self.clients().map(|(name, version)| format!("{name} {version}")).collect();
+        Checks {
+            about: format!("On {}", clients.join(", ")),
+            all: self.results.iter().map(Replayed::check).collect(),
         }
     }
 
@@ -106,8 +130,8 @@ impl Report {
         count(self.results.iter().map(Replayed::status))
     }
 
-    pub(super) fn has_failures(&self) -> bool {
-        self.results.iter().any(|result| result.status() == FAILED)
+    pub(super) fn failures(&self) -> usize {
+        self.failures
     }
 
     /// A chosen client for which everything was out of scope, with one of the reasons.

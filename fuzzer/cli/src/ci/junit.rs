@@ -1,0 +1,31 @@
+//! Checks as JUnit XML: a suite for each group.
+
+use super::{Check, Checks, Outcome};
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use std::collections::BTreeMap;
+
+pub(super) fn render(title: &str, checks: &Checks) -> Result<String> {
+    let mut suites = BTreeMap::new();
+    for check in &checks.all {
+        let suite = suites.entry(&check.group).or_insert_with(|| TestSuite::new(&check.group));
+        suite.add_test_case(case(check));
+    }
+    Ok(Report::new(title).add_test_suites(suites.into_values()).to_string()?)
+}
+
+fn case(Check { group, name, outcome, message, detail }: &Check) -> TestCase {
+    let mut status = match outcome {
+        Outcome::Broken => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Outcome::Skipped => TestCaseStatus::skipped(),
+        Outcome::Passed => TestCaseStatus::success(),
+    };
+    status.set_message(message).set_description(detail);
+    let mut case = TestCase::new(name, status);
+    case.set_classname(group);
+    if *outcome == Outcome::Passed && !message.is_empty() {
+        case.set_system_out(message);
+    }
+    case
+}

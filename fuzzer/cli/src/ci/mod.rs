@@ -1,0 +1,89 @@
+//! Results in the forms that CI services show.
+
+mod junit;
+mod markdown;
+
+use crate::Conclusion;
+use anyhow::Result;
+use dissent_oracle::{Finding, bad_input, files};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub(crate) struct Outputs {
+    /// Also write the results there as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub(crate) junit: Option<PathBuf>,
+    /// Also write the results there as Markdown
+    #[arg(long, value_name = "FILE")]
+    pub(crate) markdown: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub(crate) struct Checks {
+    pub(crate) about: String,
+    pub(crate) all: Vec<Check>,
+}
+
+pub(crate) struct Check {
+    pub(crate) group: String,
+    pub(crate) name: String,
+    pub(crate) outcome: Outcome,
+    /// One line.
+    pub(crate) message: String,
+    pub(crate) detail: String,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    /// The command could not do its work.
+    Broken,
+    Failed,
+    Skipped,
+    Passed,
+}
+
+impl Outputs {
+    /// Runs a command, and writes its checks however it ends.
+    pub(crate) fn around(
+        &self,
+        command: &str,
+        run: impl FnOnce(&mut Checks) -> Result<Conclusion>,
+    ) -> Result<Conclusion> {
+        // A wrong path shows before the work, and a run that is killed leaves no earlier run's results.
+        for path in self.junit.iter().chain(&self.markdown) {
+            write(path, "").map_err(|error| bad_input(error.to_string()))?;
+        }
+        let (mut checks, title) = (Checks::default(), format!("dissent {command}"));
+        let concluded = run(&mut checks);
+        checks.all.extend(concluded.as_ref().err().map(|error| Check {
+            group: "dissent".into(),
+            name: command.into(),
+            outcome: Outcome::Broken,
+            message: error.to_string().lines().next().unwrap_or_default().into(),
+            detail: format!("{error:#}"),
+        }));
+        let written = self.write(&title, &checks);
+        concluded.and_then(|conclusion| written.map(|()| conclusion))
+    }
+
+    fn write(&self, title: &str, checks: &Checks) -> Result<()> {
+        self.junit.iter().try_for_each(|path| write(path, &junit::render(title, checks)?))?;
+        self.markdown.iter().try_for_each(|path| write(path, &markdown::render(title, checks)))
+    }
+}
+
+/// In place, since it may be a pipe or a file that the CI service holds open.
+fn write(path: &Path, content: &str) -> Result<()> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+    made.and_then(|()| fs::write(path, content)).map_err(|error| files::unwritable(path, error))
+}
+
+/// Where a finding shows, and what each client answered.
+pub(crate) fn describe(Finding { dispute, .. }: &Finding) -> String {
+    let answers = dispute.sides.iter().flat_map(|side| &side.clients);
+    let answers =
+        answers.map(|(client, says)| format!("\n  {client}: {}", says.replace('\n', "\n    ")));
+    format!("at {}{}", dispute.place, answers.collect::<String>())
+}

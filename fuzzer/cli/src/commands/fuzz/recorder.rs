@@ -1,0 +1,94 @@
+//! Keeps a campaign's [`Run`] up to date on disk, so that one that is killed has a report too.
+
+use super::Plan;
+use crate::runs::{Participant, Run, Sample, Standing};
+use anyhow::Result;
+use dissent_engine::OutFolder;
+use dissent_engine::supervisor::Summary;
+use std::time::{Duration, SystemTime};
+
+const SAVING_INTERVAL: Duration = Duration::from_secs(5);
+/// Past this many, every other sample is dropped.
+const MAX_SAMPLES: usize = 400;
+
+pub(super) struct Recorder {
+    run: Run,
+    out: OutFolder,
+    sampling_s: f64,
+    next_saving: Duration,
+}
+
+impl Recorder {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let (lanes, left_out) = (plan.lanes(), plan.left_out());
+        let participant = |client: &dissent_devnet::Client| {
+            let own = lanes.iter().filter(|(_, members)| members.contains(&client.name.as_str()));
+            let participant = Participant {
+                version: client.version.clone(),
+                lanes: own.map(|(lane, _)| lane.to_string()).collect(),
+                skipped: left_out
+                    .iter()
+                    .find(|(name, _)| *name == client.name)
+                    .map(|it| it.1.clone()),
+            };
+            (client.name.clone(), participant)
+        };
+        let (elapsed_s, ended, error, tally, findings, samples) = Default::default();
+        let run = Run {
+            started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            seed: plan.seed,
+            fork: plan.fork,
+            clients: plan.roster.everyone().map(participant).collect(),
+            elapsed_s,
+            ended,
+            error,
+            tally,
+            findings,
+            samples,
+        };
+        Self { run, out: plan.out.clone(), sampling_s: 1.0, next_saving: Duration::ZERO }
+    }
+
+    pub(super) fn note(&mut self, summary: &Summary) -> Result<()> {
+        let last_s = self.run.samples.last().map_or(0.0, |sample| sample.at_s);
+        if summary.elapsed.as_secs_f64() >= last_s + self.sampling_s {
+            self.sample(summary);
+        }
+        if summary.elapsed < self.next_saving {
+            return Ok(());
+        }
+        self.next_saving = summary.elapsed + SAVING_INTERVAL;
+        self.update(summary);
+        self.run.save(&self.out)
+    }
+
+    /// Gives the run even if it could not be saved.
+    pub(super) fn end(mut self, summary: &Summary) -> (Run, Result<()>) {
+        // The time after the workers stopped is no part of any rate.
+        let end_s = summary.elapsed.as_secs_f64() - self.sampling_s / 2.0;
+        self.run.samples.retain(|sample| sample.at_s < end_s);
+        self.sample(summary);
+        self.update(summary);
+        self.run.ended = true;
+        let saved = self.run.save(&self.out);
+        (self.run, saved)
+    }
+
+    fn sample(&mut self, summary: &Summary) {
+        let samples = &mut self.run.samples;
+        if samples.len() >= MAX_SAMPLES {
+            *samples = samples.drain(..).skip(1).step_by(2).collect();
+            self.sampling_s *= 2.0;
+        }
+        let lanes = Standing::of_each_lane(&summary.tally);
+        samples.push(Sample { at_s: summary.elapsed.as_secs_f64(), lanes });
+    }
+
+    fn update(&mut self, summary: &Summary) {
+        let repeating = summary.findings.iter().filter(|found| !found.flaky);
+        self.run.findings = repeating.map(|found| found.finding.id.clone()).collect();
+        self.run.elapsed_s = summary.elapsed.as_secs_f64();
+        self.run.error = summary.error.as_ref().map(|error| format!("{error:#}"));
+        self.run.tally.clone_from(&summary.tally);
+    }
+}

@@ -1,0 +1,65 @@
+//! Which clients agreed in the last run.
+
+use super::{note, table};
+use crate::runs::Run;
+use dissent_oracle::store::Heading;
+use dissent_oracle::{Finding, Kind};
+use maud::{Markup, html};
+use std::path::PathBuf;
+
+pub(super) fn section(last: Option<&Run>, stored: &[(Heading, PathBuf)]) -> Markup {
+    let Some(run) = last else { return note("This takes the record of a run.") };
+    let findings = stored.iter().map(|(heading, _)| &heading.finding);
+    let findings: Vec<_> = findings.filter(|finding| run.findings.contains(&finding.id)).collect();
+    let clients = || run.clients.keys().map(String::as_str);
+    let rows = html! {
+        @for client in clients() {
+            tr { th scope="row" { (client) } @for other in clients() { (cell(run, &findings, [client, other])) } }
+        }
+    };
+    let known = html! { @for (name, count) in run.known_deviations() { tr { td { (name) } td { (count) } } } };
+    html! {
+        (table([""].into_iter().chain(clients()), rows))
+        (note("A slow client runs only some of the cases. The diagonal has the findings in which a client dissents."))
+        @if !known.0.is_empty() { (table(["Known deviation", "Times seen"], known)) }
+    }
+}
+
+fn cell(run: &Run, findings: &[&Finding], pair @ [client, other]: [&str; 2]) -> Markup {
+    let lanes = run.shared_lanes(pair);
+    let concerns = |finding: &&&Finding| match client == other {
+        true => finding.dissenters.iter().any(|dissenter| dissenter == client),
+        false => parts(finding, pair, &lanes),
+    };
+    let listed: Vec<_> = findings.iter().filter(concerns).collect();
+    let may_part_them = |(name, _): (&str, _)| {
+        name.split_once(": ").is_some_and(|(owner, _)| owner == "baseline" || pair.contains(&owner))
+    };
+    html! {
+        @if !listed.is_empty() {
+            td.bad {
+                @if client == other { "Dissents" } @else { "Differ" }
+                @for Finding { id, .. } in listed { br; a href={ "#finding-" (id) } { (id) } }
+            }
+        } @else if client == other {
+            td {}
+        } @else if lanes.is_empty() {
+            td.unsure { "Not compared" }
+        } @else {
+            td.good {
+                "Agree in " (lanes.join(", "))
+                @if run.known_deviations().any(may_part_them) { br; small { "but for known deviations" } }
+            }
+        }
+    }
+}
+
+/// A divergence has a side for each client that answered. Other findings name only those at fault.
+fn parts(Finding { dispute, .. }: &Finding, pair: [&str; 2], lanes: &[&str]) -> bool {
+    match pair.map(|client| dispute.sides.iter().position(|side| side.clients.contains_key(client)))
+    {
+        [Some(first), Some(second)] => first != second,
+        [None, None] => false,
+        _ => dispute.kind != Kind::Divergence && lanes.contains(&dispute.lane.as_str()),
+    }
+}

@@ -1,0 +1,97 @@
+//! The record that each run of a campaign leaves in `OUT/runs/`, for reports.
+
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_chain::format::Format;
+use dissent_engine::OutFolder;
+use dissent_oracle::{Tally, files};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+const RUN: Format = Format { name: "dissent-run", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Run {
+    /// In RFC 3339.
+    pub(crate) started: String,
+    pub(crate) seed: u64,
+    pub(crate) fork: Fork,
+    pub(crate) clients: BTreeMap<String, Participant>,
+    pub(crate) elapsed_s: f64,
+    /// It is false while it runs, and after it was killed.
+    pub(crate) ended: bool,
+    pub(crate) error: Option<String>,
+    pub(crate) tally: Tally,
+    /// The ids of those that repeat.
+    pub(crate) findings: BTreeSet<String>,
+    pub(crate) samples: Vec<Sample>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Participant {
+    pub(crate) version: String,
+    pub(crate) lanes: BTreeSet<String>,
+    /// Why it is in no lane.
+    pub(crate) skipped: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub(crate) at_s: f64,
+    pub(crate) lanes: BTreeMap<String, Standing>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub(crate) cases: u64,
+    pub(crate) features: u64,
+    pub(crate) corpus: u64,
+}
+
+impl Standing {
+    pub(crate) fn of_each_lane(tally: &Tally) -> BTreeMap<String, Self> {
+        let standing = |(name, lane): (&str, &Tally)| {
+            let [cases, features, corpus] =
+                ["cases", "features", "corpus"].map(|counter| lane.get(&[counter]));
+            (name.into(), Self { cases, features, corpus })
+        };
+        tally.children(&["lanes"]).map(standing).collect()
+    }
+}
+
+impl Run {
+    /// The earliest first.
+    pub(crate) fn list(out: &OutFolder) -> Result<Vec<Self>> {
+        let paths = files::visible_entries(&out.runs())?;
+        let records = paths.iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
+        records.map(|path| files::read_stored(path, RUN)).collect()
+    }
+
+    pub(crate) fn save(&self, out: &OutFolder) -> Result<()> {
+        // CI services refuse to keep a file with a colon in its name.
+        let path = out.runs().join(self.started.replace(':', "") + ".json");
+        files::write_whole(&path, &serde_json::to_vec(&RUN.wrap(self))?)
+    }
+
+    pub(crate) fn cases(&self, client: &str) -> u64 {
+        self.tally.get(&["clients", client, "cases"])
+    }
+
+    /// The lanes that ran something, and hold both clients, which must each have run something too.
+    pub(crate) fn shared_lanes(&self, pair: [&str; 2]) -> Vec<&str> {
+        let is_in = |client: &str, lane: &str| {
+            self.cases(client) > 0
+                && self.clients.get(client).is_some_and(|it| it.lanes.contains(lane))
+        };
+        let lanes = self.tally.children(&["lanes"]).filter(|(_, lane)| lane.get(&["cases"]) > 0);
+        lanes
+            .map(|(name, _)| name)
+            .filter(|lane| pair.iter().all(|client| is_in(client, lane)))
+            .collect()
+    }
+
+    /// Each with how often it was seen. Its name starts with its client's, or with "baseline".
+    pub(crate) fn known_deviations(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.tally.children(&["known_deviations"]).map(|(name, count)| (name, count.get(&[])))
+    }
+}
