@@ -49,7 +49,7 @@ fn timeline(Plot { nodes, record, .. }: &Plot) -> Markup {
             tr {
                 th scope="row" { (format!("{:.3}", *at_ms as f64 / 1000.0)) }
                 @for column in 0..record.cast.len() {
-                    td { @if column == *node { span.event.bad[!event.is_reaction()] { (format!("{event:?}")) } } }
+                    td { @if column == *node { span.event.bad[!event.is_reaction()] { (serde_json::json!(event).as_str().unwrap_or_default()) } } }
                 }
             }
         }

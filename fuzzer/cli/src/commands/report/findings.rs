@@ -27,7 +27,8 @@ fn article(
     let Dispute { kind, lane, place, cause, sides, spot, .. } = dispute;
     let answers: Vec<_> = sides.iter().flat_map(|side| &side.clients).collect();
     let title = |(client, _): &(&String, _)| {
-        format!("{client} {}", origin.clients.get(*client).map_or("", String::as_str))
+        let version = origin.clients.get(*client).filter(|version| !client.ends_with(*version));
+        format!("{client} {}", version.map_or("", String::as_str))
     };
     let said = html! {
         tr { @for (client, says) in &answers { td.bad[dissenters.contains(client)] { pre { (says) } } } }

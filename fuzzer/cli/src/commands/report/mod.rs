@@ -50,7 +50,8 @@ pub(crate) fn run(Options { folder, out, json }: &Options) -> Result<()> {
 
 fn page(campaign: &OutFolder) -> Result<Markup> {
     let (runs, mut stored) = (Run::list(campaign)?, store::list(&campaign.findings())?);
-    stored.sort_by_key(|(heading, _)| heading.flaky);
+    let is_current = |id: &str| runs.last().is_some_and(|run| run.findings.contains(id));
+    stored.sort_by_key(|(heading, _)| (heading.flaky, !is_current(&heading.finding.id)));
     let sections = [
         ("runs", "Runs", overview::section(&runs)),
         ("findings", "Findings", findings::section(&stored, runs.last())),
