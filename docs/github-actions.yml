@@ -12,6 +12,8 @@ permissions:
 
 jobs:
   fuzz:
+    # A fork's pull request gets no baseline, and would publish the findings that are in it.
+    if: ${{ !github.event.pull_request.head.repo.fork }}
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:

@@ -4,9 +4,10 @@ use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_chain::format::Format;
 use dissent_engine::OutFolder;
-use dissent_oracle::{Tally, files};
+use dissent_oracle::{Finding, Tally, files};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 const RUN: Format = Format { name: "dissent-run", version: 1 };
 
@@ -22,8 +23,8 @@ pub(crate) struct Run {
     pub(crate) ended: bool,
     pub(crate) error: Option<String>,
     pub(crate) tally: Tally,
-    /// The ids of those that repeat.
-    pub(crate) findings: BTreeSet<String>,
+    /// Those that repeat, by the name of their folder. On other clients, a stored one has another id.
+    pub(crate) findings: BTreeMap<String, Finding>,
     pub(crate) samples: Vec<Sample>,
 }
 
@@ -60,11 +61,16 @@ impl Standing {
 }
 
 impl Run {
-    /// The earliest first.
+    /// The earliest first. One that cannot be read is no reason to go without the others.
     pub(crate) fn list(out: &OutFolder) -> Result<Vec<Self>> {
         let paths = files::visible_entries(&out.runs())?;
         let records = paths.iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
-        records.map(|path| files::read_stored(path, RUN)).collect()
+        let read = |path: &PathBuf| {
+            files::read_stored(path, RUN)
+                .inspect_err(|error| eprintln!("Passing over a run: {error}"))
+                .ok()
+        };
+        Ok(records.filter_map(read).collect())
     }
 
     pub(crate) fn save(&self, out: &OutFolder) -> Result<()> {
@@ -77,21 +83,26 @@ impl Run {
         self.tally.get(&["clients", client, "cases"])
     }
 
-    /// The lanes that ran something, and hold both clients, which must each have run something too.
+    /// The lanes in which each of two clients gave an answer.
     pub(crate) fn shared_lanes(&self, pair: [&str; 2]) -> Vec<&str> {
-        let is_in = |client: &str, lane: &str| {
-            self.cases(client) > 0
-                && self.clients.get(client).is_some_and(|it| it.lanes.contains(lane))
-        };
-        let lanes = self.tally.children(&["lanes"]).filter(|(_, lane)| lane.get(&["cases"]) > 0);
-        lanes
+        let is_shared = |lane: &Tally| pair.iter().all(|client| lane.get(&["clients", client]) > 0);
+        self.tally
+            .children(&["lanes"])
+            .filter(|(_, lane)| is_shared(lane))
             .map(|(name, _)| name)
-            .filter(|lane| pair.iter().all(|client| is_in(client, lane)))
             .collect()
+    }
+
+    pub(crate) fn lists(&self, folder: &Path) -> bool {
+        self.findings.contains_key(&folder_name(folder))
     }
 
     /// Each with how often it was seen. Its name starts with its client's, or with "baseline".
     pub(crate) fn known_deviations(&self) -> impl Iterator<Item = (&str, u64)> {
         self.tally.children(&["known_deviations"]).map(|(name, count)| (name, count.get(&[])))
     }
+}
+
+pub(crate) fn folder_name(folder: &Path) -> String {
+    folder.file_name().unwrap_or_default().display().to_string()
 }

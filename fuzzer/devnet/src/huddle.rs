@@ -9,10 +9,15 @@ use std::{fs, thread};
 /// The name of the threads that are left where they are. Those that they start inherit it.
 const APART: &str = "apart";
 
+/// One call in this many runs on all cores, so that a race between a client's threads can still show.
+/// The first is one, since a client sizes its pools by the cores that it has then.
+const LOOSE_SHARE: u64 = 16;
+
 #[derive(Default)]
 pub struct Huddle {
     /// Where the other threads were last put.
     core: Option<usize>,
+    calls: u64,
 }
 
 impl Huddle {
@@ -28,6 +33,12 @@ impl Huddle {
         let here = usize::try_from(unsafe { libc::sched_getcpu() });
         let allowed = cores::allowed().unwrap_or_default();
         let Some(here) = here.ok().filter(|_| allowed.len() > 1) else { return work() };
+        self.calls += 1;
+        if self.calls % LOOSE_SHARE == 1 {
+            self.core = None;
+            threads().for_each(|thread| drop(cores::confine_thread(thread, &allowed)));
+            return work();
+        }
         if self.core.replace(here) != Some(here) {
             threads().for_each(|thread| drop(cores::confine_thread(thread, &[here])));
         }

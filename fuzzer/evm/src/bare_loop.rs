@@ -2,19 +2,23 @@
 //!
 //! Rounds of it alternate with the campaign, so that a machine's changing speed weighs on both alike.
 //! It has a process of its own, because clients keep caches for a whole process: in the campaign's,
-//! ethrex would know each sender already, and have its KZG setup loaded.
+//! ethrex would know each sender already.
 
 use crate::panel::Member;
+use crate::{Setup, fit, generate};
 use anyhow::{Context, Result};
 use dissent_adapter::{Adapter, Embedded, Fault, Reply, Request, semantics};
 use dissent_chain::{Depth, SealedCase};
 use dissent_devnet::process::{Process, Spawn};
 use dissent_devnet::{Builtin, Client};
 use dissent_oracle::Tally;
+use dissent_seal::seal;
+use fastrand::Rng;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::time::{Duration, Instant};
 
 const ROUND: usize = 256;
+const WARM_UP: usize = 1_000;
 
 /// The campaign's end. It sends a line of clients, and then a line for each case. An empty line ends
 /// a round, and is answered with a tally.
@@ -31,6 +35,25 @@ impl BareLoop {
         self.lines.push(b'\n');
         self.cases += 1;
         Ok(())
+    }
+
+    /// Both sides first run other cases, so that neither is timed while it loads such things as a KZG setup.
+    pub(crate) fn warm_up(&mut self, members: &mut [Member], setup: &Setup) -> Result<()> {
+        let mut rng = Rng::with_seed(0);
+        for _ in 0..WARM_UP {
+            let mut case = generate::case(setup.fork, &mut rng);
+            fit(&mut case, setup.fork);
+            let Ok(sealed) = seal(&case, Depth::Execute, &mut *members[0].adapter) else {
+                continue;
+            };
+            members[1..].iter_mut().for_each(|member| drop(member.run(&sealed.execute)));
+            self.note(&sealed.execute)?;
+        }
+        self.run(&setup.clients).map(drop)
+    }
+
+    pub(crate) fn is_cold(&self) -> bool {
+        self.running.is_none()
     }
 
     pub(crate) fn is_due(&self) -> bool {
@@ -91,8 +114,17 @@ fn round(members: &mut [Member], cases: &[SealedCase]) -> Tally {
             count(&mut tally, member, &case.depth().to_string(), started.elapsed());
         }
     }
+    let executed = || cases.iter().filter(|case| case.depth() == Depth::Execute);
+    // What observing costs is told from a run that is as warm as the observed one.
+    for case in executed() {
+        for member in members.iter_mut().take(1) {
+            let started = Instant::now();
+            member.run(case).ok();
+            count(&mut tally, member, "again", started.elapsed());
+        }
+    }
     let mut features = vec![0; semantics::FEATURES];
-    for case in cases.iter().filter(|case| case.depth() == Depth::Execute) {
+    for case in executed() {
         semantics::record(&mut features, || {
             members.iter_mut().for_each(|member| take_apart(member, case, &mut tally));
         });

@@ -88,6 +88,9 @@ impl EvmLane {
     fn feed_bare(&mut self, last: bool) -> Result<()> {
         let Some(bare) = &mut self.bare else { return Ok(()) };
         let started = Instant::now();
+        if bare.is_cold() {
+            bare.warm_up(&mut self.bench.panel.members, &self.setup)?;
+        }
         self.unnoted.drain(..).try_for_each(|trial| bare.note(trial.case()))?;
         if last || bare.is_due() {
             self.bench.panel.tally.merge(&bare.run(&self.setup.clients)?);

@@ -104,6 +104,12 @@ impl Dispute {
         }
     }
 
+    /// Baselines may hold a crash's cause, or its id, as it is with the build folders left in.
+    pub(crate) fn with_build_folders(&self) -> Option<Self> {
+        let words = self.sides.first()?.clients.values().next()?;
+        (self.kind == Kind::Crash).then(|| Self { cause: generalise(words), ..self.clone() })
+    }
+
     /// Whether a client failed for want of room, which is no fault of its own.
     pub fn blames_the_disk(&self) -> bool {
         const SIGNS: [&str; 3] =
@@ -133,11 +139,8 @@ impl Finding {
         Self { id: format!("{kind}-{}", hex::encode(&digest[..5])), dissenters, dispute }
     }
 
-    /// Baselines may hold a crash's id as it is with the build folders left in its cause.
     pub(crate) fn id_with_build_folders(&self) -> Option<String> {
-        let words = self.dispute.sides.first()?.clients.values().next()?;
-        let dispute = Dispute { cause: generalise(words), ..self.dispute.clone() };
-        (dispute.kind == Kind::Crash).then(|| Self::new(dispute, self.dissenters.clone()).id)
+        Some(Self::new(self.dispute.with_build_folders()?, self.dissenters.clone()).id)
     }
 }
 

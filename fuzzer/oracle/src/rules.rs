@@ -136,11 +136,11 @@ impl Rules {
 
     /// The first of a client's deviations that explains its answer.
     pub fn deviation(&self, client: &str, dispute: &Dispute, says: &str) -> Option<&Deviation> {
-        self.voters
-            .get(client)?
-            .deviations
-            .iter()
-            .find(|deviation| deviation.matches(dispute, says))
+        let verbatim = dispute.with_build_folders();
+        let matches = |deviation: &&Deviation| {
+            [dispute].into_iter().chain(&verbatim).any(|dispute| deviation.matches(dispute, says))
+        };
+        self.voters.get(client)?.deviations.iter().find(matches)
     }
 
     /// A client with a known deviation has no vote. The others must still agree.
@@ -206,6 +206,26 @@ mod tests {
             sides: Side::group(answers, |&answer| Some(answer) == wrong),
             facts: [("opcode".into(), "CREATE2".into())].into(),
             spot: crate::Spot::default(),
+        }
+    }
+
+    #[test]
+    fn a_baseline_made_from_a_cause_with_build_folders_still_matches() {
+        let words = "panicked at /home/me/.cargo/registry/src/mirror/evm-1.0.0/src/call.rs";
+        let crash = Dispute::failure(Kind::Crash, "evm", "a", words.into(), Default::default());
+        let verbatim = Dispute { cause: crate::generalise(words), ..crash.clone() };
+        let id = Finding::new(verbatim, vec!["a".into()]).id;
+        assert_ne!(found(&Rules::default(), crash.clone()).id, id);
+        let by_cause = "[[deviation.a]]\nname = 'known'\nwhen = { cause = 'home me cargo' }";
+        for entry in [&format!("accept = ['{id}']"), by_cause] {
+            let (file, mut rules) = (tempfile::NamedTempFile::new().unwrap(), Rules::default());
+            rules.voters.insert(
+                "a".into(),
+                Voter { version: "1".into(), evm: "a".into(), deviations: Vec::new() },
+            );
+            std::fs::write(&file, format!("version = 1\n{entry}")).unwrap();
+            rules.read_baseline(file.path()).unwrap();
+            assert!(!rules.judge(crash.clone()).is_finding(), "{entry}");
         }
     }
 

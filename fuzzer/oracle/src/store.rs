@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use dissent_chain::format::Format;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -97,7 +98,9 @@ fn move_over(draft: &Path, folder: &Path, files: &Files) -> io::Result<()> {
 }
 
 fn is_export(name: &str) -> bool {
-    name.ends_with(".json") && ["fixture", "state_test"].iter().any(|kind| name.starts_with(kind))
+    let Some(stem) = name.strip_suffix(".json") else { return false };
+    let numbered = stem.split_once('-').filter(|(_, side)| side.parse::<u8>().is_ok());
+    ["fixture", "state_test"].contains(&numbered.map_or(stem, |(kind, _)| kind))
 }
 
 pub fn read_folder(folder: &Path) -> Result<Files> {
@@ -121,7 +124,15 @@ pub fn adopt<J: Judge>(findings: &Path, id: &str, files: &Files) -> Result<Optio
 
 pub fn remove(findings: &Path, id: &str) -> Result<()> {
     let folder = findings.join(id);
-    fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))
+    let is_own = |name: &str| [CASE_FILE, "README.md"].contains(&name) || is_export(name);
+    for path in files::visible_entries(&folder)? {
+        if path.file_name().and_then(OsStr::to_str).is_some_and(is_own) {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+    }
+    // It stays if the user has files in it.
+    fs::remove_dir(&folder).ok();
+    Ok(())
 }
 
 pub fn read<T: DeserializeOwned>(case_file: &Path) -> Result<T> {

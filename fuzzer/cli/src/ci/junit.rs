@@ -11,7 +11,9 @@ pub(super) fn render(title: &str, checks: &Checks) -> Result<String> {
         let suite = suites.entry(&check.group).or_insert_with(|| TestSuite::new(&check.group));
         suite.add_test_case(case(check));
     }
-    Ok(Report::new(title).add_test_suites(suites.into_values()).to_string()?)
+    let xml = Report::new(title).add_test_suites(suites.into_values()).to_string()?;
+    // XML forbids these two, and the library lets them through.
+    Ok(xml.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 fn case(Check { group, name, outcome, message, detail }: &Check) -> TestCase {

@@ -53,6 +53,15 @@ impl Outputs {
     ) -> Result<Conclusion> {
         // A wrong path shows before the work, and a run that is killed leaves no earlier run's results.
         for path in self.junit.iter().chain(&self.markdown) {
+            // With its file left out, the flag would take the first input for it.
+            if path.extension().is_some_and(|it| {
+                it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("toml")
+            }) {
+                let path = path.display();
+                return Err(bad_input(format!(
+                    "{path} looks like an input; give --junit a .xml file, and --markdown a .md file"
+                )));
+            }
             write(path, "").map_err(|error| bad_input(error.to_string()))?;
         }
         let (mut checks, title) = (Checks::default(), format!("dissent {command}"));

@@ -46,15 +46,20 @@ fn a_finding_fails_until_the_baseline_accepts_it() {
 #[test]
 fn a_run_that_cannot_start_is_an_error_whose_text_stays_text() {
     let sandbox = Sandbox::bare();
-    sandbox.run(&format!("fuzz --clients revm,<b>|\u{1b}[31m]]>& {OUTPUTS}")).exits(2);
+    sandbox.run(&format!("fuzz --clients revm,<b>|\u{1b}[31m]]>&\u{ffff} {OUTPUTS}")).exits(2);
     assert_eq!(junit_cases(&sandbox), ["dissent fuzz error"]);
     let summary = sandbox.read("out/summary.md");
     assert!(summary.contains(r"\<b\>\|") && !summary.contains('\u{1b}'), "{summary}");
+    sandbox.run(&format!("fuzz --config absent.toml {OUTPUTS}")).exits(2);
+    assert!(sandbox.read("out/junit.xml").contains("absent.toml"));
+    sandbox.write("case.json", "mine");
+    sandbox.run("replay --junit case.json other.json").fails(2, &["looks like an input"]);
+    assert_eq!(sandbox.read("case.json"), "mine");
     sandbox.run("fuzz --junit out/junit.xml/below").fails(2, &["cannot write"]);
 }
 
 #[test]
-fn a_cached_corpus_is_run_on_a_client_in_another_process() {
+fn a_cached_corpus_is_queued_for_a_client_in_another_process() {
     let sandbox = Sandbox::new();
     sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 3000 --seed 1").exits(0);
     let report =

@@ -18,17 +18,20 @@ fn find_the_leak(sandbox: &Sandbox) -> String {
     sandbox.run(FIND_THE_LEAK).json(1)["findings"][0]["path"].as_str().unwrap().into()
 }
 
+/// The next campaign then shrinks it, and writes it again.
+fn mark_unshrunk(sandbox: &Sandbox, finding: &str) {
+    let case = format!("{finding}/case.json");
+    let text = sandbox.read(&case).replace(r#""is_shrunk": true"#, r#""is_shrunk": false"#);
+    assert!(text.contains(r#""is_shrunk": false"#));
+    sandbox.write(&case, &text);
+}
+
 fn kill_and_resume(rounds: u64) {
     let (sandbox, mut rng) = (Sandbox::with_canary("leaks"), Rng::with_seed(1));
     let finding = find_the_leak(&sandbox);
     let first = corpus(&sandbox).len();
     for seed in 0..rounds {
-        // Marked so, it is shrunk and written again in this round.
-        let case = format!("{finding}/case.json");
-        sandbox.write(
-            &case,
-            &sandbox.read(&case).replace(r#""is_shrunk": true"#, r#""is_shrunk": false"#),
-        );
+        mark_unshrunk(&sandbox, &finding);
         let before = corpus(&sandbox);
         let mut child = sandbox
             .command(&format!("fuzz --clients revm,ethrex,leaks --seed {seed}"))
@@ -111,12 +114,9 @@ fn a_finding_replays_from_a_copy_of_its_folder_alone() {
 fn writing_a_finding_again_keeps_the_users_notes() {
     let sandbox = Sandbox::with_canary("leaks");
     let finding = find_the_leak(&sandbox);
-    let [case, notes, fixture] =
-        ["case.json", "notes.json", "fixture.json"].map(|name| format!("{finding}/{name}"));
-    sandbox.write(
-        &case,
-        &sandbox.read(&case).replace(r#""is_shrunk": true"#, r#""is_shrunk": false"#),
-    );
+    let [notes, fixture] =
+        ["fixture-by-hand.json", "fixture.json"].map(|name| format!("{finding}/{name}"));
+    mark_unshrunk(&sandbox, &finding);
     sandbox.write(&notes, "mine");
     fs::remove_file(sandbox.path(&fixture)).unwrap();
     find_the_leak(&sandbox);

@@ -66,3 +66,14 @@ fn a_folder_with_no_record_of_a_run_has_a_page_and_another_folder_has_none() {
     sandbox.run("report").exits(0);
     assert!(sandbox.read("dissent-out/report.html").contains("no record of a run"));
 }
+
+#[test]
+fn a_finding_that_repeats_under_another_id_still_parts_its_clients() {
+    let sandbox = Sandbox::with_canary("leaks");
+    sandbox.run(FIND_THE_LEAK).exits(1);
+    sandbox.run("fuzz --lane evm --clients revm,leaks --seeds none --cases 1").exits(1);
+    sandbox.write("dissent-out/runs/0.json", "");
+    let page = in_chromium(&sandbox);
+    assert_eq!(section(&page, "agreement").matches("Differ").count(), 2);
+    assert!(!page.contains("does not list it"));
+}

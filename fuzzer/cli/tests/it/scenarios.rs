@@ -66,6 +66,14 @@ fn one_that_triggers_a_bug_fails_on_the_affected_release_and_passes_on_the_fixed
 }
 
 #[test]
+fn a_twin_follows_a_chain_that_is_longer_than_the_states_that_it_keeps() {
+    let sandbox = Sandbox::new();
+    let text = "version = 1\ntitle = ''\nfork = 'Osaka'\nsteps = [{ sync = 'far' }]\n[[block]]\nname = 'far'\ngap = 150";
+    sandbox.write("long.toml", text);
+    assert_eq!(passing(&sandbox.run("replay long.toml --clients geth --json").json(0), "geth"), 1);
+}
+
+#[test]
 fn an_unmet_expectation_and_an_impossible_step_each_name_their_line() {
     let sandbox = Sandbox::bare();
     let split =

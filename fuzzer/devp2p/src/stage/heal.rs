@@ -34,7 +34,11 @@ impl Cluster {
             }
             twin.hand_over(tree.chain.head)?;
             twin.finalize_the_head()?;
-            if equivalences {
+            // What a twin without the chain shows would be held against the wrong node.
+            if twin.subject.api.head().ok().flatten() != Some(tree.blocks[tree.chain.head].hash) {
+                twin.reach_the_head("does not take a valid chain")?;
+            }
+            if equivalences && !twin.wants_state() {
                 delivery_does_not_matter(&mut start()?, &mut twin)?;
             }
             Ok(twin)
@@ -55,7 +59,8 @@ impl Cluster {
 
     fn match_twins(&mut self, twins: &mut [Host], when: &str) -> Outcome {
         for host in self.hosts.iter_mut().filter(|host| !host.wants_state()) {
-            if let Some(twin) = twins.iter_mut().find(|twin| twin.client.name == host.client.name) {
+            let own = twins.iter_mut().find(|twin| twin.client.name == host.client.name);
+            if let Some(twin) = own.filter(|twin| !twin.wants_state()) {
                 host.matches(twin, "twin", &format!("its undisturbed twin {when}"))?;
             }
         }

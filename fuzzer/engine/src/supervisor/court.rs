@@ -2,7 +2,7 @@
 
 use super::Campaign;
 use crate::protocol::Casualty;
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
     Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Rules, Suspect, Tally,
@@ -143,6 +143,7 @@ impl<J: Judge> Sitting<J> {
         let Judgement::Found(finding) = store::replay(&mut self.judge, &file)? else {
             return Ok(());
         };
+        rule_out_the_disk(&finding)?;
         let stored: Confirmed<J> = store::read(&file)?;
         let goes_on = stored.can_shrink() && stored.finding.id == finding.id;
         docket.list(*finding, false, !goes_on, folder);
@@ -167,9 +168,7 @@ impl<J: Judge> Sitting<J> {
                 return Ok(());
             }
         };
-        if confirmed.finding.dispute.blames_the_disk() {
-            bail!("a client ran out of disk space; {}", files::FULL_DISK_REMEDY);
-        }
+        rule_out_the_disk(&confirmed.finding)?;
         let (id, hearing) = (confirmed.finding.id.clone(), started.elapsed());
         if confirmed.flaky && hearing > LONG_HEARING {
             self.resting.insert(id.clone(), Instant::now() + hearing * REST_PER_HEARING);
@@ -191,6 +190,7 @@ impl<J: Judge> Sitting<J> {
             record.hearing = Some(Hearing::Shrinking { id: id.clone(), tries });
             started.elapsed() < SHRINKING_TIME && !record.shrinking_stopped
         })?;
+        rule_out_the_disk(&small.finding)?;
         let was_symptom = small.finding.id != id;
         if !was_symptom || !docket.has_confirmed(&small.finding.id) {
             let exports = self.judge.exports(&small.input, &small.finding)?;
@@ -199,6 +199,15 @@ impl<J: Judge> Sitting<J> {
         }
         if was_symptom { docket.withdraw(&id) } else { Ok(()) }
     }
+}
+
+fn rule_out_the_disk(finding: &Finding) -> Result<()> {
+    ensure!(
+        !finding.dispute.blames_the_disk(),
+        "a client ran out of disk space; {}",
+        files::FULL_DISK_REMEDY
+    );
+    Ok(())
 }
 
 pub(super) struct Court {

@@ -118,7 +118,12 @@ impl Crew {
     pub(super) fn tally(&self) -> Tally {
         let mut sum = Tally::default();
         self.places.iter().for_each(|place| sum.raise_to(&place.gauges));
-        self.places.iter().for_each(|place| sum.merge(&place.tally));
+        for Place { lane, tally, .. } in &self.places {
+            sum.merge(tally);
+            for (name, client) in tally.children(&["clients"]) {
+                sum.add(&["lanes", lane, "clients", name], client.get(&["cases"]));
+            }
+        }
         sum
     }
 }

@@ -21,9 +21,9 @@ use recorder::Recorder;
 use std::ops::ControlFlow;
 
 pub(crate) fn run(options: Options) -> Result<Conclusion> {
-    let options = options.with_config()?;
-    let outputs = ci::Outputs { junit: options.junit.clone(), markdown: options.markdown.clone() };
-    outputs.around("fuzz", |checks| fuzz(&Plan::new(options)?, checks))
+    let configured = options.clone().with_config();
+    let Options { junit, markdown, .. } = configured.as_ref().cloned().unwrap_or(options);
+    ci::Outputs { junit, markdown }.around("fuzz", |checks| fuzz(&Plan::new(configured?)?, checks))
 }
 
 fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {

@@ -1,7 +1,7 @@
 //! Keeps a campaign's [`Run`] up to date on disk, so that one that is killed has a report too.
 
 use super::Plan;
-use crate::runs::{Participant, Run, Sample, Standing};
+use crate::runs::{Participant, Run, Sample, Standing, folder_name};
 use anyhow::Result;
 use dissent_engine::OutFolder;
 use dissent_engine::supervisor::Summary;
@@ -86,7 +86,8 @@ impl Recorder {
 
     fn update(&mut self, summary: &Summary) {
         let repeating = summary.findings.iter().filter(|found| !found.flaky);
-        self.run.findings = repeating.map(|found| found.finding.id.clone()).collect();
+        self.run.findings =
+            repeating.map(|found| (folder_name(&found.path), found.finding.clone())).collect();
         self.run.elapsed_s = summary.elapsed.as_secs_f64();
         self.run.error = summary.error.as_ref().map(|error| format!("{error:#}"));
         self.run.tally.clone_from(&summary.tally);

@@ -2,19 +2,15 @@
 
 use super::{note, table};
 use crate::runs::Run;
-use dissent_oracle::store::Heading;
 use dissent_oracle::{Finding, Kind};
 use maud::{Markup, html};
-use std::path::PathBuf;
 
-pub(super) fn section(last: Option<&Run>, stored: &[(Heading, PathBuf)]) -> Markup {
+pub(super) fn section(last: Option<&Run>) -> Markup {
     let Some(run) = last else { return note("This takes the record of a run.") };
-    let findings = stored.iter().map(|(heading, _)| &heading.finding);
-    let findings: Vec<_> = findings.filter(|finding| run.findings.contains(&finding.id)).collect();
     let clients = || run.clients.keys().map(String::as_str);
     let rows = html! {
         @for client in clients() {
-            tr { th scope="row" { (client) } @for other in clients() { (cell(run, &findings, [client, other])) } }
+            tr { th scope="row" { (client) } @for other in clients() { (cell(run, [client, other])) } }
         }
     };
     let known = html! { @for (name, count) in run.known_deviations() { tr { td { (name) } td { (count) } } } };
@@ -25,13 +21,13 @@ pub(super) fn section(last: Option<&Run>, stored: &[(Heading, PathBuf)]) -> Mark
     }
 }
 
-fn cell(run: &Run, findings: &[&Finding], pair @ [client, other]: [&str; 2]) -> Markup {
+fn cell(run: &Run, pair @ [client, other]: [&str; 2]) -> Markup {
     let lanes = run.shared_lanes(pair);
-    let concerns = |finding: &&&Finding| match client == other {
+    let concerns = |(_, finding): &(_, &Finding)| match client == other {
         true => finding.dissenters.iter().any(|dissenter| dissenter == client),
         false => parts(finding, pair, &lanes),
     };
-    let listed: Vec<_> = findings.iter().filter(concerns).collect();
+    let listed: Vec<_> = run.findings.iter().filter(concerns).collect();
     let may_part_them = |(name, _): (&str, _)| {
         name.split_once(": ").is_some_and(|(owner, _)| owner == "baseline" || pair.contains(&owner))
     };
@@ -39,7 +35,7 @@ fn cell(run: &Run, findings: &[&Finding], pair @ [client, other]: [&str; 2]) -> 
         @if !listed.is_empty() {
             td.bad {
                 @if client == other { "Dissents" } @else { "Differ" }
-                @for Finding { id, .. } in listed { br; a href={ "#finding-" (id) } { (id) } }
+                @for (folder, _) in listed { br; a href={ "#finding-" (folder) } { (folder) } }
             }
         } @else if client == other {
             td {}

@@ -1,7 +1,7 @@
 //! Each finding, with the clients' answers and traces side by side.
 
 use super::{note, table};
-use crate::runs::Run;
+use crate::runs::{Run, folder_name};
 use dissent_oracle::store::Heading;
 use dissent_oracle::{Dispute, Finding, Spot};
 use maud::{Markup, html};
@@ -33,21 +33,21 @@ fn article(
     let said = html! {
         tr { @for (client, says) in &answers { td.bad[dissenters.contains(client)] { pre { (says) } } } }
     };
-    let folder = folder.display().to_string();
+    let path = folder.display().to_string();
     html! {
-        article id={ "finding-" (id) } {
+        article id={ "finding-" (folder_name(folder)) } {
             h3 { (dissenters.join(", ")) ": " (cause) }
             p {
                 code { (id) } " is a " (kind) " in the " (lane) " lane, at " (place) ". "
                 @if *flaky {
                     span.unsure { "Flaky: it did not repeat on fresh instances." }
-                } @else if last.is_some_and(|run| !run.findings.contains(id)) {
+                } @else if last.is_some_and(|run| !run.lists(folder)) {
                     span.unsure { "The last run does not list it: it no longer repeats, was accepted, or was not tried." }
                 }
             }
             (table(answers.iter().map(title), said))
             @if !spot.next.is_empty() || !spot.agreed.is_empty() { (traces(spot, &answers)) }
-            pre.command { "dissent explain " (shlex::try_quote(&folder).unwrap_or_default()) }
+            pre.command { "dissent explain " (shlex::try_quote(&path).unwrap_or_default()) }
         }
     }
 }

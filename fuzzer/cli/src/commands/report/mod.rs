@@ -50,12 +50,13 @@ pub(crate) fn run(Options { folder, out, json }: &Options) -> Result<()> {
 
 fn page(campaign: &OutFolder) -> Result<Markup> {
     let (runs, mut stored) = (Run::list(campaign)?, store::list(&campaign.findings())?);
-    let is_current = |id: &str| runs.last().is_some_and(|run| run.findings.contains(id));
-    stored.sort_by_key(|(heading, _)| (heading.flaky, !is_current(&heading.finding.id)));
+    stored.sort_by_key(|(heading, folder)| {
+        (heading.flaky, !runs.last().is_some_and(|run| run.lists(folder)))
+    });
     let sections = [
         ("runs", "Runs", overview::section(&runs)),
         ("findings", "Findings", findings::section(&stored, runs.last())),
-        ("agreement", "Agreement", agreement::section(runs.last(), &stored)),
+        ("agreement", "Agreement", agreement::section(runs.last())),
         ("progress", "Coverage and rate", charts::section(&runs)?),
         ("models", "State models", models::section(&campaign.models())?),
         ("faults", "Faults", faults::section(campaign, &stored)?),

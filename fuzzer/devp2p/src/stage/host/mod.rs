@@ -164,9 +164,17 @@ impl Host {
         self.run(blocks, aims);
     }
 
+    /// The head moves along on the way, as under a consensus client. A node keeps only so many states:
+    /// Geth drops its head's after 128 blocks above it, and turns to snap sync.
     pub(super) fn hand_over(&mut self, block: usize) -> Outcome {
-        self.deliver(block, false);
-        self.drain()
+        const STRIDE: usize = 64;
+        let mut path = self.tree.path(block);
+        path.retain(|block| !self.accepted.contains(block));
+        let mut stops = path.into_iter().skip(STRIDE).step_by(STRIDE).chain([block]);
+        stops.try_for_each(|stop| {
+            self.deliver(stop, false);
+            self.drain()
+        })
     }
 
     pub(super) fn finalize(&mut self, block: usize) {

@@ -7,13 +7,18 @@ use dissent_engine::supervisor::Summary;
 use dissent_evm::Member;
 use serde_json::{Map, Value, json};
 use std::path::Path;
+use std::time::Duration;
+
+/// About what the warm-up takes of the campaign.
+const WARM_UP: Duration = Duration::from_secs(10);
 
 /// A campaign that took turns with a bare loop. Every time is in microseconds for each of its cases.
 struct Measured(Summary);
 
 pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
     eprintln!("Running a campaign on revm and ethrex, by turns with a bare loop over its cases");
-    let measured = Measured(Campaign::evm(options.time.0, |setup| setup.measured = true)?.run()?);
+    let measured =
+        Measured(Campaign::evm(options.time.0 + WARM_UP, |setup| setup.measured = true)?.run()?);
     let (whole, bare) = (measured.whole(), measured.all("execute") + measured.all("import"));
     let [transactions, gas, imported] =
         ["transactions", "gas", "imported"].map(|name| per_case(&measured.0, name));
@@ -88,7 +93,7 @@ impl Measured {
 
     /// Only the sealer is observed.
     fn observing(&self) -> f64 {
-        self.bare(EMBEDDED[0], "observed") - self.bare(EMBEDDED[0], "execute")
+        self.bare(EMBEDDED[0], "observed") - self.bare(EMBEDDED[0], "again")
     }
 
     /// The clients' times come from the bare loop, and are taken out of the phases that call them.
