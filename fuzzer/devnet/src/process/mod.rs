@@ -1,33 +1,19 @@
 //! Child processes that cannot outlive dissent, not even after `kill -9`.
 
+mod log;
+mod watchdog;
+
 use crate::Stopwatch;
 use anyhow::{Context, Result, bail};
-use dissent_adapter::first_own_frame;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::{fs::FileExt, process::CommandExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
-
-/// How much of the end of a process's log is searched for the reason of its death.
-const LOG_TAIL: u64 = 1 << 18;
-const LAST_LINES: usize = 12;
-/// How Rust, Go, Node and Python start to say why they died.
-const FATAL_WORDS: [&str; 7] = [
-    "panic",
-    "fatal error",
-    "Fatal:",
-    "FATAL",
-    "memory allocation",
-    "overflowed its stack",
-    "Traceback",
-];
-
-/// How Rust logs a panic in a task, and Geth one in a call to its API.
-const SURVIVED_WORDS: [&str; 2] = ["panicked at", "crashed: "];
+use watchdog::Watchdog;
 
 pub struct Spawn {
     command: Command,
@@ -106,46 +92,6 @@ fn confine(memory: Option<u64>) -> io::Result<()> {
         memory.map(|bytes| libc::setrlimit(libc::RLIMIT_DATA, &limit(bytes)));
     }
     Ok(())
-}
-
-/// Leads a process group, and kills all of it once dissent lets go of its input or dies. The kernel's
-/// parent-death signal would miss a node behind a wrapper script. In a group of its own, a child also
-/// does not die of Ctrl-C, which would look like a crash.
-struct Watchdog {
-    shell: Child,
-    has_errand: bool,
-}
-
-impl Watchdog {
-    fn start(stop: &[String]) -> io::Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell
-            .args(["-c", r#"read -r _; "$@"; kill -s KILL 0"#, "watchdog"])
-            .args(stop)
-            .process_group(0);
-        let shell =
-            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { shell, has_errand: !stop.is_empty() })
-    }
-
-    fn group(&self) -> libc::pid_t {
-        self.shell.id() as libc::pid_t
-    }
-
-    fn release(&mut self) {
-        if !self.has_errand && self.shell.stdin.is_some() {
-            // SAFETY: it takes plain values. The group's number is ours until its leader is reaped.
-            unsafe { libc::killpg(self.group(), libc::SIGKILL) };
-        }
-        // Waiting closes its input.
-        self.shell.wait().ok();
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        self.release();
-    }
 }
 
 /// Runs a command to its end, and fails with its last lines unless it succeeds.
@@ -254,62 +200,10 @@ impl Process {
     pub fn stopwatch(&self) -> Stopwatch {
         Stopwatch::start(self.child.id())
     }
-
-    /// A panic in one of its tasks, which it has logged since the last call and lived through.
-    pub fn survived_panic(&mut self) -> Option<String> {
-        let length = self.log.metadata().ok()?.len();
-        let log = self.log_from(self.scanned);
-        self.scanned = length;
-        Some(reason(&log[SURVIVED_WORDS.iter().filter_map(|word| log.find(word)).min()?..]))
-    }
-
-    pub fn last_lines(&self) -> String {
-        let log = self.log_from(0);
-        let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
-    }
-
-    fn fatal_lines(&self) -> Option<String> {
-        let log = self.log_from(0);
-        Some(reason(&log[FATAL_WORDS.iter().filter_map(|word| log.find(word)).min()?..]))
-    }
-
-    /// No more than the log's tail.
-    fn log_from(&self, start: u64) -> String {
-        let length = self.log.metadata().map_or(0, |metadata| metadata.len());
-        let start = start.max(length.saturating_sub(LOG_TAIL));
-        let mut tail = vec![0; length.saturating_sub(start) as usize];
-        self.log.read_exact_at(&mut tail, start).ok();
-        String::from_utf8_lossy(&tail).into_owned()
-    }
-}
-
-fn reason(from_fatal: &str) -> String {
-    let (message, backtrace) =
-        from_fatal.split_once("stack backtrace:").unwrap_or((from_fatal, ""));
-    let lines = message.lines().filter(|line| !line.trim().is_empty()).take(LAST_LINES);
-    lines.chain(first_own_frame(backtrace)).collect::<Vec<_>>().join("\n")
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn parser_of_crash_logs_keeps_a_few_lines() {
-        let log = format!(
-            "panicked at a.rs\n{}stack backtrace:\n 0: core::panic\n 1: evm::run",
-            "why\n".repeat(20)
-        );
-        dissent_havoc::check_text([log], |log| {
-            assert!(reason(log).lines().count() <= LAST_LINES + 1);
-            reason(log).ends_with("\nevm::run")
-        });
     }
 }

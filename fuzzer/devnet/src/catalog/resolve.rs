@@ -1,0 +1,151 @@
+//! How a name becomes a client that can run.
+
+use super::{Catalog, Choice, default_tool, missing_program};
+use crate::install::Installation;
+use crate::manifest::{Build, Launch, Layer, Manifest};
+use crate::source::{Origin, Source};
+use crate::template::Values;
+use crate::{ATTACHED, Attachment, Client};
+use anyhow::{Context, Result, bail};
+use dissent_chain::Fork;
+use dissent_oracle::Voter;
+use semver::Version;
+use std::env;
+
+impl Catalog {
+    /// A node that the user started. If `name` is a known client's, it has that one's deviations.
+    pub fn attach(
+        &self,
+        name: &str,
+        attachment: &Attachment,
+        allow_remote: bool,
+    ) -> Result<Client> {
+        let version = String::from("unknown");
+        let stranger = Voter { version: version.clone(), evm: name.into(), deviations: Vec::new() };
+        Ok(Client {
+            name: format!("{name}@{ATTACHED}"),
+            version,
+            layer: Layer::Execution,
+            forks: (Fork::Paris, Fork::Amsterdam),
+            depths: Vec::new(),
+            embedded: None,
+            slowness: 1,
+            voter: self
+                .manifests
+                .get(name)
+                .map_or(stranger, |manifest| voter(name, manifest, &manifest.version)),
+            adapter: Vec::new(),
+            tool: None,
+            node: None,
+            durable_node: None,
+            is_disturbed: false,
+            attached: Some(attachment.endpoints(allow_remote)?),
+            values: Values::default(),
+        })
+    }
+
+    /// Fails on a name or version that no manifest has, before any time goes into installing the others.
+    pub fn resolve_all(&self, names: &[String]) -> Result<Vec<Client>> {
+        names.iter().try_for_each(|name| self.parse(name).map(drop))?;
+        let mut clients: Vec<Client> = Vec::new();
+        for name in names {
+            if clients.iter().all(|client| client.name != *name) {
+                clients.push(self.resolve(name)?);
+            }
+        }
+        Ok(clients)
+    }
+
+    /// Resolves `NAME`, `NAME@VERSION` or `NAME@PATH`, and installs it if it is not installed.
+    pub fn resolve(&self, full_name: &str) -> Result<Client> {
+        let Choice { name, manifest, build, tool, source } = self.parse(full_name)?;
+        let mut client = Client {
+            name: full_name.into(),
+            version: source.version.to_string(),
+            layer: manifest.layer,
+            forks: build.forks,
+            depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
+            embedded: (build.embedded && tool.is_none()).then(|| name.into()),
+            slowness: build.slowness.unwrap_or(1),
+            voter: voter(name, manifest, &source.version),
+            adapter: build.adapter.clone().unwrap_or_default(),
+            tool: tool.map(|kind| (kind, build.tools[&kind].clone())),
+            node: build.node.clone().filter(|_| tool.is_none() || tool == default_tool(build)),
+            durable_node: None,
+            is_disturbed: false,
+            attached: None,
+            values: Values::default()
+                .with_path("dissent", &env::current_exe()?)
+                .with("version", &source.version),
+        };
+        match (&source.origin, self.installation(name, build, &source)) {
+            (Origin::Binary(binary), _) => client.use_binary(binary)?,
+            (_, Some(installation)) => {
+                installation.ensure().with_context(|| format!("cannot install {full_name}"))?;
+                client.values = client.values.with_path("home", installation.folder());
+            }
+            (Origin::Checkout(_), None) => {
+                bail!("{name}'s manifest does not say how to build a checkout")
+            }
+            (_, None) => {
+                if let Some(program) = missing_program(build) {
+                    bail!(
+                        "`{program}` is not on PATH; put it there, or give its path as in {name}@./{program}"
+                    );
+                }
+            }
+        }
+        if let Some((durable, installation)) = self.durable(name, build, &source)
+            && installation.is_current()?
+        {
+            let home = Values::default().with_path("home", installation.folder());
+            client.durable_node =
+                Some(Launch { binary: home.fill(&durable.binary), ..durable.clone() });
+        }
+        client.node.take_if(|node| node.binary.is_empty());
+        let is_foreign = build.install.is_none() || matches!(source.origin, Origin::Binary(_));
+        if is_foreign
+            && let Some(version) =
+                client.read_version().with_context(|| format!("cannot run {full_name}"))?
+        {
+            if source.origin == Origin::Release && version != source.version {
+                bail!(
+                    "the {name} on PATH is {version}; give the path of {}, as in {name}@./{name}",
+                    source.version
+                );
+            }
+            client.voter = voter(name, manifest, &version);
+        }
+        Ok(client)
+    }
+
+    /// Builds a client's durable node, if its manifest has one.
+    pub fn install_durable(&self, full_name: &str) -> Result<()> {
+        let Choice { name, build, source, .. } = self.parse(full_name)?;
+        let installed = self.durable(name, build, &source).map_or(Ok(()), |(_, it)| it.ensure());
+        installed.with_context(|| format!("cannot build the durable node of {full_name}"))
+    }
+
+    fn durable<'a>(
+        &self,
+        name: &'a str,
+        build: &'a Build,
+        source: &'a Source,
+    ) -> Option<(&'a Launch, Installation<'a>)> {
+        let durable =
+            build.durable.as_ref().filter(|_| !matches!(source.origin, Origin::Binary(_)))?;
+        Some((
+            &durable.node,
+            Installation::new(&self.home, name, &durable.install, source).labelled("durable"),
+        ))
+    }
+}
+
+fn voter(name: &str, manifest: &Manifest, version: &Version) -> Voter {
+    let applying = manifest.deviations.iter().filter(|ranged| ranged.versions.matches(version));
+    Voter {
+        version: version.to_string(),
+        evm: manifest.evm.clone().unwrap_or_else(|| name.into()),
+        deviations: applying.map(|ranged| ranged.deviation.clone()).collect(),
+    }
+}
