@@ -239,12 +239,15 @@ storage = { 0 = "alice" }
             ("stop()", "stop(1)", "line 17: stop takes 0 operands"),
             ("2 ether", "2 euros", "line 21: "),
             ("state-root", "root", "line 24: there is no forgery \"root\"; choose from"),
-            ("osaka", "London", "line 3: steps and gaps need live nodes"),
+            ("osaka", "London", "line 24: blocks are forged from Paris on"),
             ("version = 1", "version = 2", "upgrade dissent"),
         ] {
             let error = parse(&EXAMPLE.replace(right, wrong)).unwrap_err().to_string();
             assert!(error.contains(words), "{wrong}: {error}");
         }
+        let unforged = EXAMPLE.replace("forge = \"state-root\"\n", "");
+        let error = parse(&unforged.replace("osaka", "London")).unwrap_err().to_string();
+        assert!(error.contains("line 3: steps and gaps need live nodes"), "{error}");
     }
 
     #[test]
