@@ -51,7 +51,7 @@ impl Judge for BeaconJudge {
     fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
         let mut judgement = Judgement::Agreed;
         for (played, script) in (1..).zip(sequence) {
-            let next = self.runner.replay(script)?;
+            let next = self.runner.replay(script, played < sequence.len())?;
             // An earlier script's slip is a finding of its own, and would hide this one.
             if played == sequence.len() || self.runner.is_due_for_renewal() {
                 judgement = judgement.then(|| Ok(next))?;

@@ -37,6 +37,8 @@ pub(crate) struct Runner {
     /// Whether it waits for the chance to send a message, instead of leaving it out, and keeps a
     /// devnet however long a sequence takes.
     pub(crate) is_patient: bool,
+    /// The script only sets the scene for a later one.
+    is_prelude: bool,
     transitions: Transitions,
     devnets: BTreeMap<String, Devnet>,
     /// Those of retired devnets, which take seconds to start.
@@ -56,6 +58,7 @@ impl Runner {
             features,
             history,
             is_patient: false,
+            is_prelude: false,
             transitions,
             devnets,
             idle_specs,
@@ -78,7 +81,7 @@ impl Runner {
     /// Seals and plays a script, and writes the messages that were sent into it.
     pub(crate) fn run(&mut self, script: &mut Script) -> Result<(SealedScript, Judgement)> {
         let (fork, mut chain, mut judgement) = (script.fork, None, Judgement::Agreed);
-        self.begin();
+        self.begin(false);
         if !script.chain.blocks.is_empty() && !self.setup.transitions.is_empty() {
             let sealing = self.transitions.seal(fork, &script.chain)?;
             judgement = self.transitions.compare(
@@ -94,8 +97,8 @@ impl Runner {
         Ok((SealedScript { fork, chain, live: script.live.clone() }, judgement))
     }
 
-    pub(crate) fn replay(&mut self, script: &SealedScript) -> Result<Judgement> {
-        self.begin();
+    pub(crate) fn replay(&mut self, script: &SealedScript, is_prelude: bool) -> Result<Judgement> {
+        self.begin(is_prelude);
         let mut judgement = Judgement::Agreed;
         if let Some(chain) = &script.chain {
             let expected = self.transitions.expected(chain)?;
@@ -110,7 +113,8 @@ impl Runner {
         judgement.then(|| self.play(script.fork, &mut script.live.clone()))
     }
 
-    fn begin(&mut self) {
+    fn begin(&mut self, is_prelude: bool) {
+        self.is_prelude = is_prelude;
         (self.paths, self.features) = Default::default();
         self.tally.add(&["clients", &self.setup.spec.name, "cases"], 1);
     }
@@ -236,7 +240,9 @@ impl Runner {
             *turn = Turn::Send { message: message.into(), variant: rng.u32(..) };
         }
         let Turn::Send { message, variant } = turn.clone() else { return Ok(()) };
-        if self.is_patient {
+        // A kind can be spent for good, and a history can hold hundreds of its messages.
+        let has_outlived_its_original = self.is_prelude && devnet.started.elapsed() > LIFE;
+        if self.is_patient && !has_outlived_its_original {
             devnet.poll(PATIENCE, |devnet| {
                 devnet.beat().map(|()| possible(devnet).contains(&&*message).then_some(()))
             })?;
