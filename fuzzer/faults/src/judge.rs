@@ -90,7 +90,7 @@ impl Judge for FaultJudge {
     fn replay(&mut self, sequence: &[SealedDrill]) -> Result<Judgement> {
         let mut tries = sequence.iter().flat_map(|drill| [drill; TRIES]);
         tries.try_fold(Judgement::Agreed, |so_far, drill| {
-            so_far.then(|| self.runner.play(&mut drill.clone()))
+            so_far.then(|| self.runner.play_again(&mut drill.clone()))
         })
     }
 

@@ -74,12 +74,31 @@ impl Runner {
     }
 
     pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
-        (self.summary, self.record) = Default::default();
         let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
-        let cast: Vec<_> = company
-            .take(drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len()))
-            .cloned()
-            .collect();
+        let cast = company.take(drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len()));
+        self.play_with(drill, cast.cloned().collect())
+    }
+
+    /// Each node goes to the client that played it, or to another release of that, in whatever order
+    /// the clients are named now.
+    pub(crate) fn play_again(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
+        let company = self.company(drill);
+        let stand_in = |name: &String| {
+            let is_kin =
+                |client: &&&Client| client.name.split('@').next() == name.split('@').next();
+            let mut kin = company.iter().filter(is_kin);
+            kin.clone().find(|client| client.name == *name).or(kin.next()).copied().cloned()
+        };
+        let cast: Option<Vec<_>> = drill.plot.record.cast.iter().map(stand_in).collect();
+        let seats = drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len());
+        match cast.filter(|cast| cast.len() == seats) {
+            Some(cast) => self.play_with(drill, cast),
+            None => self.play(drill),
+        }
+    }
+
+    fn play_with(&mut self, drill: &mut SealedDrill, cast: Vec<Client>) -> Result<Judgement> {
+        (self.summary, self.record) = Default::default();
         if cast.is_empty() {
             return Ok(Judgement::Agreed);
         }

@@ -128,6 +128,10 @@ fn a_campaign_around_a_scenario_finds_a_flaw_that_replays_and_leaves_no_node() {
         sandbox.run(&format!("replay {folder} --json")).json(1)["results"][0]["finding"]["id"],
         finding["id"]
     );
+    for clients in ["canary,ethrex", "ethrex,canary"] {
+        let ran = sandbox.run(&format!("replay {folder} --clients {clients} --json"));
+        assert_eq!(ran.json(1)["results"][0]["finding"]["id"], finding["id"], "{clients}");
+    }
     assert_eq!(sandbox.processes(), []);
 }
 
