@@ -49,8 +49,16 @@ impl Judge for BeaconJudge {
     }
 
     fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+        self.replay_while(sequence, &|| true)
+    }
+
+    fn replay_while(
+        &mut self,
+        sequence: &[SealedScript],
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Judgement> {
         let mut judgement = Judgement::Agreed;
-        for (played, script) in (1..).zip(sequence) {
+        for (played, script) in (1..).zip(sequence).take_while(|_| goes_on()) {
             let next = self.runner.replay(script, played < sequence.len())?;
             // An earlier script's slip is a finding of its own, and would hide this one.
             if played == sequence.len() || self.runner.is_due_for_renewal() {

@@ -47,13 +47,22 @@ pub enum Confirmation<J: Judge> {
 }
 
 pub fn confirm<J: Judge>(judge: &mut J, suspect: Suspect<J>) -> Result<Confirmation<J>> {
+    confirm_while(judge, suspect, &|| true)
+}
+
+/// A suspect whose history is given up is flaky, and keeps that history for a later replay.
+pub fn confirm_while<J: Judge>(
+    judge: &mut J,
+    suspect: Suspect<J>,
+    goes_on: &dyn Fn() -> bool,
+) -> Result<Confirmation<J>> {
     let Suspect { finding, input, history } = suspect;
     judge.refresh();
     let (sealed, mut judgement) = judge.try_input(&input)?;
     let mut sequence = vec![sealed];
     if !judgement.is_finding() && !history.is_empty() {
         judge.refresh();
-        judgement = judgement.then(|| judge.replay(&history))?;
+        judgement = judgement.then(|| judge.replay_while(&history, goes_on))?;
         sequence = history;
     }
     let (finding, flaky) = match judgement {

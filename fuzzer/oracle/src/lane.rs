@@ -89,6 +89,14 @@ pub trait Judge {
     fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, Judgement)>;
     /// Runs sealed inputs in order on the same instances, up to the first finding.
     fn replay(&mut self, sequence: &[Self::Sealed]) -> Result<Judgement>;
+    /// As [`Self::replay`]. A lane whose sequences take minutes gives up once `goes_on` is false.
+    fn replay_while(
+        &mut self,
+        sequence: &[Self::Sealed],
+        _goes_on: &dyn Fn() -> bool,
+    ) -> Result<Judgement> {
+        self.replay(sequence)
+    }
     /// Makes the `nth` of the ways to simplify an input, or nothing once there are no more.
     fn simplify(&self, input: &Self::Input, nth: usize) -> Option<Self::Input>;
     /// Inputs that run as this one does, and stop sooner.

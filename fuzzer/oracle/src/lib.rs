@@ -18,7 +18,7 @@ mod status;
 pub mod store;
 mod tally;
 
-pub use confirm::{Confirmation, Confirmed, Suspect, confirm};
+pub use confirm::{Confirmation, Confirmed, Suspect, confirm, confirm_while};
 pub use error::{BadInput, bad_input};
 pub use finding::{Dispute, Facts, Finding, Kind, Side, Spot, generalise};
 pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
     Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Rules, Suspect, Tally,
-    confirm, files, shrink,
+    confirm_while, files, shrink,
 };
 use serde_json::value::RawValue;
 use std::cell::Cell;
@@ -161,7 +161,8 @@ impl<J: Judge> Sitting<J> {
             return Ok(());
         }
         docket.record().hearing = Some(Hearing::Confirming(suspected.clone()));
-        let confirmed = match confirm(&mut self.judge, suspect)? {
+        let has_time = || !docket.record().shrinking_stopped;
+        let confirmed = match confirm_while(&mut self.judge, suspect, &has_time)? {
             Confirmation::Stands(confirmed) => *confirmed,
             Confirmation::Known(deviations) => {
                 Judgement::Known(deviations).count(&mut docket.record().tally);
