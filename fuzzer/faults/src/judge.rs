@@ -14,6 +14,8 @@ use std::thread;
 
 const CONFIRMATIONS: usize = 4;
 const TRIES: usize = 5;
+/// A race that was confirmed by runs that shared the cores may show only under such load.
+const CROWDED_ROUNDS: usize = 2;
 
 pub struct FaultJudge {
     runner: Runner,
@@ -47,15 +49,33 @@ impl FaultJudge {
 
     /// The runs mostly wait, so they go side by side.
     fn always_shows(&self, drill: &SealedDrill, id: &str) -> Result<bool> {
+        let runs = self.side_by_side(drill, CONFIRMATIONS - 1)?;
+        Ok(runs.iter().all(|run| matches!(run, Judgement::Found(found) if found.id == id)))
+    }
+
+    fn play_until_it_shows(&mut self, drill: &SealedDrill) -> Result<Judgement> {
+        let alone = (0..TRIES).try_fold(Judgement::Agreed, |so_far, _| {
+            so_far.then(|| self.runner.play_again(&mut drill.clone()))
+        })?;
+        // A beacon node lives by the clock, so load would make it fail for other reasons.
+        let rounds = if drill.chain.is_some() { CROWDED_ROUNDS } else { 0 };
+        (0..rounds).try_fold(alone, |so_far, _| {
+            so_far.then(|| {
+                let runs = self.side_by_side(drill, CONFIRMATIONS)?;
+                Ok(runs.into_iter().find(Judgement::is_finding).unwrap_or(Judgement::Agreed))
+            })
+        })
+    }
+
+    fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<Judgement>> {
         let Runner { setup, stages, .. } = &self.runner;
-        let run = || Runner::new(setup.clone(), stages.clone()).play(&mut drill.clone());
-        let runs: Result<Vec<_>> = thread::scope(|scope| {
-            let runs: Vec<_> = (1..CONFIRMATIONS).map(|_| scope.spawn(run)).collect();
+        let run = || Runner::new(setup.clone(), stages.clone()).play_again(&mut drill.clone());
+        thread::scope(|scope| {
+            let runs: Vec<_> = (0..runs).map(|_| scope.spawn(run)).collect();
             runs.into_iter()
                 .map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
-        });
-        Ok(runs?.iter().all(|run| matches!(run, Judgement::Found(found) if found.id == id)))
+        })
     }
 }
 
@@ -88,9 +108,8 @@ impl Judge for FaultJudge {
     }
 
     fn replay(&mut self, sequence: &[SealedDrill]) -> Result<Judgement> {
-        let mut tries = sequence.iter().flat_map(|drill| [drill; TRIES]);
-        tries.try_fold(Judgement::Agreed, |so_far, drill| {
-            so_far.then(|| self.runner.play_again(&mut drill.clone()))
+        sequence.iter().try_fold(Judgement::Agreed, |so_far, drill| {
+            so_far.then(|| self.play_until_it_shows(drill))
         })
     }
 
