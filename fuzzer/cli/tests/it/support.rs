@@ -28,6 +28,16 @@ pub(crate) struct Ran {
     pub(crate) stderr: String,
 }
 
+impl Drop for Sandbox {
+    /// A live campaign may never repeat the finding that failed its test.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("The test's folder is kept: {}", self.folder.path().display());
+        }
+    }
+}
+
 impl Sandbox {
     /// With the user's installed clients. A name with a space in it must work too.
     pub(crate) fn new() -> Self {
@@ -37,7 +47,9 @@ impl Sandbox {
 
     /// With nothing installed.
     pub(crate) fn bare() -> Self {
-        Self { own_home: true, ..Self::new() }
+        let mut sandbox = Self::new();
+        sandbox.own_home = true;
+        sandbox
     }
 
     /// With one client installed, whatever else the user has.
