@@ -5,13 +5,13 @@ use crate::LANE;
 use crate::api::Status;
 use crate::library::{Block, Library};
 use crate::peer::SEATS;
-use crate::properties::{self, Breach};
+use crate::properties;
 use crate::subject::{LONGEST_BLOCK, Subject};
 use anyhow::Result;
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
 use dissent_evm::Failure;
-use dissent_oracle::{Dispute, Facts};
+use dissent_oracle::{Dispute, Facts, Tally};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,36 +29,53 @@ pub(crate) struct Encore {
     pub(crate) tip: Arc<Block>,
 }
 
+pub(crate) enum Recovery {
+    Followed,
+    /// It has turned to snap sync, which the honest peer does not serve. That is no fault of the node's.
+    WantsState,
+    Failed(Box<Dispute>),
+}
+
+impl Recovery {
+    /// Gives the dispute of a node that failed, and counts any other.
+    pub(crate) fn count(self, node: &str, tally: &mut Tally) -> Option<Dispute> {
+        let key = match self {
+            Self::Followed => "recoveries",
+            Self::WantsState => "snap_syncs",
+            Self::Failed(dispute) => return Some(*dispute),
+        };
+        tally.add(&["clients", node, key], 1);
+        None
+    }
+}
+
 impl Encore {
-    /// Gives nothing once the node has the chain as its head.
-    pub(crate) fn play(&self, node: &mut Subject) -> Result<Option<Dispute>> {
-        match self.follow(node) {
-            Ok(breach) => Ok(breach.map(|breach| breach.dispute(&self.tip, &self.genesis))),
-            Err(fault) => Failure { client: node.name.clone(), fault }
-                .dispute_in(LANE, Facts::new())
-                .map(Some),
-        }
+    pub(crate) fn play(&self, node: &mut Subject) -> Result<Recovery> {
+        self.follow(node).or_else(|fault| {
+            let failure = Failure { client: node.name.clone(), fault };
+            Ok(Recovery::Failed(failure.dispute_in(LANE, Facts::new())?.into()))
+        })
     }
 
-    fn follow(&self, node: &mut Subject) -> Result<Option<Breach>, Fault> {
+    fn follow(&self, node: &mut Subject) -> Result<Recovery, Fault> {
         node.offer(&self.library, &self.tip);
         node.peer.desk.lock().answer_from_now_on();
         node.connect_afresh()?;
         node.deliver(&self.tip)?;
         let (started, mut joined) = (Instant::now(), Instant::now());
-        while started.elapsed() < LONGEST_BLOCK && !node.peer.desk.lock().wants_state {
+        while started.elapsed() < LONGEST_BLOCK {
+            if node.peer.desk.lock().wants_state {
+                return Ok(Recovery::WantsState);
+            }
             if joined.elapsed() > PEER_TIME {
                 (0..SEATS).for_each(|seat| node.peer.hang_up(seat));
                 joined = Instant::now();
             }
             node.connect()?;
             match node.aim()? {
-                Status::Valid => return Ok(None),
+                Status::Valid => return Ok(Recovery::Followed),
                 Status::Invalid(reason) => {
-                    return Ok(Some(properties::does_not_recover(
-                        &node.name,
-                        &format!("rejected: {reason}"),
-                    )));
+                    return Ok(self.failed(node, &format!("rejected: {reason}")));
                 }
                 Status::Undecided | Status::Error(_) => std::thread::sleep(POLL_INTERVAL),
             }
@@ -67,6 +84,11 @@ impl Encore {
             "after {LONGEST_BLOCK:?}: {:?}",
             node.tip_status().unwrap_or(&Status::Undecided)
         );
-        Ok(Some(properties::does_not_recover(&node.name, &says)))
+        Ok(self.failed(node, &says))
+    }
+
+    fn failed(&self, node: &Subject, says: &str) -> Recovery {
+        let breach = properties::does_not_recover(&node.name, says);
+        Recovery::Failed(breach.dispute(&self.tip, &self.genesis).into())
     }
 }

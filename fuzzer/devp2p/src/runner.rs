@@ -153,8 +153,8 @@ impl Runner {
                 self.stalled.push((devnet.replace(index, successor), encore.clone()));
                 continue;
             }
-            let dispute = encore.play(&mut devnet.nodes[index])?;
-            self.notes.tally.add(&["clients", &name, "recoveries"], dispute.is_none().into());
+            let dispute =
+                encore.play(&mut devnet.nodes[index])?.count(&name, &mut self.notes.tally);
             dispute.map_or(Ok(()), |dispute| devnet.judge_dispute(dispute, &mut self.notes))?;
         }
         Ok(())

@@ -1,11 +1,11 @@
 //! The stalled nodes that are being given their time to recover, while a campaign goes on without them.
 
 use crate::Devp2pJudge;
-use crate::recovery::Encore;
+use crate::recovery::{Encore, Recovery};
 use crate::script::{Script, SealedScript};
 use crate::subject::Subject;
 use anyhow::{Result, anyhow};
-use dissent_oracle::{Dispute, Rules, Suspect, Tally};
+use dissent_oracle::{Rules, Suspect, Tally};
 use std::thread::{self, JoinHandle};
 
 /// Each holds a node's memory.
@@ -16,7 +16,7 @@ pub(crate) struct Ward(Vec<Patient>);
 
 struct Patient {
     name: String,
-    outcome: JoinHandle<Result<Option<Dispute>>>,
+    outcome: JoinHandle<Result<Recovery>>,
     input: Script,
     history: Vec<SealedScript>,
 }
@@ -51,10 +51,10 @@ impl Ward {
         for Patient { name, outcome, input, history } in
             self.0.extract_if(.., |patient| patient.outcome.is_finished())
         {
-            let dispute = outcome.join().map_err(|_| {
+            let recovery = outcome.join().map_err(|_| {
                 anyhow!("watching {name} recover panicked, which is a bug in dissent")
             })??;
-            tally.add(&["clients", &name, "recoveries"], dispute.is_none().into());
+            let dispute = recovery.count(&name, tally);
             let finding = dispute.and_then(|dispute| rules.judge(dispute).count(tally));
             suspects.extend(finding.map(|finding| Suspect { finding, input, history }));
         }

@@ -1,6 +1,6 @@
 //! The fake peer, against live nodes.
 
-use crate::support::{Sandbox, count};
+use crate::support::{Sandbox, count, repository};
 use dissent_chain::Fork;
 use dissent_chain::case::Forge;
 use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
@@ -176,4 +176,20 @@ fn an_untested_manifest_joins_campaigns_only_once_it_has_passed_and_its_stop_com
     );
     sandbox.run("clients check newcomer").exits(0);
     assert!(joins() && sandbox.path("stopped").exists());
+}
+
+/// The forged number stalls the sync, so the honest peer's chain follows at once.
+#[test]
+fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
+    let sandbox = Sandbox::with_only("geth");
+    let manifest = std::fs::read_to_string(repository("clients/geth.toml")).unwrap();
+    let manifest = manifest.replace(r#""--syncmode", "full""#, r#""--syncmode", "snap""#);
+    sandbox.write("home/manifests/geth.toml", &manifest);
+    let mut script = script(&[]);
+    script.case.blocks[0].forgery = Some(Forge { name: "number".into(), variant: 32236 });
+    sandbox
+        .write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(&script)).unwrap());
+    let ran = sandbox.run("replay script.json --clients revm,geth --json");
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!((&report["failed"], &report["clients"]["geth"]["skipped"]), (&json!(0), &json!(1)));
 }

@@ -7,7 +7,7 @@ use super::snapshot::Snapshot;
 use super::tree::Tree;
 use crate::api::{Api, ApiError};
 use crate::devnet::in_parallel;
-use crate::recovery::Encore;
+use crate::recovery::{Encore, Recovery};
 use dissent_devnet::{Client, Stop};
 use dissent_faults::history::{self, Read};
 use dissent_faults::{LANE, Outcome, Power, Trouble, UNDECIDED};
@@ -159,20 +159,20 @@ impl Host {
             tip,
         };
         match encore.play(&mut self.subject)? {
-            None => self.finalize_the_head(),
-            Some(failure) if matches!(failure.kind, Kind::Crash | Kind::Hang) => {
-                Err(failure.into())
+            Recovery::Followed => self.finalize_the_head(),
+            Recovery::Failed(failure) if matches!(failure.kind, Kind::Crash | Kind::Hang) => {
+                Err(Trouble::Breach(failure))
             }
-            Some(_) if self.wants_state() => {
-                self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
-                Ok(())
-            }
-            Some(stall) => {
+            Recovery::Failed(stall) if !self.wants_state() => {
                 let says: String =
                     stall.sides.into_iter().flat_map(|side| side.clients.into_values()).collect();
                 let cause =
                     format!("{otherwise}: {}", generalise(says.trim_start_matches("after ")));
                 Err(self.breach(&cause, format!("{says}\n{}", self.subject.node.last_lines())))
+            }
+            Recovery::Failed(_) | Recovery::WantsState => {
+                self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
+                Ok(())
             }
         }
     }

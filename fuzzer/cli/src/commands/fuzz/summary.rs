@@ -242,6 +242,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("chains_synced", "chains synced"),
         ("stalls", "stalled syncs"),
         ("recoveries", "recoveries from them"),
+        ("snap_syncs", "that turned to snap sync instead, left unchecked"),
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
         ("restarts", "restarts"),
