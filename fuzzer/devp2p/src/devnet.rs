@@ -11,12 +11,11 @@ use alloy_primitives::map::B256Map;
 use anyhow::{Context, Result};
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
-use dissent_devnet::{Client, Node};
+use dissent_devnet::{Client, Node, in_parallel};
 use dissent_evm::{Failure, Member};
 use dissent_model::{Models, Paths};
 use dissent_oracle::{Dispute, Finding, Judgement, Rules, Tally};
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 /// Why a script stopped before its end.
@@ -68,22 +67,6 @@ pub(crate) struct Devnet {
     pub(crate) rules: Rules,
     /// The height of the block that the current script builds on.
     base: u64,
-}
-
-/// Runs one job for each item at once, and gives the results in order.
-pub(crate) fn in_parallel<Item: Send, T: Send>(
-    items: impl IntoIterator<Item = Item>,
-    job: impl Fn(Item) -> T + Sync,
-) -> Vec<T> {
-    thread::scope(|scope| {
-        let job = &job;
-        let threads: Vec<_> =
-            items.into_iter().map(|item| scope.spawn(move || job(item))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }
 
 pub(crate) fn start_node(

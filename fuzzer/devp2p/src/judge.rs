@@ -96,12 +96,21 @@ impl Judge for Devp2pJudge {
     }
 
     fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+        self.replay_while(sequence, &|| true)
+    }
+
+    fn replay_while(
+        &mut self,
+        sequence: &[SealedScript],
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Judgement> {
         if self.is_down() {
             return Ok(Judgement::Agreed);
         }
         self.allowing_for_load(|runner| {
-            let mut judgements = sequence.iter().map(|script| runner.play(script.clone()));
-            judgements
+            let scripts = sequence.iter().take_while(|_| goes_on());
+            scripts
+                .map(|script| runner.play(script.clone()))
                 .find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)))
                 .unwrap_or(Ok(Judgement::Agreed))
         })

@@ -39,13 +39,9 @@ pub(crate) enum Recovery {
 impl Recovery {
     /// Gives the dispute of a node that failed, and counts any other.
     pub(crate) fn count(self, node: &str, tally: &mut Tally) -> Option<Dispute> {
-        let key = match self {
-            Self::Followed => "recoveries",
-            Self::WantsState => "snap_syncs",
-            Self::Failed(dispute) => return Some(*dispute),
-        };
-        tally.add(&["clients", node, key], 1);
-        None
+        tally.add(&["clients", node, "recoveries"], matches!(self, Self::Followed).into());
+        tally.add(&["clients", node, "snap_syncs"], matches!(self, Self::WantsState).into());
+        if let Self::Failed(dispute) = self { Some(*dispute) } else { None }
     }
 }
 
@@ -63,10 +59,7 @@ impl Encore {
         node.connect_afresh()?;
         node.deliver(&self.tip)?;
         let (started, mut joined) = (Instant::now(), Instant::now());
-        while started.elapsed() < LONGEST_BLOCK {
-            if node.peer.desk.lock().wants_state {
-                return Ok(Recovery::WantsState);
-            }
+        while started.elapsed() < LONGEST_BLOCK && !node.wants_state() {
             if joined.elapsed() > PEER_TIME {
                 (0..SEATS).for_each(|seat| node.peer.hang_up(seat));
                 joined = Instant::now();
@@ -75,7 +68,7 @@ impl Encore {
             match node.aim()? {
                 Status::Valid => return Ok(Recovery::Followed),
                 Status::Invalid(reason) => {
-                    return Ok(self.failed(node, &format!("rejected: {reason}")));
+                    return Ok(self.not_followed(node, &format!("rejected: {reason}")));
                 }
                 Status::Undecided | Status::Error(_) => std::thread::sleep(POLL_INTERVAL),
             }
@@ -84,10 +77,13 @@ impl Encore {
             "after {LONGEST_BLOCK:?}: {:?}",
             node.tip_status().unwrap_or(&Status::Undecided)
         );
-        Ok(self.failed(node, &says))
+        Ok(self.not_followed(node, &says))
     }
 
-    fn failed(&self, node: &Subject, says: &str) -> Recovery {
+    fn not_followed(&self, node: &Subject, says: &str) -> Recovery {
+        if node.wants_state() {
+            return Recovery::WantsState;
+        }
         let breach = properties::does_not_recover(&node.name, says);
         Recovery::Failed(breach.dispute(&self.tip, &self.genesis).into())
     }

@@ -190,6 +190,11 @@ impl Subject {
         self.peer.desk.lock().stale_requests > MAX_STALE_REQUESTS
     }
 
+    /// A node that has lost its state may turn to snap sync. The honest peer cannot heal it then.
+    pub(crate) fn wants_state(&self) -> bool {
+        self.peer.desk.lock().wants_state
+    }
+
     pub(crate) fn is_asking(&self) -> bool {
         !self.peer.desk.lock().waiting.is_empty()
     }

@@ -47,6 +47,13 @@ pub struct SealedDrill {
     pub plot: Plot,
 }
 
+impl SealedDrill {
+    /// How many nodes play it. The consensus layer has one.
+    pub(crate) fn seats(&self) -> usize {
+        self.chain.as_ref().map_or(1, |_| self.plot.nodes.len())
+    }
+}
+
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {

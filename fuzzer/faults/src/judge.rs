@@ -9,8 +9,8 @@ use crate::runner::Runner;
 use crate::{Drill, LANE, Record, SealedDrill, Setup, Stages, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
+use dissent_devnet::in_parallel;
 use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
-use std::thread;
 
 const CONFIRMATIONS: usize = 4;
 const TRIES: usize = 5;
@@ -69,13 +69,8 @@ impl FaultJudge {
 
     fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<Judgement>> {
         let Runner { setup, stages, .. } = &self.runner;
-        let run = || Runner::new(setup.clone(), stages.clone()).play_again(&mut drill.clone());
-        thread::scope(|scope| {
-            let runs: Vec<_> = (0..runs).map(|_| scope.spawn(run)).collect();
-            runs.into_iter()
-                .map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        })
+        let run = |_| Runner::new(setup.clone(), stages.clone()).play_again(&mut drill.clone());
+        in_parallel(0..runs, run).into_iter().collect()
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 use anyhow::Result;
 use dissent_devnet::{Client, Layer};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Dispute, Judgement, Tally};
+use dissent_oracle::{Dispute, Judgement, Tally, bare_name};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
@@ -75,8 +75,8 @@ impl Runner {
 
     pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
         let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
-        let cast = company.take(drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len()));
-        self.play_with(drill, cast.cloned().collect())
+        let cast = company.take(drill.seats()).cloned().collect();
+        self.play_with(drill, cast)
     }
 
     /// Each node goes to the client that played it, or to another release of that, in whatever order
@@ -84,14 +84,12 @@ impl Runner {
     pub(crate) fn play_again(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
         let company = self.company(drill);
         let stand_in = |name: &String| {
-            let is_kin =
-                |client: &&&Client| client.name.split('@').next() == name.split('@').next();
+            let is_kin = |client: &&&Client| bare_name(&client.name) == bare_name(name);
             let mut kin = company.iter().filter(is_kin);
             kin.clone().find(|client| client.name == *name).or(kin.next()).copied().cloned()
         };
         let cast: Option<Vec<_>> = drill.plot.record.cast.iter().map(stand_in).collect();
-        let seats = drill.chain.as_ref().map_or(1, |_| drill.plot.nodes.len());
-        match cast.filter(|cast| cast.len() == seats) {
+        match cast.filter(|cast| cast.len() == drill.seats()) {
             Some(cast) => self.play_with(drill, cast),
             None => self.play(drill),
         }

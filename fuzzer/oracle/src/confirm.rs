@@ -78,3 +78,71 @@ pub fn confirm_while<J: Judge>(
         input,
     })))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Dispute, Export, Tally};
+    use dissent_chain::format::Format;
+
+    fn crash() -> Finding {
+        let dispute = Dispute::failure(Kind::Crash, "sums", "a", "overflow".into(), [].into());
+        Finding::new(dispute, vec!["a".into()])
+    }
+
+    /// Its client adds up what it is given, and crashes past a byte.
+    struct Sums(u8);
+
+    impl Judge for Sums {
+        type Input = u8;
+        type Sealed = u8;
+
+        const LANE: &'static str = "sums";
+        const INPUT: Format = Format { name: "sum", version: 1 };
+
+        fn refresh(&mut self) {
+            self.0 = 0;
+        }
+
+        fn try_input(&mut self, input: &u8) -> Result<(u8, Judgement)> {
+            Ok((*input, self.replay(&[*input])?))
+        }
+
+        fn replay(&mut self, sequence: &[u8]) -> Result<Judgement> {
+            self.replay_while(sequence, &|| true)
+        }
+
+        fn replay_while(
+            &mut self,
+            sequence: &[u8],
+            goes_on: &dyn Fn() -> bool,
+        ) -> Result<Judgement> {
+            let mut terms = sequence.iter().take_while(|_| goes_on());
+            let sum = terms.try_fold(self.0, |sum, &term| sum.checked_add(term));
+            self.0 = sum.unwrap_or(0);
+            Ok(sum.map_or(Judgement::Found(crash().into()), |_| Judgement::Agreed))
+        }
+
+        fn simplify(&self, _: &u8, _: usize) -> Option<u8> {
+            None
+        }
+
+        fn exports(&mut self, _: &u8, _: &Finding) -> Result<Vec<Export>> {
+            Ok(Vec::new())
+        }
+
+        fn tally(&self) -> Tally {
+            Tally::default()
+        }
+    }
+
+    #[test]
+    fn a_history_that_is_given_up_leaves_a_flaky_finding_that_keeps_it() {
+        for has_time in [true, false] {
+            let suspect = Suspect { finding: crash(), input: 100, history: vec![200, 100] };
+            let confirmation = confirm_while(&mut Sums(0), suspect, &|| has_time).unwrap();
+            let Confirmation::Stands(confirmed) = confirmation else { panic!("nothing is known") };
+            assert_eq!((confirmed.flaky, confirmed.sequence), (!has_time, vec![200, 100]));
+        }
+    }
+}

@@ -25,7 +25,7 @@ pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
 pub use phases::Phases;
 pub use readme::code as markdown_code;
-pub use rules::{Deviation, Judgement, Rules, Voter};
+pub use rules::{Deviation, Judgement, Rules, Voter, bare_name};
 pub use shrink::{shrink, spans};
 pub use status::{Status, printable};
 pub use tally::Tally;

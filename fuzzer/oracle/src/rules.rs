@@ -8,6 +8,11 @@ use std::path::Path;
 
 const BASELINE_VERSION: u32 = 1;
 
+/// A client's name without the version or path that follows its `@`.
+pub fn bare_name(client: &str) -> &str {
+    client.split_once('@').map_or(client, |(bare, _)| bare)
+}
+
 /// A real difference that needs no new finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -126,7 +131,7 @@ impl Rules {
         }
         self.accepted.extend(accept);
         for (name, voter) in &mut self.voters {
-            let bare = name.split('@').next().unwrap_or(name);
+            let bare = bare_name(name);
             let names = [name.clone(), bare.into(), format!("{bare}@{}", voter.version)];
             let listed = deviation.iter().filter(|(client, _)| names.contains(client));
             voter.deviations.extend(listed.flat_map(|(_, deviations)| deviations.clone()));

@@ -1,6 +1,6 @@
 //! The fake peer, against live nodes.
 
-use crate::support::{Sandbox, count, repository};
+use crate::support::{Ran, Sandbox, count, repository};
 use dissent_chain::Fork;
 use dissent_chain::case::Forge;
 use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
@@ -21,12 +21,15 @@ fn script(messages: &[&str]) -> Script {
     }
 }
 
+fn replay_in(sandbox: &Sandbox, script: &Script, clients: &str) -> Ran {
+    sandbox.write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(script)).unwrap());
+    sandbox.run(&format!("replay script.json --clients {clients} --json"))
+}
+
 /// Every node must decide, and break no property.
 #[track_caller]
 fn replay(script: &Script, nodes: &str) -> Value {
-    let sandbox = Sandbox::new();
-    sandbox.write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(script)).unwrap());
-    let mut report = sandbox.run(&format!("replay script.json --clients {nodes} --json")).json(0);
+    let mut report = replay_in(&Sandbox::new(), script, nodes).json(0);
     assert!(nodes.split(',').all(|node| report["clients"][node]["passed"] == 1), "{report}");
     report["results"][0]["paths"].take()
 }
@@ -187,9 +190,8 @@ fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
     sandbox.write("home/manifests/geth.toml", &manifest);
     let mut script = script(&[]);
     script.case.blocks[0].forgery = Some(Forge { name: "number".into(), variant: 32236 });
-    sandbox
-        .write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(&script)).unwrap());
-    let ran = sandbox.run("replay script.json --clients revm,geth --json");
+    let ran = replay_in(&sandbox, &script, "revm,geth");
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((&report["failed"], &report["clients"]["geth"]["skipped"]), (&json!(0), &json!(1)));
+    assert!(report["results"][0]["clients"]["geth"].to_string().contains("snap sync"), "{report}");
 }

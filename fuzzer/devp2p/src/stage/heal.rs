@@ -6,9 +6,8 @@ use super::host::Host;
 use super::snapshot::Snapshot;
 use super::tree::Tree;
 use crate::api::{Api, ApiError};
-use crate::devnet::in_parallel;
 use crate::recovery::{Encore, Recovery};
-use dissent_devnet::{Client, Stop};
+use dissent_devnet::{Client, Stop, in_parallel};
 use dissent_faults::history::{self, Read};
 use dissent_faults::{LANE, Outcome, Power, Trouble, UNDECIDED};
 use dissent_oracle::{Kind, generalise};
@@ -38,7 +37,7 @@ impl Cluster {
             if twin.subject.api.head().ok().flatten() != Some(tree.blocks[tree.chain.head].hash) {
                 twin.reach_the_head("does not take a valid chain")?;
             }
-            if equivalences && !twin.wants_state() {
+            if equivalences && !twin.subject.wants_state() {
                 delivery_does_not_matter(&mut start()?, &mut twin)?;
             }
             Ok(twin)
@@ -58,9 +57,9 @@ impl Cluster {
     }
 
     fn match_twins(&mut self, twins: &mut [Host], when: &str) -> Outcome {
-        for host in self.hosts.iter_mut().filter(|host| !host.wants_state()) {
+        for host in self.hosts.iter_mut().filter(|host| !host.subject.wants_state()) {
             let own = twins.iter_mut().find(|twin| twin.client.name == host.client.name);
-            if let Some(twin) = own.filter(|twin| !twin.wants_state()) {
+            if let Some(twin) = own.filter(|twin| !twin.subject.wants_state()) {
                 host.matches(twin, "twin", &format!("its undisturbed twin {when}"))?;
             }
         }
@@ -104,7 +103,7 @@ impl Host {
 
     /// Nothing final is lost. The restart checks that.
     fn survive_a_clean_stop(&mut self) -> Outcome {
-        if !self.client.is_durable() || self.wants_state() {
+        if !self.client.is_durable() || self.subject.wants_state() {
             return Ok(());
         }
         if let Stop::Failed(says) = self.stop()? {
@@ -141,11 +140,6 @@ impl Host {
         self.drain()
     }
 
-    /// A node that has lost its state may turn to snap sync. The honest peer cannot heal it then.
-    fn wants_state(&self) -> bool {
-        self.subject.peer.desk.lock().wants_state
-    }
-
     /// From an honest peer alone.
     fn reach_the_head(&mut self, otherwise: &str) -> Outcome {
         let tree = self.tree.clone();
@@ -163,14 +157,14 @@ impl Host {
             Recovery::Failed(failure) if matches!(failure.kind, Kind::Crash | Kind::Hang) => {
                 Err(Trouble::Breach(failure))
             }
-            Recovery::Failed(stall) if !self.wants_state() => {
+            Recovery::Failed(stall) => {
                 let says: String =
                     stall.sides.into_iter().flat_map(|side| side.clients.into_values()).collect();
                 let cause =
                     format!("{otherwise}: {}", generalise(says.trim_start_matches("after ")));
                 Err(self.breach(&cause, format!("{says}\n{}", self.subject.node.last_lines())))
             }
-            Recovery::Failed(_) | Recovery::WantsState => {
+            Recovery::WantsState => {
                 self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
                 Ok(())
             }

@@ -9,7 +9,7 @@ mod readers;
 mod snapshot;
 mod tree;
 
-use crate::devnet::in_parallel;
+use dissent_devnet::in_parallel;
 use dissent_faults::{
     Act, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait,
 };

@@ -12,7 +12,7 @@ use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::fixtures::{self, Status};
 use dissent_evm::{EvmJudge, Member};
 use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{Judge, Judgement, Tally, files};
+use dissent_oracle::{Judge, Judgement, files};
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
@@ -167,8 +167,10 @@ pub(super) fn compared<J: Judge>(
     let before = judge.tally();
     let judgement = run(judge)?;
     let after = judge.tally();
-    let cases = |tally: &Tally, client: &str| tally.get(&["clients", client, "cases"]);
-    let ran = |client: &str| cases(&after, client) > cases(&before, client);
+    let grew = |client: &str, count| {
+        after.get(&["clients", client, count]) > before.get(&["clients", client, count])
+    };
+    let ran = |client: &str| grew(client, "cases");
     let alone = roster.everyone().filter(|client| ran(&client.name)).count() < 2;
     let status = |client: &str| match &judgement {
         Judgement::Found(finding)
@@ -176,6 +178,9 @@ pub(super) fn compared<J: Judge>(
         {
             Status::Failed(finding.dispute.cause.clone())
         }
+        _ if grew(client, "snap_syncs") => Status::OutOfScope(
+            "it turned to snap sync, which the honest peer does not serve".into(),
+        ),
         _ if !ran(client) => Status::OutOfScope(format!(
             "it cannot run this in the {} lane, or gave no verdict",
             J::LANE

@@ -3,7 +3,7 @@
 use crate::commands::fuzz::LaneName;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_oracle::{Deviation, Facts, Finding, bad_input};
+use dissent_oracle::{Deviation, Facts, Finding, bad_input, bare_name};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -60,9 +60,7 @@ impl Bug {
 pub(super) fn releases(only: &[String]) -> Result<Vec<Release>> {
     let Catalog { release: mut releases } = toml::from_str(include_str!("catalog.toml"))?;
     let names = |name: &str, client: &str, bug: &Bug| {
-        [&bug.id, client, client.split('@').next().unwrap_or(client)]
-            .iter()
-            .any(|own| own.eq_ignore_ascii_case(name))
+        [&bug.id, client, bare_name(client)].iter().any(|own| own.eq_ignore_ascii_case(name))
     };
     let all = || {
         releases
