@@ -57,7 +57,7 @@ pub(crate) struct Devnet {
     pub(crate) genesis: Arc<Genesis>,
     /// Those of the current script whose nodes have not been replaced. No further script should run then.
     pub(crate) stalls: Vec<Stall>,
-    /// The nodes that left a valid chain of the current script undecided.
+    /// The nodes that the current script has no verdict from.
     pub(crate) undecided: Vec<String>,
     pub(crate) nodes: Vec<Subject>,
     pub(crate) library: Arc<Library>,
@@ -127,6 +127,11 @@ impl Devnet {
         (self.undecided, self.stalls, notes.paths, notes.novelties) = Default::default();
         self.nodes.iter_mut().for_each(|node| node.eth = script.manner.eth);
         let played = self.play_rounds(script, notes);
+        // A script that one client's failure cuts short says nothing of the others.
+        if let Err(Trouble::Failure(Failure { client, .. })) = &played {
+            let others = self.nodes.iter().filter(|node| node.name != *client);
+            self.undecided.extend(others.map(|node| node.name.clone()));
+        }
         notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
         for Subject { name, .. } in &self.nodes {
             let decided = !self.undecided.contains(name);

@@ -64,31 +64,31 @@ impl Question {
             _ => self.payload.clone(),
         };
         node.peer.exchange(seat, self.code, &payload);
-        let listed = |reply: Bytes| {
-            if self.code == eth::GET_RECEIPTS {
-                return Some(
-                    items(items(&reply).ok()?.last()?)
-                        .ok()?
-                        .iter()
-                        .map(|block| {
-                            receipts_digest(block, version).unwrap_or_else(|| block.clone())
-                        })
-                        .collect(),
-                );
+        let reply = node.peer.reply(seat, self.code);
+        Ok(reply.map_or_else(Vec::new, |reply| self.compared_items(reply, version)))
+    }
+
+    /// A reply that cannot be read is one item, so that it differs from any right one.
+    fn compared_items(&self, reply: Bytes, version: u8) -> Vec<Bytes> {
+        let listed = self.items_of(&reply, version).unwrap_or_else(|| vec![reply]);
+        listed.into_iter().take(COMPARED).collect()
+    }
+
+    fn items_of(&self, reply: &Bytes, version: u8) -> Option<Vec<Bytes>> {
+        if self.code == eth::GET_RECEIPTS {
+            let digest = |block| receipts_digest(&block, version).unwrap_or(block);
+            return Some(items(items(reply).ok()?.last()?).ok()?.into_iter().map(digest).collect());
+        }
+        let listed = items(&wire::split_id(reply)?.1).ok()?;
+        match (self.code, listed.first()) {
+            // It has a list for each account.
+            (snap::GET_STORAGE_RANGES, Some(slots)) => items(slots).ok(),
+            // An empty string stands for a node that it does not have.
+            (snap::GET_TRIE_NODES, _) => {
+                Some(listed.into_iter().filter(|node| node.len() > 1).collect())
             }
-            let listed = items(&wire::split_id(&reply)?.1).ok()?;
-            match self.code {
-                // It has a list for each account.
-                snap::GET_STORAGE_RANGES => items(listed.first()?).ok(),
-                // An empty string stands for a node that it does not have.
-                snap::GET_TRIE_NODES => {
-                    Some(listed.into_iter().filter(|node| node.len() > 1).collect())
-                }
-                _ => Some(listed),
-            }
-        };
-        let listed = node.peer.reply(seat, self.code).and_then(listed).unwrap_or_default();
-        Ok(listed.into_iter().take(COMPARED).collect())
+            _ => Some(listed),
+        }
     }
 }
 
@@ -236,6 +236,16 @@ fn trie_node(root: B256, variant: &mut Variant) -> Question {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_garbled_reply_is_compared_and_an_empty_one_is_not() {
+        for code in [eth::GET_BLOCK_BODIES, eth::GET_RECEIPTS, snap::GET_STORAGE_RANGES] {
+            let question = Question::new("any", code, Bytes::new(), []);
+            let compared = |answer| question.compared_items(wire::with_id(REQUEST_ID, answer), 69);
+            assert_eq!(compared(wire::fields(&[])).len(), 0);
+            assert_eq!(compared(encode("no list")).len(), 1);
+        }
+    }
 
     #[test]
     fn parser_of_receipts_counts_each() {

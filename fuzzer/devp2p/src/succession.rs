@@ -51,6 +51,7 @@ impl Devnet {
                 .bring(&mut node, tip)
                 .map_err(|fault| Trouble::Failure(Failure { client: name.into(), fault }))?;
             let sign = match settled.verdict {
+                _ if node.wants_state() => return Ok(None),
                 Verdict::Valid => settled.stalled,
                 Verdict::Invalid(_) if stalls().all(|stall| stall.accepted) => {
                     Some("calls it invalid")

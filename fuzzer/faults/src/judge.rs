@@ -11,6 +11,7 @@ use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_devnet::in_parallel;
 use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use std::iter::repeat_n;
 
 const CONFIRMATIONS: usize = 4;
 const TRIES: usize = 5;
@@ -37,12 +38,28 @@ impl FaultJudge {
         Ok(self.runner.run(&mut drill.clone())?.1)
     }
 
-    /// Plays a drill once for each way to deal its nodes to the clients, up to the first finding.
+    /// Plays a drill for each way to deal its nodes to the clients, up to the first finding.
+    /// A client that leaves one of them undecided has not run the drill.
     pub fn try_each_cast(&mut self, drill: &Drill) -> Result<Judgement> {
+        let before = self.tally();
         let (mut sealed, mut judgement) = self.runner.run(&mut drill.clone())?;
-        for _ in 1..self.runner.company(&sealed).len() {
-            sealed.plot.cast = sealed.plot.cast.wrapping_add(1);
-            judgement = judgement.then(|| self.runner.play(&mut sealed))?;
+        let mut unproven = Vec::new();
+        for cast in 0..self.runner.company(&sealed).len() {
+            if cast > 0 {
+                sealed.plot.cast = sealed.plot.cast.wrapping_add(1);
+                judgement = judgement.then(|| self.runner.play(&mut sealed))?;
+            }
+            // Whether a kill costs a node its state is a matter of timing.
+            for _ in 1..TRIES {
+                if !self.runner.undecided.is_empty() {
+                    judgement = judgement.then(|| self.runner.play(&mut sealed))?;
+                }
+            }
+            unproven.append(&mut self.runner.undecided);
+        }
+        for client in &unproven {
+            let cases = ["clients", client, "cases"];
+            self.runner.tally.set(&cases, before.get(&cases));
         }
         Ok(judgement)
     }
@@ -50,26 +67,28 @@ impl FaultJudge {
     /// The runs mostly wait, so they go side by side.
     fn always_shows(&self, drill: &SealedDrill, id: &str) -> Result<bool> {
         let runs = self.side_by_side(drill, CONFIRMATIONS - 1)?;
-        Ok(runs.iter().all(|run| matches!(run, Judgement::Found(found) if found.id == id)))
+        Ok(runs.iter().all(|(run, _)| matches!(run, Judgement::Found(found) if found.id == id)))
     }
 
-    fn play_until_it_shows(&mut self, drill: &SealedDrill) -> Result<Judgement> {
-        let alone = (0..TRIES).try_fold(Judgement::Agreed, |so_far, _| {
-            so_far.then(|| self.runner.play_again(&mut drill.clone()))
-        })?;
-        // A beacon node lives by the clock, so load would make it fail for other reasons.
-        let rounds = if drill.chain.is_some() { CROWDED_ROUNDS } else { 0 };
-        (0..rounds).try_fold(alone, |so_far, _| {
-            so_far.then(|| {
-                let runs = self.side_by_side(drill, CONFIRMATIONS)?;
-                Ok(runs.into_iter().find(Judgement::is_finding).unwrap_or(Judgement::Agreed))
-            })
-        })
+    /// Load alone can make a node fail in other ways, so only the same cause counts.
+    fn play_in_a_crowd(&mut self, drill: &SealedDrill, cause: &str) -> Result<Judgement> {
+        for _ in 0..CROWDED_ROUNDS {
+            for (run, record) in self.side_by_side(drill, CONFIRMATIONS)? {
+                if matches!(&run, Judgement::Found(found) if found.dispute.cause == cause) {
+                    self.runner.record = record;
+                    return Ok(run);
+                }
+            }
+        }
+        Ok(Judgement::Agreed)
     }
 
-    fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<Judgement>> {
+    fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<(Judgement, Record)>> {
         let Runner { setup, stages, .. } = &self.runner;
-        let run = |_| Runner::new(setup.clone(), stages.clone()).play_again(&mut drill.clone());
+        let run = |_| {
+            let mut runner = Runner::new(setup.clone(), stages.clone());
+            Ok((runner.play_again(&mut drill.clone())?, runner.record))
+        };
         in_parallel(0..runs, run).into_iter().collect()
     }
 }
@@ -103,8 +122,17 @@ impl Judge for FaultJudge {
     }
 
     fn replay(&mut self, sequence: &[SealedDrill]) -> Result<Judgement> {
-        sequence.iter().try_fold(Judgement::Agreed, |so_far, drill| {
-            so_far.then(|| self.play_until_it_shows(drill))
+        let mut runs = sequence.iter().flat_map(|drill| repeat_n(drill, TRIES));
+        runs.try_fold(Judgement::Agreed, |so_far, drill| {
+            so_far.then(|| self.runner.play_again(&mut drill.clone()))
+        })
+    }
+
+    fn replay_finding(&mut self, finding: &Finding, sequence: &[SealedDrill]) -> Result<Judgement> {
+        // A beacon node lives by the clock, so load would only make it fail for other reasons.
+        let mut drills = sequence.iter().filter(|drill| drill.chain.is_some());
+        drills.try_fold(self.replay(sequence)?, |so_far, drill| {
+            so_far.then(|| self.play_in_a_crowd(drill, &finding.dispute.cause))
         })
     }
 

@@ -27,6 +27,7 @@ pub(crate) struct Runner {
     /// Of the last drill.
     pub(crate) summary: Option<u64>,
     pub(crate) record: Record,
+    pub(crate) undecided: Vec<String>,
     /// The sealer first.
     panel: Panel,
 }
@@ -38,8 +39,18 @@ impl Runner {
         let clients = [evm.sealer()].into_iter().chain(evm.clients[1..].iter().filter(has_node));
         let members = clients.map(|client| Member::in_own_process(client, evm.limits)).collect();
         let panel = Panel::new(members, evm.rules.clone());
-        let (learner, tally, summary, record) = Default::default();
-        Self { setup, stages, learner, tally, goes_on: Box::new(|| true), summary, record, panel }
+        let (learner, tally, summary, record, undecided) = Default::default();
+        Self {
+            setup,
+            stages,
+            learner,
+            tally,
+            goes_on: Box::new(|| true),
+            summary,
+            record,
+            undecided,
+            panel,
+        }
     }
 
     /// Fixes each steered step of the drill to the action that was taken.
@@ -96,7 +107,7 @@ impl Runner {
     }
 
     fn play_with(&mut self, drill: &mut SealedDrill, cast: Vec<Client>) -> Result<Judgement> {
-        (self.summary, self.record) = Default::default();
+        (self.summary, self.record, self.undecided) = Default::default();
         if cast.is_empty() {
             return Ok(Judgement::Agreed);
         }
@@ -113,10 +124,9 @@ impl Runner {
         let played = self.stage(drill, &cast, &network);
         let undecided =
             |tally: &Tally, client: &Client| tally.get(&["clients", &client.name, UNDECIDED]);
-        let decided: Vec<_> = cast
-            .iter()
-            .filter(|client| undecided(&self.tally, client) == undecided(&before, client))
-            .collect();
+        let gave_up =
+            |client: &&Client| undecided(&self.tally, client) > undecided(&before, client);
+        self.undecided = cast.iter().filter(gave_up).map(|client| client.name.clone()).collect();
         self.record = network.lock().timeline.record();
         drill.plot.record = self.record.clone();
         // A drill that one node cuts short says nothing of the others.
@@ -126,13 +136,11 @@ impl Runner {
             }
             _ => cast.iter().map(|client| &client.name).collect(),
         };
-        judged.retain(|name| decided.iter().any(|client| client.name == **name));
+        judged.retain(|name| !self.undecided.contains(name));
         judged.extend(drill.chain.is_some().then_some(&self.setup.evm.sealer().name));
         judged.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
-        self.tally.add(
-            &["lanes", LANE, "healed"],
-            (played.is_ok() && decided.len() == cast.len()).into(),
-        );
+        self.tally
+            .add(&["lanes", LANE, "healed"], (played.is_ok() && self.undecided.is_empty()).into());
         self.tally.add(&["lanes", LANE, "messages"], network.messages());
         self.judge(played, drill)
     }

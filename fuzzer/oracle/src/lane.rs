@@ -97,6 +97,10 @@ pub trait Judge {
     ) -> Result<Judgement> {
         self.replay(sequence)
     }
+    /// As [`Self::replay`]. A lane may go on to ways that are fair only to the finding that it looks for.
+    fn replay_finding(&mut self, _: &Finding, sequence: &[Self::Sealed]) -> Result<Judgement> {
+        self.replay(sequence)
+    }
     /// Makes the `nth` of the ways to simplify an input, or nothing once there are no more.
     fn simplify(&self, input: &Self::Input, nth: usize) -> Option<Self::Input>;
     /// Inputs that run as this one does, and stop sooner.

@@ -151,7 +151,7 @@ pub fn sequence<Sealed: DeserializeOwned>(case_file: &Path) -> Result<Vec<Sealed
 /// Runs a stored finding on fresh instances.
 pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<Judgement> {
     judge.refresh();
-    judge.replay(&sequence(case_file)?)
+    judge.replay_finding(&read::<Heading>(case_file)?.finding, &sequence(case_file)?)
 }
 
 /// The findings that earlier campaigns left, each with its folder.

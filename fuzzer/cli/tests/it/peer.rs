@@ -195,3 +195,20 @@ fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
     assert_eq!((&report["failed"], &report["clients"]["geth"]["skipped"]), (&json!(0), &json!(1)));
     assert!(report["results"][0]["clients"]["geth"].to_string().contains("snap sync"), "{report}");
 }
+
+#[test]
+fn a_finding_that_has_become_a_known_deviation_does_not_replay_as_passed() {
+    let sandbox = Sandbox::bare();
+    let manifest = std::fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
+    let cause = "the receipts that it shows";
+    sandbox.write("home/manifests/ethrex.toml", &manifest.replace(cause, "something else"));
+    let report = sandbox.fuzz_until("--lane devp2p --clients ethrex --seed 1", cause);
+    let mut findings = report["findings"].as_array().unwrap().iter();
+    let finding = findings.find(|finding| finding["cause"].to_string().contains(cause)).unwrap();
+
+    sandbox.write("home/manifests/ethrex.toml", &manifest);
+    let replayed =
+        sandbox.run(&format!("replay {} --json", finding["path"].as_str().unwrap())).json(0);
+    let reason = replayed["results"][0]["clients"]["ethrex"]["reason"].to_string();
+    assert!(reason.contains("known deviation"), "{replayed}");
+}

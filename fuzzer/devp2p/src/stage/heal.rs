@@ -82,7 +82,9 @@ fn order_does_not_matter(twin: &mut Host) -> Outcome {
 /// A chain that is synced from a peer leaves the same node as one that came through the Engine API.
 fn delivery_does_not_matter(synced: &mut Host, twin: &mut Host) -> Outcome {
     synced.reach_the_head("does not sync a valid chain")?;
-    synced.matches(twin, "delivery", "a node that was handed the chain that it synced")?;
+    if !synced.subject.wants_state() {
+        synced.matches(twin, "delivery", "a node that was handed the chain that it synced")?;
+    }
     twin.tally.merge(&synced.tally);
     Ok(())
 }

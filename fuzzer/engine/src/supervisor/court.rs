@@ -145,6 +145,12 @@ impl<J: Judge> Sitting<J> {
         };
         rule_out_the_disk(&finding)?;
         let stored: Confirmed<J> = store::read(&file)?;
+        // One more sighting need not confirm it: the faults lane asks for several in a row.
+        if stored.flaky {
+            let history = if stored.sequence.len() > 1 { stored.sequence } else { Vec::new() };
+            return self
+                .try_suspect(Suspect { finding: *finding, input: stored.input, history }, docket);
+        }
         let goes_on = stored.can_shrink() && stored.finding.id == finding.id;
         docket.list(*finding, false, !goes_on, folder);
         if !goes_on {

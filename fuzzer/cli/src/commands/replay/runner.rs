@@ -12,7 +12,7 @@ use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::fixtures::{self, Status};
 use dissent_evm::{EvmJudge, Member};
 use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{Judge, Judgement, files};
+use dissent_oracle::{Dispute, Judge, Judgement, files};
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
@@ -91,26 +91,41 @@ impl<'a> Runner<'a> {
     }
 
     fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
-        let (name, limits) = (heading.finding.id, heading.origin.limits);
+        let (name, dispute, limits) =
+            (heading.finding.id, heading.finding.dispute, heading.origin.limits);
         match heading.lane.as_str() {
             dissent_evm::LANE => {
                 let mut judge = EvmJudge::new(self.roster.evm_setup(None, limits));
-                compared(self.roster, &mut judge, path, name, |judge| store::replay(judge, path))
+                compared(self.roster, &mut judge, path, name, |judge| {
+                    self.stored(judge, path, &dispute)
+                })
             }
             dissent_devp2p::LANE => {
-                self.on_nodes(limits, path, name, |judge| store::replay(judge, path))
+                self.on_nodes(limits, path, name, |judge| self.stored(judge, path, &dispute))
             }
             dissent_beacon::LANE => {
-                self.on_beacon(limits, path, name, |judge| store::replay(judge, path))
+                self.on_beacon(limits, path, name, |judge| self.stored(judge, path, &dispute))
             }
             dissent_faults::LANE => {
-                self.under_faults(limits, path, name, |judge| store::replay(judge, path))
+                self.under_faults(limits, path, name, |judge| self.stored(judge, path, &dispute))
             }
             other => Err(files::unreadable(
                 path,
                 format!("this dissent has no {other} lane; upgrade it"),
             )),
         }
+    }
+
+    /// A live node goes on past a known deviation, which must not make its own finding look fixed.
+    fn stored(&self, judge: &mut impl Judge, path: &Path, dispute: &Dispute) -> Result<Judgement> {
+        let (judgement, tally) = (store::replay(judge, path)?, judge.tally());
+        let was_met = |name: &String| tally.get(&["known_deviations", name]) > 0;
+        Ok(match (judgement, self.roster.rules.judge(dispute.clone())) {
+            (Judgement::Agreed, Judgement::Known(names)) if names.iter().any(was_met) => {
+                Judgement::Known(names)
+            }
+            (judgement, _) => judgement,
+        })
     }
 
     fn script(&self, path: &Path, name: String, script: &Script) -> Result<Replayed> {
