@@ -2,7 +2,7 @@
 
 use crate::script::SealedBlock;
 use crate::wire::eth::HeaderQuery;
-use alloy_consensus::Header;
+use alloy_consensus::{Header, TxEnvelope};
 use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes};
@@ -37,7 +37,10 @@ impl Block {
         let takes_execution = |name: &str| {
             FORGERIES.iter().any(|forgery| forgery.name == name && forgery.takes_execution)
         };
+        let decodes =
+            |transaction: &Bytes| alloy_rlp::decode_exact::<TxEnvelope>(transaction).is_ok();
         self.forgery.as_deref().is_none_or(|name| name == INVALID_PARENT || takes_execution(name))
+            && (self.valid || self.raw.transactions.iter().all(decodes))
     }
 
     /// The oldest invalid block of its chain, which is what makes the others invalid.

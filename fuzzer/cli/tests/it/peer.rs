@@ -2,7 +2,7 @@
 
 use crate::support::{Ran, Sandbox, count, repository};
 use dissent_chain::Fork;
-use dissent_chain::case::Forge;
+use dissent_chain::case::{Block, Defect, Forge, TxKind};
 use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
 use dissent_oracle::Judge;
 use serde_json::{Value, json};
@@ -95,6 +95,18 @@ fn a_bad_block_is_refused_at_the_start_middle_and_tip_of_a_long_chain() {
         script.case.blocks[0].forgery = Some(Forge { name: "state-root".into(), variant: 0 });
         replay(&script, "ethrex,geth");
     }
+}
+
+/// A node that cannot read a reply asks again, and would wait out each one that it got.
+#[test]
+fn the_honest_peer_does_not_serve_a_body_that_cannot_be_decoded() {
+    let mut script = script(&[]);
+    let mut block = script.case.blocks[0].clone();
+    block.transactions.truncate(1);
+    block.transactions[0].kind = TxKind::Blob { blobs: 1 };
+    block.transactions[0].defect = Some(Defect::NoRecipient);
+    script.case.blocks.insert(0, Block { keeps_rejected: true, ..block });
+    replay(&script, "ethrex,geth");
 }
 
 #[test]

@@ -234,9 +234,12 @@ impl DeskState {
 
     /// A node that has refused a forged body gets the honest one: it shows that by dropping its peer, or
     /// by asking again and again. A forgery from an earlier round is not served again, since it would
-    /// cost this round its connection.
+    /// cost this round its connection. One that is well formed is, so that the node can finish with it,
+    /// unless the node shows by asking again that it cannot read it.
     fn body(&mut self, block: &Block) -> Option<Bytes> {
-        let is_served = block.is_well_formed() || self.is_on_offer(block);
+        let may_end_a_sync =
+            || block.is_well_formed() && self.served(block.hash).bodies < FORGED_BODIES;
+        let is_served = block.valid || self.is_on_offer(block) || may_end_a_sync();
         let served = self.served.entry(block.hash).or_default();
         if served.bodies == 0 {
             served.losses = self.losses;
