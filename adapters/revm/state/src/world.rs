@@ -1,10 +1,11 @@
-use alloy_primitives::map::{AddressMap, B256Map, U256Map};
+use alloy_primitives::map::{AddressMap, B256Map};
 use alloy_primitives::{Address, B256, U256, keccak256};
 use alloy_trie::root::{state_root_unsorted, storage_root_unsorted};
 use alloy_trie::{EMPTY_ROOT_HASH, TrieAccount};
 use dissent_chain::{Account, Alloc, BlockEnv};
 use revm::database::BundleState;
 use revm::state::{AccountInfo, Bytecode};
+use rpds::RedBlackTreeMapSync;
 use std::{convert::Infallible, sync::Arc};
 
 /// The state after one block. Accounts are shared with the states before it.
@@ -18,8 +19,9 @@ pub struct World {
 struct Stored {
     hashed_address: B256,
     info: AccountInfo,
-    /// Each slot's hashed key and value.
-    storage: U256Map<(B256, U256)>,
+    /// Each slot's hashed key and value. The slots are shared with earlier states too: each block
+    /// adds one to the history contract, so copies would grow with the square of a chain's length.
+    storage: RedBlackTreeMapSync<U256, (B256, U256)>,
     storage_root: B256,
 }
 
@@ -43,12 +45,11 @@ impl Stored {
     fn write(&mut self, slots: impl Iterator<Item = (U256, U256)>) {
         for (slot, value) in slots {
             if value.is_zero() {
-                self.storage.remove(&slot);
+                self.storage.remove_mut(&slot);
             } else {
-                self.storage
-                    .entry(slot)
-                    .or_insert_with(|| (keccak256(B256::from(slot)), value))
-                    .1 = value;
+                let known = self.storage.get(&slot).map(|&(hashed, _)| hashed);
+                let hashed = known.unwrap_or_else(|| keccak256(B256::from(slot)));
+                self.storage.insert_mut(slot, (hashed, value));
             }
         }
         self.storage_root = storage_root_unsorted(self.storage.values().copied());
