@@ -2,6 +2,7 @@
 
 use crate::runner::{Runner, Stalls};
 use crate::script::{Script, SealedScript};
+use crate::settle::FELL_SILENT;
 use crate::{LANE, Setup, properties, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
@@ -33,7 +34,7 @@ impl Devp2pJudge {
     }
 
     /// Runs on new nodes. On a crowded machine a node may only have been kept from its core, so a hang
-    /// has to show again with as many times the time limit.
+    /// or a silence has to show again with as many times the time limit.
     fn allowing_for_load(
         &mut self,
         run: impl Fn(&mut Runner) -> Result<Judgement>,
@@ -48,7 +49,7 @@ impl Devp2pJudge {
             judgement
         };
         match (attempt(usual)?, cores::crowding()) {
-            (Judgement::Found(finding), crowding @ 2..) if finding.dispute.kind == Kind::Hang => {
+            (Judgement::Found(finding), crowding @ 2..) if ran_out_of_time(&finding) => {
                 attempt(usual.saturating_mul(crowding))
             }
             (judgement, _) => Ok(judgement),
@@ -59,6 +60,10 @@ impl Devp2pJudge {
     fn is_down(&self) -> bool {
         self.nodes.iter().any(Client::is_down)
     }
+}
+
+fn ran_out_of_time(finding: &Finding) -> bool {
+    finding.dispute.kind == Kind::Hang || finding.dispute.cause.ends_with(FELL_SILENT)
 }
 
 impl Judge for Devp2pJudge {

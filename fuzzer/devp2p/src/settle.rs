@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub(crate) const FELL_SILENT: &str = "fell silent";
+
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
 /// What each block of a chain adds to the time that a node may be silent for.
@@ -139,7 +141,7 @@ fn sync(node: &mut Subject, blocks: u32) -> Result<Result<Status, &'static str>,
         let signs = [
             ("blocked", node.is_blocked()),
             ("asked again and again", headers.max(bodies) > MAX_REPEATS),
-            ("fell silent", last_sign.elapsed() > patience || started.elapsed() > time),
+            (FELL_SILENT, last_sign.elapsed() > patience || started.elapsed() > time),
         ];
         if let Some((sign, _)) = signs.into_iter().find(|&(_, shown)| shown) {
             return Ok(Err(sign));
