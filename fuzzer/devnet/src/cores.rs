@@ -32,7 +32,7 @@ pub(crate) fn confine_thread(thread: libc::pid_t, cores: &[usize]) -> Result<()>
 
 /// How many threads have lately been waiting for each core, up to a limit. It is at least 1.
 pub fn crowding() -> u32 {
-    const MOST: u32 = 8;
+    const MOST: u32 = 32;
     let mut load = 0.0;
     // SAFETY: it writes one value.
     unsafe { libc::getloadavg(&mut load, 1) };

@@ -32,8 +32,9 @@ const REACTION_TIME: Duration = Duration::from_millis(150);
 const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
 const MAX_STALE_REQUESTS: u64 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
-/// A node may refuse a connection while it is still clearing away the last one.
-const CONNECT_PAUSES_MS: [u64; 6] = [0, 0, 10, 50, 250, 1_500];
+/// A node may refuse a connection while it is still clearing away the last one. These are thousandths
+/// of the time limit, so that they grow with it on a crowded machine.
+const CONNECT_PAUSES: [u32; 6] = [0, 0, 1, 5, 25, 150];
 
 pub(crate) struct Subject {
     pub(crate) name: String,
@@ -248,8 +249,8 @@ impl Subject {
         if let Some(seat) = self.peer.ready_seat() {
             return Ok(seat);
         }
-        for pause in CONNECT_PAUSES_MS {
-            thread::sleep(Duration::from_millis(pause));
+        for pause in CONNECT_PAUSES {
+            thread::sleep(self.limit / 1000 * pause);
             self.check_alive(Duration::ZERO)?;
             let was_shaken = self.peer.dial(0) == Reaction::Answered;
             self.peer.complete(0, self.eth)?;
