@@ -87,14 +87,19 @@ fn ten_minutes_on_three_clients_give_no_false_finding() {
     let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --json"));
     let mut report = ran.json(ran.status.min(1));
     eprintln!("{report}");
-    // The pinned ethrex is not the newest, so a finding on its node may be real. It must then replay.
+    // The pinned ethrex is not the newest, so a finding against it may be real. It must then replay,
+    // and if it needs no network, as a fixture that Geth's own runner passes.
     for finding in std::mem::replace(&mut report["findings"], json!([])).as_array().unwrap() {
-        assert_eq!(
-            (&finding["lane"], &finding["dissenters"]),
-            (&json!("devp2p"), &json!(["ethrex"]))
-        );
-        let replay = format!("replay {}", finding["path"].as_str().unwrap());
-        assert!((0..3).any(|_| sandbox.run(&replay).status == 1), "{finding}");
+        assert_eq!(finding["dissenters"], json!(["ethrex"]), "{finding}");
+        let folder = finding["path"].as_str().unwrap();
+        if finding["lane"] == "evm" {
+            let fixture = format!("{folder}/fixture.json");
+            assert!(passes_in_geth("blocktest", &sandbox.path(&fixture)), "{finding}");
+            sandbox.run(&format!("replay {fixture} --clients ethrex")).exits(1);
+        } else {
+            let replay = format!("replay {folder}");
+            assert!((0..3).any(|_| sandbox.run(&replay).status == 1), "{finding}");
+        }
     }
     assert_both_lanes_ran(&report, &["ethrex", "geth"]);
 }
