@@ -98,6 +98,7 @@ impl Inquiry<'_> {
         // A transaction can go wrong and still give the same receipt, so earlier ones are traced too.
         let (tracers, traces) = self.traces(index, first_odd)?;
         for tx in 0..first_odd.map_or(block.transactions.len(), |tx| tx + 1) {
+            let so_far = traces.iter().flat_map(|traces| traces.iter().take(tx + 1));
             let traces: Vec<_> = traces.iter().filter_map(|traces| traces.get(tx)).collect();
             let sealed = &block.transactions[tx];
             let in_receipt = || {
@@ -108,12 +109,12 @@ impl Inquiry<'_> {
             if let Some(mut difference) =
                 trace_diff::compare(&tracers, &traces, sealed).or_else(in_receipt)
             {
+                // A creation may keep or wipe old storage, which shows once that is used.
                 // Any other step differs for a reason of its own.
-                let on_storage =
-                    matches!(difference.spot.opcode.as_deref(), Some("SLOAD" | "SSTORE"));
-                if difference.spot.next.is_empty()
+                if matches!(difference.spot.opcode.as_deref(), Some("SLOAD" | "SSTORE")) {
+                    note_traces(&mut difference.facts, &self.case.genesis, so_far);
+                } else if difference.spot.next.is_empty()
                     || difference.cause.contains(cause::CREATION)
-                    || on_storage
                 {
                     note_traces(&mut difference.facts, &self.case.genesis, traces);
                 }

@@ -1,9 +1,9 @@
 //! Standard fixtures.
 
 use crate::support::{Ran, Sandbox, THREE_CLIENTS, count, repository};
-use alloy_primitives::U256;
+use alloy_primitives::{U256, bytes};
 use dissent_chain::Fork;
-use dissent_chain::case::{Calldata, Forge, Target, Transaction};
+use dissent_chain::case::{Account, Block, Calldata, Code, Forge, Target, Transaction};
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::EvmJudge;
 use dissent_oracle::Judge;
@@ -147,6 +147,26 @@ fn a_known_deviation_is_explained_and_named() {
         (&explained["block"], &explained["known_deviations"]),
         (&json!(1), &json!(["revm: eip-7610"]))
     );
+}
+
+#[test]
+fn a_creation_over_storage_is_known_when_a_later_transaction_shows_it() {
+    let created = Target::Created { by: Box::new(Target::Sender(0)), nth: 0 };
+    let deploys_code_that_clears_slot_1 = Calldata::Bytes(bytes!("645f600155005f526005601bf3"));
+    let transactions = vec![
+        Transaction::call(0, None, deploys_code_that_clears_slot_1, 100_000),
+        Transaction::call(1, Some(created.clone()), Calldata::Bytes(bytes!("")), 100_000),
+    ];
+    let mut case = dissent_evm::checkup::plain_case(Fork::Osaka);
+    let storage = vec![(U256::ONE, U256::ONE)];
+    case.accounts =
+        vec![Account { at: created, nonce: 0, balance: U256::ONE, code: Code::None, storage }];
+    case.blocks = vec![Block { transactions, ..Block::default() }];
+    let sandbox = Sandbox::new();
+    sandbox.write("case.json", &serde_json::to_string(&EvmJudge::INPUT.wrap(&case)).unwrap());
+    let explained = sandbox.run("explain case.json --clients revm,geth --json").json(0);
+    assert_eq!((&explained["transaction"], &explained["opcode"]), (&json!(1), &json!("SSTORE")));
+    assert_eq!(explained["known_deviations"], json!(["revm: eip-7610", "geth: eip-7610"]));
 }
 
 #[test]
