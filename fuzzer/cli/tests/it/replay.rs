@@ -166,7 +166,7 @@ fn a_creation_over_storage_is_known_when_a_later_transaction_shows_it() {
     sandbox.write("case.json", &serde_json::to_string(&EvmJudge::INPUT.wrap(&case)).unwrap());
     let explained = sandbox.run("explain case.json --clients revm,geth --json").json(0);
     assert_eq!((&explained["transaction"], &explained["opcode"]), (&json!(1), &json!("SSTORE")));
-    assert_eq!(explained["known_deviations"], json!(["revm: eip-7610", "geth: eip-7610"]));
+    assert_eq!(explained["known_deviations"], json!(["geth: eip-7610", "revm: eip-7610"]));
 }
 
 #[test]
