@@ -17,9 +17,8 @@ fn encode(request: &Request) -> Bytes {
     match request {
         Request::Load(genesis, depth) => {
             let Genesis { chain_id, schedule, header, alloc } = &**genesis;
-            // Every active fork is listed, so that an adapter need not know their order.
-            let activation = |fork: Fork| Some(list![fork.to_string(), schedule.activation(fork)?]);
-            let forks = Encoded::list(Fork::ALL.into_iter().filter_map(activation));
+            let forks = activations(schedule).map(|(fork, at)| list![fork.to_string(), at]);
+            let forks = Encoded::list(forks);
             list!["load", depth.to_string(), chain_id, forks, header, encode_alloc(alloc)]
         }
         Request::Open(env) => {
@@ -34,6 +33,11 @@ fn encode(request: &Request) -> Bytes {
         Request::Import(raw) => list!["import", raw],
         Request::Coverage => list!["coverage"],
     }
+}
+
+/// Every active fork is listed, so that an adapter need not know their order.
+fn activations(schedule: &Schedule) -> impl Iterator<Item = (Fork, u64)> {
+    Fork::ALL.into_iter().filter_map(|fork| Some((fork, schedule.activation(fork)?)))
 }
 
 fn decode(mut fields: Fields) -> Result<Request> {
@@ -64,13 +68,16 @@ fn decode(mut fields: Fields) -> Result<Request> {
 fn decode_load(mut fields: Fields) -> Result<Request> {
     let depth = if fields.take::<String>()? == "import" { Depth::Import } else { Depth::Execute };
     let chain_id = fields.take()?;
-    let mut upgrades: Vec<(Fork, u64)> = fields.take_each(|mut fork| {
+    let listed: Vec<(Fork, u64)> = fields.take_each(|mut fork| {
         let name = fork.take::<String>()?.parse().map_err(|_| Error::Custom("unknown fork"))?;
         Ok((name, fork.take()?))
     })?;
-    let at_genesis = upgrades.extract_if(.., |&mut (_, at)| at == 0);
-    let (first, _) = at_genesis.last().ok_or(Error::Custom("no fork is active at genesis"))?;
-    let (header, alloc) = (fields.take()?, fields.take_each(decode_account)?);
+    let (at_genesis, upgrades): (Vec<_>, _) = listed.iter().partition(|&&(_, at)| at == 0);
+    let &(first, _) = at_genesis.last().ok_or(Error::Custom("no fork is active at genesis"))?;
     let schedule = Schedule { first, upgrades };
+    if !activations(&schedule).eq(listed) {
+        return Err(Error::Custom("the active forks are not all listed, in their order"));
+    }
+    let (header, alloc) = (fields.take()?, fields.take_each(decode_account)?);
     Ok(Request::Load(Arc::new(Genesis { chain_id, schedule, header, alloc }), depth))
 }

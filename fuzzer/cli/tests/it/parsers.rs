@@ -8,6 +8,7 @@ use dissent_faults::scenario;
 use dissent_havoc::{check, check_text};
 use dissent_oracle::{Rules, files};
 use std::fs;
+use std::sync::Arc;
 
 fn bundled(folder: &str) -> Vec<String> {
     let paths = files::visible_entries(&repository(folder)).unwrap();
@@ -108,6 +109,18 @@ fn parser_of_adapter_requests_reads_what_was_written() {
         assert_eq!(wire::decode_requests(&wire::encode_requests(&batch)).unwrap(), batch);
         true
     });
+}
+
+#[test]
+fn a_request_whose_forks_are_out_of_order_is_refused() {
+    let mut batch = batches().next().unwrap();
+    let Request::Load(genesis, _) = &mut batch[0] else {
+        panic!("a batch starts with its genesis")
+    };
+    let upgrades = vec![(Fork::Prague, 127), (Fork::Osaka, 0)];
+    Arc::make_mut(genesis).schedule = Schedule { first: Fork::Cancun, upgrades };
+    let error = wire::decode_requests(&wire::encode_requests(&batch)).unwrap_err();
+    assert!(error.to_string().contains("in their order"), "{error}");
 }
 
 #[test]
