@@ -98,7 +98,7 @@ impl Inquiry<'_> {
         // A transaction can go wrong and still give the same receipt, so earlier ones are traced too.
         let (tracers, traces) = self.traces(index, first_odd)?;
         for tx in 0..first_odd.map_or(block.transactions.len(), |tx| tx + 1) {
-            let so_far = traces.iter().flat_map(|traces| traces.iter().take(tx + 1));
+            let so_far = up_to(&traces, Some(tx));
             let traces: Vec<_> = traces.iter().filter_map(|traces| traces.get(tx)).collect();
             let sealed = &block.transactions[tx];
             let in_receipt = || {
@@ -123,10 +123,8 @@ impl Inquiry<'_> {
         }
         let mut difference = self.results(index, block, &results)?;
         difference.spot.transaction = self.first_to_part(index)?;
-        let of_culprit = traces.iter().flat_map(|traces| traces.iter().enumerate());
-        let of_culprit =
-            of_culprit.filter(|&(tx, _)| difference.spot.transaction.is_none_or(|last| tx <= last));
-        note_traces(&mut difference.facts, &self.case.genesis, of_culprit.map(|(_, trace)| trace));
+        let so_far = up_to(&traces, difference.spot.transaction);
+        note_traces(&mut difference.facts, &self.case.genesis, so_far);
         Ok(difference)
     }
 
@@ -249,4 +247,9 @@ impl Inquiry<'_> {
         };
         sides(&self.names, self.outcomes.iter().map(root), |root| format!("state root {root}"))
     }
+}
+
+/// Each client's traces of a block, up to and including the `last` transaction, if one is given.
+fn up_to(traces: &[Vec<Trace>], last: Option<usize>) -> impl Iterator<Item = &Trace> {
+    traces.iter().flat_map(move |traces| traces.iter().take(last.map_or(usize::MAX, |tx| tx + 1)))
 }
