@@ -74,6 +74,25 @@ fn a_twin_follows_a_chain_that_is_longer_than_the_states_that_it_keeps() {
 }
 
 #[test]
+fn a_forged_body_stays_forged_while_the_nodes_heal() {
+    let sandbox = Sandbox::new();
+    let text = r#"
+        version = 1
+        title = ""
+        fork = "Osaka"
+        steps = [{ sync = "tip" }, { wait = "3s" }]
+        accounts.alice = {}
+        block = [
+            { name = "sound", gap = 2 },
+            { forge = "other-transactions", transactions = [{ from = "alice", to = "alice" }] },
+            { name = "tip", gap = 3 },
+        ]"#;
+    sandbox.write("forged.toml", text);
+    let report = sandbox.run("replay forged.toml --clients ethrex,geth --json").json(0);
+    assert_eq!((passing(&report, "ethrex"), passing(&report, "geth")), (1, 1));
+}
+
+#[test]
 fn an_unmet_expectation_and_an_impossible_step_each_name_their_line() {
     let sandbox = Sandbox::bare();
     let split =

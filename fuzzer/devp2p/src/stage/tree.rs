@@ -1,6 +1,7 @@
 //! A drill's chain, as the fake peer serves it.
 
 use crate::library::{Block, Library};
+use crate::script::SealedBlock;
 use alloy_primitives::B256;
 use anyhow::Result;
 use dissent_chain::Fork;
@@ -20,7 +21,8 @@ impl Tree {
         let mut library = Library::new(&chain.genesis.header);
         let mut blocks = vec![library.genesis.clone()];
         for block in chain.blocks().skip(1) {
-            blocks.push(library.add(block)?);
+            // With its honest body a forged block would turn valid, which no oracle here allows for.
+            blocks.push(library.add(&SealedBlock { honest_twin: None, ..block.clone() })?);
         }
         Ok(Self { chain, library: library.into(), blocks, is_read_by_hash })
     }
