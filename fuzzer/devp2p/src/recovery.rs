@@ -18,6 +18,9 @@ use std::time::{Duration, Instant};
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A node may have stopped trusting one peer, so it gets a new one this often.
 const PEER_TIME: Duration = Duration::from_secs(12);
+/// Three epochs. A consensus client asks for no deeper reorg while the chain finalises, so a node may
+/// have pruned the state that one would need.
+const DEEPEST_REORG: usize = 96;
 
 /// The chain that an honest peer offers.
 #[derive(Clone)]
@@ -33,6 +36,8 @@ pub(crate) enum Recovery {
     Followed,
     /// It has turned to snap sync, which the honest peer does not serve. That is no fault of the node's.
     WantsState,
+    /// It would have to go back further than a node need be able to.
+    TooDeep,
     Failed(Box<Dispute>),
 }
 
@@ -41,6 +46,7 @@ impl Recovery {
     pub(crate) fn count(self, node: &str, tally: &mut Tally) -> Option<Dispute> {
         tally.add(&["clients", node, "recoveries"], matches!(self, Self::Followed).into());
         tally.add(&["clients", node, "snap_syncs"], matches!(self, Self::WantsState).into());
+        tally.add(&["clients", node, "deep_reorgs"], matches!(self, Self::TooDeep).into());
         if let Self::Failed(dispute) = self { Some(*dispute) } else { None }
     }
 }
@@ -73,11 +79,28 @@ impl Encore {
                 Status::Undecided | Status::Error(_) => std::thread::sleep(POLL_INTERVAL),
             }
         }
+        if self.is_far_along_a_twin(node)? {
+            return Ok(Recovery::TooDeep);
+        }
         let says = format!(
             "after {LONGEST_BLOCK:?}: {:?}",
             node.tip_status().unwrap_or(&Status::Undecided)
         );
         Ok(self.not_followed(node, &says))
+    }
+
+    /// With the honest body in place of a forged one, a node may sync all the blocks that follow. The
+    /// script goes on from below them.
+    fn is_far_along_a_twin(&self, node: &mut Subject) -> Result<bool, Fault> {
+        let head = node.api.head().map_err(|error| node.fault(error))?;
+        let has_honest_body = |block: &Arc<Block>| {
+            let was_handed_over = self.library.get(block.hash).is_some_and(|twin| twin.valid);
+            was_handed_over || node.peer.desk.lock().twins.contains(&block.hash)
+        };
+        Ok(head.and_then(|hash| self.library.get(hash)).is_some_and(|head| {
+            head.culprit().is_some_and(has_honest_body)
+                && head.lineage().take_while(|block| !block.valid).count() > DEEPEST_REORG
+        }))
     }
 
     fn not_followed(&self, node: &Subject, says: &str) -> Recovery {

@@ -4,7 +4,6 @@ use crate::support::{Ran, Sandbox, count, repository};
 use dissent_chain::Fork;
 use dissent_chain::case::{Block, Defect, Forge, TxKind};
 use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
-use dissent_oracle::Judge;
 use serde_json::{Value, json};
 
 /// Its chain is a setup block and one more.
@@ -22,7 +21,7 @@ fn script(messages: &[&str]) -> Script {
 }
 
 fn replay_in(sandbox: &Sandbox, script: &Script, clients: &str) -> Ran {
-    sandbox.write("script.json", &serde_json::to_string(&Devp2pJudge::INPUT.wrap(script)).unwrap());
+    sandbox.write_input::<Devp2pJudge>("script.json", script);
     sandbox.run(&format!("replay script.json --clients {clients} --json"))
 }
 
@@ -206,6 +205,17 @@ fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((&report["failed"], &report["clients"]["geth"]["skipped"]), (&json!(0), &json!(1)));
     assert!(report["results"][0]["clients"]["geth"].to_string().contains("snap sync"), "{report}");
+}
+
+/// The node gets the honest body when it asks again, and then syncs the whole forged chain.
+#[test]
+fn a_node_that_a_twin_has_led_far_away_is_not_blamed_for_staying_there() {
+    let mut script = Script { padding: Padding { before: 0, after: 300 }, ..script(&[]) };
+    script.case.blocks[0].forgery = Some(Forge { name: "other-transactions".into(), variant: 0 });
+    let ran = replay_in(&Sandbox::bare(), &script, "revm,ethrex");
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!(report["failed"], 0, "{report}");
+    assert!(report["results"][0]["clients"]["ethrex"].to_string().contains("reorg"), "{report}");
 }
 
 #[test]

@@ -6,7 +6,6 @@ use dissent_chain::Fork;
 use dissent_chain::case::{Account, Block, Calldata, Code, Forge, Target, Transaction};
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::EvmJudge;
-use dissent_oracle::Judge;
 use serde_json::{Value, json};
 use std::fs;
 
@@ -163,7 +162,7 @@ fn a_creation_over_storage_is_known_when_a_later_transaction_shows_it() {
         vec![Account { at: created, nonce: 0, balance: U256::ONE, code: Code::None, storage }];
     case.blocks = vec![Block { transactions, ..Block::default() }];
     let sandbox = Sandbox::new();
-    sandbox.write("case.json", &serde_json::to_string(&EvmJudge::INPUT.wrap(&case)).unwrap());
+    sandbox.write_input::<EvmJudge>("case.json", &case);
     let explained = sandbox.run("explain case.json --clients revm,geth --json").json(0);
     assert_eq!((&explained["transaction"], &explained["opcode"]), (&json!(1), &json!("SSTORE")));
     assert_eq!(explained["known_deviations"], json!(["geth: eip-7610", "revm: eip-7610"]));
@@ -173,9 +172,8 @@ fn a_creation_over_storage_is_known_when_a_later_transaction_shows_it() {
 fn a_node_is_served_a_block_whose_encoding_no_decoder_takes_apart() {
     let mut case = dissent_evm::checkup::plain_case(Fork::Osaka);
     case.blocks[1].forgery = Some(Forge { name: "transaction-rlp".into(), variant: 0 });
-    let script = serde_json::to_string(&Devp2pJudge::INPUT.wrap(&Script::plain(case))).unwrap();
     let sandbox = Sandbox::bare();
-    sandbox.write("script.json", &script);
+    sandbox.write_input::<Devp2pJudge>("script.json", &Script::plain(case));
     assert_eq!(sandbox.run("replay script.json --json").json(0)["passed"], 1);
 }
 
@@ -190,7 +188,7 @@ fn an_absurd_allocation_costs_no_restart_and_is_told_by_its_function() {
         100_000,
     )];
     let sandbox = Sandbox::bare();
-    sandbox.write("seeds/case.json", &serde_json::to_string(&EvmJudge::INPUT.wrap(&case)).unwrap());
+    sandbox.write_input::<EvmJudge>("seeds/case.json", &case);
     let report = sandbox
         .run("fuzz --lane evm --fork prague --seeds seeds --cases 2 --seed 1 --json")
         .json(0);

@@ -1,6 +1,7 @@
 use dissent_adapter::{Adapter, Embedded};
 use dissent_chain::{Case, Fork};
 use dissent_devnet::{Catalog, Limits};
+use dissent_oracle::Judge;
 use fastrand::Rng;
 use serde_json::Value;
 use std::fs;
@@ -81,6 +82,11 @@ impl Sandbox {
     pub(crate) fn write(&self, name: &str, content: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    /// As a corpus holds it.
+    pub(crate) fn write_input<J: Judge>(&self, name: &str, input: &J::Input) {
+        self.write(name, &serde_json::to_string(&J::INPUT.wrap(input)).unwrap());
     }
 
     pub(crate) fn read(&self, name: &str) -> String {

@@ -9,7 +9,7 @@ use crate::wire::eth::HeaderQuery;
 use crate::wire::eth::{self, Query};
 use crate::wire::{self, snap};
 use alloy_eips::BlockHashOrNumber;
-use alloy_primitives::map::B256Map;
+use alloy_primitives::map::{B256Map, B256Set};
 use alloy_primitives::{B256, Bytes};
 use dissent_chain::{RawBlock, raw_block};
 use std::collections::VecDeque;
@@ -47,6 +47,8 @@ pub(crate) struct DeskState {
     pub(crate) losses: u64,
     /// How often each block's header and body went out since the tip was set.
     pub(crate) served: B256Map<Served>,
+    /// The forged blocks whose honest body has ever gone out.
+    pub(crate) twins: B256Set,
     /// What is sent for each announced transaction. An entry goes once the node has asked for it.
     pub(crate) announced: B256Map<Option<Bytes>>,
     /// The seat and kind of each message of the dialogue.
@@ -97,6 +99,7 @@ impl Desk {
             wants_state: false,
             losses: 0,
             served: B256Map::default(),
+            twins: B256Set::default(),
             announced: B256Map::default(),
             traffic: Vec::new(),
         };
@@ -248,6 +251,7 @@ impl DeskState {
         let was_refused = served.losses != self.losses || served.bodies > FORGED_BODIES;
         let twin = block.honest_twin.as_ref().filter(|_| was_refused || !is_served);
         served.twin |= twin.is_some();
+        self.twins.extend(twin.map(|_| block.hash));
         twin.or(is_served.then_some(&block.raw)).map(RawBlock::body)
     }
 

@@ -166,7 +166,7 @@ impl Host {
                     format!("{otherwise}: {}", generalise(says.trim_start_matches("after ")));
                 Err(self.breach(&cause, format!("{says}\n{}", self.subject.node.last_lines())))
             }
-            Recovery::WantsState => {
+            Recovery::WantsState | Recovery::TooDeep => {
                 self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
                 Ok(())
             }

@@ -243,6 +243,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("stalls", "stalled syncs"),
         ("recoveries", "recoveries from them"),
         ("snap_syncs", "that turned to snap sync instead, left unchecked"),
+        ("deep_reorgs", "that needed too deep a reorg, left unchecked"),
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
         ("restarts", "restarts"),

@@ -196,6 +196,9 @@ pub(super) fn compared<J: Judge>(
         _ if grew(client, "snap_syncs") => Status::OutOfScope(
             "it turned to snap sync, which the honest peer does not serve".into(),
         ),
+        _ if grew(client, "deep_reorgs") => Status::OutOfScope(
+            "it synced a forged block's honest twin, and need not reorg that far back".into(),
+        ),
         _ if !ran(client) => Status::OutOfScope(format!(
             "it cannot run this in the {} lane, or gave no verdict",
             J::LANE
