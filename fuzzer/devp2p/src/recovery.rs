@@ -95,7 +95,7 @@ impl Encore {
         let head = node.api.head().map_err(|error| node.fault(error))?;
         let has_honest_body = |block: &Arc<Block>| {
             let was_handed_over = self.library.get(block.hash).is_some_and(|twin| twin.valid);
-            was_handed_over || node.peer.desk.lock().twins.contains(&block.hash)
+            was_handed_over || node.peer.desk.lock().has_ever_served_twin(block.hash)
         };
         Ok(head.and_then(|hash| self.library.get(hash)).is_some_and(|head| {
             head.culprit().is_some_and(has_honest_body)

@@ -129,8 +129,9 @@ fn sync(node: &mut Subject, blocks: u32) -> Result<Result<Status, &'static str>,
         }
         let Served { headers, bodies, .. } = desk.served(suspect.hash);
         drop(desk);
+        // Only the silence of an unprovoked node is held against it, so only that is worth a longer wait.
+        let time = if node.provoked { node.time } else { node.time_to_run() };
         // One that holds a valid chain gets the whole time limit: its first KZG proof takes seconds.
-        let time = node.time;
         let patience = if suspect.valid && bodies > 0 {
             time
         } else if suspect.is_well_formed() && bodies > 0 {

@@ -9,7 +9,7 @@ use crate::wire::eth::{Query, USUAL_VERSION};
 use alloy_primitives::{B256, map::B256Map};
 use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
-use dissent_devnet::Node;
+use dissent_devnet::{Node, cores};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -30,6 +30,8 @@ const STALLS_PER_LIMIT: u32 = 32;
 /// than a warm one, and a shorter wait would show the two in different states.
 const REACTION_TIME: Duration = Duration::from_millis(150);
 const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
+/// How much of a core a node takes to load its KZG setup, in the first block that checks a proof.
+const KZG_SETUP_TIME: Duration = Duration::from_secs(4);
 const MAX_STALE_REQUESTS: u64 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// A node may refuse a connection while it is still clearing away the last one. These are thousandths
@@ -167,7 +169,7 @@ impl Subject {
         self.decisions.clear();
         let mut desk = self.peer.desk.lock();
         (desk.library, desk.tip, desk.automatic) = (library.clone(), tip.clone(), false);
-        desk.served.clear();
+        desk.forget_what_was_served();
         self.losses = [self.losses[1], desk.losses];
     }
 
@@ -179,6 +181,11 @@ impl Subject {
     /// How long it may be silent before it counts as not syncing.
     pub(crate) fn patience(&self) -> Duration {
         if self.provoked || !self.is_behind() { self.limit / STALLS_PER_LIMIT } else { self.time }
+    }
+
+    /// For an answer that may take running a block.
+    pub(crate) fn time_to_run(&self) -> Duration {
+        self.time.saturating_add(KZG_SETUP_TIME * cores::crowding())
     }
 
     /// It may still be asking a peer that has gone.
@@ -278,8 +285,9 @@ impl Subject {
     /// Hands over a block with `newPayload`, unless a payload cannot carry it.
     pub(crate) fn deliver(&mut self, block: &Block) -> Result<Option<Status>, Fault> {
         let Some(payload) = Payload::of(&block.raw, &block.requests) else { return Ok(None) };
+        let api = self.api.with_time(self.time_to_run());
         let status =
-            self.api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?;
+            api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?;
         self.note(block.hash, &status);
         Ok(Some(status))
     }
@@ -332,7 +340,7 @@ impl Subject {
             drop(desk);
             if waits_for_us {
                 call.started = Instant::now();
-            } else if !call.wronged && call.started.elapsed() > self.time {
+            } else if !call.wronged && call.started.elapsed() > self.time_to_run() {
                 return Err(Fault::Hung);
             }
             self.call = Some(call);

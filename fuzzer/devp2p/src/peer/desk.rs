@@ -47,8 +47,8 @@ pub(crate) struct DeskState {
     pub(crate) losses: u64,
     /// How often each block's header and body went out since the tip was set.
     pub(crate) served: B256Map<Served>,
-    /// The forged blocks whose honest body has ever gone out.
-    pub(crate) twins: B256Set,
+    /// The blocks for which [`Served::twin`] held while an earlier tip was set.
+    earlier_twins: B256Set,
     /// What is sent for each announced transaction. An entry goes once the node has asked for it.
     pub(crate) announced: B256Map<Option<Bytes>>,
     /// The seat and kind of each message of the dialogue.
@@ -99,7 +99,7 @@ impl Desk {
             wants_state: false,
             losses: 0,
             served: B256Map::default(),
-            twins: B256Set::default(),
+            earlier_twins: B256Set::default(),
             announced: B256Map::default(),
             traffic: Vec::new(),
         };
@@ -186,6 +186,15 @@ impl DeskState {
         self.served.get(&block).copied().unwrap_or_default()
     }
 
+    pub(crate) fn forget_what_was_served(&mut self) {
+        let twins = self.served.drain().filter(|(_, served)| served.twin);
+        self.earlier_twins.extend(twins.map(|(block, _)| block));
+    }
+
+    pub(crate) fn has_ever_served_twin(&self, block: B256) -> bool {
+        self.served(block).twin || self.earlier_twins.contains(&block)
+    }
+
     pub(crate) fn answer_from_now_on(&mut self) {
         self.automatic = true;
         for reply in std::mem::take(&mut self.withheld) {
@@ -251,7 +260,6 @@ impl DeskState {
         let was_refused = served.losses != self.losses || served.bodies > FORGED_BODIES;
         let twin = block.honest_twin.as_ref().filter(|_| was_refused || !is_served);
         served.twin |= twin.is_some();
-        self.twins.extend(twin.map(|_| block.hash));
         twin.or(is_served.then_some(&block.raw)).map(RawBlock::body)
     }
 
