@@ -10,7 +10,7 @@ use crate::{LANE, Setup};
 use alloy_primitives::{B256, FixedBytes};
 use anyhow::{Result, anyhow};
 use dissent_chain::Fork;
-use dissent_devnet::{BeaconGenesis, BeaconNode, Client, Node, Ports};
+use dissent_devnet::{BeaconGenesis, BeaconNode, Client, Node, Ports, Wait};
 use dissent_oracle::{Dispute, Facts, Kind, Side, Spot, Tally};
 use serde::Deserialize;
 use serde_json::json;
@@ -207,7 +207,7 @@ impl Devnet {
         time: Duration,
         mut ask: impl FnMut(&mut Self) -> Outcome<Option<T>>,
     ) -> Outcome<Option<T>> {
-        let (started, mut had) = (Instant::now(), self.node.stopwatch());
+        let (started, had) = (Instant::now(), self.node.timer().deadline(Wait::Rpc));
         loop {
             let answer = ask(self)?;
             if answer.is_some()

@@ -5,7 +5,7 @@ use alloy_primitives::{B256, B512};
 use anyhow::{Context, Result};
 use dissent_oracle::{bad_input, files};
 use serde::Deserialize;
-use std::fs::File;
+use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -72,9 +72,34 @@ pub(crate) fn take_turn(endpoints: &Endpoints) -> Result<File> {
     lock("lock")
 }
 
+/// The process that listens on a loopback port, if it is one that this user may look into.
+pub(crate) fn listening_process(address: SocketAddr) -> Option<u32> {
+    const LISTEN: &str = "0A";
+    let port = address.ip().is_loopback().then(|| format!(":{:04X}", address.port()))?;
+    let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")));
+    let socket = tables.iter().flatten().flat_map(|table| table.lines()).find_map(|line| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [_, local, _, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
+        (local.ends_with(&port) && state == LISTEN)
+            .then(|| PathBuf::from(format!("socket:[{inode}]")))
+    })?;
+    let holds_it = |pid: &u32| {
+        let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == socket))
+    };
+    let processes = fs::read_dir("/proc").ok()?.flatten();
+    processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).find(holds_it)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_process_behind_a_port_is_found() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        assert_eq!(listening_process(listener.local_addr().unwrap()), Some(std::process::id()));
+    }
 
     #[test]
     fn only_loopback_is_taken_without_the_flag() {

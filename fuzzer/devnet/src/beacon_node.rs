@@ -1,7 +1,7 @@
 //! A consensus client running as a real process, beside an execution node.
 
 use crate::launch::{self, Launched, Provisions};
-use crate::{Client, Endpoints, Limits, Stopwatch};
+use crate::{Client, Endpoints, Limits, Timer};
 use alloy_primitives::{Bytes, hex};
 use anyhow::Result;
 use serde::Deserialize;
@@ -75,8 +75,8 @@ impl BeaconNode {
         self.launched.process.last_lines()
     }
 
-    pub fn stopwatch(&self) -> Stopwatch {
-        self.launched.process.stopwatch()
+    pub fn timer(&self) -> &Timer {
+        self.launched.timer()
     }
 }
 

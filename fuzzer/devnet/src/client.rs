@@ -1,8 +1,8 @@
 //! A client that is ready to run.
 
-use crate::manifest::{Launch, Layer, Tool, ToolKind};
+use crate::manifest::{Launch, Layer, Quirks, Timeouts, Tool, ToolKind};
 use crate::process::{self, Spawn};
-use crate::{Endpoints, process_adapter::ProcessAdapter, stock, template::Values};
+use crate::{Endpoints, Timer, process_adapter::ProcessAdapter, stock, template::Values};
 use anyhow::Result;
 use dissent_adapter::{Adapter, Fault};
 use dissent_chain::{Blocks, Depth, Fork, Schedule, SealedCase};
@@ -23,8 +23,11 @@ pub struct Client {
     pub depths: Vec<Depth>,
     /// The name under which it is compiled into dissent.
     pub embedded: Option<String>,
+    /// Those of its node.
+    pub quirks: Quirks,
     pub(crate) voter: Voter,
     pub(crate) slowness: u32,
+    pub(crate) timeouts: Timeouts,
     pub(crate) adapter: Vec<String>,
     /// Stands in for the adapter.
     pub(crate) tool: Option<(ToolKind, Tool)>,
@@ -108,13 +111,13 @@ impl Client {
 
     /// Drives it in processes of its own, which start when they are first needed.
     pub fn adapter(&self, limits: Limits) -> Box<dyn Adapter> {
-        let limits = self.own_limits(limits);
+        let timer = Timer::of(self, limits);
         match &self.tool {
             Some((kind, tool)) => {
                 let tool = Tool { command: self.command(), ..tool.clone() };
-                stock::adapter(*kind, tool, limits)
+                stock::adapter(*kind, tool, limits.memory, timer)
             }
-            None => Box::new(ProcessAdapter::new(self.command(), limits)),
+            None => Box::new(ProcessAdapter::new(self.command(), limits.memory, timer)),
         }
     }
 
@@ -126,10 +129,6 @@ impl Client {
     /// An embedded client, as another build of dissent has it.
     pub fn hosted_by(&self, dissent: &Path) -> Self {
         Self { values: self.values.clone().with_path("dissent", dissent), ..self.clone() }
-    }
-
-    pub(crate) fn own_limits(&self, usual: Limits) -> Limits {
-        Limits { time: usual.time.saturating_mul(self.slowness), ..usual }
     }
 
     /// The user's binary takes the place of its node's, or else of its tool's.

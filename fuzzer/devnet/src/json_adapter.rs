@@ -1,7 +1,7 @@
 //! A consensus client's adapter: a process that speaks one JSON value for each line.
 
 use crate::conversation::Conversation;
-use crate::{Client, Limits};
+use crate::{Client, Limits, Timer};
 use dissent_adapter::Fault;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,22 +10,27 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 /// Its process starts when it is first needed, and again after a fault.
 pub struct JsonAdapter {
     command: Vec<String>,
-    limits: Limits,
+    memory: u64,
+    timer: Timer,
     conversation: Option<BufReader<Conversation>>,
 }
 
 impl JsonAdapter {
     pub fn new(client: &Client, limits: Limits) -> Self {
-        let (command, limits) =
-            (client.values.fill_all(&client.adapter), client.own_limits(limits));
-        Self { command, limits, conversation: None }
+        let command = client.values.fill_all(&client.adapter);
+        Self {
+            command,
+            memory: limits.memory,
+            timer: Timer::of(client, limits),
+            conversation: None,
+        }
     }
 
     /// Sends one line, and reads one.
     pub fn exchange<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, Fault> {
         let mut conversation = match self.conversation.take() {
             Some(running) => running,
-            None => Conversation::start(&self.command, self.limits)
+            None => Conversation::start(&self.command, self.memory, &self.timer)
                 .map(BufReader::new)
                 .map_err(|error| Fault::Broken(format!("{error:#}")))?,
         };
@@ -40,7 +45,8 @@ impl JsonAdapter {
 }
 
 fn exchange(conversation: &mut BufReader<Conversation>, request: &Value) -> io::Result<String> {
-    conversation.get_mut().input().write_all(format!("{request}\n").as_bytes())?;
+    conversation.get_mut().expect(1);
+    conversation.get_mut().write_all(format!("{request}\n").as_bytes())?;
     let mut line = String::new();
     match conversation.read_line(&mut line)? {
         0 => Err(ErrorKind::UnexpectedEof.into()),

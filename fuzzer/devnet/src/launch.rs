@@ -4,7 +4,7 @@ use crate::clock::Clock;
 use crate::manifest::{Command, Launch};
 use crate::process::{self, Process, Spawn};
 use crate::template::Values;
-use crate::{Client, Limits};
+use crate::{Client, Deadline, Limits, Timer, Wait};
 use anyhow::{Context, Result, anyhow, bail};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,6 @@ use std::time::Duration;
 use std::{fs, io};
 use tempfile::TempDir;
 
-const START_TIME: Duration = Duration::from_secs(90);
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Another program can take a free port between its choice and the node's start.
 const START_ATTEMPTS: usize = 3;
@@ -50,6 +49,7 @@ struct Home {
     launch: Launch,
     values: Values,
     memory: u64,
+    timer: Timer,
     clock: Option<Clock>,
     folder: TempDir,
 }
@@ -90,8 +90,14 @@ impl Launched {
         }
         let clock =
             (client.is_disturbed && !launch.own_clock).then(|| Clock::install(folder.path()));
-        let home =
-            Home { launch, values, memory: limits.memory, clock: clock.transpose()?, folder };
+        let home = Home {
+            launch,
+            values,
+            memory: limits.memory,
+            timer: Timer::of(client, limits),
+            clock: clock.transpose()?,
+            folder,
+        };
         Ok(Self { process: home.run(ports, &home.launch.prepare, &[])?, home })
     }
 
@@ -105,21 +111,26 @@ impl Launched {
         Ok(())
     }
 
+    pub fn timer(&self) -> &Timer {
+        &self.home.timer
+    }
+
     pub fn kill(&mut self) {
         self.process.kill();
     }
 
-    /// Asks it to shut down, and kills it after `time`.
-    pub fn stop(&mut self, time: Duration) -> Stop {
+    /// Asks it to shut down, and kills it if it takes too long.
+    pub fn stop(&mut self) -> Stop {
         self.process.terminate();
-        let death = self.process.death(time);
+        let deadline = self.home.timer.deadline(Wait::Stop);
+        let death = self.process.death_by(&deadline);
         self.kill();
         match death {
             Some(death) if death.status.success() => Stop::Clean,
             Some(death) if death.status.signal() == Some(libc::SIGTERM) => Stop::Unheard,
             Some(death) if death.is_crash() => Stop::Crashed(death.to_string()),
             Some(death) => Stop::Failed(format!("{death}\n{}", self.process.last_lines())),
-            None => Stop::Failed(format!("it was still running after {time:?}")),
+            None => Stop::Failed(format!("it was still running after {:?}", deadline.budget())),
         }
     }
 
@@ -130,6 +141,12 @@ impl Launched {
     /// Sets how far its clock is ahead. Says whether its clock can be moved.
     pub fn skew(&self, seconds: i32) -> Result<bool> {
         self.home.clock.as_ref().map_or(Ok(false), |clock| clock.set(seconds).map(|()| true))
+    }
+
+    /// After a dropped connection: gives the node time to finish dying, and says how it did.
+    pub fn await_death(&mut self) -> Option<String> {
+        self.process.death_by(&self.home.timer.deadline(Wait::Exit));
+        self.death(Duration::ZERO)
     }
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
@@ -155,7 +172,9 @@ impl Home {
         let command = spawn(&words)?.stopped_by(values.fill_all(&launch.stop));
         let command = self.clock.iter().fold(command, |command, clock| clock.govern(command));
         let mut process = command.memory(self.memory).start()?;
-        ports.iter().try_for_each(|(_, address)| wait_until_listening(address, &mut process))?;
+        self.timer.watch(&process);
+        let deadline = self.timer.deadline(Wait::Start);
+        ports.iter().try_for_each(|(_, at)| wait_until_listening(at, &mut process, &deadline))?;
         // A node may live on without one of its ports, while whatever took that answers there.
         let said = process.last_lines();
         if said.contains(PORT_TAKEN) {
@@ -183,15 +202,19 @@ pub(crate) fn listens(address: &SocketAddr) -> bool {
     TcpStream::connect_timeout(address, CONNECT_TIME).is_ok()
 }
 
-fn wait_until_listening(address: &SocketAddr, process: &mut Process) -> Result<()> {
-    let mut waited = process.stopwatch();
+fn wait_until_listening(
+    address: &SocketAddr,
+    process: &mut Process,
+    deadline: &Deadline,
+) -> Result<()> {
     while !listens(address) {
         if let Some(death) = process.death(Duration::from_millis(10)) {
             bail!("it stopped ({}):\n{}", death.status, process.last_lines());
         }
-        if waited.elapsed() > START_TIME {
+        if deadline.has_passed() {
             bail!(
-                "it did not listen on {address} within {START_TIME:?}:\n{}",
+                "it did not listen on {address} within {:?}:\n{}",
+                deadline.budget(),
                 process.last_lines()
             );
         }

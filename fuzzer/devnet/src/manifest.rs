@@ -5,6 +5,8 @@ use dissent_oracle::Deviation;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
 
 pub(crate) type Command = Vec<String>;
 
@@ -166,6 +168,54 @@ pub(crate) struct Launch {
     /// For each verdict on gossip, the metrics that count it: a name, and then any label.
     #[serde(default)]
     pub(crate) verdicts: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    pub(crate) timeouts: Timeouts,
+    #[serde(default)]
+    pub(crate) quirks: Quirks,
+}
+
+/// Time that a node needs on top of what every client gets.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Timeouts {
+    #[serde(with = "duration")]
+    pub(crate) start: Duration,
+    #[serde(with = "duration")]
+    pub(crate) stop: Duration,
+    /// How long it may wait for a peer that has gone, before it turns to another.
+    #[serde(with = "duration")]
+    pub(crate) peer: Duration,
+}
+
+/// Legal behaviour of one client's node that the lanes have to work with, and expect of no other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quirks {
+    /// It fetches an unknown head from its peers before it answers `forkchoiceUpdated`. If a peer
+    /// fails it, the call stays open.
+    pub blocking_forkchoice: bool,
+    /// It takes a chain that is no higher than its head only through `newPayload`.
+    pub syncs_only_higher_chains: bool,
+    /// After losing a peer, it syncs promptly only to a head that `newPayload` has handed it.
+    pub needs_payload_after_lost_peer: bool,
+    /// It may drop its head's state if it is handed more blocks than this above its head.
+    pub max_blocks_above_head: Option<NonZeroUsize>,
+    /// It takes a crash that leaves it only genesis for an unfinished snap sync.
+    pub needs_block_on_disk: bool,
+}
+
+/// A duration as in `"90s"`.
+mod duration {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use std::time::Duration;
+
+    pub(super) fn serialize<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&humantime::format_duration(*time))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        humantime::parse_duration(&String::deserialize(from)?).map_err(D::Error::custom)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,7 +1,7 @@
 //! A client running as a real process, on loopback, with a folder and keys of its own.
 
 use crate::launch::{self, Launched, Provisions, listens};
-use crate::{Client, Limits, attach, genesis_json};
+use crate::{Client, Limits, Timer, attach, genesis_json};
 use alloy_primitives::{B256, B512, hex};
 use anyhow::{Result, bail};
 use dissent_chain::Genesis;
@@ -40,7 +40,7 @@ pub struct Node {
 
 enum Hold {
     Started(Box<Launched>),
-    Attached { _turn: fs::File },
+    Attached { _turn: fs::File, timer: Timer },
 }
 
 impl Node {
@@ -53,7 +53,11 @@ impl Node {
         scratch: &Path,
     ) -> Result<Self> {
         if let Some(endpoints) = client.attached.clone() {
-            let hold = Hold::Attached { _turn: attach::take_turn(&endpoints)? };
+            let timer = Timer::of(client, limits);
+            attach::listening_process(endpoints.p2p)
+                .into_iter()
+                .for_each(|pid| timer.watch_pid(pid));
+            let hold = Hold::Attached { _turn: attach::take_turn(&endpoints)?, timer };
             let mut addresses = [endpoints.engine, endpoints.http, endpoints.p2p].into_iter();
             if let Some(address) = addresses.find(|address| !listens(address)) {
                 bail!(
@@ -101,6 +105,22 @@ impl Node {
             endpoints,
             hold: Hold::Started(Launched::start(client, provisions, limits, scratch)?.into()),
         })
+    }
+
+    /// The source of every deadline for this node. A clone stays right across restarts.
+    pub fn timer(&self) -> &Timer {
+        match &self.hold {
+            Hold::Started(node) => node.timer(),
+            Hold::Attached { timer, .. } => timer,
+        }
+    }
+
+    /// After a dropped connection: gives the node time to finish dying, and says how it did.
+    pub fn await_death(&mut self) -> Option<String> {
+        match &mut self.hold {
+            Hold::Started(node) => node.await_death(),
+            Hold::Attached { .. } => self.death(Duration::ZERO),
+        }
     }
 
     /// Its process, to be disturbed.

@@ -7,7 +7,7 @@ use alloy_primitives::keccak256;
 use anyhow::{Result, bail};
 use dissent_adapter::Fault;
 use dissent_devnet::process::{Process, Spawn};
-use dissent_devnet::{Limits, Stopwatch};
+use dissent_devnet::{Deadline, Limits, Timer, Wait};
 use dissent_oracle::{Kind, Probe, Tally};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, BufReader};
@@ -18,8 +18,6 @@ use std::time::Duration;
 
 /// How often a keeper, and the supervisor, look at what has happened.
 pub(crate) const TICK: Duration = Duration::from_millis(25);
-/// How long a process that closed its output gets to finish dying.
-const DYING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Duty {
@@ -41,9 +39,10 @@ pub(crate) struct Keeper {
 
 struct Life {
     process: Process,
+    timer: Timer,
     events: Receiver<Event>,
-    /// The call into an embedded client that was last seen, and since when.
-    call: Option<((String, u64), Stopwatch)>,
+    /// The call into an embedded client that was last seen, and its deadline.
+    call: Option<((String, u64), Deadline)>,
 }
 
 impl Keeper {
@@ -79,7 +78,9 @@ impl Keeper {
                 .filter_map(|line| serde_json::from_slice(&line).ok())
                 .try_for_each(|event| sender.send(event))
         });
-        self.life = Some(Life { process, events, call: None });
+        let timer = Timer::new(self.duty.limits);
+        timer.watch(&process);
+        self.life = Some(Life { process, timer, events, call: None });
         Ok(())
     }
 
@@ -103,9 +104,9 @@ impl Keeper {
         }
         let (call, last) = (self.board.call(), life.call.take());
         life.call = last.filter(|(last, _)| Some(last) == call.as_ref());
-        let is_late =
-            life.call.as_mut().is_some_and(|(_, since)| since.elapsed() > self.duty.limits.time);
-        life.call = life.call.or(call.map(|call| (call, life.process.stopwatch())));
+        let is_late = life.call.as_ref().is_some_and(|(_, deadline)| deadline.has_passed());
+        life.call =
+            life.call.or(call.map(|call| (call, life.timer.deadline(Wait::Case { blocks: 1 }))));
         if is_late {
             drop(life);
             self.blame(Kind::Hang, Fault::Hung.to_string())?;
@@ -116,7 +117,7 @@ impl Keeper {
     }
 
     fn bury(&mut self, mut life: Life) -> Result<()> {
-        let death = life.process.death(DYING_TIME);
+        let death = life.process.death_by(&life.timer.deadline(Wait::Exit));
         drop(life);
         // No client raises this signal. It comes from a user, or from a kernel that is short of memory.
         if death.as_ref().is_none_or(|death| death.status.signal() != Some(libc::SIGKILL)) {

@@ -13,7 +13,8 @@ use semver::Version;
 use std::env;
 
 impl Catalog {
-    /// A node that the user started. If `name` is a known client's, it has that one's deviations.
+    /// A node that the user started. If `name` is a known client's, it has that one's deviations,
+    /// timeouts and quirks.
     pub fn attach(
         &self,
         name: &str,
@@ -22,6 +23,10 @@ impl Catalog {
     ) -> Result<Client> {
         let version = String::from("unknown");
         let stranger = Voter { version: version.clone(), evm: name.into(), deviations: Vec::new() };
+        let pinned = self.manifests.get(name).and_then(|manifest| {
+            manifest.builds.iter().find(|build| build.versions.matches(&manifest.version))
+        });
+        let node = pinned.and_then(|build| build.node.as_ref());
         Ok(Client {
             name: format!("{name}@{ATTACHED}"),
             version,
@@ -29,7 +34,9 @@ impl Catalog {
             forks: (Fork::Paris, Fork::Amsterdam),
             depths: Vec::new(),
             embedded: None,
-            slowness: 1,
+            slowness: pinned.and_then(|build| build.slowness).unwrap_or(1),
+            timeouts: node.map(|node| node.timeouts).unwrap_or_default(),
+            quirks: node.map(|node| node.quirks).unwrap_or_default(),
             voter: self
                 .manifests
                 .get(name)
@@ -67,6 +74,8 @@ impl Catalog {
             depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
             embedded: (build.embedded && tool.is_none()).then(|| name.into()),
             slowness: build.slowness.unwrap_or(1),
+            timeouts: build.node.as_ref().map(|node| node.timeouts).unwrap_or_default(),
+            quirks: build.node.as_ref().map(|node| node.quirks).unwrap_or_default(),
             voter: voter(name, manifest, &source.version),
             adapter: build.adapter.clone().unwrap_or_default(),
             tool: tool.map(|kind| (kind, build.tools[&kind].clone())),

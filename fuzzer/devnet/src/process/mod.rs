@@ -3,7 +3,7 @@
 mod log;
 mod watchdog;
 
-use crate::Stopwatch;
+use crate::Deadline;
 use anyhow::{Context, Result, bail};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -172,6 +172,17 @@ impl Process {
         }
     }
 
+    /// Waits for the process to end, until the deadline passes.
+    pub fn death_by(&mut self, deadline: &Deadline) -> Option<Death> {
+        loop {
+            let is_last_try = deadline.has_passed();
+            let death = self.death(Duration::from_millis(20));
+            if death.is_some() || is_last_try {
+                return death;
+            }
+        }
+    }
+
     /// Holds it still, with whatever it started, or lets it go on.
     pub(crate) fn set_paused(&self, paused: bool) {
         let group = self.watchdog.group();
@@ -197,8 +208,8 @@ impl Process {
         self.watchdog.release();
     }
 
-    pub fn stopwatch(&self) -> Stopwatch {
-        Stopwatch::start(self.child.id())
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
     }
 }
 

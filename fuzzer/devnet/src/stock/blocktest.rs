@@ -35,7 +35,7 @@ impl Blocktest {
             let mut valid = vec![true; chain.len()];
             valid[chain.len() - 1] = accepted;
             let test = export::blockchain_test("dissent", "", &case, &valid, PostState::Root(root));
-            self.runner.run(&test.ok_or_else(unsupported)?)
+            self.runner.run(&test.ok_or_else(unsupported)?, chain.len())
         };
         let mut reason = None;
         if let Some(header) = header {

@@ -6,18 +6,20 @@ mod statetest;
 mod t8n;
 mod t8n_files;
 
-use crate::Limits;
+use crate::Timer;
 use crate::manifest::{Tool, ToolKind};
 use dissent_adapter::{Adapter, Fault};
 use runner::Runner;
 
-pub(crate) fn adapter(kind: ToolKind, tool: Tool, limits: Limits) -> Box<dyn Adapter> {
+pub(crate) fn adapter(kind: ToolKind, tool: Tool, memory: u64, timer: Timer) -> Box<dyn Adapter> {
     match kind {
-        ToolKind::T8n => Box::new(t8n::T8n::new(tool, limits)),
+        ToolKind::T8n => Box::new(t8n::T8n::new(tool, memory, timer)),
         ToolKind::Blocktest => {
-            Box::new(blocktest::Blocktest::new(Runner::new(tool.command, limits)))
+            Box::new(blocktest::Blocktest::new(Runner::new(tool.command, memory, timer)))
         }
-        ToolKind::Statetest => Box::new(statetest::Statetest(Runner::new(tool.command, limits))),
+        ToolKind::Statetest => {
+            Box::new(statetest::Statetest(Runner::new(tool.command, memory, timer)))
+        }
     }
 }
 

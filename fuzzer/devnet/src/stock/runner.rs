@@ -1,7 +1,7 @@
 //! A fixture runner. It reads paths on standard input, or takes one as `{file}` and starts anew each time.
 
 use super::broken;
-use crate::Limits;
+use crate::Timer;
 use crate::conversation::Conversation;
 use crate::template::Values;
 use alloy_primitives::B256;
@@ -20,26 +20,30 @@ pub(super) struct Report {
 
 pub(super) struct Runner {
     command: Vec<String>,
-    limits: Limits,
+    memory: u64,
+    timer: Timer,
     running: Option<Conversation>,
 }
 
 impl Runner {
-    pub(super) fn new(command: Vec<String>, limits: Limits) -> Self {
-        Self { command, limits, running: None }
+    pub(super) fn new(command: Vec<String>, memory: u64, timer: Timer) -> Self {
+        Self { command, memory, timer, running: None }
     }
 
-    /// `fixture` holds one test.
-    pub(super) fn run(&mut self, fixture: &str) -> Result<Report, Fault> {
+    /// `fixture` holds one test, of this many blocks.
+    pub(super) fn run(&mut self, fixture: &str, blocks: usize) -> Result<Report, Fault> {
         let mut file = tempfile::Builder::new().suffix(".json").tempfile().map_err(broken)?;
         file.write_all(fixture.as_bytes()).map_err(broken)?;
         let command = Values::default().with_path("file", file.path()).fill_all(&self.command);
         let batched = command == self.command;
-        let running =
-            self.running.take().map_or_else(|| Conversation::start(&command, self.limits), Ok);
+        let running = self
+            .running
+            .take()
+            .map_or_else(|| Conversation::start(&command, self.memory, &self.timer), Ok);
         let mut running = running.map_err(broken)?;
+        running.expect(blocks);
         if batched {
-            writeln!(running.input(), "{}", file.path().display())
+            writeln!(running, "{}", file.path().display())
                 .map_err(|error| running.explain(&error))?;
         }
         let reports =

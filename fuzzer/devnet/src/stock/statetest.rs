@@ -24,7 +24,7 @@ impl Adapter for Statetest {
         let (root, logs_hash, exception) = (B256::ZERO, B256::ZERO, None);
         let test = StateTest { genesis, env, tx, secret_key, root, logs_hash, exception };
         let report =
-            self.0.run(&export::state_test("dissent", "", &test).ok_or_else(unsupported)?)?;
+            self.0.run(&export::state_test("dissent", "", &test).ok_or_else(unsupported)?, 1)?;
         let state_root = report.state_root.ok_or_else(|| {
             broken(format!("it gives no stateRoot: {}", report.error.unwrap_or_default()))
         })?;

@@ -2,9 +2,9 @@
 
 use super::t8n_files::{self, Results};
 use super::{broken, unsupported};
-use crate::Limits;
 use crate::manifest::Tool;
 use crate::process::Spawn;
+use crate::{Timer, Wait};
 use dissent_adapter::{Adapter, Fault, Reply, Request};
 use dissent_chain::{Alloc, BlockEnv, Fork, Genesis, SealedTx, TxOutcome, state_root};
 use std::sync::Arc;
@@ -18,14 +18,15 @@ const EVM_ERROR: i32 = 2;
 
 pub(super) struct T8n {
     tool: Tool,
-    limits: Limits,
+    memory: u64,
+    timer: Timer,
     genesis: Option<Arc<Genesis>>,
     states: Vec<Alloc>,
 }
 
 impl T8n {
-    pub(super) fn new(tool: Tool, limits: Limits) -> Self {
-        Self { tool, limits, genesis: None, states: Vec::new() }
+    pub(super) fn new(tool: Tool, memory: u64, timer: Timer) -> Self {
+        Self { tool, memory, timer, genesis: None, states: Vec::new() }
     }
 
     fn state(&self, index: usize) -> Result<&Alloc, Fault> {
@@ -92,8 +93,10 @@ impl T8n {
         ]);
         command.extend(self.tool.trace.iter().filter(|_| traced).cloned());
         let spawn = Spawn::new(&command).map_err(broken)?.in_folder(folder);
-        let mut process = spawn.memory(self.limits.memory).start().map_err(broken)?;
-        let death = process.death(self.limits.time).ok_or(Fault::Hung)?;
+        let mut process = spawn.memory(self.memory).start().map_err(broken)?;
+        self.timer.watch(&process);
+        let deadline = self.timer.deadline(Wait::Case { blocks: 1 });
+        let death = process.death_by(&deadline).ok_or(Fault::Hung)?;
         let said = process.last_lines();
         match death.status.code() {
             Some(0) => t8n_files::read(folder, transactions.len()).map_err(broken),

@@ -7,8 +7,6 @@ use dissent_faults::history::Life;
 use dissent_faults::{Event, GENESIS, LANE, Outcome, Power, Trouble};
 use std::time::Duration;
 
-/// A clean stop may take this many times the time limit.
-const STOPPING_TIME: u32 = 3;
 /// A node may open its ports before it is ready to be stopped.
 const FOUNDATION_PAUSES_MS: [u64; 3] = [0, 500, 5_000];
 
@@ -64,7 +62,7 @@ impl Host {
         let mut stopped = Stop::Unheard;
         if self.client.is_durable() {
             self.readers.call_off();
-            stopped = self.subject.node.launched()?.stop(self.limits.time * STOPPING_TIME);
+            stopped = self.subject.node.launched()?.stop();
             self.flushed = matches!(stopped, Stop::Clean).then_some(self.confirmed);
             self.tally.add(
                 &["clients", &self.client.name, "unclean_stops"],
