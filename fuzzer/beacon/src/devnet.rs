@@ -11,7 +11,7 @@ use alloy_primitives::{B256, FixedBytes};
 use anyhow::{Result, anyhow};
 use dissent_chain::Fork;
 use dissent_devnet::{BeaconGenesis, BeaconNode, Client, Node, Ports, Wait};
-use dissent_oracle::{Dispute, Facts, Kind, Side, Spot, Tally};
+use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, Spot, Tally};
 use serde::Deserialize;
 use serde_json::json;
 use std::sync::atomic::Ordering::Relaxed;
@@ -231,7 +231,8 @@ impl Devnet {
             kind: Kind::Divergence,
             lane: LANE.into(),
             place: format!("slot {} of the devnet", self.view.slot),
-            cause,
+            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
+            cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
             sides: vec![side(&self.spec_name, should, false), side(&self.name, does, true)],
             facts: self.facts(),
             spot: Spot::default(),
@@ -239,7 +240,7 @@ impl Devnet {
     }
 
     fn facts(&self) -> Facts {
-        [("fork".into(), self.fork.to_string())].into()
+        [(Fact::Fork, self.fork.into())].into()
     }
 
     /// A node's death or silence is behind most errors. Its engine's spoils any finding.

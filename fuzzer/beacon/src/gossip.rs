@@ -96,7 +96,7 @@ impl Devnet {
             _ => return Ok(verdict),
         };
         let mut dispute = self.dispute(cause, verdict.into(), format!("{right}: {rule}"));
-        dispute.facts.insert("forgery".into(), name.into());
+        dispute.facts.insert(dissent_oracle::Fact::Forgery, name.into());
         dispute.place += &format!(", on the topic {}", post.topic);
         Err(Trouble::Slip(dispute))
     }

@@ -27,7 +27,9 @@ impl Devnet {
             self.lie_in_ranges(opening)?;
         }
         match self.sync() {
-            Err(Trouble::Breach(dispute)) if opening.is_none() && dispute.cause == NO_RECOVERY => {
+            Err(Trouble::Breach(dispute))
+                if opening.is_none() && dispute.cause.text == NO_RECOVERY =>
+            {
                 Err(anyhow!("it does not sync from an honest peer:\n{}", self.node.last_lines())
                     .into())
             }

@@ -6,7 +6,7 @@ use crate::{LANE, Setup, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_model::Paths;
-use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Export, Finding, Judge, RunReport};
 
 /// A devnet takes long to start, so it stays warm from one refresh to the next.
 pub struct BeaconJudge {
@@ -35,20 +35,18 @@ impl Judge for BeaconJudge {
     const INPUT: Format = Format { name: "dissent-beacon-script", version: 1 };
 
     fn refresh(&mut self) {
-        let tally = self.tally();
         *self = Self::new(self.setup.clone());
-        self.runner.tally = tally;
     }
 
     fn focus(&mut self, finding: &Finding) {
         self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
     }
 
-    fn try_input(&mut self, script: &Script) -> Result<(SealedScript, Judgement)> {
+    fn try_input(&mut self, script: &Script) -> Result<(SealedScript, RunReport)> {
         self.runner.run(&mut script.clone())
     }
 
-    fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+    fn replay(&mut self, sequence: &[SealedScript]) -> Result<RunReport> {
         self.replay_while(sequence, &|| true)
     }
 
@@ -56,8 +54,8 @@ impl Judge for BeaconJudge {
         &mut self,
         sequence: &[SealedScript],
         goes_on: &dyn Fn() -> bool,
-    ) -> Result<Judgement> {
-        let mut judgement = Judgement::Agreed;
+    ) -> Result<RunReport> {
+        let mut judgement = RunReport::default();
         for (played, script) in (1..).zip(sequence).take_while(|_| goes_on()) {
             let next = self.runner.replay(script, played < sequence.len())?;
             // An earlier script's slip is a finding of its own, and would hide this one.
@@ -77,9 +75,5 @@ impl Judge for BeaconJudge {
 
     fn exports(&mut self, _: &Script, _: &Finding) -> Result<Vec<Export>> {
         Ok(Vec::new())
-    }
-
-    fn tally(&self) -> Tally {
-        self.runner.tally.clone()
     }
 }

@@ -4,7 +4,7 @@ use crate::runner::Runner;
 use crate::script::Script;
 use crate::{BeaconJudge, LANE, Setup, mutate};
 use anyhow::Result;
-use dissent_oracle::{Cost, Lane, Mutator, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Results, Suspect, Tally};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,6 +17,7 @@ pub struct BeaconLane {
     runner: Runner,
     models: PathBuf,
     saved: Instant,
+    results: Results,
     suspects: Vec<Suspect<BeaconJudge>>,
     reached: BTreeSet<u32>,
     /// The last script, with the messages that were sent.
@@ -28,8 +29,8 @@ impl BeaconLane {
     pub fn new(setup: Setup, models: PathBuf) -> Result<Self> {
         let mut runner = Runner::new(setup);
         runner.models.load(&models, runner.setup.nodes.iter().map(|node| node.name.as_str()))?;
-        let (suspects, reached, played) = Default::default();
-        Ok(Self { runner, models, saved: Instant::now(), suspects, reached, played })
+        let (suspects, results, reached, played) = Default::default();
+        Ok(Self { runner, models, saved: Instant::now(), suspects, results, reached, played })
     }
 }
 
@@ -66,7 +67,7 @@ impl Lane for BeaconLane {
     fn run(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
         let mut played = script.clone();
         let (_, judgement) = self.runner.run(&mut played)?;
-        if let Some(finding) = judgement.count(&mut self.runner.tally) {
+        for finding in self.results.count(judgement) {
             let history = self.runner.history.clone();
             self.suspects.push(Suspect { finding, input: played.clone(), history });
         }
@@ -113,6 +114,10 @@ impl Lane for BeaconLane {
 
     fn suspects(&mut self) -> Vec<Suspect<BeaconJudge>> {
         std::mem::take(&mut self.suspects)
+    }
+
+    fn results(&mut self) -> Results {
+        self.results.clone()
     }
 
     fn tally(&mut self) -> Tally {

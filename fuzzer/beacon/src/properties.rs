@@ -34,7 +34,7 @@ impl Devnet {
                 "imported".into(),
                 fault,
             );
-            dispute.facts.insert("forgery".into(), name);
+            dispute.facts.insert(dissent_oracle::Fact::Forgery, name.into());
             return Err(Trouble::Breach(dispute));
         }
         let library = self.library();

@@ -133,7 +133,7 @@ impl Devnet {
             _ => return Ok(Some("answered")),
         };
         let mut dispute = self.dispute(cause, "answered".into(), should.into());
-        dispute.facts.insert("forgery".into(), request.name.into());
+        dispute.facts.insert(dissent_oracle::Fact::Forgery, request.name.into());
         Err(Trouble::Slip(dispute))
     }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::Client;
 use dissent_model::{Models, Paths, Step, Turn};
-use dissent_oracle::{Judgement, Tally};
+use dissent_oracle::{Check, Judgement, Reason, RunReport, Tally};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -79,8 +79,8 @@ impl Runner {
     }
 
     /// Seals and plays a script, and writes the messages that were sent into it.
-    pub(crate) fn run(&mut self, script: &mut Script) -> Result<(SealedScript, Judgement)> {
-        let (fork, mut chain, mut judgement) = (script.fork, None, Judgement::Agreed);
+    pub(crate) fn run(&mut self, script: &mut Script) -> Result<(SealedScript, RunReport)> {
+        let (fork, mut chain, mut judgement) = (script.fork, None, RunReport::default());
         self.begin(false);
         if !script.chain.blocks.is_empty() && !self.setup.transitions.is_empty() {
             let sealing = self.transitions.seal(fork, &script.chain)?;
@@ -97,9 +97,9 @@ impl Runner {
         Ok((SealedScript { fork, chain, live: script.live.clone() }, judgement))
     }
 
-    pub(crate) fn replay(&mut self, script: &SealedScript, is_prelude: bool) -> Result<Judgement> {
+    pub(crate) fn replay(&mut self, script: &SealedScript, is_prelude: bool) -> Result<RunReport> {
         self.begin(is_prelude);
-        let mut judgement = Judgement::Agreed;
+        let mut judgement = RunReport::default();
         if let Some(chain) = &script.chain {
             let expected = self.transitions.expected(chain)?;
             judgement = self.transitions.compare(
@@ -119,7 +119,7 @@ impl Runner {
         self.tally.add(&["clients", &self.setup.spec.name, "cases"], 1);
     }
 
-    fn play(&mut self, fork: Fork, live: &mut Live) -> Result<Judgement> {
+    fn play(&mut self, fork: Fork, live: &mut Live) -> Result<RunReport> {
         let nodes: Vec<_> = self
             .setup
             .nodes
@@ -133,7 +133,7 @@ impl Runner {
         {
             self.retire();
         }
-        let mut judgement = Judgement::Agreed;
+        let mut judgement = RunReport::default();
         for node in &nodes {
             judgement = judgement.then(|| self.play_to(node, fork, live))?;
         }
@@ -145,7 +145,7 @@ impl Runner {
         Ok(judgement)
     }
 
-    fn play_to(&mut self, node: &Client, fork: Fork, live: &mut Live) -> Result<Judgement> {
+    fn play_to(&mut self, node: &Client, fork: Fork, live: &mut Live) -> Result<RunReport> {
         let (mut devnet, opened) = match self.devnets.remove(&node.name) {
             Some(devnet) => (devnet, Ok(())),
             None => {
@@ -172,7 +172,7 @@ impl Runner {
                 return if self.is_patient {
                     self.play_to(node, fork, live)
                 } else {
-                    Ok(Judgement::Agreed)
+                    Ok(RunReport::default())
                 };
             }
         };
@@ -184,7 +184,13 @@ impl Runner {
         } else {
             self.idle_specs.push(devnet.spec);
         }
-        Ok(judgement)
+        // TODO(owner): note each check where it is made, known deviations in a dialogue too.
+        let mut report =
+            RunReport::of(Check::Gossip, [&self.setup.spec.name, &node.name], judgement);
+        if is_undecided {
+            report.note(&node.name, Check::Gossip, Reason::NoVerdict);
+        }
+        Ok(report)
     }
 
     /// A message got no verdict, or a replay could not send the last one, which is what it is about.
@@ -223,7 +229,6 @@ impl Runner {
                         live.dialogue.truncate(index + 1);
                         return Err(Trouble::Slip(dispute));
                     }
-                    judgement.count(&mut self.tally);
                 }
                 taken => taken?,
             }

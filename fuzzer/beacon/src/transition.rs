@@ -7,7 +7,9 @@ use alloy_primitives::B256;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Client, JsonAdapter};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind, Side, Spot, Tally, generalise};
+use dissent_oracle::{
+    Check, Dispute, Fact, Facts, Judgement, Kind, RunReport, Side, Spot, Tally, generalise,
+};
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -62,16 +64,16 @@ impl Transitions {
         chain: &SealedChain,
         expected: &[Verdict],
         tally: &mut Tally,
-    ) -> Result<Judgement> {
+    ) -> Result<RunReport> {
         let mut request = json!(chain);
         request["method"] = "run".into();
         let rejected = expected.iter().filter(|verdict| verdict.rejected.is_some());
         tally.add(&["lanes", LANE, "chains"], 1);
         tally.add(&["lanes", LANE, "chain_blocks"], expected.len() as u64);
         tally.add(&["lanes", LANE, "invalid_chain_blocks"], rejected.count() as u64);
-        let mut judgement = Judgement::Agreed;
+        let mut judgement = RunReport::default();
         for (client, adapter) in self.clients.iter_mut().filter(|(client, _)| client.knows(fork)) {
-            let facts = Facts::from([("fork".into(), fork.to_string())]);
+            let facts = Facts::from([(Fact::Fork, fork.into())]);
             let dispute = match adapter.exchange(&request) {
                 Ok(Answer { answer }) => {
                     anyhow::ensure!(
@@ -86,8 +88,11 @@ impl Transitions {
             // Only the first finding is told, and a client with another must not pass for agreeing.
             let is_heard = dispute.is_none() || !judgement.is_finding();
             tally.add(&["clients", &client.name, "cases"], is_heard.into());
-            judgement = judgement
-                .then(|| Ok(dispute.map_or(Judgement::Agreed, |it| setup.rules.judge(it))))?;
+            judgement.judge(
+                Check::StateTransition,
+                [&setup.spec.name, &client.name],
+                dispute.map_or(Judgement::Agreed, |it| setup.rules.judge(it)),
+            );
         }
         Ok(judgement)
     }
@@ -102,7 +107,7 @@ fn first_difference(
 ) -> Option<Dispute> {
     let differing = |(index, (right, given))| Some((index, cause(right, given)?));
     let (index, cause) = expected.iter().zip(actual).enumerate().find_map(differing)?;
-    facts.extend(chain.blocks[index].forgery.clone().map(|name| ("forgery".into(), name)));
+    facts.extend(chain.blocks[index].forgery.clone().map(|name| (Fact::Forgery, name.into())));
     let (right, given) = (&expected[index], &actual[index]);
     let side = |client: &Client, own: &Verdict, other, breaks_rule| Side {
         clients: [(client.name.clone(), own.words(other))].into(),
@@ -112,7 +117,7 @@ fn first_difference(
         kind: Kind::Divergence,
         lane: LANE.into(),
         place: format!("block {} of the state transition", index + 1),
-        cause,
+        cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
         sides: vec![side(spec, right, given, false), side(client, given, right, true)],
         facts,
         spot: Spot { block: Some(index + 1), ..Spot::default() },

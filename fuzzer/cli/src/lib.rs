@@ -11,6 +11,7 @@ mod inputs;
 mod roster;
 mod runs;
 mod seeds;
+mod unchecked;
 
 pub use dissent_devnet::Builtin;
 
@@ -19,7 +20,7 @@ use commands::{
     bench, clients, explain, fuzz, genesis, internal, models, replay, report, scenarios,
 };
 use dissent_oracle::{BadInput, printable};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 /// The clients that run inside dissent's own workers.
@@ -69,10 +70,10 @@ enum Command {
 }
 
 const EXIT_HELP: &str = "Exit status:
-  0  the clients agreed, or every fixture passed
+  0  every client was checked, and they agreed
   1  at least one finding, or a failed fixture
   2  wrong usage or unreadable input
-  3  a client could not be installed, started or driven, or a named client ran nothing";
+  3  a client could not be installed, started or checked; nothing ran; or the output could not be written";
 
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,8 +91,10 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
         Command::Explain(options) => explain::run(&options),
         Command::Report(options) => report::run(&options).map(|()| Conclusion::Agreed),
         Command::Scenarios(options) => scenarios::run(&options).map(|()| Conclusion::Agreed),
-        Command::Config => Ok(print_whole(fuzz::CONFIGURATION.as_bytes())),
-        Command::Completions { shell } => Ok(print_whole(&completions(shell))),
+        Command::Config => print_whole(fuzz::CONFIGURATION.as_bytes()).map(|()| Conclusion::Agreed),
+        Command::Completions { shell } => {
+            print_whole(&completions(shell)).map(|()| Conclusion::Agreed)
+        }
         Command::Models(options) => models::run(&options).map(|()| Conclusion::Agreed),
         Command::Genesis(options) => genesis::run(&options).map(|()| Conclusion::Agreed),
         Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
@@ -117,13 +120,18 @@ fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     script
 }
 
-/// Prints a file of dissent's own.
-fn print_whole(content: &[u8]) -> Conclusion {
-    std::io::stdout().write_all(content).ok();
-    Conclusion::Agreed
+/// A reader that has stopped reading, as `head` does, is no error.
+fn print_whole(content: &[u8]) -> anyhow::Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(content).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            anyhow::bail!("cannot write to standard output: {error}; send it somewhere else")
+        }
+        _ => Ok(()),
+    }
 }
 
-/// Prints a command's result. A reader that has stopped reading, as `head` does, is no error.
-fn print(text: impl AsRef<str>) {
-    writeln!(std::io::stdout(), "{}", printable(text.as_ref())).ok();
+/// Prints a command's result.
+fn print(text: impl AsRef<str>) -> anyhow::Result<()> {
+    print_whole((printable(text.as_ref()) + "\n").as_bytes())
 }

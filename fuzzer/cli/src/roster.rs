@@ -4,7 +4,7 @@ use crate::faults::FaultsSetup;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Catalog, Client, Layer, Limits};
-use dissent_oracle::{Rules, bad_input};
+use dissent_oracle::{Names, Results, Rules, bad_input};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -62,8 +62,30 @@ impl Roster {
             )));
         }
         let mut rules = dissent_devnet::rules(chosen.iter().chain([&sealer]));
-        baseline.map_or(Ok(()), |path| rules.read_baseline(path))?;
+        let known = Names {
+            clients: catalog.names(),
+            lanes: vec![
+                dissent_evm::LANE,
+                dissent_devp2p::LANE,
+                dissent_beacon::LANE,
+                dissent_faults::LANE,
+            ],
+            codes: dissent_oracle::migration::codes(),
+            forgeries: dissent_seal::forgery::FORGERIES
+                .iter()
+                .map(|forgery| forgery.name)
+                .collect(),
+        };
+        rules
+            .check_names(&known)
+            .map_err(|error| bad_input(format!("a manifest is wrong {error}")))?;
+        baseline.map_or(Ok(()), |path| rules.read_baseline(path, &known))?;
         Ok(Self { chosen, named: !names.is_empty(), sealer, rules })
+    }
+
+    /// The ids that the baseline accepts, and that were not met.
+    pub(crate) fn unmatched(&self, results: &Results) -> Vec<&String> {
+        self.rules.accepted.iter().filter(|&id| !results.accepted.contains_key(id)).collect()
     }
 
     /// The sealer first.
@@ -171,6 +193,13 @@ impl Roster {
     fn knowing(&self, fork: Option<Fork>) -> impl Iterator<Item = &Client> {
         self.everyone().filter(move |client| fork.is_none_or(|fork| client.knows(fork)))
     }
+}
+
+pub(crate) fn unmatched_line(ids: &[&String]) -> Option<String> {
+    let ids: Vec<_> = ids.iter().map(|id| id.as_str()).collect();
+    (!ids.is_empty()).then(|| {
+        format!("In the baseline, these ids matched nothing in this run: {}", ids.join(", "))
+    })
 }
 
 /// Installs it and adds it, if a consensus client is among these.

@@ -1,15 +1,16 @@
 //! The record that each run of a campaign leaves in `OUT/runs/`, for reports.
 
+use crate::unchecked::Unchecked;
 use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_chain::format::Format;
 use dissent_engine::OutFolder;
-use dissent_oracle::{Finding, Tally, files};
+use dissent_oracle::{Finding, Results, Tally, files};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-const RUN: Format = Format { name: "dissent-run", version: 1 };
+const RUN: Format = Format { name: "dissent-run", version: 2 };
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -23,9 +24,19 @@ pub(crate) struct Run {
     pub(crate) ended: bool,
     pub(crate) error: Option<String>,
     pub(crate) tally: Tally,
+    #[serde(default)]
+    pub(crate) results: RunResults,
+    #[serde(default)]
+    pub(crate) unchecked: Vec<Unchecked>,
     /// Those that repeat, by the name of their folder. On other clients, a stored one has another id.
     pub(crate) findings: BTreeMap<String, Finding>,
     pub(crate) samples: Vec<Sample>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct RunResults {
+    pub(crate) all: Results,
+    pub(crate) by_lane: BTreeMap<String, Results>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +81,30 @@ impl Run {
                 .inspect_err(|error| eprintln!("Passing over a run: {error}"))
                 .ok()
         };
-        Ok(records.filter_map(read).collect())
+        Ok(records.filter_map(read).map(Self::migrated).collect())
+    }
+
+    /// Version 1 had its results only among its counters.
+    fn migrated(mut self) -> Self {
+        let (RunResults { all, by_lane }, tally) = (&mut self.results, &self.tally);
+        if !by_lane.is_empty() {
+            return self;
+        }
+        for (lane, counters) in tally.children(&["lanes"]) {
+            for (client, answered) in counters.children(&["clients"]) {
+                let results = by_lane.entry(lane.into()).or_default();
+                results.clients.entry(client.into()).or_default().inputs.passed = answered.get(&[]);
+            }
+        }
+        for (label, count) in tally.children(&["known_deviations"]) {
+            let (owner, name) = label.split_once(": ").unwrap_or_default();
+            let counts = match owner {
+                "baseline" => &mut all.accepted,
+                client => &mut all.clients.entry(client.into()).or_default().deviations,
+            };
+            counts.insert(name.into(), count.get(&[]));
+        }
+        self
     }
 
     pub(crate) fn save(&self, out: &OutFolder) -> Result<()> {
@@ -85,21 +119,16 @@ impl Run {
 
     /// The lanes in which each of two clients gave an answer.
     pub(crate) fn shared_lanes(&self, pair: [&str; 2]) -> Vec<&str> {
-        let is_shared = |lane: &Tally| pair.iter().all(|client| lane.get(&["clients", client]) > 0);
-        self.tally
-            .children(&["lanes"])
-            .filter(|(_, lane)| is_shared(lane))
-            .map(|(name, _)| name)
-            .collect()
+        let answered = |lane: &Results, client: &str| {
+            lane.clients.get(client).is_some_and(|own| own.inputs.decided() > 0)
+        };
+        let lanes = self.results.by_lane.iter();
+        let shared = lanes.filter(|(_, lane)| pair.iter().all(|client| answered(lane, client)));
+        shared.map(|(name, _)| name.as_str()).collect()
     }
 
     pub(crate) fn lists(&self, folder: &Path) -> bool {
         self.findings.contains_key(&folder_name(folder))
-    }
-
-    /// Each with how often it was seen. Its name starts with its client's, or with "baseline".
-    pub(crate) fn known_deviations(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.tally.children(&["known_deviations"]).map(|(name, count)| (name, count.get(&[])))
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Manifest {
     #[serde(rename = "build", deserialize_with = "crate::inherit::builds")]
     pub(crate) builds: Vec<Build>,
     #[serde(default, rename = "deviation")]
-    pub(crate) deviations: Vec<RangedDeviation>,
+    pub(crate) deviations: Vec<Deviation>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -216,12 +216,4 @@ mod duration {
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
         humantime::parse_duration(&String::deserialize(from)?).map_err(D::Error::custom)
     }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct RangedDeviation {
-    #[serde(default)]
-    pub(crate) versions: VersionReq,
-    #[serde(flatten)]
-    pub(crate) deviation: Deviation,
 }

@@ -14,7 +14,7 @@ use dissent_chain::Genesis;
 use dissent_devnet::{Client, Node, in_parallel};
 use dissent_evm::{Failure, Member};
 use dissent_model::{Models, Paths};
-use dissent_oracle::{Dispute, Finding, Judgement, Rules, Tally};
+use dissent_oracle::{Check, Dispute, Finding, Judgement, Reason, Rules, RunReport, Tally};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +40,7 @@ pub(crate) struct Notes {
     pub(crate) tally: Tally,
     /// Of the last script.
     pub(crate) paths: Paths,
+    pub(crate) report: RunReport,
     /// The transitions and sequences that the last script was the first to show.
     pub(crate) novelties: Vec<String>,
 }
@@ -133,8 +134,19 @@ impl Devnet {
             self.undecided.extend(others.map(|node| node.name.clone()));
         }
         notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
+        notes.report.note(&self.reference.member.client.name, Check::ValidChains, Ok(()));
         for Subject { name, .. } in &self.nodes {
             let decided = !self.undecided.contains(name);
+            // TODO(owner): note each check where it is made.
+            notes.report.note(
+                name,
+                Check::ValidChains,
+                if decided {
+                    dissent_oracle::ClientResult::Passed
+                } else {
+                    Reason::NoVerdict.into()
+                },
+            );
             notes.tally.add(&["clients", name, "scripts"], 1);
             notes
                 .tally
@@ -221,7 +233,7 @@ impl Devnet {
         match self.rules.judge(dispute) {
             Judgement::Found(finding) => Err(Trouble::Found(finding)),
             known => {
-                known.count(&mut notes.tally);
+                notes.report.judge(Check::ValidChains, [""; 0], known);
                 Ok(())
             }
         }

@@ -3,13 +3,13 @@
 use crate::runner::{Runner, Stalls};
 use crate::script::{Script, SealedScript};
 use crate::settle::FELL_SILENT;
-use crate::{LANE, Setup, properties, simplify};
+use crate::{LANE, Setup, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_devnet::{Client, cores};
 use dissent_evm::{EvmJudge, Member};
 use dissent_model::Paths;
-use dissent_oracle::{Export, Finding, Judge, Judgement, Kind, Tally};
+use dissent_oracle::{Export, Finding, Judge, Judgement, Kind, RunReport};
 
 pub struct Devp2pJudge {
     runner: Runner,
@@ -63,7 +63,7 @@ impl Devp2pJudge {
 }
 
 fn ran_out_of_time(finding: &Finding) -> bool {
-    finding.dispute.kind == Kind::Hang || finding.dispute.cause.ends_with(FELL_SILENT)
+    finding.dispute.kind == Kind::Hang || finding.dispute.cause.text.ends_with(FELL_SILENT)
 }
 
 impl Judge for Devp2pJudge {
@@ -83,24 +83,24 @@ impl Judge for Devp2pJudge {
         if finding.dispute.sides.iter().any(|side| side.breaks_rule) {
             self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
         }
-        if !finding.dispute.cause.starts_with(properties::DOES_NOT) {
+        if finding.dispute.kind == Kind::Hang || !finding.dispute.cause.is_timeout {
             self.runner.stalls = Stalls::Ignored;
         }
     }
 
     /// Always on new nodes, so that the sealed script stands alone.
-    fn try_input(&mut self, script: &Script) -> Result<(SealedScript, Judgement)> {
+    fn try_input(&mut self, script: &Script) -> Result<(SealedScript, RunReport)> {
         if self.is_down() {
-            return Ok((SealedScript::default(), Judgement::Agreed));
+            return Ok((SealedScript::default(), RunReport::default()));
         }
         let judgement = self.allowing_for_load(|runner| {
             runner.history.clear();
             runner.run(&mut script.clone())
         })?;
-        Ok((self.runner.history.pop().unwrap_or_default(), judgement))
+        Ok((self.runner.history.pop().unwrap_or_default(), self.runner.report(judgement)))
     }
 
-    fn replay(&mut self, sequence: &[SealedScript]) -> Result<Judgement> {
+    fn replay(&mut self, sequence: &[SealedScript]) -> Result<RunReport> {
         self.replay_while(sequence, &|| true)
     }
 
@@ -108,9 +108,9 @@ impl Judge for Devp2pJudge {
         &mut self,
         sequence: &[SealedScript],
         goes_on: &dyn Fn() -> bool,
-    ) -> Result<Judgement> {
+    ) -> Result<RunReport> {
         if self.is_down() {
-            return Ok(Judgement::Agreed);
+            return Ok(RunReport::default());
         }
         self.allowing_for_load(|runner| {
             let scripts = sequence.iter().take_while(|_| goes_on());
@@ -119,6 +119,7 @@ impl Judge for Devp2pJudge {
                 .find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)))
                 .unwrap_or(Ok(Judgement::Agreed))
         })
+        .map(|judgement| self.runner.report(judgement))
     }
 
     fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {
@@ -131,15 +132,11 @@ impl Judge for Devp2pJudge {
             return Ok(Vec::new());
         }
         let mut judge = EvmJudge::new(self.runner.setup.evm.clone());
-        match judge.try_input(&script.case)?.1 {
-            Judgement::Found(offline) if offline.dissenters == finding.dissenters => {
-                judge.exports(&script.case, &offline)
+        match judge.try_input(&script.case)?.1.finding() {
+            Some(offline) if offline.dissenters == finding.dissenters => {
+                judge.exports(&script.case, offline)
             }
             _ => Ok(Vec::new()),
         }
-    }
-
-    fn tally(&self) -> Tally {
-        self.runner.notes.tally.clone()
     }
 }

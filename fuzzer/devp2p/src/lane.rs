@@ -8,7 +8,7 @@ use crate::{Devp2pJudge, LANE, Role, Setup, mutate};
 use anyhow::Result;
 use dissent_devnet::Builtin;
 use dissent_evm::{Member, Watched, generate};
-use dissent_oracle::{Cost, Lane, Mutator, Probe, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Probe, Results, Suspect, Tally};
 use dissent_seal::forgery::{FORGERIES, Forgery};
 use fastrand::Rng;
 use std::hash::{BuildHasher, Hash};
@@ -29,6 +29,7 @@ pub struct Devp2pLane {
     suspects: Vec<Suspect<Devp2pJudge>>,
     saved: Instant,
     ward: Ward,
+    results: Results,
     /// Absent where the corpus has to repeat, and so may depend on no timing.
     governor: Option<Governor>,
     /// The last script, with the messages that were sent.
@@ -66,6 +67,7 @@ impl Devp2pLane {
             suspects: Vec::new(),
             saved: Instant::now(),
             ward: Ward::default(),
+            results: Results::default(),
             governor,
             played: None,
             padding_left: PADDING_AT_START,
@@ -165,18 +167,23 @@ impl Lane for Devp2pLane {
             started.elapsed().saturating_sub(restart(!was_warm)) + restart(!self.runner.is_warm());
         self.governor.iter_mut().for_each(|governor| governor.charge(script, time));
 
+        let report = self.runner.report(judgement);
         let Runner { notes, history, stalled, setup, .. } = &mut self.runner;
         notes
             .tally
             .add(&["lanes", LANE, "transactions"], script.case.transactions().count() as u64);
-        if let Some(finding) = judgement.count(&mut notes.tally) {
+        for finding in self.results.count(report) {
             self.suspects.push(Suspect {
                 finding,
                 input: played.clone(),
                 history: history.clone(),
             });
         }
-        self.suspects.extend(self.ward.discharge(&setup.evm.rules, &mut notes.tally)?);
+        self.suspects.extend(self.ward.discharge(
+            &setup.evm.rules,
+            &mut notes.tally,
+            &mut self.results,
+        )?);
         stalled
             .drain(..)
             .for_each(|(node, encore)| self.ward.admit(node, encore, &played, history));
@@ -223,6 +230,10 @@ impl Lane for Devp2pLane {
 
     fn suspects(&mut self) -> Vec<Suspect<Devp2pJudge>> {
         std::mem::take(&mut self.suspects)
+    }
+
+    fn results(&mut self) -> Results {
+        self.results.clone()
     }
 
     fn tally(&mut self) -> Tally {

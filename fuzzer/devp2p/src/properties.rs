@@ -12,18 +12,9 @@ use crate::subject::Subject;
 use alloy_primitives::{B256, Bytes};
 use dissent_adapter::Fault;
 use dissent_chain::Genesis;
-use dissent_oracle::{Dispute, Facts, Kind, Side, generalise};
+use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, generalise};
 use std::fmt::Debug;
 use std::sync::Arc;
-
-/// How the cause of each finding about a stall begins.
-pub(crate) const DOES_NOT: &str = "does not";
-
-/// A node may sync a longer chain through other code.
-pub(crate) fn length_class(blocks: usize) -> String {
-    const SHORT_CHAIN: usize = 32;
-    format!("{} {SHORT_CHAIN} blocks", if blocks > SHORT_CHAIN { "over" } else { "at most" })
-}
 
 /// A property that does not hold.
 pub(crate) struct Breach {
@@ -33,12 +24,13 @@ pub(crate) struct Breach {
 
 impl Breach {
     pub(crate) fn dispute(self, tip: &Arc<Block>, genesis: &Genesis) -> Dispute {
-        let mut facts = Facts::from([("fork".into(), genesis.schedule.last().to_string())]);
+        let mut facts = Facts::from([(Fact::Fork, genesis.schedule.last().into())]);
         facts.extend(
-            tip.culprit().and_then(|culprit| Some(("forgery".into(), culprit.forgery.clone()?))),
+            tip.culprit()
+                .and_then(|culprit| Some((Fact::Forgery, culprit.forgery.clone()?.into()))),
         );
         if tip.culprit().is_some_and(|culprit| culprit.hash != tip.hash) {
-            facts.insert("block_is".into(), "below the tip".into());
+            facts.insert(Fact::BlockIs, Fact::BELOW_THE_TIP.into());
         }
         let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
         Dispute {
@@ -46,7 +38,8 @@ impl Breach {
             kind: Kind::Divergence,
             lane: crate::LANE.into(),
             place,
-            cause: self.cause,
+            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
+            cause: dissent_oracle::migration::cause(Kind::Divergence, &self.cause),
             sides: self.sides,
             facts,
         }
@@ -138,12 +131,12 @@ pub(crate) fn answers_agree(
 
 /// A node that accepts a chain through the Engine API also takes it from an honest peer.
 pub(crate) fn does_not_sync(node: &str, sign: &str) -> Breach {
-    Breach::by(node, format!("{DOES_NOT} sync a valid chain: {sign}"), sign)
+    Breach::by(node, format!("does not sync a valid chain: {sign}"), sign)
 }
 
 /// After any script, an honest peer can still bring a node to the right head.
 pub(crate) fn does_not_recover(node: &str, says: &str) -> Breach {
-    Breach::by(node, format!("{DOES_NOT} follow an honest peer after the script"), says)
+    Breach::by(node, "does not follow an honest peer after the script".into(), says)
 }
 
 /// One thing that a node shows wrongly.

@@ -10,7 +10,7 @@ use crate::{LANE, Setup};
 use anyhow::{Context, Result};
 use dissent_chain::{Blocks, Genesis, ImportBlock, SealedCase};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Dispute, Facts, Judgement};
+use dissent_oracle::{Check, Dispute, Facts, Judgement, RunReport};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -62,6 +62,12 @@ impl Runner {
             lowering: None,
             devnet: None,
         }
+    }
+
+    pub(crate) fn report(&mut self, judgement: Judgement) -> RunReport {
+        let mut report = std::mem::take(&mut self.notes.report);
+        report.judge(Check::ValidChains, [""; 0], judgement);
+        report
     }
 
     /// Whether the next script can go on with the same nodes.
@@ -217,9 +223,6 @@ fn concerns(judgement: &Judgement, dispute: &Dispute) -> bool {
     match judgement {
         Judgement::Agreed => false,
         Judgement::Found(finding) => finding.dissenters.iter().any(|name| is_party(name)),
-        Judgement::Known(deviations) => deviations
-            .iter()
-            .filter_map(|it| it.split_once(": "))
-            .any(|(owner, _)| owner == "baseline" || is_party(owner)),
+        Judgement::Known(deviations) => deviations.iter().any(|(client, _)| is_party(client)),
     }
 }

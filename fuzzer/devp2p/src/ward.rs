@@ -5,7 +5,7 @@ use crate::recovery::{Encore, Recovery};
 use crate::script::{Script, SealedScript};
 use crate::subject::Subject;
 use anyhow::{Result, anyhow};
-use dissent_oracle::{Rules, Suspect, Tally};
+use dissent_oracle::{Check, Results, Rules, RunReport, Suspect, Tally};
 use std::thread::{self, JoinHandle};
 
 /// Each holds a node's memory.
@@ -46,6 +46,7 @@ impl Ward {
         &mut self,
         rules: &Rules,
         tally: &mut Tally,
+        results: &mut Results,
     ) -> Result<Vec<Suspect<Devp2pJudge>>> {
         let mut suspects = Vec::new();
         for Patient { name, outcome, input, history } in
@@ -55,7 +56,11 @@ impl Ward {
                 anyhow!("watching {name} recover panicked, which is a bug in dissent")
             })??;
             let dispute = recovery.count(&name, tally);
-            let finding = dispute.and_then(|dispute| rules.judge(dispute).count(tally));
+            let finding = dispute.and_then(|dispute| {
+                results
+                    .count(RunReport::of(Check::ValidChains, [&name], rules.judge(dispute)))
+                    .pop()
+            });
             suspects.extend(finding.map(|finding| Suspect { finding, input, history }));
         }
         Ok(suspects)

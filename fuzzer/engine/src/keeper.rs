@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use dissent_adapter::Fault;
 use dissent_devnet::process::{Process, Spawn};
 use dissent_devnet::{Deadline, Limits, Timer, Wait};
-use dissent_oracle::{Kind, Probe, Tally};
+use dissent_oracle::{Kind, Probe, Results, Tally};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
@@ -32,6 +32,8 @@ pub(crate) struct Keeper {
     life: Option<Life>,
     /// What its earlier processes counted.
     past: Tally,
+    past_results: Results,
+    results: Results,
     tally: Tally,
     gauges: Tally,
     news: Vec<Event>,
@@ -48,8 +50,9 @@ struct Life {
 impl Keeper {
     pub(crate) fn start(duty: Duty) -> Result<Self> {
         let board = Board::open(&duty.orders.board)?;
-        let (life, past, tally, gauges, news) = Default::default();
-        let mut keeper = Self { duty, board, life, past, tally, gauges, news };
+        let (life, past, past_results, results, tally, gauges, news) = Default::default();
+        let mut keeper =
+            Self { duty, board, life, past, past_results, results, tally, gauges, news };
         keeper.spawn().map(|()| keeper)
     }
 
@@ -88,8 +91,8 @@ impl Keeper {
     fn watch(&mut self, mut life: Life) -> Result<()> {
         loop {
             match life.events.try_recv() {
-                Ok(Event::Report { tally, gauges }) => {
-                    (self.tally, self.gauges) = (tally, gauges);
+                Ok(Event::Report { tally, gauges, results }) => {
+                    (self.tally, self.gauges, self.results) = (tally, gauges, results);
                     self.report();
                 }
                 Ok(Event::Finished) => return Ok(()),
@@ -145,6 +148,7 @@ impl Keeper {
         let lane = &self.duty.orders.lane;
         self.board.leave();
         self.past.merge(&std::mem::take(&mut self.tally));
+        self.past_results.merge(&std::mem::take(&mut self.results));
         self.past.add(&["lanes", lane, "restarts"], 1);
         // The cases since its last report were run too.
         self.past.set(&["lanes", lane, "cases"], self.board.cases());
@@ -155,6 +159,8 @@ impl Keeper {
     fn report(&mut self) {
         let mut tally = self.past.clone();
         tally.merge(&self.tally);
-        self.news.push(Event::Report { tally, gauges: self.gauges.clone() });
+        let mut results = self.past_results.clone();
+        results.merge(&self.results);
+        self.news.push(Event::Report { tally, gauges: self.gauges.clone(), results });
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::OutFolder;
 use alloy_primitives::B256;
-use dissent_oracle::{BadInput, Kind, Tally};
+use dissent_oracle::{BadInput, Kind, Results, Tally};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::path::PathBuf;
@@ -36,6 +36,7 @@ pub(crate) enum Event {
     Report {
         tally: Tally,
         gauges: Tally,
+        results: Results,
     },
     Suspect(Box<RawValue>),
     /// Only a keeper can say this.

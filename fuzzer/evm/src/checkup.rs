@@ -1,6 +1,5 @@
 //! Proves that an adapter drives its client, on a case so plain that no release should get it wrong.
 
-use crate::fixtures::Status;
 use crate::panel::Member;
 use alloy_primitives::{Bytes, U256};
 use dissent_adapter::{Adapter, Fault, Session, rehearse, run};
@@ -10,6 +9,7 @@ use dissent_chain::case::{
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Depth, Fork, Schedule};
 use dissent_devnet::Client;
+use dissent_oracle::{ClientResult, Reason};
 use dissent_seal::{Sealed, seal};
 
 /// Says how the client differs from the sealer, if it does.
@@ -39,27 +39,30 @@ pub const CHECKS: [Check; 6] = [
 ];
 
 impl Check {
-    pub fn run(&self, member: &mut Member, sealer: &mut Member, fork: Fork) -> Status {
+    pub fn run(&self, member: &mut Member, sealer: &mut Member, fork: Fork) -> ClientResult {
         let case = plain_case(fork);
         if !member.client.knows(fork) {
-            return Status::OutOfScope(format!("it does not know {fork}"));
+            return ClientResult::out_of_scope(format!("it does not know {fork}"));
         }
         if !sealer.client.knows(fork) {
-            return Status::OutOfScope(format!(
+            return ClientResult::out_of_scope(format!(
                 "{}, which it is held against, does not know {fork}",
                 sealer.client.name
             ));
         }
         if !(self.applies)(&member.client, &case.schedule) {
-            return Status::OutOfScope("it does not offer this".into());
+            return ClientResult::out_of_scope("it does not offer this");
         }
         match (self.compare)(&mut *member.adapter, &mut *sealer.adapter, &case) {
-            Ok(Some(difference)) if fork.is_experimental() => Status::Deviates(format!(
-                "of an experimental fork, against {}: {difference}",
-                sealer.client.name
-            )),
-            Ok(difference) => difference.map_or(Status::Passed, Status::Failed),
-            Err(fault) => Status::Failed(fault.to_string()),
+            Ok(Some(difference)) if fork.is_experimental() => ClientResult::Inconclusive(
+                Reason::OtherDraft,
+                Some(format!(
+                    "of an experimental fork, against {}: {difference}",
+                    sealer.client.name
+                )),
+            ),
+            Ok(difference) => difference.map_or(ClientResult::Passed, ClientResult::Failed),
+            Err(fault) => ClientResult::Failed(fault.to_string()),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::panel::{Failure, Member};
 use crate::{cause, state_diff, trace_diff};
 use dissent_adapter::{Outcome, Session};
 use dissent_chain::{BlockOutcome, Blocks, ExecuteBlock, Roots, SealedCase, Trace, TxOutcome};
-use dissent_oracle::{Dispute, Side, generalise};
+use dissent_oracle::{Dispute, Fact, Side, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
@@ -91,7 +91,7 @@ impl Inquiry<'_> {
             first_odd.filter(|&tx| !all_equal(rejections(tx).map(|reason| reason.is_some())))
         {
             let mut difference = self.validity("transaction", rejections(tx)).in_transaction(tx);
-            difference.facts.insert("calls".into(), self.precompiles(index, block, tx)?);
+            difference.facts.insert(Fact::Calls, self.precompiles(index, block, tx)?.into());
             return Ok(difference);
         }
 
@@ -164,17 +164,18 @@ impl Inquiry<'_> {
         index: usize,
         block: &ExecuteBlock,
         tx: usize,
-    ) -> Result<String, Failure> {
+    ) -> Result<Vec<String>, Failure> {
         let Some(member) = self.members.iter_mut().find(|member| member.client.gives_traces())
         else {
-            return Ok(String::new());
+            return Ok(Vec::new());
         };
         let steps = member
             .rehearse(self.case, |in_block, nth| (in_block, nth) == (index, tx))?
             .pop()
             .unwrap_or_default()
             .steps;
-        Ok(Vec::from_iter(cause::precompiles(&steps, &block.transactions[tx])).join("; "))
+        let called = cause::precompiles(&steps, &block.transactions[tx]);
+        Ok(called.iter().filter_map(|it| it.split([' ', ',']).nth(1)).map(String::from).collect())
     }
 
     /// The members that give traces, and their traces of one block, up to a transaction.

@@ -3,7 +3,7 @@
 use crate::LANE;
 use crate::panel::{Member, facts};
 use dissent_chain::{Account, Blocks, Fork, Genesis, RawBlock, SealedCase, Trace};
-use dissent_oracle::{Dispute, Facts, Kind, Side, Spot};
+use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, Spot};
 
 pub(crate) const ACCEPTED: &str = "accepted";
 
@@ -37,7 +37,7 @@ impl Difference {
         let Self { cause, detail, sides, facts: mut all_facts, spot } = self;
         all_facts.extend(facts(case));
         let fork = spot.block.and_then(|block| fork_of(case, block - 1));
-        all_facts.extend(fork.map(|fork| ("fork".into(), fork.to_string())));
+        all_facts.extend(fork.map(|fork| (Fact::Fork, fork.into())));
         let block = spot.block.map_or("genesis".into(), |block| format!("block {block}"));
         let transaction = spot.transaction.map(|tx| format!("transaction {tx}"));
         let place =
@@ -46,7 +46,8 @@ impl Difference {
             kind: Kind::Divergence,
             lane: LANE.into(),
             place,
-            cause,
+            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
+            cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
             sides,
             facts: all_facts,
             spot,
@@ -90,7 +91,7 @@ pub(crate) fn note_traces<'a>(
 ) {
     let mut creations = traces.into_iter().flat_map(|trace| &trace.creations);
     if creations.any(|address| genesis.alloc.get(address).is_some_and(Account::has_only_storage)) {
-        facts.insert("creates_over".into(), "an account with only storage".into());
+        facts.insert(Fact::CreatesOver, Fact::ONLY_STORAGE.into());
     }
 }
 

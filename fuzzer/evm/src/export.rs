@@ -1,14 +1,14 @@
 //! A finding as standard fixtures, which clients' own runners take.
 
 use crate::difference::ACCEPTED;
-use crate::fixtures::{self, Status};
+use crate::fixtures;
 use crate::panel::{Member, Panel};
 use anyhow::Result;
 use dissent_adapter::Session;
 use dissent_chain::fixture;
 use dissent_chain::fixture::export::{self, PostState, StateTest};
 use dissent_chain::{Case, Depth};
-use dissent_oracle::{Export, Facts, Finding, Judgement, Kind, Side};
+use dissent_oracle::{ClientResult, Export, Facts, Finding, Judgement, Kind, Side};
 use dissent_seal::{AddressBook, Sealed};
 
 /// They are sealed by the majority, or once for each side where there is none.
@@ -50,8 +50,8 @@ fn verdicts(panel: &mut Panel, content: &str, finding: &Finding) -> String {
     };
     let verdict = |member: &mut Member| {
         let word = match fixtures::run(member, &test, &mut Facts::new()) {
-            Ok(Status::Passed) => "passes",
-            Ok(Status::Failed(_)) | Err(_) => "fails",
+            Ok(ClientResult::Passed) => "passes",
+            Ok(ClientResult::Failed(_)) | Err(_) => "fails",
             Ok(_) => "cannot run",
         };
         format!("{} {word} it", member.client.name)
@@ -122,7 +122,7 @@ fn comment(sealer: &Member) -> String {
 fn blockchain_test(sealer: &mut Member, case: &Case, finding: &Finding) -> Option<String> {
     let mut case = Case { bare: false, ..case.clone() };
     // A block is the only way to hand over a transaction that must be rejected.
-    if finding.dispute.cause.starts_with("validity of a transaction") {
+    if finding.dispute.cause.code == "transaction-validity" {
         case.blocks.get_mut(finding.dispute.spot.block? - 1)?.keeps_rejected = true;
     }
     let sealed = dissent_seal::seal(&case, Depth::Import, &mut *sealer.adapter).ok()?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use dissent_adapter::Verdict;
 use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
 use dissent_chain::{SealedCase, state_root};
-use dissent_oracle::{Facts, Rules};
+use dissent_oracle::{ClientResult, Facts, Known, Rules};
 
 /// A client without `import` depth is asked about an invalid block only if its exceptions all start
 /// like these, which running the block shows.
@@ -26,32 +26,6 @@ const SHOWN_BY_EXECUTION: [&str; 12] = [
     "BlockException.SYSTEM_CONTRACT_CALL_FAILED",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Status {
-    Passed,
-    Failed(String),
-    /// The entry is outside the client's forks or depths.
-    OutOfScope(String),
-    /// The client has this known deviation, and so cannot run the entry.
-    Deviates(String),
-}
-
-pub const PASSED: &str = "passed";
-pub const FAILED: &str = "failed";
-pub const SKIPPED: &str = "skipped";
-
-impl Status {
-    /// The word that reports give it, and the reason.
-    pub fn describe(&self) -> (&'static str, Option<String>) {
-        match self {
-            Self::Passed => (PASSED, None),
-            Self::Failed(why) => (FAILED, Some(why.clone())),
-            Self::OutOfScope(why) => (SKIPPED, Some(why.clone())),
-            Self::Deviates(name) => (SKIPPED, Some(format!("known deviation {name}"))),
-        }
-    }
-}
-
 /// An error means that the client could not be driven. The `witness` traces a test that fails, to
 /// see whether a known deviation applies.
 pub fn check(
@@ -59,10 +33,10 @@ pub fn check(
     witness: &mut Member,
     test: &Test,
     rules: &Rules,
-) -> Result<Status> {
+) -> Result<ClientResult> {
     let (case, mut facts) = (&test.case, Facts::new());
     match run(member, test, &mut facts) {
-        Ok(Status::Failed(why)) => {
+        Ok(ClientResult::Failed(why)) => {
             let difference = Difference { facts, ..Difference::new(why, Vec::new()) };
             Ok(excuse(&member.client.name, witness, case, difference, rules))
         }
@@ -72,16 +46,22 @@ pub fn check(
             let (client, dispute) = (&member.client.name, failure.dispute(case)?);
             Ok(rules
                 .deviation(client, &dispute, &words)
-                .map_or(Status::Failed(words), |known| Status::Deviates(known.name.clone())))
+                .map_or(ClientResult::Failed(words), |known| {
+                    ClientResult::Known(Known::Deviation(known.name.clone()))
+                }))
         }
     }
 }
 
 /// As [`check`], with no excuses.
-pub(crate) fn run(member: &mut Member, test: &Test, facts: &mut Facts) -> Result<Status, Failure> {
+pub(crate) fn run(
+    member: &mut Member,
+    test: &Test,
+    facts: &mut Facts,
+) -> Result<ClientResult, Failure> {
     let case = &test.case;
     if let Some(why) = member.client.objection(case).filter(|_| !member.client.has_a_say_on(case)) {
-        return Ok(Status::OutOfScope(why));
+        return Ok(ClientResult::out_of_scope(why));
     }
     let root_only = member.client.runs_only_state_tests();
 
@@ -91,7 +71,7 @@ pub(crate) fn run(member: &mut Member, test: &Test, facts: &mut Facts) -> Result
             let block = &outcome.blocks[0];
             let results = block.verdict.as_ref().map(|roots| (roots.state_root, roots.logs_hash));
             let rejection = block.transactions.first().and_then(|tx| tx.rejection());
-            Status::from(match (rejection, exception, results) {
+            ClientResult::from(match (rejection, exception, results) {
                 (.., Ok((state, _))) if root_only => expect("state root", state, *root),
                 (Some(reason), None, _) => Err(format!("it rejects the transaction: {reason}")),
                 (None, Some(exception), _) => {
@@ -103,12 +83,6 @@ pub(crate) fn run(member: &mut Member, test: &Test, facts: &mut Facts) -> Result
                 }
             })
         }),
-    }
-}
-
-impl From<Result<(), String>> for Status {
-    fn from(result: Result<(), String>) -> Self {
-        result.map_or_else(Self::Failed, |()| Self::Passed)
     }
 }
 
@@ -131,18 +105,18 @@ fn check_chain(
     case: &SealedCase,
     expected: &ExpectedChain,
     facts: &mut Facts,
-) -> Result<Status, Failure> {
+) -> Result<ClientResult, Failure> {
     let verdicts = import::verdicts(member, case, |index| executable(&expected.blocks[index]))?;
-    let status = Status::from(compare_chain(case, expected, &verdicts));
+    let status = ClientResult::from(compare_chain(case, expected, &verdicts));
     let is_wrong = |(verdict, block)| compare_block(verdict, block).is_err();
     if let Some(index) = verdicts.iter().zip(&expected.blocks).position(is_wrong) {
         import::note_block(facts, case, index);
     }
 
     let judged_none = !verdicts.is_empty() && verdicts.iter().all(Option::is_none);
-    if status == Status::Passed && judged_none {
-        return Ok(Status::OutOfScope(
-            "it has no import depth, and only a header or a body is at fault".into(),
+    if status == ClientResult::Passed && judged_none {
+        return Ok(ClientResult::out_of_scope(
+            "it has no import depth, and only a header or a body is at fault",
         ));
     }
     Ok(status)
@@ -192,11 +166,11 @@ fn excuse(
     case: &SealedCase,
     mut difference: Difference,
     rules: &Rules,
-) -> Status {
+) -> ClientResult {
     difference::note_case(&mut difference.facts, witness, case);
     let dispute = difference.dispute(case);
-    match rules.deviation(client, &dispute, &dispute.cause) {
-        Some(known) => Status::Deviates(known.name.clone()),
-        None => Status::Failed(dispute.cause),
+    match rules.deviation(client, &dispute, &dispute.cause.text) {
+        Some(known) => ClientResult::Known(Known::Deviation(known.name.clone())),
+        None => ClientResult::Failed(dispute.cause.text),
     }
 }

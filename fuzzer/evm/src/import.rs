@@ -12,7 +12,7 @@ use alloy_eips::Decodable2718;
 use alloy_eips::eip7685::Requests;
 use dissent_adapter::Verdict;
 use dissent_chain::{BlockOutcome, Blocks, Depth, ImportBlock, RawBlock, Roots, SealedCase};
-use dissent_oracle::{Dispute, Facts, Side, generalise};
+use dissent_oracle::{Dispute, Fact, Facts, Side, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
@@ -75,7 +75,9 @@ fn first_difference(
             (None, None) => "what is stored of an imported block".into(),
         };
         let mut difference = Difference::new(cause, sides);
-        difference.facts.extend(block.forgery.clone().map(|forgery| ("forgery".into(), forgery)));
+        difference
+            .facts
+            .extend(block.forgery.clone().map(|forgery| (Fact::Forgery, forgery.into())));
         note_block(&mut difference.facts, case, index);
         return Ok(Some((difference, accepted)));
     }
@@ -93,10 +95,7 @@ pub(crate) fn note_block(facts: &mut Facts, case: &SealedCase, index: usize) -> 
         .filter_map(|envelope| TxEnvelope::decode_2718_exact(&envelope).ok());
     if let Some(tx) = decoded.find(|tx| tx.chain_id().is_some_and(|id| id != case.genesis.chain_id))
     {
-        facts.insert(
-            "for_another_chain".into(),
-            if tx.is_legacy() { "legacy" } else { "typed" }.into(),
-        );
+        facts.insert(Fact::ForAnotherChain, if tx.is_legacy() { "legacy" } else { "typed" }.into());
     }
     let header = raw.decode_header().ok()?;
     let mut earlier =
@@ -104,7 +103,7 @@ pub(crate) fn note_block(facts: &mut Facts, case: &SealedCase, index: usize) -> 
     let parent = earlier.find(|parent| parent.hash_slow() == header.parent_hash);
     let fork = |header: &Header| case.genesis.schedule.at(header.number, header.timestamp);
     if fork(&header) != fork(parent.as_ref().unwrap_or(&case.genesis.header)) {
-        facts.insert("block_is".into(), format!("the first of {}", fork(&header)));
+        facts.insert(Fact::BlockIs, Fact::FIRST_OF_A_FORK.into());
     }
     Some(())
 }

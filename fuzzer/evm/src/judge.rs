@@ -5,7 +5,7 @@ use crate::{LANE, Setup, export, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_chain::{Case, Depth, SealedCase};
-use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Check, Export, Fact, Finding, Judge, RunReport};
 
 pub struct EvmJudge {
     setup: Setup,
@@ -42,7 +42,7 @@ impl Judge for EvmJudge {
 
     /// Drops the slow clients that only swell the majority.
     fn focus(&mut self, finding: &Finding) {
-        self.imports = finding.dispute.facts.get("depth") != Some(&Depth::Execute.to_string());
+        self.imports = finding.dispute.facts.get(&Fact::Depth) != Some(&Depth::Execute.into());
         let members = &mut self.panel.members;
         let dissents = |member: &Member| finding.dissenters.contains(&member.client.name);
         let took_a_side = |member: &Member| {
@@ -60,33 +60,35 @@ impl Judge for EvmJudge {
         }
     }
 
-    fn try_input(&mut self, case: &Case) -> Result<(SealedCase, Judgement)> {
+    fn try_input(&mut self, case: &Case) -> Result<(SealedCase, RunReport)> {
         let mut at = |depth| -> Result<_> {
             Ok(match self.panel.seal(case, depth)? {
                 Ok(sealed) => {
                     let sealed = sealed.import.unwrap_or(sealed.execute);
-                    let judgement = self.panel.examine(&sealed)?;
+                    let judgement = self.panel.report(&sealed)?;
                     (sealed, judgement)
                 }
-                Err(interrupted) => interrupted,
+                Err((so_far, judgement)) => {
+                    (so_far, RunReport::of(Check::Execution, [""; 0], judgement))
+                }
             })
         };
-        let executed = at(Depth::Execute)?;
+        let mut executed = at(Depth::Execute)?;
         if executed.1.is_finding() || !self.imports || !case.is_importable() {
             return Ok(executed);
         }
         let imported = at(Depth::Import)?;
-        Ok(if imported.1 == Judgement::Agreed { executed } else { imported })
+        if imported.1.is_finding() || imported.1.known().next().is_some() {
+            executed.0 = imported.0;
+        }
+        executed.1.merge(imported.1);
+        Ok(executed)
     }
 
-    fn replay(&mut self, sequence: &[SealedCase]) -> Result<Judgement> {
-        let Some((last, earlier)) = sequence.split_last() else { return Ok(Judgement::Agreed) };
-        for case in earlier {
-            if let found @ Judgement::Found(_) = self.panel.examine(case)? {
-                return Ok(found);
-            }
-        }
-        self.panel.examine(last)
+    fn replay(&mut self, sequence: &[SealedCase]) -> Result<RunReport> {
+        sequence
+            .iter()
+            .try_fold(RunReport::default(), |so_far, case| so_far.then(|| self.panel.report(case)))
     }
 
     fn simplify(&self, case: &Case, nth: usize) -> Option<Case> {
@@ -99,9 +101,5 @@ impl Judge for EvmJudge {
 
     fn exports(&mut self, case: &Case, finding: &Finding) -> Result<Vec<Export>> {
         export::fixtures(&mut self.panel, case, finding)
-    }
-
-    fn tally(&self) -> Tally {
-        self.panel.tally.clone()
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use dissent_adapter::{coverage, semantics};
 use dissent_chain::{Case, Depth, TxOutcome};
 use dissent_devnet::{Builtin, Huddle};
-use dissent_oracle::{Cost, Lane, Mutator, Phases, Probe, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Phases, Probe, Results, Suspect, Tally};
 use fastrand::Rng;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -238,6 +238,12 @@ impl Lane for EvmLane {
 
     fn suspects(&mut self) -> Vec<Suspect<EvmJudge>> {
         self.bench.suspects.drain(..).chain(self.queues.iter().flat_map(Queue::suspects)).collect()
+    }
+
+    fn results(&mut self) -> Results {
+        let mut results = self.bench.panel.results.clone();
+        self.queues.iter().for_each(|queue| results.merge(&queue.results()));
+        results
     }
 
     fn tally(&mut self) -> Tally {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use dissent_adapter::{Adapter, Fault, Outcome};
 use dissent_chain::{Case, Depth, SealedCase, TxOutcome};
 use dissent_devnet::{Client, Limits};
-use dissent_oracle::{Dispute, Facts, Judgement, Rules, Tally};
+use dissent_oracle::{Check, Dispute, Fact, Facts, Judgement, Results, Rules, RunReport, Tally};
 use dissent_seal::Sealed;
 
 pub struct Member {
@@ -57,11 +57,14 @@ impl Failure {
 
 /// The facts that every dispute over a case has.
 pub(crate) fn facts(case: &SealedCase) -> Facts {
-    [
-        ("depth".into(), case.depth().to_string()),
-        ("fork".into(), case.genesis.schedule.last().to_string()),
-    ]
-    .into()
+    [(Fact::Depth, case.depth().into()), (Fact::Fork, case.genesis.schedule.last().into())].into()
+}
+
+pub(crate) fn check(depth: Depth) -> Check {
+    match depth {
+        Depth::Execute => Check::Execution,
+        Depth::Import => Check::Import,
+    }
 }
 
 /// The first member is the sealer.
@@ -69,11 +72,12 @@ pub struct Panel {
     pub members: Vec<Member>,
     pub rules: Rules,
     pub tally: Tally,
+    pub results: Results,
 }
 
 impl Panel {
     pub fn new(members: Vec<Member>, rules: Rules) -> Self {
-        Self { members, rules, tally: Tally::default() }
+        Self { members, rules, tally: Tally::default(), results: Results::default() }
     }
 
     /// If the sealer itself crashes or hangs, gives what it had been given, and the judgement on that.
@@ -113,6 +117,12 @@ impl Panel {
         })
     }
 
+    pub fn report(&mut self, case: &SealedCase) -> Result<RunReport> {
+        let judgement = self.examine(case)?;
+        let able = self.members.iter().filter(|member| member.client.has_a_say_on(case));
+        Ok(RunReport::of(check(case.depth()), able.map(|member| &member.client.name), judgement))
+    }
+
     /// A hang also says how heavy the case is, since a slow client may only have needed longer.
     pub(crate) fn blame(&mut self, failure: Failure, case: &SealedCase) -> Result<Dispute> {
         let (mut facts, sealer) = (facts(case), &mut self.members[0]);
@@ -122,8 +132,7 @@ impl Panel {
         {
             let transactions = outcome.blocks.iter().flat_map(|block| &block.transactions);
             let gas: u64 = transactions.filter_map(TxOutcome::gas_used).sum();
-            let side = if gas > 1_000_000 { "over" } else { "at most" };
-            facts.insert("uses".into(), format!("{side} a million gas"));
+            facts.insert(Fact::GasUsed, gas.into());
         }
         failure.dispute_in(LANE, facts)
     }

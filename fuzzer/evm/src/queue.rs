@@ -8,7 +8,7 @@ use crate::{EvmJudge, Setup};
 use anyhow::{Result, anyhow};
 use dissent_chain::Depth;
 use dissent_devnet::{Client, Huddle};
-use dissent_oracle::{Suspect, Tally};
+use dissent_oracle::{Results, Suspect, Tally};
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -24,6 +24,7 @@ struct State {
     busy: bool,
     closed: bool,
     tally: Tally,
+    results: Results,
     suspects: Vec<Suspect<EvmJudge>>,
     error: Option<anyhow::Error>,
 }
@@ -83,6 +84,10 @@ impl Queue {
         std::mem::take(&mut lock(&self.shared).suspects)
     }
 
+    pub(crate) fn results(&self) -> Results {
+        lock(&self.shared).results.clone()
+    }
+
     pub(crate) fn tally(&self) -> Tally {
         let state = lock(&self.shared);
         let mut tally = state.tally.clone();
@@ -102,6 +107,7 @@ fn work(
         let mut state = lock(shared);
         state.busy = false;
         state.tally.clone_from(&bench.panel.tally);
+        state.results.clone_from(&bench.panel.results);
         state.suspects.append(&mut bench.suspects);
         shared.1.notify_all();
         let idle = |state: &mut State| !state.closed && state.waiting.len() == 0;

@@ -3,7 +3,7 @@
 use crate::cause;
 use crate::difference::{Difference, sides};
 use dissent_chain::{SealedTx, Step, Trace, opcode};
-use dissent_oracle::Side;
+use dissent_oracle::{Fact, Side};
 
 /// How many of the steps before a difference are kept with it.
 const CONTEXT: usize = 4;
@@ -42,7 +42,7 @@ pub(crate) fn compare(names: &[String], traces: &[&Trace], tx: &SealedTx) -> Opt
     let mut difference = after(agreed, Difference::new(cause, sides(names, at(index), words)));
     let lines = at(index).map(|next| next.0.map(Step::eip3155).unwrap_or_default());
     difference.spot.next = names.iter().cloned().zip(lines).collect();
-    difference.facts.insert("differs_in".into(), respect.into());
+    difference.facts.insert(Fact::DiffersIn, respect.into());
     Some(difference)
 }
 
@@ -56,7 +56,7 @@ fn after(agreed: &[Step], mut difference: Difference) -> Difference {
     if let Some(last) = agreed.last() {
         let (index, name) = (agreed.len() - 1, opcode::name(last.opcode));
         difference.detail = Some(format!("step {index}: {last}"));
-        difference.facts.insert("opcode".into(), name.clone());
+        difference.facts.insert(Fact::Opcode, name.clone().into());
         (difference.spot.step, difference.spot.opcode) = (Some(index), Some(name));
         difference.spot.agreed =
             agreed[agreed.len().saturating_sub(CONTEXT)..].iter().map(Step::eip3155).collect();

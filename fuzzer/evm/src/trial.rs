@@ -1,11 +1,11 @@
 //! One sealed case on its way to the clients, and what a client made of it.
 
-use crate::panel::{Member, Panel};
+use crate::panel::{Member, Panel, check};
 use crate::{EvmJudge, LANE};
 use anyhow::Result;
 use dissent_adapter::Outcome;
 use dissent_chain::{Case, Depth, Roots, SealedCase};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind, Suspect};
+use dissent_oracle::{Dispute, Facts, Judgement, Kind, RunReport, Suspect};
 use dissent_seal::Sealed;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -102,7 +102,13 @@ impl Bench {
             self.panel.tally.add(&["clients", name, "cases"], counts_as_case.into());
             self.panel.tally.add(&["clients", name, "imports"], (depth == Depth::Import).into());
             match outcome {
-                Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {}
+                Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {
+                    self.panel.results.count_one(
+                        name,
+                        check(depth),
+                        &dissent_oracle::ClientResult::Passed,
+                    );
+                }
                 Ok(_) => return Ok(Some((name.clone(), None))),
                 Err(failure) => {
                     return Ok(Some((name.clone(), Some(self.panel.blame(failure, case)?))));
@@ -146,7 +152,9 @@ impl Bench {
     }
 
     pub(crate) fn record(&mut self, judgement: Judgement, input: &Case) {
-        if let Some(finding) = judgement.count(&mut self.panel.tally) {
+        for finding in
+            self.panel.results.count(RunReport::of(check(Depth::Execute), [""; 0], judgement))
+        {
             let history = self.recent.iter().map(|trial| trial.case().clone()).collect();
             self.suspects.push(Suspect { finding, input: input.clone(), history });
         }
@@ -162,5 +170,11 @@ fn unsteady(client: String) -> Dispute {
         "two answers to one case".into(),
         Facts::new(),
     );
-    Dispute { cause: "its answer depends on what it ran before".into(), ..dispute }
+    Dispute {
+        cause: dissent_oracle::migration::cause(
+            Kind::Property,
+            "its answer depends on what it ran before",
+        ),
+        ..dispute
+    }
 }

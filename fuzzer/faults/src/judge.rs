@@ -10,7 +10,7 @@ use crate::{Drill, LANE, Record, SealedDrill, Setup, Stages, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_devnet::in_parallel;
-use dissent_oracle::{Export, Finding, Judge, Judgement, Tally};
+use dissent_oracle::{Cause, Export, Finding, Judge, RunReport};
 use std::iter::repeat_n;
 
 const CONFIRMATIONS: usize = 4;
@@ -34,16 +34,14 @@ impl FaultJudge {
         &self.runner.record
     }
 
-    pub fn try_once(&mut self, drill: &Drill) -> Result<Judgement> {
+    pub fn try_once(&mut self, drill: &Drill) -> Result<RunReport> {
         Ok(self.runner.run(&mut drill.clone())?.1)
     }
 
     /// Plays a drill for each way to deal its nodes to the clients, up to the first finding.
     /// A client that leaves one of them undecided has not run the drill.
-    pub fn try_each_cast(&mut self, drill: &Drill) -> Result<Judgement> {
-        let before = self.tally();
+    pub fn try_each_cast(&mut self, drill: &Drill) -> Result<RunReport> {
         let (mut sealed, mut judgement) = self.runner.run(&mut drill.clone())?;
-        let mut unproven = Vec::new();
         for cast in 0..self.runner.company(&sealed).len() {
             if cast > 0 {
                 sealed.plot.cast = sealed.plot.cast.wrapping_add(1);
@@ -55,11 +53,6 @@ impl FaultJudge {
                     judgement = judgement.then(|| self.runner.play(&mut sealed))?;
                 }
             }
-            unproven.append(&mut self.runner.undecided);
-        }
-        for client in &unproven {
-            let cases = ["clients", client, "cases"];
-            self.runner.tally.set(&cases, before.get(&cases));
         }
         Ok(judgement)
     }
@@ -67,23 +60,23 @@ impl FaultJudge {
     /// The runs mostly wait, so they go side by side.
     fn always_shows(&self, drill: &SealedDrill, id: &str) -> Result<bool> {
         let runs = self.side_by_side(drill, CONFIRMATIONS - 1)?;
-        Ok(runs.iter().all(|(run, _)| matches!(run, Judgement::Found(found) if found.id == id)))
+        Ok(runs.iter().all(|(run, _)| run.finding().is_some_and(|found| found.id == id)))
     }
 
     /// Load alone can make a node fail in other ways, so only the same cause counts.
-    fn play_in_a_crowd(&mut self, drill: &SealedDrill, cause: &str) -> Result<Judgement> {
+    fn play_in_a_crowd(&mut self, drill: &SealedDrill, cause: &Cause) -> Result<RunReport> {
         for _ in 0..CROWDED_ROUNDS {
             for (run, record) in self.side_by_side(drill, CONFIRMATIONS)? {
-                if matches!(&run, Judgement::Found(found) if found.dispute.cause == cause) {
+                if run.finding().is_some_and(|found| found.dispute.cause == *cause) {
                     self.runner.record = record;
                     return Ok(run);
                 }
             }
         }
-        Ok(Judgement::Agreed)
+        Ok(RunReport::default())
     }
 
-    fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<(Judgement, Record)>> {
+    fn side_by_side(&self, drill: &SealedDrill, runs: usize) -> Result<Vec<(RunReport, Record)>> {
         let Runner { setup, stages, .. } = &self.runner;
         let run = |_| {
             let mut runner = Runner::new(setup.clone(), stages.clone());
@@ -101,34 +94,30 @@ impl Judge for FaultJudge {
     const INPUT: Format = Format { name: "dissent-drill", version: 1 };
 
     fn refresh(&mut self) {
-        let tally = self.tally();
         *self = Self::new(self.runner.setup.clone(), self.runner.stages.clone());
-        self.runner.tally = tally;
     }
 
     fn focus(&mut self, _: &Finding) {
         self.is_hasty = true;
     }
 
-    fn try_input(&mut self, drill: &Drill) -> Result<(SealedDrill, Judgement)> {
+    fn try_input(&mut self, drill: &Drill) -> Result<(SealedDrill, RunReport)> {
         let (sealed, judgement) = self.runner.run(&mut drill.clone())?;
-        let is_unsteady = match &judgement {
-            Judgement::Found(finding) if !self.is_hasty => {
-                !self.always_shows(&sealed, &finding.id)?
-            }
+        let is_unsteady = match judgement.finding() {
+            Some(finding) if !self.is_hasty => !self.always_shows(&sealed, &finding.id)?,
             _ => false,
         };
-        Ok((sealed, if is_unsteady { Judgement::Agreed } else { judgement }))
+        Ok((sealed, if is_unsteady { RunReport::default() } else { judgement }))
     }
 
-    fn replay(&mut self, sequence: &[SealedDrill]) -> Result<Judgement> {
+    fn replay(&mut self, sequence: &[SealedDrill]) -> Result<RunReport> {
         let mut runs = sequence.iter().flat_map(|drill| repeat_n(drill, TRIES));
-        runs.try_fold(Judgement::Agreed, |so_far, drill| {
+        runs.try_fold(RunReport::default(), |so_far, drill| {
             so_far.then(|| self.runner.play_again(&mut drill.clone()))
         })
     }
 
-    fn replay_finding(&mut self, finding: &Finding, sequence: &[SealedDrill]) -> Result<Judgement> {
+    fn replay_finding(&mut self, finding: &Finding, sequence: &[SealedDrill]) -> Result<RunReport> {
         // A beacon node lives by the clock, so load would only make it fail for other reasons.
         let mut drills = sequence.iter().filter(|drill| drill.chain.is_some());
         drills.try_fold(self.replay(sequence)?, |so_far, drill| {
@@ -142,9 +131,5 @@ impl Judge for FaultJudge {
 
     fn exports(&mut self, _: &Drill, _: &Finding) -> Result<Vec<Export>> {
         Ok(Vec::new())
-    }
-
-    fn tally(&self) -> Tally {
-        self.runner.tally.clone()
     }
 }

@@ -5,7 +5,7 @@ use crate::runner::Runner;
 use crate::{Drill, FaultJudge, LANE, Setup, Stages, mutate};
 use anyhow::{Context, Result, anyhow};
 use dissent_devnet::Layer;
-use dissent_oracle::{Cost, Judgement, Lane, Mutator, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Results, RunReport, Suspect, Tally};
 use fastrand::Rng;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
@@ -20,7 +20,7 @@ const LAST_HEALING: u32 = 6;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A drill, with the steps that were taken, and what came of it.
-type Run = JoinHandle<Result<(Drill, Judgement, Tally)>>;
+type Run = JoinHandle<Result<(Drill, RunReport, Tally)>>;
 
 pub struct FaultLane {
     setup: Setup,
@@ -32,6 +32,7 @@ pub struct FaultLane {
     ward: Vec<Run>,
     suspects: Vec<Suspect<FaultJudge>>,
     tally: Tally,
+    results: Results,
     played: Option<Drill>,
 }
 
@@ -40,8 +41,8 @@ impl FaultLane {
         let layer = setup.nodes.first().context("the faults lane has no node")?.layer;
         let model = models.join(LANE).join(format!("{layer:?}.json").to_lowercase());
         let learner = Arc::new(Learner::load(&model)?.into());
-        let (ward, suspects, tally, played) = Default::default();
-        Ok(Self { setup, stages, layer, learner, model, ward, suspects, tally, played })
+        let (ward, suspects, tally, results, played) = Default::default();
+        Ok(Self { setup, stages, layer, learner, model, ward, suspects, tally, results, played })
     }
 
     /// Returns once the faults are over.
@@ -66,7 +67,7 @@ impl FaultLane {
         self.tally.add(&["lanes", LANE, "transactions"], drill.case.transactions().count() as u64);
         // The offspring of a drill that ends in trouble would mostly meet the same trouble.
         drill.summary.take_if(|_| judgement.is_finding());
-        if let Some(finding) = judgement.count(&mut self.tally) {
+        for finding in self.results.count(judgement) {
             self.suspects.push(Suspect { finding, input: drill.clone(), history: Vec::new() });
         }
         Ok(drill)
@@ -152,6 +153,10 @@ impl Lane for FaultLane {
 
     fn suspects(&mut self) -> Vec<Suspect<FaultJudge>> {
         std::mem::take(&mut self.suspects)
+    }
+
+    fn results(&mut self) -> Results {
+        self.results.clone()
     }
 
     fn tally(&mut self) -> Tally {

@@ -10,7 +10,7 @@ use crate::{
 use anyhow::Result;
 use dissent_devnet::{Client, Layer};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Dispute, Judgement, Tally, bare_name};
+use dissent_oracle::{Check, Dispute, Fact, Judgement, Reason, RunReport, Tally, bare_name};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
@@ -54,7 +54,7 @@ impl Runner {
     }
 
     /// Fixes each steered step of the drill to the action that was taken.
-    pub(crate) fn run(&mut self, drill: &mut Drill) -> Result<(SealedDrill, Judgement)> {
+    pub(crate) fn run(&mut self, drill: &mut Drill) -> Result<(SealedDrill, RunReport)> {
         let mut sealed =
             SealedDrill { fork: drill.case.schedule.last(), chain: None, plot: drill.plot.clone() };
         if drill.layer == Layer::Execution {
@@ -63,13 +63,25 @@ impl Runner {
                 Ok(chain) => sealed.chain = Some(chain),
                 Err(fault) => {
                     let failed = Trouble::failure(&sealer.client.name, fault);
-                    return self.judge(Err(failed), &sealed).map(|judgement| (sealed, judgement));
+                    return self
+                        .judge(Err(failed), &sealed)
+                        .map(|judgement| (sealed, self.report(judgement)));
                 }
             }
         }
         let judgement = self.play(&mut sealed)?;
         (drill.plot, drill.summary) = (sealed.plot.clone(), self.summary);
         Ok((sealed, judgement))
+    }
+
+    // TODO(owner): build the report where the checks are made.
+    pub(crate) fn report(&self, judgement: Judgement) -> RunReport {
+        let clients = self.record.cast.iter().chain([&self.setup.evm.sealer().name]);
+        let mut report = RunReport::of(Check::Healing, clients, judgement);
+        self.undecided
+            .iter()
+            .for_each(|client| report.note(client, Check::Healing, Reason::SnapSync));
+        report
     }
 
     /// The clients that can play a drill.
@@ -84,15 +96,15 @@ impl Runner {
         self.setup.nodes_of(layer).filter(knows).collect()
     }
 
-    pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
+    pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<RunReport> {
         let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
         let cast = company.take(drill.seats()).cloned().collect();
-        self.play_with(drill, cast)
+        self.play_with(drill, cast).map(|it| self.report(it))
     }
 
     /// Each node goes to the client that played it, or to another release of that, in whatever order
     /// the clients are named now.
-    pub(crate) fn play_again(&mut self, drill: &mut SealedDrill) -> Result<Judgement> {
+    pub(crate) fn play_again(&mut self, drill: &mut SealedDrill) -> Result<RunReport> {
         let company = self.company(drill);
         let stand_in = |name: &String| {
             let is_kin = |client: &&&Client| bare_name(&client.name) == bare_name(name);
@@ -101,7 +113,7 @@ impl Runner {
         };
         let cast: Option<Vec<_>> = drill.plot.record.cast.iter().map(stand_in).collect();
         match cast.filter(|cast| cast.len() == drill.seats()) {
-            Some(cast) => self.play_with(drill, cast),
+            Some(cast) => self.play_with(drill, cast).map(|it| self.report(it)),
             None => self.play(drill),
         }
     }
@@ -181,7 +193,7 @@ impl Runner {
             Ok(()) => Ok(Judgement::Agreed),
             Err(Trouble::Error(error)) => Err(error),
             Err(Trouble::Breach(mut dispute)) => {
-                dispute.facts.insert("fork".into(), drill.fork.to_string());
+                dispute.facts.insert(Fact::Fork, drill.fork.into());
                 Ok(self.setup.evm.rules.judge(Dispute { lane: LANE.into(), ..*dispute }))
             }
         }

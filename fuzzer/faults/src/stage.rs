@@ -66,7 +66,12 @@ impl Trouble {
     /// A node broke a rule, which takes no vote.
     pub fn breach(client: &str, cause: impl Into<String>, says: String) -> Self {
         let dispute = Dispute::failure(Kind::Property, LANE, client, says, Facts::new());
-        Dispute { cause: cause.into(), ..dispute }.into()
+        // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
+        Dispute {
+            cause: dissent_oracle::migration::cause(Kind::Property, &cause.into()),
+            ..dispute
+        }
+        .into()
     }
 
     pub fn does_not_start(client: &str, says: String) -> Self {

@@ -1,7 +1,7 @@
 //! Repeats a suspect on fresh instances.
 
 use crate::Kind;
-use crate::{Finding, Judge, Judgement};
+use crate::{Finding, Judge, Known};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ impl<J: Judge> Confirmed<J> {
 
 pub enum Confirmation<J: Judge> {
     /// With every client's answer in, it is explained by these deviations.
-    Known(Vec<String>),
+    Known(Vec<(String, Known)>),
     Stands(Box<Confirmed<J>>),
 }
 
@@ -58,17 +58,18 @@ pub fn confirm_while<J: Judge>(
 ) -> Result<Confirmation<J>> {
     let Suspect { finding, input, history } = suspect;
     judge.refresh();
-    let (sealed, mut judgement) = judge.try_input(&input)?;
+    let (sealed, mut report) = judge.try_input(&input)?;
     let mut sequence = vec![sealed];
-    if !judgement.is_finding() && !history.is_empty() {
+    if !report.is_finding() && !history.is_empty() {
         judge.refresh();
-        judgement = judgement.then(|| judge.replay_while(&history, goes_on))?;
+        report = report.then(|| judge.replay_while(&history, goes_on))?;
         sequence = history;
     }
-    let (finding, flaky) = match judgement {
-        Judgement::Known(deviations) => return Ok(Confirmation::Known(deviations)),
-        Judgement::Found(repeated) => (*repeated, false),
-        Judgement::Agreed => (finding, true),
+    let known: Vec<_> = report.known().cloned().collect();
+    let (finding, flaky) = match report.findings.into_iter().next() {
+        Some(repeated) => (repeated, false),
+        None if known.is_empty() => (finding, true),
+        None => return Ok(Confirmation::Known(known)),
     };
     Ok(Confirmation::Stands(Box::new(Confirmed {
         finding,
@@ -82,7 +83,7 @@ pub fn confirm_while<J: Judge>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Dispute, Export, Tally};
+    use crate::{Check, Dispute, Export, Judgement, RunReport};
     use dissent_chain::format::Format;
 
     fn crash() -> Finding {
@@ -104,11 +105,11 @@ mod tests {
             self.0 = 0;
         }
 
-        fn try_input(&mut self, input: &u8) -> Result<(u8, Judgement)> {
+        fn try_input(&mut self, input: &u8) -> Result<(u8, RunReport)> {
             Ok((*input, self.replay(&[*input])?))
         }
 
-        fn replay(&mut self, sequence: &[u8]) -> Result<Judgement> {
+        fn replay(&mut self, sequence: &[u8]) -> Result<RunReport> {
             self.replay_while(sequence, &|| true)
         }
 
@@ -116,11 +117,12 @@ mod tests {
             &mut self,
             sequence: &[u8],
             goes_on: &dyn Fn() -> bool,
-        ) -> Result<Judgement> {
+        ) -> Result<RunReport> {
             let mut terms = sequence.iter().take_while(|_| goes_on());
             let sum = terms.try_fold(self.0, |sum, &term| sum.checked_add(term));
             self.0 = sum.unwrap_or(0);
-            Ok(sum.map_or(Judgement::Found(crash().into()), |_| Judgement::Agreed))
+            let judgement = sum.map_or(Judgement::Found(crash().into()), |_| Judgement::Agreed);
+            Ok(RunReport::of(Check::Execution, ["a"], judgement))
         }
 
         fn simplify(&self, _: &u8, _: usize) -> Option<u8> {
@@ -129,10 +131,6 @@ mod tests {
 
         fn exports(&mut self, _: &u8, _: &Finding) -> Result<Vec<Export>> {
             Ok(Vec::new())
-        }
-
-        fn tally(&self) -> Tally {
-            Tally::default()
         }
     }
 

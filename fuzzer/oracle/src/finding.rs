@@ -1,6 +1,8 @@
 //! A difference as a lane describes it, and the finding that it may become.
 
+use crate::{CRASH, Cause, Fact, Facts, HANG, Known, message, migration};
 use alloy_primitives::{hex, keccak256};
+use dissent_chain::Fork;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{collections::BTreeMap, fmt};
@@ -20,9 +22,6 @@ impl fmt::Display for Kind {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
-
-/// What known deviations and baselines match on. `docs/findings.md` lists the names.
-pub type Facts = BTreeMap<String, String>;
 
 /// Clients that gave the same answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,24 +73,25 @@ pub struct Spot {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "migration::StoredDispute")]
 pub struct Dispute {
     pub kind: Kind,
     pub lane: String,
     /// Where in the input it shows, for people.
     pub place: String,
-    /// What went wrong, free of anything that changes from one input to the next. Findings with the
-    /// same cause and dissenters are one finding.
-    pub cause: String,
+    /// Findings with the same cause and dissenters are one finding.
+    #[serde(flatten)]
+    pub cause: Cause,
     pub sides: Vec<Side>,
     pub facts: Facts,
-    #[serde(default)]
     pub spot: Spot,
 }
 
 impl Dispute {
     /// One client crashed or hung.
     pub fn failure(kind: Kind, lane: &str, client: &str, words: String, facts: Facts) -> Self {
-        let cause = generalise(&without_build_folders(&words));
+        let cause =
+            if kind == Kind::Hang { HANG.cause() } else { CRASH.about(message::of_crash(&words)) };
         let sides = vec![Side { clients: [(client.into(), words)].into(), breaks_rule: true }];
         Self {
             kind,
@@ -104,10 +104,13 @@ impl Dispute {
         }
     }
 
-    /// Baselines may hold a crash's cause, or its id, as it is with the build folders left in.
-    pub(crate) fn with_build_folders(&self) -> Option<Self> {
-        let words = self.sides.first()?.clients.values().next()?;
-        (self.kind == Kind::Crash).then(|| Self { cause: generalise(words), ..self.clone() })
+    pub fn fork(&self) -> Option<Fork> {
+        self.facts.get(&Fact::Fork)?.names().first()?.parse().ok()
+    }
+
+    /// A client's answer, if it has a side.
+    pub fn says(&self, client: &str) -> Option<&str> {
+        self.sides.iter().find_map(|side| side.clients.get(client)).map(String::as_str)
     }
 
     /// Whether a client failed for want of room, which is no fault of its own.
@@ -127,6 +130,9 @@ impl Dispute {
 pub struct Finding {
     pub id: String,
     pub dissenters: Vec<String>,
+    /// The clients that had no vote, each with its known deviation.
+    #[serde(default)]
+    pub known: Vec<(String, Known)>,
     #[serde(flatten)]
     pub dispute: Dispute,
 }
@@ -134,14 +140,26 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn new(dispute: Dispute, mut dissenters: Vec<String>) -> Self {
         dissenters.sort();
-        let Dispute { kind, lane, cause, .. } = &dispute;
-        let digest = keccak256(format!("{lane} {} {cause}", dissenters.join(",")));
-        Self { id: format!("{kind}-{}", hex::encode(&digest[..5])), dissenters, dispute }
+        Self {
+            id: id(&dispute, &dissenters, &dispute.cause.key()),
+            dissenters,
+            known: Vec::new(),
+            dispute,
+        }
     }
 
-    pub(crate) fn id_with_build_folders(&self) -> Option<String> {
-        Some(Self::new(self.dispute.with_build_folders()?, self.dissenters.clone()).id)
+    /// Its own, and then those that version 1 can have given it, which baselines and folders hold.
+    pub fn ids(&self) -> impl Iterator<Item = String> {
+        let old = migration::sentences(&self.dispute).into_iter();
+        [self.id.clone()]
+            .into_iter()
+            .chain(old.map(|cause| id(&self.dispute, &self.dissenters, &cause)))
     }
+}
+
+fn id(Dispute { kind, lane, .. }: &Dispute, dissenters: &[String], cause: &str) -> String {
+    let digest = keccak256(format!("{lane} {} {cause}", dissenters.join(",")));
+    format!("{kind}-{}", hex::encode(&digest[..5]))
 }
 
 /// One line.
@@ -152,52 +170,21 @@ impl fmt::Display for Finding {
     }
 }
 
-/// A Rust panic names the folder that its crate was built from, which differs between machines.
-fn without_build_folders(message: &str) -> String {
-    let in_crate =
-        |word: &'_ str| Some(word.split_once("/registry/src/")?.1.split_once('/')?.1.to_owned());
-    message
-        .split(' ')
-        .map(|word| in_crate(word).unwrap_or(word.into()))
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-/// Takes the numbers, hashes and addresses out of a client's message, and anything unprintable.
-pub fn generalise(message: &str) -> String {
-    const MAX_WORDS: usize = 16;
-    let words = message.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
-    let plain =
-        words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
-    plain.take(MAX_WORDS).collect::<Vec<_>>().join(" ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Property;
 
     #[test]
-    fn a_panic_has_one_id_wherever_its_crate_was_built() {
-        let [mine, yours] = ["/home/me", "/Users/you"].map(|home| {
-            let words = format!(
-                "panicked at {home}/.cargo/registry/src/mirror-1f/evm-1.0.0/src/call.rs:6:1: empty"
-            );
-            Finding::new(
-                Dispute::failure(Kind::Crash, "evm", "a", words, Facts::new()),
-                vec!["a".into()],
-            )
-        });
-        assert_eq!(
-            (&mine.id, mine.dispute.cause.as_str()),
-            (&yours.id, "panicked at src call rs empty")
-        );
-        assert_ne!(mine.id_with_build_folders(), yours.id_with_build_folders());
-    }
-
-    #[test]
-    fn messages_that_differ_in_numbers_have_one_cause() {
-        let first = generalise("nonce too low: address 0xab12, tx: 3 state: 4");
-        assert_eq!(first, generalise("nonce too low: address 0x99fe, tx: 17 state: 18"));
-        assert_ne!(first, generalise("nonce too high: address 0xab12, tx: 5 state: 4"));
+    fn rewording_a_cause_changes_no_id() {
+        let id = |code, text, subject| {
+            let cause = Property::new(code, text).about(subject);
+            let failure = Dispute::failure(Kind::Property, "evm", "a", String::new(), Facts::new());
+            Finding::new(Dispute { cause, ..failure }, vec!["a".into()]).id
+        };
+        let first = id("opcode", "{}", "ADD");
+        assert_eq!(first, id("opcode", "the result of {} differs", "ADD"));
+        assert_ne!(first, id("opcode", "{}", "MUL"));
+        assert_ne!(first, id("other", "{}", "ADD"));
     }
 }

@@ -1,6 +1,6 @@
 //! What the engine needs of a lane.
 
-use crate::{Finding, Judgement, Suspect, Tally};
+use crate::{Finding, Results, RunReport, Suspect, Tally};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use fastrand::Rng;
@@ -62,7 +62,9 @@ pub trait Lane {
     fn finish(&mut self, hurry: bool) -> Result<()>;
     /// Hands over the suspects met since the last call.
     fn suspects(&mut self) -> Vec<Suspect<Self::Judge>>;
-    /// Everything counted so far.
+    /// Of every input so far.
+    fn results(&mut self) -> Results;
+    /// Everything else that it has counted, which is only shown.
     fn tally(&mut self) -> Tally;
     /// Sizes that outlast a worker, and so are not added up over its restarts.
     fn gauges(&self) -> Tally {
@@ -86,19 +88,19 @@ pub trait Judge {
     /// Until the next refresh, it may leave out the work that this finding does not need.
     fn focus(&mut self, _finding: &Finding) {}
     /// Seals and runs one input.
-    fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, Judgement)>;
+    fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, RunReport)>;
     /// Runs sealed inputs in order on the same instances, up to the first finding.
-    fn replay(&mut self, sequence: &[Self::Sealed]) -> Result<Judgement>;
+    fn replay(&mut self, sequence: &[Self::Sealed]) -> Result<RunReport>;
     /// As [`Self::replay`]. A lane whose sequences take minutes gives up once `goes_on` is false.
     fn replay_while(
         &mut self,
         sequence: &[Self::Sealed],
         _goes_on: &dyn Fn() -> bool,
-    ) -> Result<Judgement> {
+    ) -> Result<RunReport> {
         self.replay(sequence)
     }
     /// As [`Self::replay`]. A lane may go on to ways that are fair only to the finding that it looks for.
-    fn replay_finding(&mut self, _: &Finding, sequence: &[Self::Sealed]) -> Result<Judgement> {
+    fn replay_finding(&mut self, _: &Finding, sequence: &[Self::Sealed]) -> Result<RunReport> {
         self.replay(sequence)
     }
     /// Makes the `nth` of the ways to simplify an input, or nothing once there are no more.
@@ -109,8 +111,6 @@ pub trait Judge {
     }
     /// More files for a finding's folder, by name.
     fn exports(&mut self, input: &Self::Input, finding: &Finding) -> Result<Vec<Export>>;
-    /// What the clients have run.
-    fn tally(&self) -> Tally;
 }
 
 /// A file that shows a finding without dissent.

@@ -3,29 +3,47 @@
 //! A [`Lane`] runs inputs and turns each difference into a [`Dispute`]. The [`Rules`] set known
 //! deviations aside and count the votes, which leaves a [`Suspect`]. [`confirm`] has the lane's
 //! [`Judge`] repeat it on fresh instances, [`shrink`] makes it small, and [`store`] keeps it.
+//! Each input leaves a [`RunReport`], and a campaign's [`Results`] count those.
 
+mod baseline;
+mod cause;
 mod confirm;
+mod deviation;
 mod error;
+mod facts;
 pub mod files;
 mod finding;
 mod lane;
 mod limits;
+mod message;
+pub mod migration;
 mod phases;
 mod readme;
+mod report;
+mod results;
 mod rules;
 mod shrink;
 mod status;
 pub mod store;
 mod tally;
+mod when;
 
+pub use baseline::Names;
+pub use cause::{BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, Property};
 pub use confirm::{Confirmation, Confirmed, Suspect, confirm, confirm_while};
+pub use deviation::{Deviation, Known};
 pub use error::{BadInput, bad_input};
-pub use finding::{Dispute, Facts, Finding, Kind, Side, Spot, generalise};
+pub use facts::{Fact, Facts, Value};
+pub use finding::{Dispute, Finding, Kind, Side, Spot};
 pub use lane::{Cost, Export, Judge, Lane, Mutator, Probe, Stored};
 pub use limits::Limits;
+pub use message::generalise;
 pub use phases::Phases;
 pub use readme::code as markdown_code;
-pub use rules::{Deviation, Judgement, Rules, Voter, bare_name};
+pub use report::{Check, ClientResult, Reason, RunReport};
+pub use results::{ClientResults, Counts, Results};
+pub use rules::{Judgement, Rules, Voter, bare_name};
 pub use shrink::{shrink, spans};
 pub use status::{Status, printable};
 pub use tally::Tally;
+pub use when::When;

@@ -2,14 +2,14 @@
 
 use crate::Export;
 use crate::store::Origin;
-use crate::{Confirmed, Dispute, Finding, Judge};
+use crate::{Confirmed, Dispute, Finding, Judge, Value, baseline};
 
 pub(crate) fn write<J: Judge>(
     confirmed: &Confirmed<J>,
     origin: &Origin,
     exports: &[Export],
 ) -> String {
-    let Finding { id, dissenters, dispute } = &confirmed.finding;
+    let Finding { id, dissenters, dispute, .. } = &confirmed.finding;
     let Dispute { kind, lane, place, cause, sides, facts, .. } = dispute;
     let status = match (confirmed.flaky, confirmed.sequence.len()) {
         (true, _) => "**Flaky:** it was seen once, and did not repeat on fresh instances.".into(),
@@ -39,7 +39,9 @@ pub(crate) fn write<J: Judge>(
     } else {
         " It is not shrunk as far as it may go."
     };
-    let facts = facts.iter().map(|(name, value)| format!("{name}: {value}"));
+    let facts = facts.iter().filter(|(_, value)| **value != Value::Names(Vec::new()));
+    let facts = facts.map(|(name, value)| format!("{name} = {value}"));
+    let facts = [format!("cause = {}", Value::from(cause.key()))].into_iter().chain(facts);
     [
         format!("# {id}"),
         format!("A {kind} in the {lane} lane. {status}{size}"),
@@ -51,7 +53,7 @@ pub(crate) fn write<J: Judge>(
         code(&commands),
         "## To accept it".into(),
         "Put this in the file that you give to `--baseline`:".into(),
-        code(&format!("version = 1\naccept = [\"{id}\"]")),
+        code(&format!("version = {}\naccept = [\"{id}\"]", baseline::VERSION)),
         "That also accepts any other bug with the same cause and dissenters. A deviation in a baseline can match more narrowly, on these facts:".into(),
         code(&facts.collect::<Vec<_>>().join("\n")),
     ]

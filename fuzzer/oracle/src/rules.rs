@@ -1,48 +1,12 @@
-//! Known deviations, the user's baseline, and the vote.
+//! The vote, with known deviations and the user's baseline set aside.
 
-use crate::{Dispute, Finding, Kind, Side, Tally, bad_input, files};
-use anyhow::Result;
+use crate::{Deviation, Dispute, Finding, Kind, Known, Side};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-
-const BASELINE_VERSION: u32 = 1;
 
 /// A client's name without the version or path that follows its `@`.
 pub fn bare_name(client: &str) -> &str {
     client.split_once('@').map_or(client, |(bare, _)| bare)
-}
-
-/// A real difference that needs no new finding.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Deviation {
-    pub name: String,
-    /// Where it is public. A manifest must give one.
-    #[serde(default)]
-    pub link: String,
-    #[serde(default)]
-    pub reason: String,
-    /// Each fact must contain its text. `cause` counts as a fact, and `says` is the client's answer.
-    pub when: BTreeMap<String, String>,
-}
-
-impl Deviation {
-    pub fn matches(&self, dispute: &Dispute, says: &str) -> bool {
-        let kind = dispute.kind.to_string();
-        let fact = |name: &str| match name {
-            "says" => Some(says),
-            "cause" => Some(dispute.cause.as_str()),
-            "lane" => Some(dispute.lane.as_str()),
-            "kind" => Some(kind.as_str()),
-            _ => dispute.facts.get(name).map(String::as_str),
-        };
-        !self.when.is_empty()
-            && self
-                .when
-                .iter()
-                .all(|(name, text)| fact(name).is_some_and(|fact| fact.contains(text)))
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,11 +24,12 @@ pub struct Rules {
     pub accepted: BTreeSet<String>,
 }
 
+/// What came of one comparison. It says nothing of a client that was not compared.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Judgement {
     Agreed,
-    /// Explained by these deviations, each as `client: name`, or by `baseline: id`.
-    Known(Vec<String>),
+    /// Each client that differs, with why that is no finding.
+    Known(Vec<(String, Known)>),
     Found(Box<Finding>),
 }
 
@@ -72,80 +37,16 @@ impl Judgement {
     pub fn is_finding(&self) -> bool {
         matches!(self, Self::Found(_))
     }
-
-    /// Goes on to `next` unless this is a finding. A known deviation must not hide one.
-    pub fn then(self, next: impl FnOnce() -> Result<Self>) -> Result<Self> {
-        if self.is_finding() {
-            return Ok(self);
-        }
-        Ok(match next()? {
-            Self::Agreed => self,
-            other => other,
-        })
-    }
-
-    /// Counts a deviation or a sighting. Gives the finding on its first sighting, and again each time
-    /// the count doubles: with more clients asked, a later one may turn out to be another finding.
-    pub fn count(self, tally: &mut Tally) -> Option<Finding> {
-        match self {
-            Self::Agreed => None,
-            Self::Known(names) => {
-                names.iter().for_each(|name| tally.add(&["known_deviations", name], 1));
-                None
-            }
-            Self::Found(finding) => {
-                tally.add(&["sightings", &finding.id], 1);
-                tally.get(&["sightings", &finding.id]).is_power_of_two().then_some(*finding)
-            }
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Baseline {
-    version: u32,
-    #[serde(default)]
-    accept: Vec<String>,
-    /// By client, with or without its version.
-    #[serde(default)]
-    deviation: BTreeMap<String, Vec<Deviation>>,
 }
 
 impl Rules {
-    pub fn read_baseline(&mut self, path: &Path) -> Result<()> {
-        let Baseline { version, accept, deviation } = files::read_toml(path)?;
-        if version > BASELINE_VERSION {
-            return Err(files::unreadable(
-                path,
-                format!("baseline version {version} needs a newer dissent"),
-            ));
-        }
-        if let Some(vague) =
-            deviation.values().flatten().find(|deviation| deviation.when.is_empty())
-        {
-            let (path, name) = (path.display(), &vague.name);
-            return Err(bad_input(format!(
-                "{path}: {name:?} has an empty `when`; copy facts from the finding's README"
-            )));
-        }
-        self.accepted.extend(accept);
-        for (name, voter) in &mut self.voters {
-            let bare = bare_name(name);
-            let names = [name.clone(), bare.into(), format!("{bare}@{}", voter.version)];
-            let listed = deviation.iter().filter(|(client, _)| names.contains(client));
-            voter.deviations.extend(listed.flat_map(|(_, deviations)| deviations.clone()));
-        }
-        Ok(())
-    }
-
     /// The first of a client's deviations that explains its answer.
     pub fn deviation(&self, client: &str, dispute: &Dispute, says: &str) -> Option<&Deviation> {
-        let verbatim = dispute.with_build_folders();
-        let matches = |deviation: &&Deviation| {
-            [dispute].into_iter().chain(&verbatim).any(|dispute| deviation.matches(dispute, says))
-        };
-        self.voters.get(client)?.deviations.iter().find(matches)
+        self.voters
+            .get(client)?
+            .deviations
+            .iter()
+            .find(|deviation| deviation.matches(dispute, says))
     }
 
     /// A client with a known deviation has no vote. The others must still agree.
@@ -158,7 +59,11 @@ impl Rules {
         for side in &mut sides {
             side.clients.retain(|client, says| {
                 let deviation = self.deviation(client, &dispute, says);
-                known.extend(deviation.map(|deviation| format!("{client}: {}", deviation.name)));
+                known.extend(
+                    deviation.map(|deviation| {
+                        (client.clone(), Known::Deviation(deviation.name.clone()))
+                    }),
+                );
                 deviation.is_none()
             });
         }
@@ -172,11 +77,12 @@ impl Rules {
         }
         let dissenters = self.dissenters(&dispute.sides);
         let finding = Finding::new(dispute, dissenters);
-        let mut ids = [finding.id.clone()].into_iter().chain(finding.id_with_build_folders());
-        if ids.any(|id| self.accepted.contains(&id)) {
-            return Judgement::Known(vec![format!("baseline: {}", finding.id)]);
+        if let Some(id) = finding.ids().find(|id| self.accepted.contains(id)) {
+            let accepted = |client: &String| (client.clone(), Known::Accepted(id.clone()));
+            known.extend(finding.dissenters.iter().map(accepted));
+            return Judgement::Known(known);
         }
-        Judgement::Found(Box::new(finding))
+        Judgement::Found(Box::new(Finding { known, ..finding }))
     }
 
     fn dissenters(&self, sides: &[Side]) -> Vec<String> {
@@ -207,30 +113,10 @@ mod tests {
             kind: Kind::Divergence,
             lane: "evm".into(),
             place: String::new(),
-            cause: "a cause".into(),
+            cause: crate::Property::new("opcode", "{}").about("CREATE2").worded("a cause"),
             sides: Side::group(answers, |&answer| Some(answer) == wrong),
-            facts: [("opcode".into(), "CREATE2".into())].into(),
+            facts: [(crate::Fact::Opcode, "CREATE2".into())].into(),
             spot: crate::Spot::default(),
-        }
-    }
-
-    #[test]
-    fn a_baseline_made_from_a_cause_with_build_folders_still_matches() {
-        let words = "panicked at /home/me/.cargo/registry/src/mirror/evm-1.0.0/src/call.rs";
-        let crash = Dispute::failure(Kind::Crash, "evm", "a", words.into(), Default::default());
-        let verbatim = Dispute { cause: crate::generalise(words), ..crash.clone() };
-        let id = Finding::new(verbatim, vec!["a".into()]).id;
-        assert_ne!(found(&Rules::default(), crash.clone()).id, id);
-        let by_cause = "[[deviation.a]]\nname = 'known'\nwhen = { cause = 'home me cargo' }";
-        for entry in [&format!("accept = ['{id}']"), by_cause] {
-            let (file, mut rules) = (tempfile::NamedTempFile::new().unwrap(), Rules::default());
-            rules.voters.insert(
-                "a".into(),
-                Voter { version: "1".into(), evm: "a".into(), deviations: Vec::new() },
-            );
-            std::fs::write(&file, format!("version = 1\n{entry}")).unwrap();
-            rules.read_baseline(file.path()).unwrap();
-            assert!(!rules.judge(crash.clone()).is_finding(), "{entry}");
         }
     }
 
@@ -242,9 +128,7 @@ mod tests {
     }
 
     fn excusing(client: &str, fact: &str, text: &str) -> Rules {
-        let when = [(fact.into(), text.into())].into();
-        let deviation =
-            Deviation { name: "quirk".into(), link: String::new(), reason: String::new(), when };
+        let deviation = toml::from_str(&format!("name = 'quirk'\nwhen.{fact} = '{text}'")).unwrap();
         let voter =
             Voter { version: "1.0.0".into(), evm: client.into(), deviations: vec![deviation] };
         Rules { voters: [(client.into(), voter)].into(), ..Rules::default() }
@@ -274,11 +158,11 @@ mod tests {
     fn a_baseline_names_a_client_with_or_without_its_version() {
         let baseline = tempfile::NamedTempFile::new().unwrap();
         for (name, applies) in [("b", true), ("b@1.0.0", true), ("b@1.0.1", false)] {
-            let deviation = "name = 'mine'\nwhen = { cause = 'a cause' }";
+            let deviation = "name = 'mine'\nwhen = { cause = 'CREATE2' }";
             let text = format!("version = 1\n[[deviation.'{name}']]\n{deviation}");
             std::fs::write(&baseline, text).unwrap();
             let mut rules = excusing("b", "opcode", "CALL");
-            rules.read_baseline(baseline.path()).unwrap();
+            rules.read_baseline(baseline.path(), &Default::default()).unwrap();
             let judgement = rules.judge(dispute(&[("a", 1), ("b", 2)], None));
             assert_eq!(matches!(judgement, Judgement::Known(_)), applies, "{name}");
         }
@@ -298,11 +182,11 @@ mod tests {
     fn a_deviation_excuses_only_its_client_and_only_when_it_matches() {
         let split = || dispute(&[("a", 1), ("b", 2), ("c", 1)], None);
         assert_eq!(
-            excusing("b", "opcode", "CREATE").judge(split()),
-            Judgement::Known(vec!["b: quirk".into()])
+            excusing("b", "opcode", "CREATE2").judge(split()),
+            Judgement::Known(vec![("b".into(), Known::Deviation("quirk".into()))])
         );
-        assert_eq!(found(&excusing("b", "opcode", "CALL"), split()).dissenters, ["b"]);
-        assert_eq!(found(&excusing("b", "forgery", ""), split()).dissenters, ["b"]);
-        assert_eq!(found(&excusing("a", "opcode", "CREATE"), split()).dissenters, ["b", "c"]);
+        assert_eq!(found(&excusing("b", "opcode", "CREATE"), split()).dissenters, ["b"]);
+        assert_eq!(found(&excusing("b", "forgery", "state-root"), split()).dissenters, ["b"]);
+        assert_eq!(found(&excusing("a", "opcode", "CREATE2"), split()).dissenters, ["b", "c"]);
     }
 }

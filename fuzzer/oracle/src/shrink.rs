@@ -1,6 +1,6 @@
 //! Makes a finding small, and follows it back to its earliest sign.
 
-use crate::{Confirmed, Finding, Judge, Judgement};
+use crate::{Confirmed, Finding, Judge, RunReport};
 use anyhow::Result;
 
 /// Goes on until nothing is left to try, or `keep_on` says to stop.
@@ -28,15 +28,16 @@ pub fn shrink<J: Judge>(
     let is_shrunk = keep_on();
     // The instances were reused while shrinking, so the result has to be confirmed again.
     judge.refresh();
-    Ok(match judge.try_input(&smallest)? {
-        (sealed, Judgement::Found(again)) if again.id == finding.id => Confirmed {
-            finding: *again,
+    let (sealed, report) = judge.try_input(&smallest)?;
+    Ok(match report.findings.into_iter().find(|again| again.id == finding.id) {
+        Some(again) => Confirmed {
+            finding: again,
             flaky: false,
             is_shrunk,
             sequence: vec![sealed],
             input: smallest,
         },
-        _ => original,
+        None => original,
     })
 }
 
@@ -47,7 +48,7 @@ fn simplest<J: Judge>(
     finding: &Finding,
     keep_on: impl Fn() -> bool,
 ) -> Result<J::Input> {
-    let same = |judgement| matches!(judgement, Judgement::Found(found) if found.id == finding.id);
+    let same = |report: RunReport| report.findings.iter().any(|found| found.id == finding.id);
     let (mut nth, mut progressed) = (0, false);
     while keep_on() {
         match judge.simplify(&input, nth) {
@@ -69,11 +70,11 @@ fn earlier_sign<J: Judge>(
     keep_on: impl Fn() -> bool,
 ) -> Result<Option<(J::Input, Finding)>> {
     for shorter in judge.beginnings(input).into_iter().take_while(|_| keep_on()) {
-        if let Judgement::Found(found) = judge.try_input(&shorter)?.1
+        if let Some(found) = judge.try_input(&shorter)?.1.findings.into_iter().next()
             && (&found.dissenters, found.dispute.kind)
                 == (&finding.dissenters, finding.dispute.kind)
         {
-            return Ok(Some((shorter, *found)));
+            return Ok(Some((shorter, found)));
         }
     }
     Ok(None)

@@ -1,7 +1,7 @@
 //! Findings on disk: `findings/ID/`, with `case.json`, `README.md` and what the lane exports.
 
 use crate::Export;
-use crate::{Confirmed, Finding, Judge, Judgement, Limits, files, readme};
+use crate::{Confirmed, Finding, Judge, Limits, RunReport, files, readme};
 use anyhow::{Context, Result};
 use dissent_chain::format::Format;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub const FINDING: Format = Format { name: "dissent-finding", version: 1 };
+pub const FINDING: Format = Format { name: "dissent-finding", version: 2 };
 pub const CASE_FILE: &str = "case.json";
 
 /// The text of each file in a finding's folder, by name.
@@ -149,7 +149,7 @@ pub fn sequence<Sealed: DeserializeOwned>(case_file: &Path) -> Result<Vec<Sealed
 }
 
 /// Runs a stored finding on fresh instances.
-pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<Judgement> {
+pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<RunReport> {
     judge.refresh();
     judge.replay_finding(&read::<Heading>(case_file)?.finding, &sequence(case_file)?)
 }

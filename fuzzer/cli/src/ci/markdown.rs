@@ -1,6 +1,6 @@
 //! Checks as Markdown, the worst first.
 
-use super::{Check, Checks, Outcome};
+use super::{Check, Checks};
 use dissent_oracle::markdown_code;
 
 /// GitHub takes a mebibyte for a step's summary.
@@ -12,12 +12,12 @@ pub(super) fn render(title: &str, Checks { about, all }: &Checks) -> String {
     sorted.sort_by_key(|check| check.outcome);
     let groups = sorted.chunk_by(|first, second| first.outcome == second.outcome);
     let totals: Vec<_> =
-        groups.map(|group| format!("{} {}", group.len(), word(group[0].outcome))).collect();
+        groups.map(|group| format!("{} {}", group.len(), group[0].outcome.word())).collect();
     let left_off = sorted.len().saturating_sub(MAX_ROWS);
     sorted.truncate(MAX_ROWS);
 
     let rows = sorted.iter().map(|Check { group, name, outcome, message, .. }| {
-        format!("\n| {} | {} | {} | {} |", word(*outcome), text(group), text(name), text(message))
+        format!("\n| {} | {} | {} | {} |", outcome.word(), text(group), text(name), text(message))
     });
     let table = "| Result | Group | Name | Note |\n|---|---|---|---|".to_owned()
         + &rows.collect::<String>();
@@ -31,15 +31,6 @@ pub(super) fn render(title: &str, Checks { about, all }: &Checks) -> String {
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n") + "\n"
-}
-
-fn word(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Broken => "broken",
-        Outcome::Failed => "failed",
-        Outcome::Skipped => "skipped",
-        Outcome::Passed => "passed",
-    }
 }
 
 /// One line in which nothing is markup.

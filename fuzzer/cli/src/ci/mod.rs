@@ -5,7 +5,7 @@ mod markdown;
 
 use crate::Conclusion;
 use anyhow::Result;
-use dissent_oracle::{Finding, bad_input, files};
+use dissent_oracle::{ClientResult, Finding, bad_input, files};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -42,6 +42,27 @@ pub(crate) enum Outcome {
     Failed,
     Skipped,
     Passed,
+}
+
+impl Outcome {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Broken => "broken",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Passed => "passed",
+        }
+    }
+}
+
+impl From<&ClientResult> for Outcome {
+    fn from(result: &ClientResult) -> Self {
+        match result {
+            ClientResult::Passed => Self::Passed,
+            ClientResult::Failed(_) => Self::Failed,
+            ClientResult::Known(_) | ClientResult::Inconclusive(..) => Self::Skipped,
+        }
+    }
 }
 
 impl Outputs {

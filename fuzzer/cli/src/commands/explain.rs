@@ -7,8 +7,7 @@ use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
 use dissent_devp2p::Paths;
-use dissent_evm::fixtures::Status;
-use dissent_oracle::{Dispute, Finding, Spot, bad_input};
+use dissent_oracle::{Dispute, Finding, Known, Spot, bad_input};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -30,7 +29,9 @@ pub(crate) struct Options {
 struct Explanation {
     name: String,
     finding: Finding,
-    known: Vec<String>,
+    known: Vec<(String, Known)>,
+    /// Whether they leave nothing unexplained.
+    is_known: bool,
 }
 
 pub(crate) fn run(options: &Options) -> Result<Conclusion> {
@@ -41,18 +42,40 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
             "{path} holds {count} inputs; name one finding, corpus entry or fixture"
         )));
     };
-    let (explanation, paths) =
-        explain(file, replay::roster(&files, &options.clients, &options.attach, None)?)?;
+    let mut roster = replay::roster(&files, &options.clients, &options.attach, None)?;
+    let results = compare(file, &roster)?;
+    let (compared, dropped): (Vec<_>, Vec<_>) =
+        results.iter().partition(|entry| entry.has_run() && entry.unanswered().next().is_none());
+    let explanation = explain(file, &mut roster, &results)?;
+    let dropped: Vec<_> = dropped.into_iter().filter(|entry| entry.finding.is_none()).collect();
+    let lines: String = dropped
+        .iter()
+        .map(|entry| format!("\nNot compared: {}: {}", entry.name, entry.reason()))
+        .collect();
+    if explanation.is_none() && compared.is_empty() {
+        let path = file.path.display();
+        bail!(
+            "fewer than two of the clients can run {path}, or a dissenter cannot; name others with --clients{lines}"
+        );
+    }
+    let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
     print(if options.json {
         let mut report =
             explanation.as_ref().map_or(json!({ "differs": false }), Explanation::json);
         report["paths"] = json!(paths);
+        report["not_compared"] = dropped
+            .iter()
+            .map(|entry| json!({ "name": entry.name, "reason": entry.reason() }))
+            .collect();
         report.to_string()
     } else {
-        explanation.as_ref().map_or("The clients agree.".into(), Explanation::text)
-            + &paths_text(&paths)
-    });
-    let is_new = explanation.is_some_and(|explanation| explanation.known.is_empty());
+        let agreement = match dropped.len() {
+            0 => "The clients agree.".into(),
+            _ => format!("The clients agree on {} of {} entries.", compared.len(), results.len()),
+        };
+        explanation.as_ref().map_or(agreement, Explanation::text) + &lines + &paths_text(&paths)
+    })?;
+    let is_new = explanation.is_some_and(|explanation| !explanation.is_known);
     Ok(if is_new { Conclusion::Differed } else { Conclusion::Agreed })
 }
 
@@ -66,46 +89,46 @@ fn paths_text(paths: &Paths) -> String {
     paths.iter().map(of_node).collect()
 }
 
-/// Gives with it the paths that nodes took, if it ran on any.
-fn explain(file: &InputFile, mut roster: Roster) -> Result<(Option<Explanation>, Paths)> {
-    let compare = |roster: &Roster| Runner::new(roster, None)?.compare(&file.path, file.read()?);
-    let first = |results: Vec<Replayed>, known: Vec<String>| {
-        let (name, finding) =
-            results.into_iter().find_map(|result| Some((result.name, result.finding?)))?;
-        Some(Explanation { name, finding, known })
-    };
-    let results = compare(&roster)?;
-    let statuses = || results.iter().flat_map(|result| &result.clients);
-    if statuses().all(|(_, status)| matches!(status, Status::OutOfScope(_))) {
-        bail!(
-            "fewer than two of the clients can run {}; name others with --clients",
-            file.path.display()
-        );
+fn compare(file: &InputFile, roster: &Roster) -> Result<Vec<Replayed>> {
+    Runner::new(roster, None)?.compare(&file.path, file.read()?)
+}
+
+fn explain(
+    file: &InputFile,
+    roster: &mut Roster,
+    results: &[Replayed],
+) -> Result<Option<Explanation>> {
+    if let Some((entry, finding)) = results.iter().find_map(|it| Some((it, it.finding.clone()?))) {
+        let (name, known) = (entry.name.clone(), entry.known.clone());
+        return Ok(Some(Explanation { name, finding, known, is_known: false }));
     }
-    let deviation = |(client, status): (&String, &Status)| match status {
-        Status::Deviates(name) => Some(format!("{client}: {name}")),
-        _ => None,
+    let Some(index) = results.iter().position(|entry| !entry.known.is_empty()) else {
+        return Ok(None);
     };
-    let known = results
-        .iter()
-        .map(|result| result.clients.iter().filter_map(deviation).collect::<Vec<_>>())
-        .find(|known| !known.is_empty());
-    let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
-    match (first(results, Vec::new()), known) {
-        (None, Some(known)) => {
-            roster.rules.voters.values_mut().for_each(|voter| voter.deviations.clear());
-            Ok((first(compare(&roster)?, known), paths))
-        }
-        (explanation, _) => Ok((explanation, paths)),
-    }
+    roster.rules.voters.values_mut().for_each(|voter| voter.deviations.clear());
+    let Replayed { name, finding, .. } = compare(file, roster)?.swap_remove(index);
+    let known = results[index].known.clone();
+    // Clients with the same deviation may well outvote the one that is right.
+    let mut dissenters: Vec<_> = known.iter().map(|(client, _)| client.clone()).collect();
+    dissenters.dedup();
+    Ok(finding.map(|finding| Explanation {
+        name,
+        finding: Finding { dissenters, ..finding },
+        known,
+        is_known: true,
+    }))
 }
 
 impl Explanation {
+    fn deviations(&self) -> Vec<String> {
+        self.known.iter().map(|(client, known)| format!("{client}: {known}")).collect()
+    }
+
     fn json(&self) -> Value {
         let mut report = json!(self.finding.dispute.spot);
         report["differs"] = true.into();
         report["name"] = json!(self.name);
-        report["known_deviations"] = json!(self.known);
+        report["known_deviations"] = json!(self.deviations());
         report["finding"] = json!(self.finding);
         report
     }
@@ -117,8 +140,8 @@ impl Explanation {
             step.zip(opcode.as_ref()).map(|(step, opcode)| format!("{opcode}, at step {step}"));
         let fields = [
             ("dissenters", Some(self.finding.dissenters.join(", "))),
-            ("cause", Some(cause.clone())),
-            ("known as", (!self.known.is_empty()).then(|| self.known.join(", "))),
+            ("cause", Some(cause.to_string())),
+            ("known as", (!self.known.is_empty()).then(|| self.deviations().join(", "))),
             ("block", block.map(|block| block.to_string())),
             ("transaction", transaction.map(|tx| tx.to_string())),
             ("opcode", at_step),

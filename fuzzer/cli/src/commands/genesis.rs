@@ -19,7 +19,7 @@ pub(crate) fn run(&Options { fork }: &Options) -> Result<()> {
         )));
     }
     let genesis = dissent_devp2p::genesis(fork);
-    print(dissent_devnet::genesis_json(&genesis));
+    print(dissent_devnet::genesis_json(&genesis))?;
     eprintln!(
         "Start the node on this with network id {}, full sync, and discovery and NAT off. Then:\n  \
          dissent fuzz --fork {fork} --enode ENODE --engine 127.0.0.1:8551 --jwt-secret FILE",

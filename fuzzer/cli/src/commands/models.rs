@@ -54,7 +54,7 @@ pub(crate) fn run(Options { nodes, out, fork, json }: &Options) -> Result<()> {
                 described.join("\n")
             )
         }
-    });
+    })?;
     Ok(())
 }
 

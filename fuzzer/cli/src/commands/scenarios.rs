@@ -26,7 +26,7 @@ pub(crate) fn run(Options { folder }: &Options) -> Result<()> {
             file.path().display(),
             about.title,
             affected.unwrap_or_default()
-        ));
+        ))?;
         match folder.as_ref().map(|folder| folder.join(file.path())) {
             Some(path) if !path.exists() => files::write_whole(&path, file.contents())?,
             Some(path) if files::read_text(&path)? != text => {

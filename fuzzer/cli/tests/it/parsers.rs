@@ -67,7 +67,10 @@ fn parser_of_baselines_names_the_file() {
         ["version = 1\naccept = ['a']\n[[deviation.geth]]\nname = 'b'\nwhen = { cause = 'c' }"],
         |bytes| {
             fs::write(&file, bytes).unwrap();
-            let read = Rules::default().read_baseline(file.path());
+            let read = Rules::default().read_baseline(
+                file.path(),
+                &dissent_oracle::Names { clients: vec!["geth".into()], ..Default::default() },
+            );
             read.inspect_err(|error| {
                 assert!(error.to_string().contains(file.path().to_str().unwrap()))
             })

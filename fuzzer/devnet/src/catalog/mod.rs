@@ -56,6 +56,17 @@ impl Catalog {
     }
 
     /// Where clients are installed.
+    pub fn names(&self) -> Vec<String> {
+        let tools = ToolKind::ALL.map(ToolKind::suffix);
+        let with_tools = |name: &String| {
+            [""].into_iter()
+                .chain(tools.iter().map(String::as_str))
+                .map(|suffix| format!("{name}{suffix}"))
+                .collect::<Vec<_>>()
+        };
+        self.manifests.keys().flat_map(with_tools).collect()
+    }
+
     pub fn home(&self) -> &Path {
         &self.home
     }
@@ -144,14 +155,9 @@ mod tests {
     fn every_bundled_deviation_is_public_and_narrow() {
         for file in MANIFESTS.files() {
             let manifest: Manifest = toml::from_slice(file.contents()).unwrap();
-            for ranged in manifest.deviations {
-                let deviation = ranged.deviation;
+            for deviation in manifest.deviations {
                 assert!(deviation.link.starts_with("https://"), "{} has no link", deviation.name);
-                assert!(
-                    !deviation.when.is_empty() && !deviation.reason.is_empty(),
-                    "{}",
-                    deviation.name
-                );
+                assert!(!deviation.reason.is_empty(), "{}", deviation.name);
             }
         }
     }

@@ -151,10 +151,10 @@ impl Catalog {
 }
 
 fn voter(name: &str, manifest: &Manifest, version: &Version) -> Voter {
-    let applying = manifest.deviations.iter().filter(|ranged| ranged.versions.matches(version));
+    let applying = manifest.deviations.iter().filter(|deviation| deviation.is_in(version));
     Voter {
         version: version.to_string(),
         evm: manifest.evm.clone().unwrap_or_else(|| name.into()),
-        deviations: applying.map(|ranged| ranged.deviation.clone()).collect(),
+        deviations: applying.cloned().collect(),
     }
 }

@@ -3,6 +3,7 @@
 use crate::devnet::{Devnet, Notes, Trouble};
 use crate::library::Block;
 use crate::{properties, questions};
+use dissent_oracle::Fact;
 use std::sync::Arc;
 
 impl Devnet {
@@ -29,10 +30,9 @@ impl Devnet {
             let sealer = self.reference.member.client.name.as_str();
             for breach in properties::answers_agree(question, &given, sealer) {
                 let mut dispute = breach.dispute(tip, &self.genesis);
-                dispute.facts.insert("request".into(), question.payload.to_string());
-                let several = questions::newest(tip).any(|block| block.raw.transactions.len() > 1);
-                let held = if several { "several transactions" } else { "at most one transaction" };
-                dispute.facts.insert("blocks_hold".into(), held.into());
+                dispute.facts.insert(Fact::Request, question.payload.to_string().into());
+                let most = questions::newest(tip).map(|block| block.raw.transactions.len()).max();
+                dispute.facts.insert(Fact::Transactions, most.unwrap_or(0).into());
                 self.judge_dispute(dispute, notes)?;
             }
         }

@@ -73,7 +73,7 @@ impl Devnet {
         }
         let Some(breach) = properties::does_its_duty(message, &reactions) else { return Ok(()) };
         let mut dispute = breach.dispute(&self.nodes[0].tip, &self.genesis);
-        dispute.facts.insert("forgery".into(), message.name.into());
+        dispute.facts.insert(dissent_oracle::Fact::Forgery, message.name.into());
         self.judge_dispute(dispute, notes)
     }
 }

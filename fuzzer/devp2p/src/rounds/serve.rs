@@ -8,7 +8,7 @@ use crate::script::SealedBlock;
 use crate::settle::{self, Settled, Verdict};
 
 use crate::{LANE, forgeries};
-use dissent_oracle::{Finding, Tally};
+use dissent_oracle::{Fact, Finding, Tally};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -88,7 +88,7 @@ impl Devnet {
             return Ok(());
         };
         let mut dispute = breach.dispute(tip, &self.genesis);
-        dispute.facts.insert("adds".into(), properties::length_class(fresh.len()));
+        dispute.facts.insert(Fact::BlocksAdded, fresh.len().into());
         Err(Trouble::Verdicts(dispute.into(), tip.clone()))
     }
 

@@ -5,7 +5,7 @@ use crate::protocol::Casualty;
 use anyhow::{Result, ensure};
 use dissent_oracle::store::{self, CASE_FILE, Origin};
 use dissent_oracle::{
-    Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Rules, Suspect, Tally,
+    Confirmation, Confirmed, Dispute, Facts, Finding, Judge, Judgement, Results, Rules, Suspect,
     confirm_while, files, shrink,
 };
 use serde_json::value::RawValue;
@@ -55,7 +55,7 @@ pub enum Matter {
 #[derive(Default)]
 struct Record {
     found: BTreeMap<String, Found>,
-    tally: Tally,
+    results: Results,
     pending: usize,
     hearing: Option<Hearing>,
     shrinking_stopped: bool,
@@ -115,8 +115,15 @@ impl<J: Judge> Session for Sitting<J> {
             Matter::Casualty(Casualty { kind, client, words, input }) => {
                 let judgement =
                     self.rules.judge(Dispute::failure(kind, J::LANE, &client, words, Facts::new()));
-                let Some(finding) = judgement.count(&mut docket.record().tally) else {
-                    return Ok(());
+                let finding = match judgement {
+                    Judgement::Found(finding) if docket.record().results.sight(&finding) => {
+                        *finding
+                    }
+                    Judgement::Known(known) => {
+                        docket.record().results.count_known(&known);
+                        return Ok(());
+                    }
+                    _ => return Ok(()),
                 };
                 self.try_suspect(
                     Suspect { finding, input: postcard::from_bytes(&input)?, history: Vec::new() },
@@ -140,7 +147,8 @@ impl<J: Judge> Sitting<J> {
     fn retry(&mut self, folder: PathBuf, docket: &Docket) -> Result<()> {
         let (file, id) = (folder.join(CASE_FILE), folder.file_name().unwrap_or_default());
         docket.record().hearing = Some(Hearing::Confirming(id.display().to_string()));
-        let Judgement::Found(finding) = store::replay(&mut self.judge, &file)? else {
+        let Some(finding) = store::replay(&mut self.judge, &file)?.findings.into_iter().next()
+        else {
             return Ok(());
         };
         rule_out_the_disk(&finding)?;
@@ -148,11 +156,10 @@ impl<J: Judge> Sitting<J> {
         // One more sighting need not confirm it: the faults lane asks for several in a row.
         if stored.flaky {
             let history = if stored.sequence.len() > 1 { stored.sequence } else { Vec::new() };
-            return self
-                .try_suspect(Suspect { finding: *finding, input: stored.input, history }, docket);
+            return self.try_suspect(Suspect { finding, input: stored.input, history }, docket);
         }
         let goes_on = stored.can_shrink() && stored.finding.id == finding.id;
-        docket.list(*finding, false, !goes_on, folder);
+        docket.list(finding, false, !goes_on, folder);
         if !goes_on {
             return Ok(());
         }
@@ -171,7 +178,7 @@ impl<J: Judge> Sitting<J> {
         let confirmed = match confirm_while(&mut self.judge, suspect, &has_time)? {
             Confirmation::Stands(confirmed) => *confirmed,
             Confirmation::Known(deviations) => {
-                Judgement::Known(deviations).count(&mut docket.record().tally);
+                docket.record().results.count_known(&deviations);
                 return Ok(());
             }
         };
@@ -287,11 +294,11 @@ impl Court {
     }
 
     /// The findings, earliest first, and the known deviations that turned up while confirming.
-    pub(super) fn results(&self) -> (Vec<Found>, Tally) {
+    pub(super) fn results(&self) -> (Vec<Found>, Results) {
         let record = self.docket.record();
         let mut found: Vec<_> = record.found.values().cloned().collect();
         found.sort_by(|first, second| first.first_seen_s.total_cmp(&second.first_seen_s));
-        (found, record.tally.clone())
+        (found, record.results.clone())
     }
 
     pub(super) fn close(self) {

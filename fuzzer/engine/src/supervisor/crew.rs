@@ -10,7 +10,8 @@ use crate::{Board, Orders};
 use alloy_primitives::keccak256;
 use anyhow::{Result, anyhow, bail};
 use dissent_devnet::process::Process;
-use dissent_oracle::{Tally, bad_input};
+use dissent_oracle::{Results, Tally, bad_input};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 #[derive(Default)]
@@ -29,6 +30,7 @@ struct Place {
     is_finished: bool,
     tally: Tally,
     gauges: Tally,
+    results: Results,
 }
 
 impl Crew {
@@ -45,7 +47,7 @@ impl Crew {
                 } else {
                     Some(Keeper::start(duty)?)
                 };
-                let (is_finished, tally, gauges) = Default::default();
+                let (is_finished, tally, gauges, results) = Default::default();
                 crew.places.push(Place {
                     lane: lane.name,
                     board,
@@ -53,6 +55,7 @@ impl Crew {
                     is_finished,
                     tally,
                     gauges,
+                    results,
                 });
             }
         }
@@ -114,6 +117,14 @@ impl Crew {
         Ok(())
     }
 
+    pub(super) fn results_by_lane(&self) -> BTreeMap<String, Results> {
+        let mut lanes = BTreeMap::<_, Results>::new();
+        self.places
+            .iter()
+            .for_each(|place| lanes.entry(place.lane.into()).or_default().merge(&place.results));
+        lanes
+    }
+
     /// Counters add up. Gauges describe what a lane's workers share, so the highest stands for all.
     pub(super) fn tally(&self) -> Tally {
         let mut sum = Tally::default();
@@ -147,7 +158,9 @@ fn duty(campaign: &Campaign, lane: &super::LanePlan, index: usize) -> Duty {
 impl Place {
     fn hear(&mut self, event: Event, court: &Court) -> Result<()> {
         match event {
-            Event::Report { tally, gauges } => (self.tally, self.gauges) = (tally, gauges),
+            Event::Report { tally, gauges, results } => {
+                (self.tally, self.gauges, self.results) = (tally, gauges, results)
+            }
             Event::Suspect(suspect) => court.submit(self.lane, Matter::Suspect(suspect)),
             Event::Casualty(casualty) => court.submit(self.lane, Matter::Casualty(casualty)),
             Event::Failed { message, bad_input: true } => return Err(bad_input(message)),

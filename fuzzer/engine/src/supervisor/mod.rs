@@ -16,7 +16,7 @@ use anyhow::Result;
 use court::Court;
 use crew::Crew;
 use dissent_devnet::Limits;
-use dissent_oracle::Tally;
+use dissent_oracle::{Results, Tally};
 use exchange::Exchange;
 use serde_json::value::RawValue;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -72,6 +72,9 @@ pub struct LanePlan {
 pub struct Summary {
     pub elapsed: Duration,
     pub tally: Tally,
+    /// Of all lanes, with the known deviations that turned up while confirming.
+    pub results: Results,
+    pub results_by_lane: BTreeMap<String, Results>,
     pub findings: Vec<Found>,
     pub hearing: Option<Hearing>,
     /// What stopped the campaign early.
@@ -161,8 +164,9 @@ impl Supervisor {
         }
         dealt = dealt.and(self.crew.tend(order, notices, &self.court));
         let summary = &mut self.summary;
-        (summary.findings, summary.tally) = self.court.results();
-        summary.tally.merge(&self.crew.tally());
+        (summary.findings, summary.results) = self.court.results();
+        (summary.tally, summary.results_by_lane) = (self.crew.tally(), self.crew.results_by_lane());
+        summary.results_by_lane.values().for_each(|lane| summary.results.merge(lane));
         summary.hearing = self.court.hearing();
         summary.elapsed = self.started.elapsed();
         if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {

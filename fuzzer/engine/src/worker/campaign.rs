@@ -227,7 +227,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
         let reached = self.state.named_metadata::<MapFeedbackMetadata<u8>>(FEATURES)?;
         gauges.add(&["lanes", name, FEATURES], reached.num_covered_map_indexes as u64);
         self.reported = Instant::now();
-        send(&Event::Report { tally, gauges })
+        send(&Event::Report { tally, gauges, results: self.executor.lane.results() })
     }
 }
 

@@ -64,7 +64,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
             &mut report,
         )?);
     }
-    print(if options.json { report.to_string() } else { text.join("\n") });
+    print(if options.json { report.to_string() } else { text.join("\n") })?;
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! `dissent clients check`.
 
+use crate::ci::Outcome;
 use crate::print;
 use crate::roster::{DEFAULT_SEALER, Roster, SPECIFICATION};
 use anyhow::{Result, ensure};
@@ -9,8 +10,7 @@ use dissent_devnet::{Layer, Limits};
 use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::Member;
 use dissent_evm::checkup::{CHECKS, plain_case};
-use dissent_evm::fixtures::{FAILED, PASSED, SKIPPED, Status};
-use dissent_oracle::{Judge, Judgement};
+use dissent_oracle::{ClientResult, Judge, Reason, RunReport};
 use serde_json::json;
 
 const NODE: &str = "node";
@@ -37,15 +37,15 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
             checks = vec![(HONEST_RUN, honest_run(&roster, fork)?)];
         }
         if !json {
-            print(line(fork, &checks));
+            print(line(fork, &checks))?;
         }
         results.extend(checks.into_iter().map(|(check, status)| (fork, check, status)));
     }
     let count =
-        |wanted: &str| results.iter().filter(|(.., status)| status.describe().0 == wanted).count();
-    let [passed, failed, skipped] = [PASSED, FAILED, SKIPPED].map(count);
+        |wanted| results.iter().filter(|(.., status)| Outcome::from(status) == wanted).count();
+    let [passed, failed, skipped] = [Outcome::Passed, Outcome::Failed, Outcome::Skipped].map(count);
     print(if json {
-        let result = |(fork, check, status): &(Fork, &str, Status)| {
+        let result = |(fork, check, status): &(Fork, &str, ClientResult)| {
             let (status, reason) = status.describe();
             json!({ "fork": fork, "check": check, "status": status, "reason": reason })
         };
@@ -53,7 +53,7 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
         json!({ "client": name, "version": client.version, "passed": passed, "failed": failed, "skipped": skipped, "results": results }).to_string()
     } else {
         format!("{name} {}: {passed} passed, {failed} failed, {skipped} skipped", client.version)
-    });
+    })?;
     ensure!(
         failed == 0 && passed > 0,
         "{name} does not work; check its manifest, or install it again"
@@ -61,62 +61,69 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn node(roster: &Roster, fork: Fork) -> Result<Status> {
+fn node(roster: &Roster, fork: Fork) -> Result<ClientResult> {
     let scratch = tempfile::tempdir()?;
     let mut setup = roster.devp2p_setup(Some(fork), Limits::default(), scratch.path());
     let client = &roster.chosen[0].name;
     setup.nodes.retain(|node| node.name == *client);
     if setup.nodes.is_empty() {
-        return Ok(Status::OutOfScope(format!("it has no node that dissent can serve {fork} to")));
+        return Ok(ClientResult::out_of_scope(format!(
+            "it has no node that dissent can serve {fork} to"
+        )));
     }
-    let mut judge = Devp2pJudge::new(setup);
-    let judged = judge.try_input(&Script::plain(plain_case(fork)));
-    Ok(match judged.map(|(_, judgement)| judgement) {
-        Err(error) => Status::Failed(format!("{error:#}")),
-        Ok(Judgement::Found(finding)) => Status::Failed(finding.dispute.cause),
-        Ok(_) if judge.tally().get(&["clients", client, "chains_synced"]) == 0 => {
-            Status::Failed("it does not sync from the fake peer".into())
+    let tried = Devp2pJudge::new(setup).try_input(&Script::plain(plain_case(fork)));
+    Ok(of_honest_input(tried.map(|(_, report)| report), client))
+}
+
+/// A client that works has no reason to leave an honest input undecided.
+fn of_honest_input(report: Result<RunReport>, client: &str) -> ClientResult {
+    let judge = |report: RunReport| {
+        report.finding().map_or(Ok(()), |finding| Err(finding.dispute.cause.to_string()))?;
+        match report.result(client) {
+            Some(ClientResult::Passed | ClientResult::Known(_)) => Ok(()),
+            other => Err(other.and_then(|it| it.describe().1).unwrap_or("it did not run".into())),
         }
-        Ok(_) => Status::Passed,
-    })
+    };
+    report.map_err(|error| format!("{error:#}")).and_then(judge).into()
 }
 
 /// Through a consensus client's state transition, and until its node has finalised an epoch.
-fn honest_run(roster: &Roster, fork: Fork) -> Result<Status> {
+fn honest_run(roster: &Roster, fork: Fork) -> Result<ClientResult> {
     let scratch = tempfile::tempdir()?;
     let Some(setup) = roster.beacon_setup(Some(fork), Limits::default(), scratch.path())? else {
-        return Ok(Status::OutOfScope(format!("it does not know {fork}")));
+        return Ok(ClientResult::out_of_scope(format!("it does not know {fork}")));
     };
-    Ok(match BeaconJudge::new(setup).try_input(&dissent_beacon::Script::honest(fork)) {
-        Err(error) => Status::Failed(format!("{error:#}")),
-        Ok((_, Judgement::Found(finding))) => Status::Failed(finding.dispute.cause),
-        Ok(_) => Status::Passed,
-    })
+    let tried = BeaconJudge::new(setup).try_input(&dissent_beacon::Script::honest(fork));
+    Ok(of_honest_input(tried.map(|(_, report)| report), &roster.chosen[0].name))
 }
 
-fn line(fork: Fork, checks: &[(&str, Status)]) -> String {
-    let differing = checks.iter().filter(|(_, status)| matches!(status, Status::Deviates(_)));
+fn line(fork: Fork, checks: &[(&str, ClientResult)]) -> String {
+    let differing = checks
+        .iter()
+        .filter(|(_, status)| matches!(status, ClientResult::Inconclusive(Reason::OtherDraft, _)));
     let differing: Vec<_> = differing.map(|(name, _)| *name).collect();
-    if !differing.is_empty() && checks.iter().all(|(_, status)| status.describe().0 != FAILED) {
+    if !differing.is_empty()
+        && checks.iter().all(|(_, status)| Outcome::from(status) != Outcome::Failed)
+    {
         let names = differing.join(", ");
         return format!(
             "{:<10} experimental, and differs from the reference in: {names}",
             fork.to_string()
         );
     }
-    let with = |wanted| checks.iter().filter(move |(_, status)| status.describe().0 == wanted);
-    if with(SKIPPED).count() == checks.len() {
+    let with = |wanted| checks.iter().filter(move |(_, status)| Outcome::from(status) == wanted);
+    if with(Outcome::Skipped).count() == checks.len() {
         return format!(
             "{:<10} skipped: {}",
             fork.to_string(),
             checks[0].1.describe().1.unwrap_or_default()
         );
     }
-    let listed = [PASSED, SKIPPED].into_iter().filter_map(|status| {
+    let listed = [Outcome::Passed, Outcome::Skipped].into_iter().filter_map(|status| {
         let names: Vec<_> = with(status).map(|(name, _)| *name).collect();
-        (!names.is_empty()).then(|| format!("{status}: {}", names.join(", ")))
+        (!names.is_empty()).then(|| format!("{}: {}", status.word(), names.join(", ")))
     });
-    let failures = with(FAILED).map(|(name, status)| {
+    let failures = with(Outcome::Failed).map(|(name, status)| {
         format!("\n  FAILED {name}: {}", status.describe().1.unwrap_or_default())
     });
     format!(

@@ -33,11 +33,11 @@ pub(crate) fn run(action: &Action) -> Result<()> {
     let catalog = Catalog::open()?;
     match action {
         Action::List { json: true } => {
-            print(serde_json::json!({ "clients": catalog.list()? }).to_string())
+            print(serde_json::json!({ "clients": catalog.list()? }).to_string())?
         }
         Action::List { json: false } => {
-            print(row(["CLIENT", "VERSION", "STATE", "FORKS", "RUNS AS"].map(String::from)));
-            catalog.list()?.into_iter().for_each(|listing| print(entry(listing)));
+            print(row(["CLIENT", "VERSION", "STATE", "FORKS", "RUNS AS"].map(String::from)))?;
+            catalog.list()?.into_iter().try_for_each(|listing| print(entry(listing)))?;
         }
         Action::Check { name, json } => {
             check::run(name, *json).and_then(|()| catalog.mark_checked(name))?
@@ -47,7 +47,7 @@ pub(crate) fn run(action: &Action) -> Result<()> {
             crate::roster::add_specification(&catalog, &mut clients)?;
             for client in clients {
                 catalog.install_durable(&client.name)?;
-                print(format!("{} {} is ready", client.name, client.version));
+                print(format!("{} {} is ready", client.name, client.version))?;
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::ci::{Check, Checks, Outcome, describe};
 use crate::runs::{Participant, Run};
+use crate::unchecked;
 use dissent_engine::supervisor::Found;
 
 pub(super) fn of_campaign(run: &Run, findings: &[Found]) -> Checks {
@@ -10,9 +11,9 @@ pub(super) fn of_campaign(run: &Run, findings: &[Found]) -> Checks {
     };
     let blameless = run.clients.iter().filter(|(name, _)| !is_blamed(name));
     let clients = blameless.map(|(name, client)| of_client(run, name, client));
-    let known = run.known_deviations().map(|(name, count)| Check {
+    let known = run.results.all.known_deviations().into_iter().map(|(name, count)| Check {
         group: "known deviations".into(),
-        name: name.into(),
+        name,
         outcome: Outcome::Skipped,
         message: format!("seen {count} times"),
         detail: String::new(),
@@ -37,14 +38,22 @@ fn of_finding(Found { finding, flaky, path, .. }: &Found) -> Check {
 }
 
 fn of_client(run: &Run, name: &str, client: &Participant) -> Check {
+    let reasons = run.unchecked.iter().filter(|it| it.client == name).map(|it| it.reason.as_str());
+    let reasons = reasons.collect::<Vec<_>>().join("; ");
     let is_compared = run
         .clients
         .keys()
         .any(|other| other != name && !run.shared_lanes([name, other]).is_empty());
-    let (outcome, message) = match &client.skipped {
+    let inputs =
+        run.results.all.clients.get(name).map(|own| own.inputs.clone()).unwrap_or_default();
+    let (outcome, mut message) = match &client.skipped {
         Some(why) => (Outcome::Skipped, why.clone()),
+        None if !reasons.is_empty() => (Outcome::Broken, reasons),
         None if !is_compared => (Outcome::Skipped, "it was compared on no case".into()),
         None => (Outcome::Passed, format!("{} ran {} cases", client.version, run.cases(name))),
     };
+    if outcome == Outcome::Passed && !inputs.inconclusive.is_empty() {
+        message += &format!("; {}", unchecked::inconclusive(&inputs));
+    }
     Check { group: "clients".into(), name: name.into(), outcome, message, detail: String::new() }
 }

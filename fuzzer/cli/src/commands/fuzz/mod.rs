@@ -13,8 +13,8 @@ pub(crate) use options::{CONFIGURATION, LaneName, Options, Time};
 pub(crate) use plan::{Plan, WorkerSetup};
 
 use crate::ci::{self, Checks};
-use crate::{Conclusion, print};
-use anyhow::{Result, bail};
+use crate::{Conclusion, print, unchecked};
+use anyhow::Result;
 use dissent_engine::supervisor::{self, Summary};
 use progress::Progress;
 use recorder::Recorder;
@@ -41,14 +41,14 @@ fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
     })?;
     drop(progress);
     summary.error = unrecorded.or(summary.error);
-    let (run, saved) = recorder.end(&summary);
+    let (run, saved) = recorder.end(&summary, plan.unchecked(&summary));
     summary.error = summary.error.or(saved.err());
+    *checks = checks::of_campaign(&run, &summary.findings);
     print(if plan.options.json {
         summary::json(plan, &summary).to_string()
     } else {
         summary::text(plan, &summary)
-    });
-    *checks = checks::of_campaign(&run, &summary.findings);
+    })?;
     conclude(plan, summary)
 }
 
@@ -59,18 +59,5 @@ fn conclude(plan: &Plan, summary: Summary) -> Result<Conclusion> {
     if summary.findings.iter().any(|found| !found.flaky) {
         return Ok(Conclusion::Differed);
     }
-    let beacon_nodes = plan.beacon.iter().flat_map(|setup| &setup.nodes);
-    for node in plan.devp2p.iter().flat_map(|setup| &setup.nodes).chain(beacon_nodes) {
-        let count = |counter| summary.tally.get(&["clients", &node.name, counter]);
-        if count("scripts") > 0 && count("undecided_scripts") == count("scripts") {
-            bail!("the {} node left every script undecided; check its manifest", node.name);
-        }
-    }
-    let ran_nothing = |name: &&String| summary.tally.get(&["clients", name, "cases"]) == 0;
-    let asked_for =
-        plan.roster.chosen.iter().filter(|client| plan.roster.named || client.is_attached());
-    if let Some(name) = asked_for.map(|client| &client.name).find(ran_nothing) {
-        bail!("{name} ran no case; give the campaign more time");
-    }
-    Ok(Conclusion::Agreed)
+    unchecked::ensure_none(&plan.unchecked(&summary)).map(|()| Conclusion::Agreed)
 }

@@ -4,12 +4,13 @@ use super::options::{LaneName, NO_SEEDS, Options};
 use crate::faults::FaultsSetup;
 use crate::roster::Roster;
 use crate::seeds::Seeds;
+use crate::unchecked::{self, Unchecked};
 use anyhow::{Result, bail};
 use dissent_beacon::BeaconJudge;
 use dissent_chain::Fork;
 use dissent_devnet::{Client, Layer};
 use dissent_devp2p::Devp2pJudge;
-use dissent_engine::supervisor::{Campaign, LanePlan, session};
+use dissent_engine::supervisor::{Campaign, LanePlan, Summary, session};
 use dissent_engine::{OutFolder, Shelf};
 use dissent_evm::EvmJudge;
 use dissent_faults::FaultJudge;
@@ -176,6 +177,25 @@ impl Plan {
             }
         };
         idle.map(|client| (client.name.clone(), why(client.knows(self.fork)))).collect()
+    }
+
+    pub(crate) fn unchecked(&self, summary: &Summary) -> Vec<Unchecked> {
+        let mut unchecked = unchecked::mostly_escaped(&summary.results);
+        for (lane, clients) in self.lanes() {
+            let has_run = |client: &str| {
+                let own = summary.results_by_lane.get(lane).and_then(|it| it.clients.get(client));
+                own.is_some_and(|own| own.checks.values().any(|counts| counts.decided() > 0))
+            };
+            // The first is what the others are held against.
+            for client in clients.into_iter().skip(1).filter(|client| !has_run(client)) {
+                if unchecked.iter().all(|it| it.client != client) {
+                    let reason =
+                        format!("ran no case in the {lane} lane; give the campaign more time");
+                    unchecked.push(Unchecked { client: client.into(), reason });
+                }
+            }
+        }
+        unchecked
     }
 
     pub(crate) fn time(&self) -> Option<Duration> {

@@ -2,6 +2,7 @@
 
 use super::Plan;
 use crate::runs::{Participant, Run, Sample, Standing, folder_name};
+use crate::unchecked::Unchecked;
 use anyhow::Result;
 use dissent_engine::OutFolder;
 use dissent_engine::supervisor::Summary;
@@ -33,7 +34,8 @@ impl Recorder {
             };
             (client.name.clone(), participant)
         };
-        let (elapsed_s, ended, error, tally, findings, samples) = Default::default();
+        let (elapsed_s, ended, error, tally, results, unchecked, findings, samples) =
+            Default::default();
         let run = Run {
             started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             seed: plan.seed,
@@ -43,6 +45,8 @@ impl Recorder {
             ended,
             error,
             tally,
+            results,
+            unchecked,
             findings,
             samples,
         };
@@ -63,13 +67,13 @@ impl Recorder {
     }
 
     /// Gives the run even if it could not be saved.
-    pub(super) fn end(mut self, summary: &Summary) -> (Run, Result<()>) {
+    pub(super) fn end(mut self, summary: &Summary, unchecked: Vec<Unchecked>) -> (Run, Result<()>) {
         // The time after the workers stopped is no part of any rate.
         let end_s = summary.elapsed.as_secs_f64() - self.sampling_s / 2.0;
         self.run.samples.retain(|sample| sample.at_s < end_s);
         self.sample(summary);
         self.update(summary);
-        self.run.ended = true;
+        (self.run.ended, self.run.unchecked) = (true, unchecked);
         let saved = self.run.save(&self.out);
         (self.run, saved)
     }
@@ -90,6 +94,8 @@ impl Recorder {
             repeating.map(|found| (folder_name(&found.path), found.finding.clone())).collect();
         self.run.elapsed_s = summary.elapsed.as_secs_f64();
         self.run.error = summary.error.as_ref().map(|error| format!("{error:#}"));
+        self.run.results.all.clone_from(&summary.results);
+        self.run.results.by_lane.clone_from(&summary.results_by_lane);
         self.run.tally.clone_from(&summary.tally);
     }
 }

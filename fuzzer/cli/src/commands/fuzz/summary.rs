@@ -1,8 +1,10 @@
 //! How a campaign ended, for people and as JSON.
 
 use super::{Plan, beacon_summary, faults_summary};
+use crate::roster::unmatched_line;
+use crate::unchecked;
 use dissent_engine::supervisor::{Found, Summary};
-use dissent_oracle::Tally;
+use dissent_oracle::{Counts, Results, Tally};
 use serde_json::{Value, json};
 
 /// The counters that are always in the JSON, also when they are zero.
@@ -66,13 +68,18 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
         "clients": group("clients"),
         "machines": group("machines"),
         "forgeries": group("forgeries"),
-        "known_deviations": group("known_deviations"),
+        "known_deviations": summary.results.known_deviations(),
+    "unmatched_baseline_ids": plan.roster.unmatched(&summary.results),
+    "unchecked": plan.unchecked(summary),
         "findings": listed(false),
         "flaky": listed(true),
         "error": summary.error.as_ref().map(|error| format!("{error:#}")),
     });
     for client in plan.roster.everyone() {
         report["clients"][&client.name]["version"] = json!(client.version);
+        let own = summary.results.clients.get(&client.name).cloned().unwrap_or_default();
+        report["clients"][&client.name]["results"] = json!(own.inputs);
+        report["clients"][&client.name]["checks"] = json!(own.checks);
     }
     if let Some(setup) = &plan.beacon {
         report[dissent_beacon::MESSAGES] = group(dissent_beacon::MESSAGES);
@@ -100,7 +107,8 @@ fn finding(found: &Found) -> Value {
         "kind": dispute.kind,
         "lane": dispute.lane,
         "dissenters": found.finding.dissenters,
-        "cause": dispute.cause,
+        "cause": dispute.cause.text,
+    "code": dispute.cause.key(),
         "first_seen_s": found.first_seen_s,
         "path": found.path.display().to_string(),
     })
@@ -128,11 +136,14 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
             client.version,
             skipped.unwrap_or_else(|| client_line(&tally, &client.name))
         ));
+        lines.extend(check_lines(&summary.results, &client.name));
     }
     lines.extend(machine_lines(&tally));
-    let known: Vec<_> = tally
-        .children(&["known_deviations"])
-        .map(|(name, count)| format!("  {name}, seen {} times", count.get(&[])))
+    let known: Vec<_> = summary
+        .results
+        .known_deviations()
+        .iter()
+        .map(|(name, count)| format!("  {name}, seen {count} times"))
         .collect();
     lines.extend((!known.is_empty()).then(|| "known deviations".into()).into_iter().chain(known));
     for (flaky, title) in [(true, "flaky, seen once and not again"), (false, "findings")] {
@@ -142,10 +153,29 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
             .collect();
         lines.extend((!listed.is_empty()).then(|| title.into()).into_iter().chain(listed));
     }
-    if summary.error.is_none() && summary.findings.iter().all(|found| found.flaky) {
+    lines.extend(unmatched_line(&plan.roster.unmatched(&summary.results)));
+    let unchecked: Vec<_> = plan.unchecked(summary).iter().map(|it| format!("  {it}")).collect();
+    if !unchecked.is_empty() {
+        lines.extend(["not checked".into()].into_iter().chain(unchecked));
+    } else if summary.error.is_none() && summary.findings.iter().all(|found| found.flaky) {
         lines.push("No findings.".into());
     }
     lines.join("\n")
+}
+
+fn check_lines(results: &Results, client: &str) -> Vec<String> {
+    let line = |(check, counts): (_, &Counts)| {
+        let others = [(counts.failed, "failed"), (counts.known, "known deviations")];
+        let others = others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, word)| format!("{count} {word}"));
+        let left = (!counts.inconclusive.is_empty()).then(|| unchecked::inconclusive(counts));
+        let parts: Vec<_> =
+            [format!("{} passed", counts.passed)].into_iter().chain(others).chain(left).collect();
+        format!("    {check}: {}", parts.join("; "))
+    };
+    results.clients.get(client).iter().flat_map(|own| &own.checks).map(line).collect()
 }
 
 fn machine_lines(tally: &Tally) -> Vec<String> {

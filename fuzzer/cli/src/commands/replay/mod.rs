@@ -1,5 +1,6 @@
 //! `dissent replay`.
 
+mod entry;
 mod report;
 mod runner;
 mod scenario;
@@ -10,10 +11,10 @@ use crate::ci::{self, Checks};
 use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
-use anyhow::{Result, bail};
+use anyhow::Result;
 use dissent_devnet::{ATTACHED, Catalog, Layer};
 use dissent_oracle::{Status, bad_input, store::CASE_FILE};
-pub(crate) use report::Replayed;
+pub(crate) use entry::Replayed;
 use report::Report;
 pub(crate) use runner::Runner;
 use std::path::{Path, PathBuf};
@@ -49,13 +50,16 @@ fn replay(options: &Options, checks: &mut Checks) -> Result<Conclusion> {
     let files = inputs::find(&options.paths)?;
     let roster = roster(&files, &options.clients, &options.attach, options.baseline.as_deref())?;
     let mut runner = Runner::new(&roster, options.lane)?;
-    let mut report = Report::new(&roster);
+    let mut report = Report::new(&roster, !options.clients.is_empty());
     let mut status = Status::default();
     for (number, file) in (1..).zip(&files) {
         let (path, failed) = (file.path.display(), report.failures());
         status.show(&format!("{number} of {} files, {failed} failed: {path}", files.len()));
         match file.read()? {
-            Content::Other(why) => status.say(&format!("Passing over {path}: {why}")),
+            Content::Other(why) => {
+                status.say(&format!("Passing over {path}: {why}"));
+                report.pass_over(&file.path, why);
+            }
             content => report.add(runner.run(&file.path, content)?),
         }
     }
@@ -66,14 +70,11 @@ fn replay(options: &Options, checks: &mut Checks) -> Result<Conclusion> {
             "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures",
         ));
     }
-    print(if options.json { report.json().to_string() } else { report.text() });
-    match report.idle_client() {
-        _ if report.failures() > 0 => Ok(Conclusion::Differed),
-        Some((client, why)) if !options.clients.is_empty() || client.ends_with(ATTACHED) => {
-            bail!("{client} ran nothing: {why}")
-        }
-        _ => Ok(Conclusion::Agreed),
+    print(if options.json { report.json().to_string() } else { report.text() })?;
+    if report.failures() > 0 {
+        return Ok(Conclusion::Differed);
     }
+    report.ensure_checked().map(|()| Conclusion::Agreed)
 }
 
 pub(crate) fn roster(

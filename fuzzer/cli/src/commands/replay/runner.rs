@@ -1,6 +1,6 @@
 //! Runs one file, with every client in a process of its own.
 
-use super::report::Replayed;
+use super::Replayed;
 use crate::commands::fuzz::LaneName;
 use crate::inputs::Content;
 use crate::roster::Roster;
@@ -9,10 +9,10 @@ use dissent_beacon::BeaconJudge;
 use dissent_chain::fixture::Entry;
 use dissent_devnet::{Client, Limits};
 use dissent_devp2p::{Devp2pJudge, Script};
-use dissent_evm::fixtures::{self, Status};
+use dissent_evm::fixtures::{self};
 use dissent_evm::{EvmJudge, Member};
 use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{Dispute, Judge, Judgement, files};
+use dissent_oracle::{ClientResult, Judge, Reason, RunReport, bare_name, files};
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
@@ -71,19 +71,20 @@ impl<'a> Runner<'a> {
     /// As `run`, but holds the clients against each other on a fixture too.
     pub(crate) fn compare(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
         let Content::Fixtures(entries) = content else { return self.run(path, content) };
-        let tests = entries.into_iter().filter_map(|Entry { name, test }| Some((name, test.ok()?)));
-        tests
-            .map(|(name, test)| {
+        let compare = |Entry { name, test }| match test {
+            Ok(test) => {
                 compared(self.roster, &mut self.evm, path, name, |judge| judge.replay(&[test.case]))
-            })
-            .collect()
+            }
+            Err(why) => Ok(out_of_scope(self.roster, name, path, &why)),
+        };
+        entries.into_iter().map(compare).collect()
     }
 
     fn fixture(&mut self, path: &Path, Entry { name, test }: Entry) -> Result<Replayed> {
         let status = |member: &mut Member| {
             let status = match &test {
                 Ok(test) => fixtures::check(member, &mut self.witness, test, &self.roster.rules)?,
-                Err(why) => Status::OutOfScope(why.clone()),
+                Err(why) => ClientResult::out_of_scope(why),
             };
             Ok((member.client.name.clone(), status))
         };
@@ -91,47 +92,45 @@ impl<'a> Runner<'a> {
     }
 
     fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
-        let (name, dispute, limits) =
-            (heading.finding.id, heading.finding.dispute, heading.origin.limits);
-        match heading.lane.as_str() {
+        let (name, limits) = (heading.finding.id.clone(), heading.origin.limits);
+        let mut replayed = match heading.lane.as_str() {
             dissent_evm::LANE => {
                 let mut judge = EvmJudge::new(self.roster.evm_setup(None, limits));
-                compared(self.roster, &mut judge, path, name, |judge| {
-                    self.stored(judge, path, &dispute)
-                })
+                compared(self.roster, &mut judge, path, name, |judge| store::replay(judge, path))
             }
             dissent_devp2p::LANE => {
-                self.on_nodes(limits, path, name, |judge| self.stored(judge, path, &dispute))
+                self.on_nodes(limits, path, name, |judge| store::replay(judge, path))
             }
             dissent_beacon::LANE => {
-                self.on_beacon(limits, path, name, |judge| self.stored(judge, path, &dispute))
+                self.on_beacon(limits, path, name, |judge| store::replay(judge, path))
             }
             dissent_faults::LANE => {
-                self.under_faults(limits, path, name, |judge| self.stored(judge, path, &dispute))
+                self.under_faults(limits, path, name, |judge| store::replay(judge, path))
             }
             other => Err(files::unreadable(
                 path,
                 format!("this dissent has no {other} lane; upgrade it"),
             )),
+        }?;
+        for dissenter in &heading.finding.dissenters {
+            let stand_ins = self.stand_ins(dissenter);
+            replayed.absent.extend(stand_ins.is_empty().then(|| dissenter.clone()));
+            replayed.dissenters.extend(stand_ins);
         }
+        Ok(replayed)
     }
 
-    /// A live node goes on past a known deviation, which must not make its own finding look fixed.
-    fn stored(&self, judge: &mut impl Judge, path: &Path, dispute: &Dispute) -> Result<Judgement> {
-        let (judgement, tally) = (store::replay(judge, path)?, judge.tally());
-        let was_met = |name: &String| tally.get(&["known_deviations", name]) > 0;
-        Ok(match (judgement, self.roster.rules.judge(dispute.clone())) {
-            (Judgement::Agreed, Judgement::Known(names)) if names.iter().any(was_met) => {
-                Judgement::Known(names)
-            }
-            (judgement, _) => judgement,
-        })
+    /// The client itself, or else other releases of it.
+    fn stand_ins(&self, client: &str) -> Vec<String> {
+        let names = self.roster.everyone().map(|client| client.name.clone());
+        let kin: Vec<_> = names.filter(|name| bare_name(name) == bare_name(client)).collect();
+        if kin.iter().any(|name| name == client) { vec![client.into()] } else { kin }
     }
 
     fn script(&self, path: &Path, name: String, script: &Script) -> Result<Replayed> {
         let on_nodes = script.case.is_importable();
         let run = |judge: &mut Devp2pJudge| {
-            if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(Judgement::Agreed) }
+            if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(RunReport::default()) }
         };
         self.on_nodes(Limits::default(), path, name, run)
     }
@@ -141,16 +140,15 @@ impl<'a> Runner<'a> {
         limits: Limits,
         path: &Path,
         name: String,
-        run: impl FnOnce(&mut BeaconJudge) -> Result<Judgement>,
+        run: impl FnOnce(&mut BeaconJudge) -> Result<RunReport>,
     ) -> Result<Replayed> {
         let Some(setup) = self.roster.beacon_setup(None, limits, self.scratch.path())? else {
-            let skipped = |client: &Client| {
-                (
-                    client.name.clone(),
-                    Status::OutOfScope("it needs a consensus client, such as lodestar".into()),
-                )
-            };
-            return Ok(Replayed::new(name, path, self.roster.everyone().map(skipped).collect()));
+            return Ok(out_of_scope(
+                self.roster,
+                name,
+                path,
+                "it needs a consensus client, such as lodestar",
+            ));
         };
         let mut judge = BeaconJudge::new(setup);
         let replayed = compared(self.roster, &mut judge, path, name, run)?;
@@ -162,7 +160,7 @@ impl<'a> Runner<'a> {
         limits: Limits,
         path: &Path,
         name: String,
-        run: impl FnOnce(&mut Devp2pJudge) -> Result<Judgement>,
+        run: impl FnOnce(&mut Devp2pJudge) -> Result<RunReport>,
     ) -> Result<Replayed> {
         let mut judge =
             Devp2pJudge::new(self.roster.devp2p_setup(None, limits, self.scratch.path()));
@@ -171,49 +169,35 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// Gives each client its part in a judgement. The sealer alone agrees with nobody.
+fn out_of_scope(roster: &Roster, name: String, path: &Path, why: &str) -> Replayed {
+    let skipped = |client: &Client| (client.name.clone(), ClientResult::out_of_scope(why));
+    Replayed::new(name, path, roster.everyone().map(skipped).collect())
+}
+
+/// Gives each client its result. The sealer alone agrees with nobody.
 pub(super) fn compared<J: Judge>(
     roster: &Roster,
     judge: &mut J,
     path: &Path,
     name: String,
-    run: impl FnOnce(&mut J) -> Result<Judgement>,
+    run: impl FnOnce(&mut J) -> Result<RunReport>,
 ) -> Result<Replayed> {
-    let before = judge.tally();
-    let judgement = run(judge)?;
-    let after = judge.tally();
-    let grew = |client: &str, count| {
-        after.get(&["clients", client, count]) > before.get(&["clients", client, count])
+    let report = run(judge)?;
+    let answered =
+        |client: &&str| !matches!(report.result(client), Some(ClientResult::Inconclusive(..)));
+    let alone = report.clients().filter(answered).count() < 2;
+    let result = |client: &Client| {
+        let result = match report.result(&client.name) {
+            Some(ClientResult::Passed) if alone => Reason::Alone.into(),
+            Some(result) => result.clone(),
+            None => {
+                ClientResult::out_of_scope(format!("it cannot run this in the {} lane", J::LANE))
+            }
+        };
+        (client.name.clone(), result)
     };
-    let ran = |client: &str| grew(client, "cases");
-    let alone = roster.everyone().filter(|client| ran(&client.name)).count() < 2;
-    let status = |client: &str| match &judgement {
-        Judgement::Found(finding)
-            if finding.dissenters.iter().any(|dissenter| dissenter == client) =>
-        {
-            Status::Failed(finding.dispute.cause.clone())
-        }
-        _ if grew(client, "snap_syncs") => Status::OutOfScope(
-            "it turned to snap sync, which the honest peer does not serve".into(),
-        ),
-        _ if grew(client, "deep_reorgs") => Status::OutOfScope(
-            "it synced a forged block's honest twin, and need not reorg that far back".into(),
-        ),
-        _ if !ran(client) => Status::OutOfScope(format!(
-            "it cannot run this in the {} lane, or gave no verdict",
-            J::LANE
-        )),
-        Judgement::Agreed if alone => Status::OutOfScope("no other client can run it".into()),
-        Judgement::Known(known) => {
-            let own = known.iter().find_map(|known| known.strip_prefix(client)?.strip_prefix(": "));
-            let accepted =
-                known.iter().find(|known| known.starts_with("baseline: ")).map(String::as_str);
-            own.or(accepted).map_or(Status::Passed, |name| Status::Deviates(name.into()))
-        }
-        _ => Status::Passed,
-    };
-    let clients =
-        roster.everyone().map(|client| (client.name.clone(), status(&client.name))).collect();
-    let finding = if let Judgement::Found(finding) = judgement { Some(*finding) } else { None };
-    Ok(Replayed { finding, ..Replayed::new(name, path, clients) })
+    let mut replayed = Replayed::new(name, path, roster.everyone().map(result).collect());
+    (replayed.finding, replayed.known) =
+        (report.finding().cloned(), report.known().cloned().collect());
+    Ok(replayed)
 }

@@ -1,13 +1,12 @@
 //! Replays scenarios and drills.
 
-use super::report::Replayed;
+use super::Replayed;
 use super::runner::{Runner, compared};
 use anyhow::{Context, Result};
 use dissent_devnet::Limits;
-use dissent_evm::fixtures::Status;
 use dissent_faults::FaultJudge;
 use dissent_faults::scenario::Scenario;
-use dissent_oracle::{Judge, Judgement};
+use dissent_oracle::{ClientResult, Judge, RunReport};
 use std::path::Path;
 
 impl Runner<'_> {
@@ -16,7 +15,7 @@ impl Runner<'_> {
         limits: Limits,
         path: &Path,
         name: String,
-        run: impl FnOnce(&mut FaultJudge) -> Result<Judgement>,
+        run: impl FnOnce(&mut FaultJudge) -> Result<RunReport>,
     ) -> Result<Replayed> {
         let mut judge = self.roster.faults_setup(None, limits, self.scratch.path())?.judge();
         let replayed = compared(self.roster, &mut judge, path, name, run);
@@ -50,22 +49,19 @@ impl Runner<'_> {
                 let live = compared(self.roster, &mut setup.judge(), path, name, |judge| {
                     judge.try_each_cast(drill)
                 })?;
-                let ran = live
-                    .clients
-                    .into_iter()
-                    .filter(|(_, status)| !matches!(status, Status::OutOfScope(_)));
+                let ran = live.clients.into_iter().filter(|(_, status)| !status.is_out_of_scope());
                 replayed.clients.extend(ran);
+                replayed.known.extend(live.known);
                 replayed.finding = live.finding;
             }
             replayed
         };
         if let Some(says) = unmet {
             let sealer = &self.roster.sealer.name;
-            let agreeing = replayed
-                .clients
-                .iter_mut()
-                .filter(|(client, status)| *client == sealer || matches!(status, Status::Passed));
-            agreeing.for_each(|(_, status)| *status = Status::Failed(says.clone()));
+            let agreeing = replayed.clients.iter_mut().filter(|(client, status)| {
+                *client == sealer || matches!(status, ClientResult::Passed)
+            });
+            agreeing.for_each(|(_, status)| *status = ClientResult::Failed(says.clone()));
         }
         Ok(Replayed { scenario: Some(scenario.about.clone()), ..replayed })
     }

@@ -13,7 +13,7 @@ pub(super) fn section(last: Option<&Run>) -> Markup {
             tr { th scope="row" { (client) } @for other in clients() { (cell(run, [client, other])) } }
         }
     };
-    let known = html! { @for (name, count) in run.known_deviations() { tr { td { (name) } td { (count) } } } };
+    let known = html! { @for (name, count) in run.results.all.known_deviations() { tr { td { (name) } td { (count) } } } };
     html! {
         (table([""].into_iter().chain(clients()), rows))
         (note("A slow client runs only some of the cases. The diagonal has the findings in which a client dissents."))
@@ -28,9 +28,11 @@ fn cell(run: &Run, pair @ [client, other]: [&str; 2]) -> Markup {
         false => parts(finding, pair, &lanes),
     };
     let listed: Vec<_> = run.findings.iter().filter(concerns).collect();
-    let may_part_them = |(name, _): (&str, _)| {
-        name.split_once(": ").is_some_and(|(owner, _)| owner == "baseline" || pair.contains(&owner))
-    };
+    let all = &run.results.all;
+    let deviates =
+        |client: &&str| all.clients.get(*client).is_some_and(|own| !own.deviations.is_empty());
+    let may_be_parted = !all.accepted.is_empty() || pair.iter().any(deviates);
+    let is_unchecked = run.unchecked.iter().any(|it| pair.contains(&it.client.as_str()));
     html! {
         @if !listed.is_empty() {
             td.bad {
@@ -41,10 +43,12 @@ fn cell(run: &Run, pair @ [client, other]: [&str; 2]) -> Markup {
             td {}
         } @else if lanes.is_empty() {
             td.unsure { "Not compared" }
+        } @else if is_unchecked {
+            td.unsure { "Not checked" }
         } @else {
             td.good {
                 "Agree in " (lanes.join(", "))
-                @if run.known_deviations().any(may_part_them) { br; small { "but for known deviations" } }
+                @if may_be_parted { br; small { "but for known deviations" } }
             }
         }
     }

@@ -23,7 +23,7 @@ fn article(
     folder: &Path,
     last: Option<&Run>,
 ) -> Markup {
-    let Finding { id, dissenters, dispute } = finding;
+    let Finding { id, dissenters, dispute, .. } = finding;
     let Dispute { kind, lane, place, cause, sides, spot, .. } = dispute;
     let answers: Vec<_> = sides.iter().flat_map(|side| &side.clients).collect();
     let title = |(client, _): &(&String, _)| {

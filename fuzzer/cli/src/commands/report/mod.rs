@@ -44,7 +44,7 @@ pub(crate) fn run(Options { folder, out, json }: &Options) -> Result<()> {
     let path = out.clone().unwrap_or(folder.join("report.html"));
     files::write_whole(&path, page(&campaign)?.0.as_bytes())?;
     let shown = path.display().to_string();
-    print(if *json { serde_json::json!({ "path": shown }).to_string() } else { shown });
+    print(if *json { serde_json::json!({ "path": shown }).to_string() } else { shown })?;
     Ok(())
 }
 

@@ -248,7 +248,7 @@ impl Host {
     pub(super) fn trouble(&self, breach: Breach, block: usize) -> Trouble {
         let tip = &self.tree.blocks[block];
         let mut dispute = breach.dispute(tip, &self.tree.chain.genesis);
-        dispute.facts.insert("adds".into(), properties::length_class(tip.height as usize));
+        dispute.facts.insert(dissent_oracle::Fact::BlocksAdded, tip.height.into());
         dispute.into()
     }
 

@@ -12,7 +12,6 @@ use dissent_devp2p::Devp2pJudge;
 use dissent_engine::supervisor::{self, Found, Summary};
 use dissent_evm::EvmJudge;
 use dissent_oracle::store::{self, CASE_FILE};
-use dissent_oracle::{Judge, Judgement};
 use dissent_seal::{AddressBook, Linker};
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -68,7 +67,7 @@ fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
         }
         let file = found.path.join(CASE_FILE);
         let bug = identify(found, &file, release)?;
-        let (seconds, cause) = (found.first_seen_s, found.finding.dispute.cause.clone());
+        let (seconds, cause) = (found.first_seen_s, found.finding.dispute.cause.to_string());
         eprintln!("  {seconds:>5.0}s  {}: {cause}", bug.as_deref().unwrap_or("(unlisted)"));
         if let Some(first) = bug
             .as_ref()
@@ -107,39 +106,28 @@ fn size(file: &Path, release: &Release) -> Result<(usize, usize)> {
     Ok(sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1)))
 }
 
-/// Says with it whether `client` took part.
-fn replay(mut judge: impl Judge, file: &Path, client: &str) -> Result<(Judgement, bool)> {
-    Ok((store::replay(&mut judge, file)?, judge.tally().get(&["clients", client, "cases"]) > 0))
-}
-
 /// The bug whose signs a finding shows when replayed on the release, and which is gone once fixed.
 fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<String>> {
     let replay = |client: &str| -> Result<_> {
         let roster = Roster::assemble(&with_references(client, release), None, None)?;
         if release.is_live() {
             let scratch = tempfile::tempdir()?;
-            replay(
-                Devp2pJudge::new(roster.devp2p_setup(None, Limits::default(), scratch.path())),
+            store::replay(
+                &mut Devp2pJudge::new(roster.devp2p_setup(None, Limits::default(), scratch.path())),
                 file,
-                client,
             )
         } else {
-            replay(EvmJudge::new(roster.evm_setup(None, Limits::default())), file, client)
+            store::replay(&mut EvmJudge::new(roster.evm_setup(None, Limits::default())), file)
         }
     };
     let Some(bug) = release.bugs.iter().find(|bug| bug.shows_in(&found.finding, &release.client))
     else {
         return Ok(None);
     };
-    let repeats = matches!(replay(&release.client)?.0, Judgement::Found(again) if bug.shows_in(&again, &release.client));
-    let (on_fixed, ran) = replay(&bug.fixed)?;
+    let repeats =
+        replay(&release.client)?.findings.iter().any(|again| bug.shows_in(again, &release.client));
     // Only a reference client's known deviation may be left.
-    let is_gone = match on_fixed {
-        Judgement::Agreed => true,
-        Judgement::Known(names) => {
-            !names.iter().any(|name| name.starts_with(&format!("{}:", bug.fixed)))
-        }
-        Judgement::Found(_) => false,
-    };
-    Ok((repeats && ran && is_gone).then(|| bug.id.clone()))
+    let on_fixed = replay(&bug.fixed)?;
+    let is_gone = on_fixed.passed(&bug.fixed) && !on_fixed.is_finding();
+    Ok((repeats && is_gone).then(|| bug.id.clone()))
 }

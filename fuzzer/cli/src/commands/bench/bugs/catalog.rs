@@ -3,7 +3,7 @@
 use crate::commands::fuzz::LaneName;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_oracle::{Deviation, Facts, Finding, bad_input, bare_name};
+use dissent_oracle::{Finding, When, bad_input, bare_name};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ pub(super) struct Bug {
     /// A release that has the fix.
     pub(super) fixed: String,
     /// The ways in which a shrunk finding is this bug, each as a deviation's `when`.
-    signs: Vec<Facts>,
+    signs: Vec<When>,
 }
 
 impl Release {
@@ -46,11 +46,8 @@ impl Release {
 
 impl Bug {
     pub(super) fn shows_in(&self, finding: &Finding, client: &str) -> bool {
-        let says = finding.dispute.sides.iter().find_map(|side| side.clients.get(client));
-        let matches = |when: &Facts| {
-            let sign = Deviation { when: when.clone(), ..Deviation::default() };
-            says.is_some_and(|says| sign.matches(&finding.dispute, says))
-        };
+        let says = finding.dispute.says(client);
+        let matches = |sign: &When| says.is_some_and(|says| sign.matches(&finding.dispute, says));
         finding.dissenters.iter().any(|dissenter| dissenter == client)
             && self.signs.iter().any(matches)
     }

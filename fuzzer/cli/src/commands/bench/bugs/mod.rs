@@ -71,7 +71,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
         serde_json::json!({ "bugs": bugs, "comparisons": comparisons }).to_string()
     } else {
         report::text(&rows)
-    });
+    })?;
     if !absent.is_empty() {
         bail!("some releases were skipped: {}", absent.join("\n"));
     }

@@ -65,20 +65,24 @@ enum Part {
 struct Report {
     json: Value,
     prints_text: bool,
+    /// The first failure to print.
+    error: Option<anyhow::Error>,
 }
 
 impl Report {
     fn add(&mut self, name: &str, figures: Value, text: String) {
         self.json[name] = figures;
-        if self.prints_text {
-            print(text);
-        }
+        self.say(text);
     }
 
     fn ratio(&mut self, name: &str, ratio: f64) {
         self.json["ratios"][name] = ratio.into();
-        if self.prints_text {
-            print(format!("{name}: {ratio:.2}"));
+        self.say(format!("{name}: {ratio:.2}"));
+    }
+
+    fn say(&mut self, text: String) {
+        if self.prints_text && self.error.is_none() {
+            self.error = print(text).err();
         }
     }
 
@@ -89,7 +93,8 @@ impl Report {
 
 pub(super) fn run(options: &Options) -> Result<()> {
     let ratios = json!({ "of_bare_execution": null, "vs_baseline": null, "two_cores": null });
-    let mut report = Report { json: json!({ "ratios": ratios }), prints_text: !options.json };
+    let mut report =
+        Report { json: json!({ "ratios": ratios }), prints_text: !options.json, error: None };
     let allowed = cores::allowed()?;
     for part in &options.only {
         cores::confine(&allowed[..1])?;
@@ -102,9 +107,10 @@ pub(super) fn run(options: &Options) -> Result<()> {
             Part::Endurance => growth::over_time(options, &mut report),
             Part::Size => growth::with_size(options, &mut report),
         }?;
+        report.error.take().map_or(Ok(()), Err)?;
     }
     if options.json {
-        print(report.json.to_string());
+        print(report.json.to_string())?;
     }
     Ok(())
 }
