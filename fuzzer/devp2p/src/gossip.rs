@@ -43,7 +43,7 @@ pub(crate) fn build(
     }
     match try_build(node, like, envelopes) {
         Ok(payload) => Ok(Ok(payload)),
-        Err(ApiError::Refused(reason)) => Ok(Err(reason)),
+        Err(error) if error.is_answer() => Ok(Err(error.to_string())),
         Err(unreachable) => Err(node.fault(unreachable)),
     }
 }

@@ -100,7 +100,9 @@ pub(crate) fn worst_verdict(node: &Subject, settled: Verdict) -> Verdict {
 /// No node has the one reaction that a forged message rules out.
 pub(crate) fn does_its_duty(message: &Message, reactions: &[(String, Reaction)]) -> Option<Breach> {
     let said = reactions.iter().map(|(node, reaction)| {
-        (node.clone(), Some(*reaction) == message.forbidden, reaction.name())
+        let is_wrong =
+            matches!(reaction, Reaction::Failed(_)) || message.forbidden.contains(reaction);
+        (node.clone(), is_wrong, reaction.name())
     });
     Breach::of(
         format!("takes a forged message: {}", message.name),
@@ -196,7 +198,7 @@ fn check<T: PartialEq + Debug>(
     let shown = match shown {
         Ok(shown) if shown == *expected => return Ok(None),
         Ok(shown) => format!("{place}{shown:?}"),
-        Err(ApiError::Refused(error)) => format!("{place}{error}"),
+        Err(error) if error.is_answer() => format!("{place}{error}"),
         Err(unreachable) => return Err(unreachable),
     };
     Ok(Some(Misreading { what, shown, expected: format!("{place}{expected:?}") }))

@@ -1,6 +1,6 @@
 //! What a node does with one message, as far as it shows.
 
-use crate::api::Status;
+use crate::api::{Status, StatusName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reaction {
@@ -18,13 +18,19 @@ pub(crate) enum Reaction {
     Valid,
     Invalid,
     Undecided,
-    /// An Engine API call gave an error.
+    /// An Engine API call gave an error that the specification allows there.
     Refused,
+    /// A forged call gave an error with another code, or else a result that no call may give.
+    Failed(Option<i64>),
 }
 
 impl Reaction {
     pub(crate) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        match self {
+            Self::Failed(Some(code)) => format!("error {code}"),
+            Self::Failed(None) => "wrong result".into(),
+            _ => format!("{self:?}").to_lowercase(),
+        }
     }
 }
 
@@ -34,7 +40,17 @@ impl From<&Status> for Reaction {
             Status::Valid => Self::Valid,
             Status::Invalid(_) => Self::Invalid,
             Status::Undecided => Self::Undecided,
-            Status::Error(_) => Self::Refused,
+            Status::Refused(_) | Status::TooDeep | Status::Error => Self::Refused,
+        }
+    }
+}
+
+impl From<StatusName> for Reaction {
+    fn from(status: StatusName) -> Self {
+        match status {
+            StatusName::Valid => Self::Valid,
+            StatusName::Invalid | StatusName::InvalidBlockHash => Self::Invalid,
+            StatusName::Syncing | StatusName::Accepted => Self::Undecided,
         }
     }
 }

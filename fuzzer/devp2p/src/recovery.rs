@@ -73,10 +73,11 @@ impl Encore {
             node.connect()?;
             match node.aim()? {
                 Status::Valid => return Ok(Recovery::Followed),
-                Status::Invalid(reason) => {
+                Status::TooDeep => return Ok(Recovery::TooDeep),
+                Status::Invalid(reason) | Status::Refused(reason) => {
                     return Ok(self.not_followed(node, &format!("rejected: {reason}")));
                 }
-                Status::Undecided | Status::Error(_) => std::thread::sleep(POLL_INTERVAL),
+                Status::Undecided | Status::Error => std::thread::sleep(POLL_INTERVAL),
             }
         }
         if self.is_far_along_a_twin(node)? {

@@ -170,10 +170,7 @@ fn hand_over(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> 
     if status != Status::Valid || !node.tip.valid {
         return Ok(status);
     }
-    Ok(match node.aim()? {
-        Status::Error(_) => Status::Undecided,
-        status => status,
-    })
+    node.aim()
 }
 
 /// Hands over one block whose parent the node has, and makes it the head.
@@ -185,8 +182,8 @@ impl From<Status> for Verdict {
     fn from(status: Status) -> Self {
         match status {
             Status::Valid => Self::Valid,
-            Status::Invalid(reason) | Status::Error(reason) => Self::Invalid(reason),
-            Status::Undecided => Self::Undecided,
+            Status::Invalid(reason) | Status::Refused(reason) => Self::Invalid(reason),
+            Status::Undecided | Status::TooDeep | Status::Error => Self::Undecided,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One node under test: its process, its APIs, the fake peer's connections to it, and what it has
 //! said of the chain that it is being offered.
 
-use crate::api::{Api, ApiError, Payload, Status};
+use crate::api::{Answer, Api, ApiError, Payload, Status};
 use crate::library::{Block, Library};
 use crate::peer::{Peer, Phase, Seat};
 use crate::reaction::Reaction;
@@ -77,7 +77,7 @@ pub(crate) struct Subject {
 /// it answers, and if its peer fails it, waits for a reply that cannot come. That is no hang.
 struct OpenCall {
     head: B256,
-    answer: Receiver<Result<Status, ApiError>>,
+    answer: Receiver<Result<Answer, ApiError>>,
     started: Instant,
 
     wronged: bool,
@@ -287,7 +287,7 @@ impl Subject {
         let Some(payload) = Payload::of(&block.raw, &block.requests) else { return Ok(None) };
         let api = self.api.with_time(self.time_to_run());
         let status =
-            api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?;
+            api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?.status;
         self.note(block.hash, &status);
         Ok(Some(status))
     }
@@ -326,7 +326,7 @@ impl Subject {
         loop {
             let mut call = self.call.take().unwrap_or_else(|| self.open_call());
             if let Ok(answer) = call.answer.recv_timeout(POLL_INTERVAL) {
-                let status = answer.map_err(|error| self.fault(error))?;
+                let status = answer.map_err(|error| self.fault(error))?.status;
                 if call.head == self.tip.hash {
                     return Ok(status);
                 }
@@ -368,7 +368,7 @@ impl Subject {
             ApiError::Unreachable(_) => {
                 self.check_alive(DYING_TIME).err().unwrap_or(Fault::Broken(error.to_string()))
             }
-            ApiError::Refused(error) | ApiError::Unusable(error) => Fault::Broken(error),
+            _ => Fault::Broken(error.to_string()),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The Engine API, at the version that each fork uses.
 
+use super::answer::{Answer, Call, PayloadStatus};
 use super::payload::{ExecutionPayload, Payload};
 use super::{Api, ApiError};
 use alloy_consensus::Header;
@@ -7,24 +8,6 @@ use alloy_primitives::{B64, B256, Bytes, U64};
 use dissent_chain::Fork;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-/// What a node says of a block.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Status {
-    Valid,
-    Invalid(String),
-    /// SYNCING or ACCEPTED.
-    Undecided,
-    /// A JSON-RPC error.
-    Error(String),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PayloadStatus {
-    status: String,
-    validation_error: Option<String>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -62,34 +45,34 @@ impl Versions {
     }
 }
 
-fn status(reply: Result<PayloadStatus, ApiError>) -> Result<Status, ApiError> {
-    Ok(match reply {
-        Ok(reply) if reply.status == "VALID" => Status::Valid,
-        Ok(reply) if reply.status.starts_with("INVALID") => {
-            Status::Invalid(reply.validation_error.unwrap_or(reply.status))
-        }
-        Ok(_) => Status::Undecided,
-        Err(ApiError::Refused(error)) => Status::Error(error),
-        Err(unreachable) => return Err(unreachable),
-    })
-}
-
 impl Api {
-    pub(crate) fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<Status, ApiError> {
+    pub(crate) fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<Answer, ApiError> {
         let version = Versions::of(fork).new_payload;
-        self.new_payload_with(version, payload.params(version))
+        Answer::of(Call::NewPayload, self.new_payload_with(version, payload.params(version)))
     }
 
     pub(crate) fn new_payload_with(
         &self,
         version: u8,
         params: Vec<Value>,
-    ) -> Result<Status, ApiError> {
-        status(self.call(&format!("engine_newPayloadV{version}"), params.into()))
+    ) -> Result<PayloadStatus, ApiError> {
+        self.call(&format!("engine_newPayloadV{version}"), params.into())
     }
 
-    pub(crate) fn set_head(&self, head: B256, fork: Fork) -> Result<Status, ApiError> {
-        self.forkchoice_with(Versions::of(fork).forkchoice, head, B256::ZERO, Value::Null)
+    /// Nothing is final, so that any block can be replaced.
+    pub(crate) fn set_head(&self, head: B256, fork: Fork) -> Result<Answer, ApiError> {
+        self.set_head_and_final(head, B256::ZERO, fork)
+    }
+
+    pub(crate) fn set_head_and_final(
+        &self,
+        head: B256,
+        finalized: B256,
+        fork: Fork,
+    ) -> Result<Answer, ApiError> {
+        let version = Versions::of(fork).forkchoice;
+        let reply = self.forkchoice_updated(version, [head, finalized, finalized], Value::Null);
+        Answer::of(Call::Forkchoice, reply.map(|reply| reply.payload_status))
     }
 
     pub(crate) fn forkchoice_with(
@@ -98,24 +81,8 @@ impl Api {
         head: B256,
         safe: B256,
         attributes: Value,
-    ) -> Result<Status, ApiError> {
-        let reply = self.forkchoice_updated(version, [head, safe, B256::ZERO], attributes);
-        status(reply.map(|reply| reply.payload_status))
-    }
-
-    /// In every other call nothing is final, so that any block can be replaced.
-    pub(crate) fn set_head_and_final(
-        &self,
-        head: B256,
-        finalized: B256,
-        fork: Fork,
-    ) -> Result<Status, ApiError> {
-        let reply = self.forkchoice_updated(
-            Versions::of(fork).forkchoice,
-            [head, finalized, finalized],
-            Value::Null,
-        );
-        status(reply.map(|reply| reply.payload_status))
+    ) -> Result<PayloadStatus, ApiError> {
+        Ok(self.forkchoice_updated(version, [head, safe, B256::ZERO], attributes)?.payload_status)
     }
 
     fn forkchoice_updated(
@@ -147,7 +114,8 @@ impl Api {
             attributes,
         )?;
         reply.payload_id.ok_or_else(|| {
-            ApiError::Refused(format!("no payload id, with status {}", reply.payload_status.status))
+            let status = reply.payload_status.status;
+            ApiError::Malformed(format!("no payload id, with the status {status:?}"))
         })
     }
 

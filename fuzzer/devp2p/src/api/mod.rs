@@ -1,10 +1,12 @@
 //! A node's two HTTP interfaces: the Engine API, and JSON-RPC for reading its chain.
 
+mod answer;
 mod engine;
 mod payload;
 mod read;
 
-pub(crate) use engine::{Status, Versions};
+pub(crate) use answer::{Answer, Status, StatusName, may_be_latest_valid};
+pub(crate) use engine::Versions;
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;
 
@@ -12,24 +14,45 @@ use dissent_devnet::Endpoints;
 use jsonwebtoken::EncodingKey;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 const MAX_REPLY: u64 = 1 << 28;
 /// Nodes limit how many calls one batch may hold.
 const BATCH: usize = 50;
-const METHOD_NOT_FOUND: i64 = -32601;
+
+/// The errors of JSON-RPC and of the Engine API.
+pub(crate) mod code {
+    pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+    pub(crate) const INVALID_PARAMS: i64 = -32602;
+    pub(crate) const UNKNOWN_PAYLOAD: i64 = -38001;
+    pub(crate) const INVALID_FORKCHOICE_STATE: i64 = -38002;
+    pub(crate) const INVALID_ATTRIBUTES: i64 = -38003;
+    pub(crate) const TOO_LARGE_REQUEST: i64 = -38004;
+    pub(crate) const UNSUPPORTED_FORK: i64 = -38005;
+    pub(crate) const TOO_DEEP_REORG: i64 = -38006;
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
-    /// The node answered with an error, or with something else than was asked for.
+    #[error("{says}")]
+    Rpc { code: i64, says: String },
+    /// The node answered with something else than was asked for.
     #[error("{0}")]
-    Refused(String),
-    /// It does not speak JSON-RPC there, or lacks the method. That says nothing of a block.
+    Malformed(String),
+    /// It refuses the token, or lacks the method. That says nothing of a block.
     #[error("{0}")]
     Unusable(String),
     #[error("{0}")]
     Unreachable(#[from] ureq::Error),
+}
+
+impl ApiError {
+    /// Whether it is the node's answer to the call, and not a failure to talk to the node.
+    pub(crate) fn is_answer(&self) -> bool {
+        matches!(self, Self::Rpc { .. } | Self::Malformed(_))
+    }
 }
 
 #[derive(Clone)]
@@ -128,7 +151,10 @@ impl Api {
         }
         let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
         serde_json::from_slice(&reply).map_err(|_| {
-            ApiError::Unusable(format!("{method}: {:.200}", String::from_utf8_lossy(&reply)))
+            ApiError::Malformed(format!(
+                "{method}: no JSON-RPC in {:.200}",
+                String::from_utf8_lossy(&reply)
+            ))
         })
     }
 }
@@ -139,13 +165,14 @@ fn request(method: &str, id: u64, params: Value) -> Value {
 
 impl Reply {
     fn outcome<T: DeserializeOwned>(self, method: &str) -> Result<T, ApiError> {
-        match self.error {
-            Some(error) if error["code"] == METHOD_NOT_FOUND => {
-                Err(ApiError::Unusable(format!("{method}: {error}")))
-            }
-            Some(error) => Err(ApiError::Refused(format!("{method}: {error}"))),
-            None => serde_json::from_value(self.result)
-                .map_err(|error| ApiError::Refused(format!("{method}: {error}"))),
-        }
+        let malformed = |error: &dyn Display| ApiError::Malformed(format!("{method}: {error}"));
+        let Some(error) = self.error else {
+            return serde_json::from_value(self.result).map_err(|error| malformed(&error));
+        };
+        Err(match error["code"].as_i64() {
+            Some(code::METHOD_NOT_FOUND) => ApiError::Unusable(format!("{method}: {error}")),
+            Some(code) => ApiError::Rpc { code, says: format!("{method}: {error}") },
+            None => malformed(&error),
+        })
     }
 }

@@ -57,7 +57,7 @@ type Readings<T> = Result<Vec<Result<T, ApiError>>, ApiError>;
 fn receipts_root(listed: Vec<ListedReceipt>) -> Result<B256, ApiError> {
     let receipt = |listed: ListedReceipt| {
         let kind = TxType::try_from(listed.r#type.to::<u8>())
-            .map_err(|error| ApiError::Refused(error.to_string()))?;
+            .map_err(|error| ApiError::Malformed(error.to_string()))?;
         let (status, cumulative_gas_used) =
             ((!listed.status.is_zero()).into(), listed.cumulative_gas_used.to());
         Ok(ReceiptEnvelope::from_typed(
@@ -138,7 +138,7 @@ impl Api {
     pub(crate) fn has_transaction(&self, hash: B256) -> Result<bool, ApiError> {
         match self.call::<Value>("eth_getTransactionByHash", json!([hash])) {
             // Geth gives an error, not null, while it is indexing.
-            Err(ApiError::Refused(_)) => Ok(false),
+            Err(ApiError::Rpc { .. }) => Ok(false),
             listed => Ok(!listed?.is_null()),
         }
     }

@@ -11,11 +11,11 @@ use dissent_seal::forgery::Variant;
 use std::sync::LazyLock;
 
 pub(super) const MESSAGES: &[Message] = &[
-    Message::new("damaged-frame", damaged).hostile("must not answer").never(Answered),
-    Message::new("broken-snappy", broken_snappy).hostile("must not answer").never(Answered),
+    Message::new("damaged-frame", damaged).hostile("must not answer").never(&[Answered]),
+    Message::new("broken-snappy", broken_snappy).hostile("must not answer").never(&[Answered]),
     Message::new("oversized-snappy", oversized)
         .hostile("must not answer, or inflate it")
-        .never(Answered),
+        .never(&[Answered]),
     Message::new("odd-frame", odd).hostile("drops the peer, or skips what it does not know"),
 ];
 

@@ -11,7 +11,7 @@ use std::io::ErrorKind;
 pub(super) const MESSAGES: &[Message] = &[
     Message::new("damaged-handshake", |node, _, variant| damaged(node, variant))
         .forged("must not answer")
-        .never(Reaction::Answered),
+        .never(&[Reaction::Answered]),
     Message::new("short-handshake", |node, _, variant| short(node, variant))
         .forged("refuses it, unless only padding is missing"),
     Message::new("mangled-handshake", |node, _, variant| mangled(node, variant))

@@ -25,8 +25,8 @@ pub(crate) struct Message {
     pub(crate) name: &'static str,
     /// What a correct node does with it, if it is a forgery.
     pub(crate) duty: Option<&'static str>,
-    /// The reaction that is a finding. Any other is the node's own choice.
-    pub(crate) forbidden: Option<Reaction>,
+    /// The reactions that are findings, beside [`Reaction::Failed`]. Any other is the node's own choice.
+    pub(crate) forbidden: &'static [Reaction],
     /// The phase of the seat that sends it, if it needs one.
     phase: Option<Phase>,
     possible: Condition,
@@ -53,7 +53,7 @@ impl Message {
         Self {
             name,
             duty: None,
-            forbidden: None,
+            forbidden: &[],
             phase: None,
             possible: |_| true,
             gentle: |_| true,
@@ -81,8 +81,8 @@ impl Message {
         Self { duty: Some(duty), ..self }
     }
 
-    const fn never(self, reaction: Reaction) -> Self {
-        Self { forbidden: Some(reaction), ..self }
+    const fn never(self, forbidden: &'static [Reaction]) -> Self {
+        Self { forbidden, ..self }
     }
 
     /// A forgery on a ready seat. A node that drops its peer in the middle of a sync sleeps.

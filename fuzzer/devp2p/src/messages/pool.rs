@@ -30,12 +30,12 @@ pub(super) const MESSAGES: &[Message] = &[
         .only_if(has_blobs)
         .rough(),
     Message::new("replacement", replacement).hostile("keeps one of the two, by its own policy"),
-    Message::new("invalid-transaction", invalid).hostile(NOT_POOLED).never(Reaction::Pooled),
+    Message::new("invalid-transaction", invalid).hostile(NOT_POOLED).never(&[Reaction::Pooled]),
     Message::new("mangled-transaction", mangled).hostile("drops the peer, or ignores it"),
     Message::new("bare-blob", bare_blob)
         .hostile(NOT_POOLED)
         .only_if(has_blobs)
-        .never(Reaction::Pooled),
+        .never(&[Reaction::Pooled]),
     Message::new("false-announcement", false_announcement)
         .hostile("drops the peer, or takes the transaction as it is")
         .rough(),
@@ -43,7 +43,7 @@ pub(super) const MESSAGES: &[Message] = &[
         .hostile(NOT_POOLED)
         .only_if(has_blobs)
         .rough()
-        .never(Reaction::Pooled),
+        .never(&[Reaction::Pooled]),
 ];
 
 /// eth/72 passes blobs on in cells, which the fake peer does not serve.

@@ -32,7 +32,7 @@ pub(super) const MESSAGES: &[Message] = &[
     Message::new("foreign-status", foreign_status)
         .on(Greeted)
         .forged("must drop the peer")
-        .never(Reaction::Kept),
+        .never(&[Reaction::Kept]),
     Message::new("second-hello", second_hello).hostile(MAY_DROP),
     Message::new("second-status", second_status).hostile(MAY_DROP),
     Message::new("mangled-disconnect", mangled_disconnect).hostile(MAY_DROP),

@@ -75,12 +75,12 @@ fn run(
         let block = &tree.blocks[index];
         if let Some(payload) = Payload::of(&block.raw, &block.requests) {
             reporter
-                .send(Report::Payload(index, api.new_payload(&payload, tree.fork()).ok()?))
+                .send(Report::Payload(index, api.new_payload(&payload, tree.fork()).ok()?.status))
                 .ok()?;
         }
     }
     let (head, finalized) = (*choice)?;
     let last = if finalized == GENESIS { B256::ZERO } else { tree.blocks[finalized].hash };
-    let status = api.set_head_and_final(tree.blocks[head].hash, last, tree.fork()).ok()?;
+    let status = api.set_head_and_final(tree.blocks[head].hash, last, tree.fork()).ok()?.status;
     reporter.send(Report::Choice(head, finalized, status)).ok()
 }

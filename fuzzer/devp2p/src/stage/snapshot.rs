@@ -64,7 +64,7 @@ impl Snapshot {
         for (place, reading) in places.into_iter().zip(readings) {
             let shown = match reading {
                 Ok(value) => Some(format!("{value:?}")),
-                Err(ApiError::Refused(_)) => None,
+                Err(error) if error.is_answer() => None,
                 Err(unreachable) => return Err(unreachable),
             };
             self.0.push(Reading { what, place: format!("{place:?}"), shown });

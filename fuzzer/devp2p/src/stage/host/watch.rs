@@ -68,7 +68,9 @@ impl Host {
                 (self.told.load(Relaxed) == block).then(|| self.choose(self.fallback));
                 return Ok(());
             }
-            Status::Undecided | Status::Error(_) => return Ok(()),
+            Status::Undecided | Status::Refused(_) | Status::TooDeep | Status::Error => {
+                return Ok(());
+            }
             wrong => Verdict::from(wrong),
         };
         Err(self.wrong_verdict(name, block, verdict))
