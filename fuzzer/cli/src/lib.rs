@@ -101,7 +101,7 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
         Command::Bench(benchmark) => bench::run(&benchmark).map(|()| Conclusion::Agreed),
         Command::Internal(role) => internal::run(&role, builtins).map(|()| Conclusion::Agreed),
     };
-    ExitCode::from(match concluded {
+    ExitCode::from(match dissent_devnet::loopback::unless_stopped(concluded) {
         Ok(conclusion) => conclusion as u8,
         Err(error) => {
             writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();

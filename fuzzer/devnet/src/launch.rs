@@ -4,7 +4,7 @@ use crate::clock::Clock;
 use crate::manifest::{Command, Launch};
 use crate::process::{self, Process, Spawn};
 use crate::template::Values;
-use crate::{Client, Deadline, Limits, Timer, Wait};
+use crate::{Client, Deadline, Limits, Timer, Wait, loopback};
 use anyhow::{Context, Result, anyhow, bail};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::process::ExitStatusExt;
@@ -46,6 +46,7 @@ pub enum Stop {
 
 /// What outlasts a restart.
 struct Home {
+    name: String,
     launch: Launch,
     values: Values,
     memory: u64,
@@ -64,7 +65,9 @@ pub(crate) fn persist<T>(client: &Client, start: impl Fn() -> Result<T>) -> Resu
             started = start();
         }
     }
-    started.with_context(|| format!("cannot start the {} node", client.name))
+    loopback::unless_stopped(
+        started.with_context(|| format!("cannot start the {} node", client.name)),
+    )
 }
 
 impl Launched {
@@ -91,6 +94,7 @@ impl Launched {
         let clock =
             (client.is_disturbed && !launch.own_clock).then(|| Clock::install(folder.path()));
         let home = Home {
+            name: client.name.clone(),
             launch,
             values,
             memory: limits.memory,
@@ -158,6 +162,7 @@ impl Launched {
 
 impl Home {
     fn run(&self, ports: Listeners, prepare: &[Command], arguments: &[String]) -> Result<Process> {
+        loopback::check()?;
         let Self { launch, folder, .. } = self;
         let values = ports
             .iter()
@@ -165,8 +170,11 @@ impl Home {
         for (name, content) in &launch.files {
             fs::write(folder.path().join(name), values.fill(content))?;
         }
-        let spawn =
-            |command| anyhow::Ok(Spawn::new(&values.fill_all(command))?.in_folder(folder.path()));
+        let spawn = |command| {
+            anyhow::Ok(
+                Spawn::new(&values.fill_all(command))?.in_folder(folder.path()).node_of(&self.name),
+            )
+        };
         prepare.iter().try_for_each(|command| process::run(spawn(command)?))?;
         let words = [&launch.command, arguments].concat();
         let command = spawn(&words)?.stopped_by(values.fill_all(&launch.stop));
@@ -175,6 +183,7 @@ impl Home {
         self.timer.watch(&process);
         let deadline = self.timer.deadline(Wait::Start);
         ports.iter().try_for_each(|(_, at)| wait_until_listening(at, &mut process, &deadline))?;
+        loopback::check_now()?;
         // A node may live on without one of its ports, while whatever took that answers there.
         let said = process.last_lines();
         if said.contains(PORT_TAKEN) {

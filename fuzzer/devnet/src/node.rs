@@ -12,6 +12,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+/// No public network has it. The chain id stays that of the case, since its transactions are signed.
+pub const NETWORK_ID: u64 = 3_477_368;
+
 /// Ports that the user chose. For the others, free ones are found.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,7 +96,7 @@ impl Node {
         let values = client.values.clone().with("chain_id", genesis.chain_id);
         let genesis = genesis_json(genesis);
         let provisions = Provisions {
-            values: values.with("node_key_hex", &key),
+            values: values.with("network_id", NETWORK_ID).with("node_key_hex", &key),
             ports: &listeners([p2p, http, engine]),
             files: &[
                 ("genesis", genesis.as_ref()),

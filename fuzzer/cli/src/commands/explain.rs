@@ -6,6 +6,7 @@ use crate::inputs::{self, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::{Result, bail};
+use dissent_devnet::loopback;
 use dissent_devp2p::Paths;
 use dissent_oracle::{Dispute, Finding, Known, Spot, bad_input};
 use serde_json::{Value, json};
@@ -90,7 +91,7 @@ fn paths_text(paths: &Paths) -> String {
 }
 
 fn compare(file: &InputFile, roster: &Roster) -> Result<Vec<Replayed>> {
-    Runner::new(roster, None)?.compare(&file.path, file.read()?)
+    loopback::unless_stopped(Runner::new(roster, None)?.compare(&file.path, file.read()?))
 }
 
 fn explain(

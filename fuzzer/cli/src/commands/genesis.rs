@@ -23,7 +23,7 @@ pub(crate) fn run(&Options { fork }: &Options) -> Result<()> {
     eprintln!(
         "Start the node on this with network id {}, full sync, and discovery and NAT off. Then:\n  \
          dissent fuzz --fork {fork} --enode ENODE --engine 127.0.0.1:8551 --jwt-secret FILE",
-        genesis.chain_id
+        dissent_devnet::NETWORK_ID
     );
     Ok(())
 }

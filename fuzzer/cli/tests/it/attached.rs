@@ -1,6 +1,7 @@
 //! A Geth that the user started.
 
 use crate::support::{Sandbox, count, eventually, geth_program};
+use dissent_devnet::NETWORK_ID;
 use dissent_devnet::process::{self, Process, Spawn};
 use dissent_seal::Key;
 use std::net::{TcpListener, TcpStream};
@@ -22,7 +23,7 @@ fn start_geth(sandbox: &Sandbox) -> (Process, String, String) {
     };
     process::run(geth("--datadir data init genesis.json".into())).unwrap();
     let node = geth(format!(
-        "--config geth.toml --datadir data --networkid 1 --cache 64 --syncmode full --nodiscover --nat none \
+        "--config geth.toml --datadir data --networkid {NETWORK_ID} --cache 64 --syncmode full --nodiscover --nat none \
          --netrestrict 127.0.0.0/8 --ipcdisable --engine.maxreorgdepth 0 --authrpc.port {} --nodekeyhex {}",
         engine.port(),
         key.display_secret()

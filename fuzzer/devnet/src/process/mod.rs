@@ -4,6 +4,7 @@ mod log;
 mod watchdog;
 
 use crate::Deadline;
+use crate::loopback::Watch;
 use anyhow::{Context, Result, bail};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -21,6 +22,7 @@ pub struct Spawn {
     stdout: Option<Stdio>,
     log: Option<File>,
     stop: Vec<String>,
+    node_of: Option<String>,
 }
 
 impl Spawn {
@@ -31,7 +33,7 @@ impl Spawn {
         command.args(arguments).stdin(Stdio::null());
         // A crash must read the same whatever the user's environment, or its id would not be.
         command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
-        Ok(Self { command, memory: None, stdout: None, log: None, stop: Vec::new() })
+        Ok(Self { command, memory: None, stdout: None, log: None, stop: Vec::new(), node_of: None })
     }
 
     pub fn in_folder(mut self, folder: &Path) -> Self {
@@ -55,6 +57,12 @@ impl Spawn {
         self
     }
 
+    /// It is stopped if it leaves [loopback](crate::loopback).
+    pub(crate) fn node_of(mut self, client: &str) -> Self {
+        self.node_of = Some(client.into());
+        self
+    }
+
     /// Standard error always goes to the log. So does standard output, unless it is given here.
     pub fn talking(mut self, stdin: impl Into<Stdio>, stdout: impl Into<Stdio>) -> Self {
         self.command.stdin(stdin);
@@ -69,7 +77,7 @@ impl Spawn {
     }
 
     pub fn start(self) -> Result<Process> {
-        let Self { mut command, memory, stdout, log, stop } = self;
+        let Self { mut command, memory, stdout, log, stop, node_of } = self;
         let log =
             log.map_or_else(tempfile::tempfile, Ok).context("cannot create a temporary file")?;
         command.stderr(log.try_clone()?).stdout(stdout.unwrap_or(log.try_clone()?.into()));
@@ -79,7 +87,8 @@ impl Spawn {
         unsafe { command.pre_exec(move || confine(memory)) };
         let program = command.get_program().display().to_string();
         let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        Ok(Process { child, log, scanned: 0, watchdog })
+        let watch = node_of.map(|client| Watch::start(client, watchdog.group()));
+        Ok(Process { child, log, scanned: 0, watch, watchdog })
     }
 }
 
@@ -131,6 +140,7 @@ pub struct Process {
     log: File,
     /// How much of the log has been searched for panics.
     scanned: u64,
+    watch: Option<Watch>,
     watchdog: Watchdog,
 }
 
@@ -205,6 +215,7 @@ impl Process {
     pub(crate) fn kill(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        drop(self.watch.take());
         self.watchdog.release();
     }
 

@@ -65,10 +65,11 @@ impl Link {
         let ((sender, received), mut streams, mut writers) =
             (mpsc::channel(), Vec::new(), [None, None]);
         for (side, connection) in connections.into_iter().enumerate() {
-            let Some(Connection { stream, mut reader, mut writer, .. }) = connection else {
+            let Some(Connection { stream, mut reader, mut writer, status }) = connection else {
                 continue;
             };
-            writer.send(eth::STATUS, statuses[1 - side].as_ref().ok_or(ErrorKind::InvalidData)?)?;
+            let others = statuses[1 - side].as_ref().and_then(|it| on_network_of(it, &status));
+            writer.send(eth::STATUS, &others.ok_or(ErrorKind::InvalidData)?)?;
             let sender = sender.clone();
             thread::spawn(move || {
                 while let Ok(message) = reader.receive()
@@ -102,6 +103,12 @@ impl Drop for Link {
     fn drop(&mut self) {
         self.inbox.send((0, (wire::DISCONNECT, Bytes::new()))).ok();
     }
+}
+
+fn on_network_of(status: &Bytes, receivers: &Bytes) -> Option<Bytes> {
+    let mut status = Status::decode(status, FIRST_WITH_RANGES)?;
+    status.claim_network_of(&Status::decode(receivers, FIRST_WITH_RANGES)?);
+    Some(status.encode())
 }
 
 /// Stops short of sending a Status, which has to be the other end's.

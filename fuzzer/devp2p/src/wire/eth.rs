@@ -70,6 +70,11 @@ impl Status {
         }
     }
 
+    /// Not every client lets its network id be set, so two nodes may differ in it.
+    pub(crate) fn claim_network_of(&mut self, other: &Self) {
+        self.fields[1] = other.fields[1].clone();
+    }
+
     /// Changes the nth of the version, the network, the genesis and the fork.
     pub(crate) fn estrange(&mut self, nth: usize) {
         let genesis = self.genesis_place();

@@ -216,6 +216,7 @@ impl<J: Judge> Sitting<J> {
 }
 
 fn rule_out_the_disk(finding: &Finding) -> Result<()> {
+    dissent_devnet::loopback::check()?;
     ensure!(
         !finding.dispute.blames_the_disk(),
         "a client ran out of disk space; {}",
@@ -256,7 +257,8 @@ impl Court {
                     session.hear(matter, &own)
                 });
                 let mut record = own.record();
-                record.error = record.error.take().or(heard.err());
+                record.error =
+                    record.error.take().or(dissent_devnet::loopback::unless_stopped(heard).err());
                 (record.pending, record.hearing) = (record.pending - 1, None);
             }
         });

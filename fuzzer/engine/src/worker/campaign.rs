@@ -211,6 +211,7 @@ impl<'a, L: Lane> Campaign<'a, L> {
 
     fn send_suspects(&mut self) -> Result<()> {
         let suspects = self.executor.lane.suspects();
+        dissent_devnet::loopback::check()?;
         suspects.iter().try_for_each(|suspect| {
             send(&Event::Suspect(serde_json::value::to_raw_value(suspect)?))
         })

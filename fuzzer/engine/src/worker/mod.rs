@@ -14,6 +14,7 @@ pub use campaign::{Inflow, Sources, run};
 /// is told how it went.
 pub fn main(work: impl FnOnce(Orders) -> Result<()>) -> Result<()> {
     let worked = work(serde_json::from_reader(io::stdin().lock())?);
+    let worked = dissent_devnet::loopback::unless_stopped(worked);
     send(&worked.map_or_else(|error| Event::failed(&error), |()| Event::Finished))
 }
 

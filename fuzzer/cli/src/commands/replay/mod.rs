@@ -12,7 +12,7 @@ use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print};
 use anyhow::Result;
-use dissent_devnet::{ATTACHED, Catalog, Layer};
+use dissent_devnet::{ATTACHED, Catalog, Layer, loopback};
 use dissent_oracle::{Status, bad_input, store::CASE_FILE};
 pub(crate) use entry::Replayed;
 use report::Report;
@@ -60,7 +60,7 @@ fn replay(options: &Options, checks: &mut Checks) -> Result<Conclusion> {
                 status.say(&format!("Passing over {path}: {why}"));
                 report.pass_over(&file.path, why);
             }
-            content => report.add(runner.run(&file.path, content)?),
+            content => report.add(loopback::unless_stopped(runner.run(&file.path, content))?),
         }
     }
     drop(status);
