@@ -2,7 +2,7 @@
 //!
 //! It runs in a process of its own, because forking is safe only where there is one thread.
 
-use crate::broker::{NOTICE, SharedMemory};
+use crate::broker::{self, Broker, NOTICE, SharedMemory};
 use crate::keeper::{Duty, Keeper, TICK};
 use crate::protocol::Event;
 use anyhow::Result;
@@ -12,8 +12,7 @@ use libafl::Error;
 use libafl::events::{ClientDescription, EventConfig, Launcher};
 use libafl::monitors::NopMonitor;
 use libafl_bolts::core_affinity::Cores;
-use libafl_bolts::llmp::LlmpClient;
-use libafl_bolts::shmem::UnixShMem;
+use libafl_bolts::shmem::ShMemDescription;
 use serde::{Deserialize, Serialize};
 use std::process::Stdio;
 use std::{io, thread};
@@ -21,56 +20,54 @@ use std::{io, thread};
 /// An event, and the number of the place that it comes from.
 pub(crate) type Notice = (usize, Event);
 
-/// A keeper waits for the broker at the end of each page, so its pages can be small.
-type Pages = SharedMemory<0>;
-type Line = LlmpClient<UnixShMem, Pages>;
-
 #[derive(Serialize, Deserialize)]
 struct Launch {
-    broker: u16,
-    duties: Vec<(usize, Duty)>,
+    place: usize,
+    duty: Duty,
+    page: ShMemDescription,
 }
 
 pub(crate) fn start(
     command: &[String],
-    broker: u16,
+    broker: &mut Broker,
     duties: Vec<(usize, Duty)>,
 ) -> Result<Process> {
+    let launch = |(place, duty)| broker.add_keeper().map(|page| Launch { place, duty, page });
+    let launches = duties.into_iter().map(launch).collect::<Result<Vec<_>>>()?;
     let (their_input, input) = io::pipe()?;
     let process = Spawn::new(command)?.talking(their_input, Stdio::null()).start()?;
-    serde_json::to_writer(io::BufWriter::new(input), &Launch { broker, duties })?;
+    serde_json::to_writer(io::BufWriter::new(input), &launches)?;
     Ok(process)
 }
 
 /// Reads what to launch from standard input, and returns when every keeper has ended.
 pub fn main() -> Result<()> {
-    let Launch { broker, duties } = serde_json::from_reader(io::stdin().lock())?;
+    let launches: Vec<Launch> = serde_json::from_reader(io::stdin().lock())?;
     let allowed = cores::allowed()?;
     // Pinning would leave cores idle unless the workers take them all, and would make campaigns collide.
-    let pinned = duties.len().is_multiple_of(allowed.len());
+    let pinned = launches.len().is_multiple_of(allowed.len());
     let cores = Cores::from(if pinned { allowed.clone() } else { allowed[..1].into() });
-    let run = |_: Option<()>, line: Line, own: ClientDescription| {
-        let (place, duty) = duties[own.id() - 1].clone();
+    let run = |_: Option<()>, (), own: ClientDescription| {
         let freed = if pinned { Ok(()) } else { cores::confine(&allowed) };
         freed
-            .and_then(|()| keep(place, duty, line))
+            .and_then(|()| keep(&launches[own.id() - 1]))
             .map_err(|error| Error::unknown(format!("{error:#}")))
     };
     let launcher = Launcher::builder()
-        .shmem_provider(Pages::default())
+        .shmem_provider(SharedMemory)
         .configuration(EventConfig::AlwaysUnique)
         .monitor(NopMonitor::new())
         .cores(&cores)
-        .overcommit(duties.len() / cores.ids.len())
+        .overcommit(launches.len() / cores.ids.len())
         .spawn_broker(false)
         .run_client(run)
         .build();
-    let attach = || Line::create_attach_to_tcp(Pages::default(), broker);
-    Ok(launcher.launch_with_manager(|_, _, _| Ok((None, attach()?)))?)
+    Ok(launcher.launch_with_manager(|_, _, _| Ok((None, ())))?)
 }
 
-fn keep(place: usize, duty: Duty, mut line: Line) -> Result<()> {
-    let mut keeper = Keeper::start(duty)?;
+fn keep(Launch { place, duty, page }: &Launch) -> Result<()> {
+    let mut line = broker::attach(*page)?;
+    let mut keeper = Keeper::start(duty.clone())?;
     loop {
         thread::sleep(TICK);
         for event in keeper.tend() {

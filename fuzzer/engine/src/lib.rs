@@ -10,6 +10,7 @@ mod broker;
 mod corpus;
 mod keeper;
 pub mod launcher;
+mod link;
 mod out;
 mod protocol;
 pub mod supervisor;

@@ -3,14 +3,14 @@
 use crate::support::{Ran, Sandbox, eventually, local_addresses, repository, skip};
 use std::fs;
 
-const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
-const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
+pub(crate) const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
+pub(crate) const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
 const FUZZ: &str = "fuzz --clients revm,ethrex --seeds none --seed 1 --json";
 
 /// Its ethrex node runs beside the socket that the file `exposure` asks for.
 fn with_mock_node() -> Option<Sandbox> {
     let sandbox = Sandbox::bare();
-    if sandbox.shell(&[], &format!("{} sh -c '{SET_UP}'", OWN_NETWORK.join(" "))).status != 0 {
+    if sandbox.shell(&OWN_NETWORK, SET_UP).status != 0 {
         skip("a node off loopback, since this user cannot set up a network namespace with `ip`");
         return None;
     }

@@ -11,6 +11,7 @@ mod durability;
 mod errors;
 mod faults;
 mod generation;
+mod link;
 mod loopback;
 mod old_releases;
 mod parsers;

@@ -7,24 +7,24 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Child;
 
-const EMBEDDED: &str = "fuzz --lane evm --seeds none --json --clients revm,ethrex";
+pub(crate) const EMBEDDED: &str = "fuzz --lane evm --seeds none --json --clients revm,ethrex";
 
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-fn start(sandbox: &Sandbox, arguments: &str, out: &str) -> Child {
+pub(crate) fn start(sandbox: &Sandbox, arguments: &str, out: &str) -> Child {
     let child = sandbox.command(&format!("{arguments} --time 15m --out {out}")).spawn().unwrap();
     eventually("it has a corpus", || !corpus(sandbox, out).is_empty());
     child
 }
 
-fn stop(child: Child) -> Ran {
+pub(crate) fn stop(child: Child) -> Ran {
     signal(&child, libc::SIGINT);
     child.wait_with_output().unwrap().into()
 }
 
-fn corpus(sandbox: &Sandbox, out: &str) -> BTreeSet<String> {
+pub(crate) fn corpus(sandbox: &Sandbox, out: &str) -> BTreeSet<String> {
     sandbox.list(&format!("{out}/corpus/evm")).into_iter().collect()
 }
 
@@ -62,14 +62,14 @@ fn a_killed_worker_is_replaced_and_no_client_is_blamed() {
 }
 
 #[test]
-fn brokers_stay_on_loopback_and_kill_9_leaves_no_process_or_shared_memory() {
+fn only_the_listen_port_is_open_and_kill_9_leaves_no_process_or_shared_memory() {
     let sandbox = Sandbox::bare();
     let mut child =
         start(&sandbox, &format!("{EMBEDDED} --cores 2 --listen {}", free_port()), "out");
     let processes = sandbox.processes();
     let addresses: Vec<_> =
         processes.iter().flat_map(|(process, _)| local_addresses(process)).collect();
-    assert!(addresses.len() >= 2, "{addresses:?}");
+    assert!(addresses.len() == 1, "{addresses:?}");
     assert!(addresses.iter().all(|address| address.starts_with("0100007F:")), "{addresses:?}");
 
     let pages = || {

@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 use watchdog::Watchdog;
 
+/// It may hold a campaign's secret, which no child needs.
+pub const SECRET_VARIABLE: &str = "DISSENT_SECRET";
+
 pub struct Spawn {
     command: Command,
     memory: Option<u64>,
@@ -30,7 +33,7 @@ impl Spawn {
         let (program, arguments) =
             words.split_first().context("a manifest has an empty command")?;
         let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::null());
+        command.args(arguments).stdin(Stdio::null()).env_remove(SECRET_VARIABLE);
         // A crash must read the same whatever the user's environment, or its id would not be.
         command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
         Ok(Self { command, memory: None, stdout: None, log: None, stop: Vec::new(), node_of: None })

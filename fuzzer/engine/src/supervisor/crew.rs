@@ -3,8 +3,9 @@
 use super::Campaign;
 use super::court::{Court, Matter};
 use crate::board::Order;
+use crate::broker::Broker;
 use crate::keeper::{Duty, Keeper};
-use crate::launcher::{self, Notice};
+use crate::launcher;
 use crate::protocol::Event;
 use crate::{Board, Orders};
 use alloy_primitives::keccak256;
@@ -20,6 +21,7 @@ pub(super) struct Crew {
     /// Holds the keepers that are not in this process.
     launcher: Option<Process>,
     launcher_has_ended: bool,
+    broker: Option<Broker>,
 }
 
 /// It outlasts the processes that work in it.
@@ -34,8 +36,7 @@ struct Place {
 }
 
 impl Crew {
-    /// `broker` is the port on which launched keepers report.
-    pub(super) fn start(campaign: &Campaign, broker: Option<u16>) -> Result<Self> {
+    pub(super) fn start(campaign: &Campaign) -> Result<Self> {
         let (mut crew, mut launched) = (Self::default(), Vec::new());
         for lane in &campaign.lanes {
             for index in 0..lane.setups.len() {
@@ -59,7 +60,8 @@ impl Crew {
                 });
             }
         }
-        if let Some(broker) = broker.filter(|_| !launched.is_empty()) {
+        if !launched.is_empty() {
+            let broker = crew.broker.insert(Broker::start()?);
             crew.launcher = Some(launcher::start(&campaign.launcher_command, broker, launched)?);
         }
         Ok(crew)
@@ -75,12 +77,8 @@ impl Crew {
     }
 
     /// Passes the order on, and takes in what the keepers have said, here and through the broker.
-    pub(super) fn tend(
-        &mut self,
-        order: Order,
-        mut notices: Vec<Notice>,
-        court: &Court,
-    ) -> Result<()> {
+    pub(super) fn tend(&mut self, order: Order, court: &Court) -> Result<()> {
+        let mut notices = self.broker.as_mut().map_or(Ok(Vec::new()), Broker::receive)?;
         for (index, place) in self.places.iter_mut().enumerate() {
             place.board.give(order);
             let events = place.keeper.iter_mut().flat_map(Keeper::tend);

@@ -4,13 +4,12 @@ mod court;
 mod crew;
 mod exchange;
 
-pub use crate::broker::Link;
+pub use crate::link::{Link, Role, Secret};
 pub use crate::protocol::Casualty;
 pub use court::{Docket, Found, Hearing, Matter, Session, session};
 
 use crate::OutFolder;
 use crate::board::Order;
-use crate::broker::{Broker, NOTICE};
 use crate::keeper::TICK;
 use anyhow::Result;
 use court::Court;
@@ -33,8 +32,8 @@ const HURRY_TIME: Duration = Duration::from_secs(3);
 const LAST_SHRINKING: Duration = Duration::from_secs(45);
 /// After that, how long other machines get to take what is left for them.
 const LAST_DELIVERY: Duration = Duration::from_secs(30);
-/// Enough for a connection to pass on a last beat.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// The same, once the campaign is in a hurry.
+const HURRIED_DELIVERY: Duration = Duration::from_secs(1);
 /// The shell's status for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
@@ -117,7 +116,7 @@ pub fn run(
         let is_called_off = watch(summary).is_break();
         is_called_off || is_hurried() || stopped.elapsed() > LAST_SHRINKING
     });
-    supervisor.take_leave(if is_hurried() { HURRY_TIME } else { LAST_DELIVERY })?;
+    supervisor.take_leave(is_hurried)?;
     let Supervisor { summary, court, .. } = supervisor;
     court.close();
     Ok(Summary { elapsed: stopped - started, interrupted: interrupted.load(Relaxed), ..summary })
@@ -127,21 +126,18 @@ struct Supervisor {
     started: Instant,
     crew: Crew,
     court: Court,
-    broker: Option<Broker>,
     exchange: Option<Exchange>,
     summary: Summary,
 }
 
 impl Supervisor {
     fn start(campaign: &mut Campaign) -> Result<Self> {
-        let needs_broker =
-            campaign.link.is_some() || campaign.lanes.iter().any(|lane| lane.launched);
-        let broker = needs_broker.then(|| Broker::start(campaign.link)).transpose()?;
-        let exchange = campaign.link.map(|link| Exchange::new(campaign, link));
+        let exchange =
+            campaign.link.clone().map(|link| Exchange::start(campaign, link)).transpose()?;
         let started = Instant::now();
-        let crew = Crew::start(campaign, broker.as_ref().map(|broker| broker.port))?;
+        let crew = Crew::start(campaign)?;
         let court = Court::open(campaign, started)?;
-        Ok(Self { started, crew, court, broker, exchange, summary: Summary::default() })
+        Ok(Self { started, crew, court, exchange, summary: Summary::default() })
     }
 
     /// Waits a little, deals with what has happened, and keeps the first error.
@@ -152,26 +148,16 @@ impl Supervisor {
     }
 
     fn deal(&mut self, order: Order) -> Result<()> {
-        let (mut notices, mut dealt) = (Vec::new(), Ok(()));
-        for (tag, message) in
-            self.broker.as_mut().map(Broker::receive).transpose()?.unwrap_or_default()
-        {
-            if tag == NOTICE {
-                notices.extend(serde_json::from_slice(&message).ok());
-            } else if let Some(exchange) = &mut self.exchange {
-                dealt = dealt.and(exchange.take(tag, &message, &self.court));
-            }
-        }
-        dealt = dealt.and(self.crew.tend(order, notices, &self.court));
+        let mut dealt = self.crew.tend(order, &self.court);
         let summary = &mut self.summary;
         (summary.findings, summary.results) = self.court.results();
         (summary.tally, summary.results_by_lane) = (self.crew.tally(), self.crew.results_by_lane());
         summary.results_by_lane.values().for_each(|lane| summary.results.merge(lane));
         summary.hearing = self.court.hearing();
         summary.elapsed = self.started.elapsed();
-        if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
+        if let Some(exchange) = &mut self.exchange {
+            dealt = dealt.and(exchange.poll(&self.court, summary));
             summary.tally.merge(&exchange.tally());
-            dealt = dealt.and(exchange.give(broker, summary));
         }
         dealt
     }
@@ -190,19 +176,17 @@ impl Supervisor {
     }
 
     /// Lets other machines take what is left for them, and tells them that this one is not lost.
-    fn take_leave(&mut self, patience: Duration) -> Result<()> {
+    fn take_leave(&mut self, is_hurried: impl Fn() -> bool) -> Result<()> {
         let Some(exchange) = &mut self.exchange else { return Ok(()) };
         exchange.scan()?;
         let since = Instant::now();
         self.tick(Order::Hurry);
-        while since.elapsed() < patience && !self.exchange.iter().all(Exchange::has_delivered) {
+        let patience = || if is_hurried() { HURRIED_DELIVERY } else { LAST_DELIVERY };
+        while since.elapsed() < patience() && !self.exchange.iter().all(Exchange::has_delivered) {
             self.tick(Order::Hurry);
         }
         self.hear_the_rest(|_| true);
-        if let (Some(exchange), Some(broker)) = (&mut self.exchange, &mut self.broker) {
-            exchange.beat(broker, &self.summary, true)?;
-            thread::sleep(FAREWELL);
-        }
+        self.exchange.take().into_iter().for_each(Exchange::leave);
         Ok(())
     }
 }

@@ -3,8 +3,9 @@
 use crate::attach::AttachFlags;
 use anyhow::Result;
 use dissent_chain::Fork;
+use dissent_devnet::process::SECRET_VARIABLE;
 use dissent_devnet::{Attachment, Limits, Ports};
-use dissent_engine::supervisor::Link;
+use dissent_engine::supervisor::{Link, Role, Secret};
 use dissent_oracle::{bad_input, files};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use std::time::Duration;
 pub(crate) const CONFIGURATION: &str = include_str!("dissent.toml");
 /// The word that `--seeds` takes in place of a folder.
 pub(super) const NO_SEEDS: &str = "none";
+const MAKE_A_SECRET: &str = "make one with `openssl rand -hex 32 > dissent.secret`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -112,12 +114,15 @@ pub(crate) struct Options {
     /// How many workers the evm lane gets [default: 1]
     #[arg(long)]
     pub(crate) cores: Option<NonZeroU64>,
-    /// Share the corpus and findings with campaigns that join here. A bare port is on loopback. Anyone who can reach it may join
+    /// Share the corpus and findings with campaigns that join here. A bare port is on loopback. Any other address needs a secret
     #[arg(long, value_name = "[HOST:]PORT")]
     pub(crate) listen: Option<Address>,
     /// Share the corpus and findings with a campaign that listens there
     #[arg(long, value_name = "[HOST:]PORT")]
     pub(crate) join: Option<Address>,
+    /// A file with the secret that machines must hold to join each other [default: $DISSENT_SECRET]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) secret_file: Option<PathBuf>,
     /// A folder of corpus entries, scenarios or fixtures to start from, or `none` [default: a few bundled ones]
     #[arg(long, value_name = "DIR|none")]
     pub(crate) seeds: Option<PathBuf>,
@@ -176,6 +181,7 @@ impl Options {
             cores: self.cores.or(file.cores),
             listen: self.listen.or(file.listen.filter(|_| self.join.is_none())),
             join: self.join.or(file.join.filter(|_| self.listen.is_none())),
+            secret_file: self.secret_file.or(file.secret_file.map(beside)),
             seeds: self.seeds.or(seeds),
             out: self.out.or(file.out.map(beside)),
             baseline: self.baseline.or(file.baseline.map(beside)),
@@ -193,13 +199,38 @@ impl Options {
     }
 
     pub(super) fn link(&self) -> Result<Option<Link>> {
-        match (self.listen, self.join) {
-            (Some(_), Some(_)) => Err(bad_input(
-                "a campaign cannot both listen and join; let one listen, and all others join it",
-            )),
-            (Some(Address(address)), None) => Ok(Some(Link::Listen(address))),
-            (None, join) => Ok(join.map(|Address(address)| Link::Join(address))),
+        let (role, Address(address)) = match (self.listen, self.join) {
+            (Some(address), None) => (Role::Listen, address),
+            (None, Some(address)) => (Role::Join, address),
+            (None, None) => return Ok(None),
+            (Some(_), Some(_)) => {
+                return Err(bad_input(
+                    "a campaign cannot both listen and join; let one listen, and all others join it",
+                ));
+            }
+        };
+        let secret = self.secret()?;
+        if secret.is_none() && !address.ip().to_canonical().is_loopback() {
+            return Err(bad_input(format!(
+                "{address} is off loopback, so the campaign needs a secret; {MAKE_A_SECRET}, and give \
+                 it to each machine with --secret-file or in {SECRET_VARIABLE}"
+            )));
         }
+        Ok(Some(Link { role, address, secret: secret.unwrap_or_default() }))
+    }
+
+    fn secret(&self) -> Result<Option<Secret>> {
+        let (text, source) = match (&self.secret_file, std::env::var_os(SECRET_VARIABLE)) {
+            (Some(path), _) => (files::read_text(path)?.into_bytes(), path.display().to_string()),
+            (None, Some(text)) => (text.into_encoded_bytes(), SECRET_VARIABLE.into()),
+            (None, None) => return Ok(None),
+        };
+        Secret::new(&text).map(Some).ok_or_else(|| {
+            let shortest = Secret::SHORTEST;
+            bad_input(format!(
+                "the secret in {source} has fewer than {shortest} characters; {MAKE_A_SECRET}"
+            ))
+        })
     }
 
     pub(super) fn limits(&self) -> Limits {
