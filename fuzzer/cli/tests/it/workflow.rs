@@ -17,7 +17,7 @@ fn script(step: &str) -> String {
 fn run_step(sandbox: &Sandbox, step: &str, secret: &str) -> Ran {
     let script = script(step).replace(
         "dissent fuzz --clients revm,geth@./checkout --time 3m",
-        r#""$DISSENT" fuzz --clients revm,ethrex,leaks --lane evm --cases 20 --seed 1"#,
+        r#""$DISSENT" fuzz --clients revm,ethrex,leaks --lane evm --cases 3000 --seed 1"#,
     );
     sandbox.write("step.sh", &script);
     let secret = format!("BASELINE={secret}");
@@ -42,6 +42,7 @@ fn an_accepted_finding_is_not_published_whatever_the_secret_holds() {
     let baseline = format!("version = 1\naccept = {ids:?}");
     let (sandbox, statuses) = run_job(&baseline);
     assert_eq!((statuses, sandbox.list("dissent-out/findings")), ([0, 0], vec![]));
+    assert!(sandbox.read("summary.md").contains(&ids[0]), "the accepted finding was not met");
 
     let damaged = baseline.replace(']', "]]");
     for (secret, expected) in [("", [1, 2]), (" \n", [1, 2]), (&damaged, [0, 2])] {
