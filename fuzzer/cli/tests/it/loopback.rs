@@ -1,7 +1,11 @@
-//! A node that leaves loopback. Each test has a network namespace of its own, with no way out.
+//! Nodes stay private. One that leaves loopback runs in a network namespace of its own, with no way out.
 
 use crate::support::{Ran, Sandbox, eventually, local_addresses, repository, skip};
+use dissent_chain::Fork;
+use dissent_devnet::{Catalog, Limits, NETWORK_ID, Node, Ports};
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 pub(crate) const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
 pub(crate) const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
@@ -14,12 +18,17 @@ fn with_mock_node() -> Option<Sandbox> {
         skip("a node off loopback, since this user cannot set up a network namespace with `ip`");
         return None;
     }
-    let mock = repository("fuzzer/cli/tests/canaries/exposed_node.py");
-    let node = r#""{binary}", "ethrex-node""#;
-    let manifest = fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
-    let manifest = manifest.replace(node, &format!(r#""python3", {mock:?}, {node}"#));
-    sandbox.write("home/manifests/ethrex.toml", &manifest);
+    wrap_node(&sandbox, "ethrex", r#""{binary}", "ethrex-node""#);
     Some(sandbox)
+}
+
+/// Puts the mock before those words of the client's command.
+fn wrap_node(sandbox: &Sandbox, client: &str, words: &str) {
+    let mock = repository("fuzzer/cli/tests/canaries/exposed_node.py");
+    let manifest = fs::read_to_string(repository(&format!("clients/{client}.toml"))).unwrap();
+    assert!(manifest.contains(words));
+    let manifest = manifest.replace(words, &format!(r#""python3", {mock:?}, {words}"#));
+    sandbox.write(&format!("home/manifests/{client}.toml"), &manifest);
 }
 
 fn run(sandbox: &Sandbox, arguments: &str) -> Ran {
@@ -97,4 +106,46 @@ fn a_node_that_leaves_loopback_during_a_replay_is_an_error_and_no_failure() {
     let ran = expose_later(&sandbox, replay, is_connected);
     assert_stopped(&sandbox, &ran, "a UDP socket bound to 0.0.0.0:");
     assert!(!sandbox.read("junit.xml").contains("<failure"));
+}
+
+#[test]
+fn a_beacon_node_or_the_execution_node_beside_it_is_stopped_too() {
+    const BEACON: &str = "lodestar@1.5.1";
+    for exposed in ["ethrex", BEACON] {
+        let Some(sandbox) = with_mock_node() else { return };
+        Sandbox::new().run(&format!("clients install consensus-specs {BEACON}")).exits(0);
+        let installed = Catalog::open().unwrap().home().join("clients");
+        std::os::unix::fs::symlink(installed, sandbox.path("home/clients")).unwrap();
+        if exposed == BEACON {
+            fs::remove_file(sandbox.path("home/manifests/ethrex.toml")).unwrap();
+            wrap_node(&sandbox, "lodestar", r#""{binary}", "beacon""#);
+        }
+        let has_run = || !sandbox.list("dissent-out/corpus/beacon").is_empty();
+        let fuzz = format!("fuzz --lane beacon --clients {BEACON} --seeds none --seed 1 --time 2m");
+        let stopped = format!("the {exposed} node was stopped");
+        expose_later(&sandbox, &fuzz, has_run).fails(3, &[&stopped, "bound to 0.0.0.0:"]);
+        let findings = sandbox.list("dissent-out/findings");
+        assert!(
+            findings.iter().all(|id| !id.starts_with("crash") && !id.starts_with("hang")),
+            "{findings:?}"
+        );
+    }
+}
+
+#[test]
+fn geth_has_the_private_network_id_and_keeps_the_chain_id() {
+    let (sandbox, genesis) = (Sandbox::new(), dissent_devp2p::genesis(Fork::Osaka));
+    let geth = Catalog::open().unwrap().resolve("geth").unwrap();
+    let node = Node::start(&geth, &genesis, Ports::default(), Limits::default(), &sandbox.path(""));
+    let node = node.unwrap();
+    for (method, result) in [("net_version", NETWORK_ID.to_string()), ("eth_chainId", "0x1".into())]
+    {
+        let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}"}}"#);
+        let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+        let (mut stream, mut reply) =
+            (TcpStream::connect(node.endpoints.http).unwrap(), String::new());
+        write!(stream, "POST / HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        assert!(reply.contains(&format!(r#""result":"{result}""#)), "{reply}");
+    }
 }
