@@ -19,6 +19,7 @@ use clap::{CommandFactory, Parser};
 use commands::{
     bench, clients, explain, fuzz, genesis, internal, models, replay, report, scenarios,
 };
+use dissent_engine::interrupt::{self, Signal};
 use dissent_oracle::{BadInput, printable};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -73,7 +74,8 @@ const EXIT_HELP: &str = "Exit status:
   0  every client was checked, and they agreed
   1  at least one finding, or a failed fixture
   2  wrong usage or unreadable input
-  3  a client could not be installed, started or checked; nothing ran; or the output could not be written";
+  3  a client could not be installed, started or checked; nothing ran; or the output could not be written
+  130, 143  SIGINT or SIGTERM ended the run early, with no finding";
 
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,8 +89,8 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
     allocator::configure();
     let concluded = match Command::parse() {
         Command::Fuzz(options) => fuzz::run(*options),
-        Command::Replay(options) => replay::run(&options),
-        Command::Explain(options) => explain::run(&options),
+        Command::Replay(options) => replay::run(options),
+        Command::Explain(options) => explain::run(options),
         Command::Report(options) => report::run(&options).map(|()| Conclusion::Agreed),
         Command::Scenarios(options) => scenarios::run(&options).map(|()| Conclusion::Agreed),
         Command::Config => print_whole(fuzz::CONFIGURATION.as_bytes()).map(|()| Conclusion::Agreed),
@@ -105,7 +107,8 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
         Ok(conclusion) => conclusion as u8,
         Err(error) => {
             writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
-            if error.is::<BadInput>() { 2 } else { 3 }
+            let status = if error.is::<BadInput>() { 2 } else { 3 };
+            interrupt::caught().map_or(status, Signal::exit_status)
         }
     })
 }
@@ -134,4 +137,18 @@ fn print_whole(content: &[u8]) -> anyhow::Result<()> {
 /// Prints a command's result.
 fn print(text: impl AsRef<str>) -> anyhow::Result<()> {
     print_whole((printable(text.as_ref()) + "\n").as_bytes())
+}
+
+/// Does work that a signal may cut short before there is anything to show. `empty` is the command's
+/// JSON for that case, if JSON is wanted.
+fn unless_interrupted<T: Send + 'static>(
+    empty: Option<serde_json::Value>,
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let done = interrupt::unless_caught(work);
+    if let Some(mut report) = empty.filter(|_| done.as_ref().is_err_and(|it| it.is::<Signal>())) {
+        report["interrupted"] = true.into();
+        print(report.to_string())?;
+    }
+    done
 }

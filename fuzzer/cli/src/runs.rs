@@ -5,7 +5,7 @@ use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_chain::format::Format;
 use dissent_engine::OutFolder;
-use dissent_oracle::{Finding, Results, Tally, files};
+use dissent_oracle::{Finding, Results, Tally, files, resume};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,6 +22,9 @@ pub(crate) struct Run {
     pub(crate) elapsed_s: f64,
     /// It is false while it runs, and after it was killed.
     pub(crate) ended: bool,
+    /// By a signal.
+    #[serde(default)]
+    pub(crate) interrupted: bool,
     pub(crate) error: Option<String>,
     pub(crate) tally: Tally,
     #[serde(default)]
@@ -74,14 +77,23 @@ impl Standing {
 impl Run {
     /// The earliest first. One that cannot be read is no reason to go without the others.
     pub(crate) fn list(out: &OutFolder) -> Result<Vec<Self>> {
-        let paths = files::visible_entries(&out.runs())?;
-        let records = paths.iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
         let read = |path: &PathBuf| {
             files::read_stored(path, RUN)
                 .inspect_err(|error| eprintln!("Passing over a run: {error}"))
                 .ok()
         };
-        Ok(records.filter_map(read).map(Self::migrated).collect())
+        Ok(Self::paths(out)?.iter().filter_map(read).map(Self::migrated).collect())
+    }
+
+    /// For the campaign that holds the folder.
+    pub(crate) fn set_damaged_aside(out: &OutFolder) -> Result<()> {
+        Self::paths(out)?.iter().try_for_each(|path| resume::read::<Self>(path, RUN).map(drop))
+    }
+
+    fn paths(out: &OutFolder) -> Result<Vec<PathBuf>> {
+        let mut paths = files::visible_entries(&out.runs())?;
+        paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
+        Ok(paths)
     }
 
     /// Version 1 had its results only among its counters.

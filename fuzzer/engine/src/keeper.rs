@@ -6,9 +6,9 @@ use crate::{Board, Orders};
 use alloy_primitives::keccak256;
 use anyhow::{Result, bail};
 use dissent_adapter::Fault;
-use dissent_devnet::process::{Process, Spawn};
+use dissent_devnet::process::{Death, Process, Spawn};
 use dissent_devnet::{Deadline, Limits, Timer, Wait};
-use dissent_oracle::{Kind, Probe, Results, Tally};
+use dissent_oracle::{Kind, OUTSIDE_SIGNALS, Probe, Reason, Results, Source, Tally};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
@@ -18,6 +18,8 @@ use std::time::Duration;
 
 /// How often a keeper, and the supervisor, look at what has happened.
 pub(crate) const TICK: Duration = Duration::from_millis(25);
+/// How long the rest of a killed worker's output may take to be read.
+const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Duty {
@@ -43,6 +45,8 @@ struct Life {
     process: Process,
     timer: Timer,
     events: Receiver<Event>,
+    /// How many cases the workers before it had begun.
+    earlier_cases: u64,
     /// The call into an embedded client that was last seen, and its deadline.
     call: Option<((String, u64), Deadline)>,
 }
@@ -66,8 +70,17 @@ impl Keeper {
         std::mem::take(&mut self.news)
     }
 
+    /// Kills the worker, and gives the suspects that it had sent.
+    pub(crate) fn stop(self) -> Vec<Event> {
+        let Some(Life { process, events, .. }) = self.life else { return Vec::new() };
+        drop(process);
+        let unread = std::iter::from_fn(|| events.recv_timeout(LAST_WORDS_TIME).ok());
+        unread.filter(|event| matches!(event, Event::Suspect(_) | Event::Skipped(_))).collect()
+    }
+
     fn spawn(&mut self) -> Result<()> {
         let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
+        let earlier_cases = self.board.cases();
         let process = Spawn::new(&self.duty.command)?
             .memory(self.duty.limits.memory)
             .talking(their_input, their_output)
@@ -83,7 +96,7 @@ impl Keeper {
         });
         let timer = Timer::new(self.duty.limits);
         timer.watch(&process);
-        self.life = Some(Life { process, timer, events, call: None });
+        self.life = Some(Life { process, timer, events, earlier_cases, call: None });
         Ok(())
     }
 
@@ -112,7 +125,7 @@ impl Keeper {
             life.call.or(call.map(|call| (call, life.timer.deadline(Wait::Case { blocks: 1 }))));
         if is_late {
             drop(life);
-            self.blame(Kind::Hang, Fault::Hung.to_string())?;
+            self.blame(Kind::Hang, Source::WorkerDeath, Fault::Hung.to_string());
             return self.replace();
         }
         self.life = Some(life);
@@ -121,27 +134,39 @@ impl Keeper {
 
     fn bury(&mut self, mut life: Life) -> Result<()> {
         let death = life.process.death_by(&life.timer.deadline(Wait::Exit));
+        let earlier_cases = life.earlier_cases;
         drop(life);
-        // No client raises this signal. It comes from a user, or from a kernel that is short of memory.
-        if death.as_ref().is_none_or(|death| death.status.signal() != Some(libc::SIGKILL)) {
-            self.blame(Kind::Crash, death.map(|death| death.to_string()).unwrap_or_default())?;
+        let signal = death.as_ref().and_then(|death| death.status.signal());
+        let was_killed = signal.is_some_and(|signal| OUTSIDE_SIGNALS.contains(&signal));
+        let is_out_of_memory = death.as_ref().is_some_and(Death::is_out_of_memory);
+        // What a killed worker's log holds is from earlier cases.
+        let words = death
+            .map(|death| if was_killed { death.status.to_string() } else { death.to_string() });
+        let (words, lane) = (words.unwrap_or_default(), &self.duty.orders.lane);
+        if self.board.call().is_some() {
+            let is_starved = is_out_of_memory && !was_killed;
+            let source = if is_starved { Source::WorkerOutOfMemory } else { Source::WorkerDeath };
+            self.blame(Kind::Crash, source, words);
+        } else if was_killed {
+            self.news.push(Event::Death(Reason::Killed));
+        } else if !is_out_of_memory {
+            bail!("the {lane} worker died outside any client, which is a bug in dissent:\n{words}");
+        } else if self.board.cases() == earlier_cases {
+            bail!("the {lane} worker ran out of memory before its first case; raise memory_mib");
+        } else {
+            // Its clients have used its memory up little by little, and no case is to blame.
+            self.news.push(Event::Death(Reason::OutOfMemory));
         }
         self.replace()
     }
 
-    /// Blames the client that was running.
-    fn blame(&mut self, kind: Kind, words: String) -> Result<()> {
-        let (lane, input) = (&self.duty.orders.lane, self.board.input());
+    /// Suspects the client that was running.
+    fn blame(&mut self, kind: Kind, source: Source, words: String) {
         if let Some((client, _)) = self.board.call() {
+            let input = self.board.input();
             self.duty.orders.deadly.push(keccak256(&input));
-            self.news.push(Event::Casualty(Casualty { kind, client, words, input }));
-        } else if !words.contains("allocat") {
-            bail!("the {lane} worker died outside any client, which is a bug in dissent:\n{words}");
-        } else if self.board.cases() == self.past.get(&["lanes", lane, "cases"]) {
-            // Otherwise its clients have used its memory up little by little, and no case is to blame.
-            bail!("the {lane} worker ran out of memory before its first case; raise memory_mib");
+            self.news.push(Event::Casualty(Casualty { kind, source, client, words, input }));
         }
-        Ok(())
     }
 
     fn replace(&mut self) -> Result<()> {

@@ -8,6 +8,7 @@
 mod board;
 mod broker;
 mod corpus;
+pub mod interrupt;
 mod keeper;
 pub mod launcher;
 mod link;

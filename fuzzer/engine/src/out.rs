@@ -24,6 +24,11 @@ impl OutFolder {
         self.0.join("findings")
     }
 
+    /// Differences that were seen, and are not confirmed yet.
+    pub fn suspects(&self) -> PathBuf {
+        self.0.join("suspects")
+    }
+
     pub fn models(&self) -> PathBuf {
         self.0.join("models")
     }

@@ -3,7 +3,8 @@
 
 use crate::OutFolder;
 use alloy_primitives::B256;
-use dissent_oracle::{BadInput, Kind, Results, Tally};
+use dissent_oracle::resume::SkippedFile;
+use dissent_oracle::{BadInput, Kind, Reason, Results, Source, Tally};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::path::PathBuf;
@@ -39,8 +40,11 @@ pub(crate) enum Event {
         results: Results,
     },
     Suspect(Box<RawValue>),
+    Skipped(SkippedFile),
     /// Only a keeper can say this.
     Casualty(Casualty),
+    /// Or this: its worker died outside any client, of no fault of its own.
+    Death(Reason),
     Failed {
         message: String,
         bad_input: bool,
@@ -50,8 +54,9 @@ pub(crate) enum Event {
 
 /// An embedded client took a worker down.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Casualty {
+pub(crate) struct Casualty {
     pub(crate) kind: Kind,
+    pub(crate) source: Source,
     pub(crate) client: String,
     pub(crate) words: String,
     pub(crate) input: Vec<u8>,

@@ -5,7 +5,7 @@ use crate::{LANE, Setup, export, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_chain::{Case, Depth, SealedCase};
-use dissent_oracle::{Check, Export, Fact, Finding, Judge, RunReport};
+use dissent_oracle::{Check, Export, Fact, Finding, Judge, Kind, RunReport};
 
 pub struct EvmJudge {
     setup: Setup,
@@ -58,6 +58,17 @@ impl Judge for EvmJudge {
                 members.remove(index);
             }
         }
+    }
+
+    /// An import shows only that a block is refused, and a second answer only that something leaks.
+    fn explains(suspect: &Finding, found: &Finding) -> bool {
+        let is_at = |finding: &Finding, depth: Depth| {
+            finding.dispute.kind == Kind::Divergence
+                && finding.dispute.sides.iter().all(|side| !side.breaks_rule)
+                && finding.dispute.facts.get(&Fact::Depth) == Some(&depth.into())
+        };
+        suspect.dispute.cause.code == "depends-on-history" && found.dispute.kind == Kind::Divergence
+            || is_at(suspect, Depth::Import) && is_at(found, Depth::Execute)
     }
 
     fn try_input(&mut self, case: &Case) -> Result<(SealedCase, RunReport)> {

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use dissent_chain::format::Format;
-use dissent_oracle::files;
+use dissent_oracle::resume;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -40,14 +40,11 @@ pub(crate) fn lock(learner: &Mutex<Learner>) -> MutexGuard<'_, Learner> {
 impl Learner {
     /// Goes on from what an earlier campaign learned.
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        if !path.exists() {
-            return Ok(Self::default());
-        }
-        FORMAT.decode(&files::read_text(path)?).map_err(|error| files::unreadable(path, error))
+        Ok(resume::read(path, FORMAT)?.unwrap_or_default())
     }
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {
-        files::write_whole(path, &serde_json::to_vec(&FORMAT.wrap(self))?)
+        resume::write(path, FORMAT, self).map(drop)
     }
 
     pub(crate) fn summaries(&self) -> usize {

@@ -3,7 +3,7 @@
 use crate::{Model, Step};
 use anyhow::Result;
 use dissent_chain::format::Format;
-use dissent_oracle::{Tally, files};
+use dissent_oracle::{Tally, files, resume};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,8 @@ pub fn read_model(folder: &Path, node: &str) -> Result<Model> {
 pub fn read_models(folder: &Path) -> Result<Vec<(String, Model)>> {
     let paths = files::visible_entries(folder)?;
     let nodes = paths.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".dot"));
+    // A damaged model leaves its drawing behind.
+    let nodes = nodes.filter(|node| path(folder, node, "json").exists());
     nodes.map(|node| Ok((node.into(), read_model(folder, node)?))).collect()
 }
 
@@ -35,20 +37,20 @@ pub struct Models {
 impl Models {
     /// Goes on from what an earlier campaign learned.
     pub fn load<'a>(&mut self, folder: &Path, nodes: impl Iterator<Item = &'a str>) -> Result<()> {
-        for node in nodes.filter(|node| path(folder, node, "json").exists()) {
-            self.of_nodes.insert(node.into(), read_model(folder, node)?);
+        for node in nodes {
+            let model = resume::read(&path(folder, node, "json"), MODEL)?;
+            self.of_nodes.extend(model.map(|model| (node.into(), model)));
         }
         Ok(())
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
-        self.of_nodes.iter().try_for_each(|(node, model)| {
-            files::write_whole(
-                &path(folder, node, "json"),
-                &serde_json::to_vec(&MODEL.wrap(model))?,
-            )?;
-            files::write_whole(&path(folder, node, "dot"), model.to_dot().as_bytes())
-        })
+        for (node, model) in &self.of_nodes {
+            if resume::write(&path(folder, node, "json"), MODEL, model)? {
+                files::write_whole(&path(folder, node, "dot"), model.to_dot().as_bytes())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn of(&mut self, node: &str) -> &mut Model {

@@ -1,9 +1,18 @@
 //! Repeats a suspect on fresh instances.
 
-use crate::Kind;
-use crate::{Finding, Judge, Known};
+use crate::{ClientResult, Finding, Judge, Kind, Known, Reason, Rules, RunReport, same};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
+use std::fmt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+/// The most runs that one finding gets, after its first sighting or when a campaign resumes.
+pub(crate) const REPEATS: u32 = 4;
+/// Past this, the repeats that only make the count more exact are left out.
+pub(crate) const REPEAT_TIME: Duration = Duration::from_secs(120);
 
 /// A difference that has been seen once.
 #[derive(Serialize, Deserialize)]
@@ -15,132 +24,370 @@ pub struct Suspect<J: Judge> {
     pub history: Vec<J::Sealed>,
 }
 
+/// Who saw a suspect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Lane,
+    /// A worker died or hung in an embedded client, so no lane has described it.
+    WorkerDeath,
+    /// The same, for want of the memory that all the worker's clients share.
+    WorkerOutOfMemory,
+}
+
+/// How many runs showed a finding, its first sighting among them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frequency {
+    pub shown: u32,
+    pub runs: u32,
+}
+
+impl fmt::Display for Frequency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.shown, self.runs)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Confirmed<J: Judge> {
     pub finding: Finding,
-    /// It did not show again.
+    /// It is a timeout that did not show again.
     pub flaky: bool,
+    /// Version 1 did not count.
+    #[serde(default)]
+    pub frequency: Option<Frequency>,
     /// Shrinking ran until nothing was left to try.
     #[serde(default)]
     pub is_shrunk: bool,
-    /// What to replay. It has more than one entry where the earlier ones are needed.
+    /// What to replay. It has more than one entry where the earlier ones may be needed.
     pub sequence: Vec<J::Sealed>,
     /// The intent behind the last entry.
     pub input: J::Input,
 }
 
+impl<J: Judge> Clone for Confirmed<J> {
+    fn clone(&self) -> Self {
+        let Self { finding, sequence, input, .. } = self;
+        Self { finding: finding.clone(), sequence: sequence.clone(), input: input.clone(), ..*self }
+    }
+}
+
 impl<J: Judge> Confirmed<J> {
+    pub fn has_repeated(&self) -> bool {
+        !self.flaky && self.frequency.is_none_or(|it| it.shown > 1)
+    }
+
+    /// Every run has shown it, so a run that does not says something.
+    pub fn is_steady(&self) -> bool {
+        self.has_repeated() && self.frequency.is_none_or(|it| it.shown == it.runs)
+    }
+
     pub fn can_shrink(&self) -> bool {
         // Each step that kept a hang would cost a whole time limit.
         !self.is_shrunk
-            && !self.flaky
+            && self.is_steady()
             && self.sequence.len() == 1
             && self.finding.dispute.kind != Kind::Hang
     }
 }
 
-pub enum Confirmation<J: Judge> {
-    /// With every client's answer in, it is explained by these deviations.
-    Known(Vec<(String, Known)>),
+pub enum Verdict<J: Judge> {
     Stands(Box<Confirmed<J>>),
+    /// These deviations explain that very difference.
+    Known(Vec<(String, Known)>),
+    /// A death that the machine may have caused did not repeat.
+    Inconclusive(Reason),
+    /// It has to repeat to be a finding, and its history was given up.
+    Unfinished,
 }
 
-pub fn confirm<J: Judge>(judge: &mut J, suspect: Suspect<J>) -> Result<Confirmation<J>> {
-    confirm_while(judge, suspect, &|| true)
+pub struct Confirmation<J: Judge> {
+    pub verdict: Verdict<J>,
+    /// The other differences that the repeats met.
+    pub others: Vec<Suspect<J>>,
 }
 
-/// A suspect whose history is given up is flaky, and keeps that history for a later replay.
-pub fn confirm_while<J: Judge>(
+/// Runs a suspect alone, and then in turn with its history and without, until one way shows it.
+/// Once `has_time` is false, a long history is given up and the later repeats are left out.
+pub fn confirm<J: Judge>(
     judge: &mut J,
     suspect: Suspect<J>,
-    goes_on: &dyn Fn() -> bool,
+    source: Source,
+    rules: &Rules,
+    has_time: &dyn Fn() -> bool,
 ) -> Result<Confirmation<J>> {
-    let Suspect { finding, input, history } = suspect;
-    judge.refresh();
-    let (sealed, mut report) = judge.try_input(&input)?;
-    let mut sequence = vec![sealed];
-    if !report.is_finding() && !history.is_empty() {
-        judge.refresh();
-        report = report.then(|| judge.replay_while(&history, goes_on))?;
-        sequence = history;
-    }
-    let known: Vec<_> = report.known().cloned().collect();
-    let (finding, flaky) = match report.findings.into_iter().next() {
-        Some(repeated) => (repeated, false),
-        None if known.is_empty() => (finding, true),
-        None => return Ok(Confirmation::Known(known)),
+    let mut repeats = Repeats::new(suspect, source);
+    let known = match rules.known(&repeats.suspect.finding) {
+        None => repeats.run(judge, rules, has_time)?,
+        known => known,
     };
-    Ok(Confirmation::Stands(Box::new(Confirmed {
-        finding,
-        flaky,
-        is_shrunk: false,
-        sequence,
-        input,
-    })))
+    let others = std::mem::take(&mut repeats.others);
+    Ok(Confirmation { verdict: known.map_or_else(|| repeats.verdict(), Verdict::Known), others })
+}
+
+struct Repeats<J: Judge> {
+    suspect: Suspect<J>,
+    source: Source,
+    frequency: Frequency,
+    /// As the first repeat that showed it described it.
+    repeated: Option<Finding>,
+    /// What that repeat ran, and until then all that is known to have led to it.
+    sequence: Vec<J::Sealed>,
+    others: Vec<Suspect<J>>,
+    was_given_up: bool,
+}
+
+impl<J: Judge> Repeats<J> {
+    fn new(suspect: Suspect<J>, source: Source) -> Self {
+        Self {
+            sequence: suspect.history.clone(),
+            suspect,
+            source,
+            frequency: Frequency { shown: 1, runs: 1 },
+            repeated: None,
+            others: Vec::new(),
+            was_given_up: false,
+        }
+    }
+
+    /// Gives the deviations that explain the suspect, if a repeat meets any.
+    fn run(
+        &mut self,
+        judge: &mut J,
+        rules: &Rules,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<Option<Vec<(String, Known)>>> {
+        let (started, has_history) = (Instant::now(), !self.suspect.history.is_empty());
+        let (mut with_history, mut is_hidden) = (false, false);
+        for repeat in 0..REPEATS {
+            let is_first_this_way = repeat == 0 || repeat == 1 && has_history;
+            if !is_first_this_way && (!has_time() || started.elapsed() > REPEAT_TIME) {
+                break;
+            }
+            if self.repeated.is_none() {
+                with_history = has_history && repeat % 2 == 1;
+            }
+            judge.refresh();
+            if is_hidden {
+                // A client that had no part in it may be the one that ended the last run early.
+                judge.focus(&self.suspect.finding);
+            }
+            let (sequence, report) = self.run_once(judge, with_history, has_time)?;
+            if self.take_in(sequence, &report) {
+                if is_first_this_way {
+                    // A run without the history that it needs says nothing of how often it shows.
+                    self.frequency = Frequency { shown: 2, runs: 2 };
+                }
+                // Each further sighting of a timeout would cost a whole time limit.
+                if is_first_this_way || self.suspect.finding.dispute.cause.is_timeout {
+                    break;
+                }
+            } else if self.repeated.is_none() {
+                let known = same::explained(&self.suspect.finding, self.source, &report, rules);
+                if known.is_some() {
+                    return Ok(known);
+                }
+                is_hidden |= report.is_finding() || report.known().next().is_some();
+            }
+        }
+        Ok(None)
+    }
+
+    fn run_once(
+        &mut self,
+        judge: &mut J,
+        with_history: bool,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<(Vec<J::Sealed>, RunReport)> {
+        let Suspect { input, history, .. } = &self.suspect;
+        if !with_history {
+            return judge.try_input(input).map(|(sealed, report)| (vec![sealed], report));
+        }
+        let was_given_up = Cell::new(false);
+        let report = judge.replay_while(history, &|| {
+            was_given_up.set(!has_time());
+            !was_given_up.get()
+        })?;
+        self.was_given_up = was_given_up.get();
+        Ok((history.clone(), report))
+    }
+
+    /// Says whether the run showed the suspect.
+    fn take_in(&mut self, sequence: Vec<J::Sealed>, report: &RunReport) -> bool {
+        let Suspect { finding: suspected, input, .. } = &self.suspect;
+        let is_same = |found: &&Finding| same::difference::<J>(suspected, self.source, found);
+        let exact = report.findings.iter().find(|found| found.id == suspected.id);
+        let shown = exact.or_else(|| report.findings.iter().find(is_same));
+        for other in report.findings.iter().filter(|&found| Some(found) != shown) {
+            if self.others.iter().all(|known| known.finding.id != other.id) {
+                let (finding, input, history) = (other.clone(), input.clone(), sequence.clone());
+                self.others.push(Suspect { finding, input, history });
+            }
+        }
+        let took_part = |client: &String| match report.result(client) {
+            Some(ClientResult::Inconclusive(reason, _)) => !reason.is_absence(),
+            result => result.is_some(),
+        };
+        let counts = !self.was_given_up && suspected.dissenters.iter().all(took_part);
+        self.frequency.runs += u32::from(counts || shown.is_some());
+        self.frequency.shown += u32::from(shown.is_some());
+        if self.repeated.is_none() && (shown.is_some() || self.sequence.is_empty()) {
+            (self.repeated, self.sequence) = (shown.cloned(), sequence);
+        }
+        shown.is_some()
+    }
+
+    fn verdict(self) -> Verdict<J> {
+        let Self { suspect: Suspect { finding, input, .. }, repeated, sequence, .. } = self;
+        let flaky = repeated.is_none() && finding.dispute.cause.is_timeout;
+        let doubt = match self.source {
+            _ if repeated.is_some() => None,
+            Source::WorkerOutOfMemory => Some(Reason::OutOfMemory),
+            _ => was_killed(&finding).then_some(Reason::Killed),
+        };
+        match doubt {
+            Some(reason) => Verdict::Inconclusive(reason),
+            None if flaky && self.was_given_up => Verdict::Unfinished,
+            None => Verdict::Stands(Box::new(Confirmed {
+                finding: repeated.unwrap_or(finding),
+                flaky,
+                frequency: Some(self.frequency),
+                is_shrunk: false,
+                sequence,
+                input,
+            })),
+        }
+    }
+}
+
+/// SIGHUP, SIGINT, SIGKILL and SIGTERM. No client raises these: they come from a user, or from a
+/// kernel that is short of memory.
+pub const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
+
+/// A client that dies without a word has its exit status for an answer.
+fn was_killed(Finding { dispute, dissenters, .. }: &Finding) -> bool {
+    let statuses = OUTSIDE_SIGNALS.map(|signal| ExitStatus::from_raw(signal).to_string());
+    let mut answers = dissenters.iter().filter_map(|client| dispute.says(client));
+    dispute.kind == Kind::Crash
+        && answers.any(|says| statuses.iter().any(|status| says.contains(status)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Check, Dispute, Export, Judgement, RunReport};
-    use dissent_chain::format::Format;
+    use crate::scripted::{Scripted, crash, differs, failure, known, rules};
 
-    fn crash() -> Finding {
-        let dispute = Dispute::failure(Kind::Crash, "sums", "a", "overflow".into(), [].into());
-        Finding::new(dispute, vec!["a".into()])
+    const HISTORY: [u8; 2] = [200, 100];
+
+    fn confirmed(suspected: &Finding, judge: &mut Scripted) -> (Verdict<Scripted>, Vec<String>) {
+        confirmed_as(Source::Lane, true, suspected, judge)
     }
 
-    /// Its client adds up what it is given, and crashes past a byte.
-    struct Sums(u8);
+    /// Gives the ids of the other suspects too.
+    fn confirmed_as(
+        source: Source,
+        has_time: bool,
+        suspected: &Finding,
+        judge: &mut Scripted,
+    ) -> (Verdict<Scripted>, Vec<String>) {
+        let suspect = Suspect { finding: suspected.clone(), input: 100, history: HISTORY.into() };
+        let Confirmation { verdict, others } =
+            confirm(judge, suspect, source, &rules(), &|| has_time).unwrap();
+        (verdict, others.into_iter().map(|other| other.finding.id).collect())
+    }
 
-    impl Judge for Sums {
-        type Input = u8;
-        type Sealed = u8;
-
-        const LANE: &'static str = "sums";
-        const INPUT: Format = Format { name: "sum", version: 1 };
-
-        fn refresh(&mut self) {
-            self.0 = 0;
-        }
-
-        fn try_input(&mut self, input: &u8) -> Result<(u8, RunReport)> {
-            Ok((*input, self.replay(&[*input])?))
-        }
-
-        fn replay(&mut self, sequence: &[u8]) -> Result<RunReport> {
-            self.replay_while(sequence, &|| true)
-        }
-
-        fn replay_while(
-            &mut self,
-            sequence: &[u8],
-            goes_on: &dyn Fn() -> bool,
-        ) -> Result<RunReport> {
-            let mut terms = sequence.iter().take_while(|_| goes_on());
-            let sum = terms.try_fold(self.0, |sum, &term| sum.checked_add(term));
-            self.0 = sum.unwrap_or(0);
-            let judgement = sum.map_or(Judgement::Found(crash().into()), |_| Judgement::Agreed);
-            Ok(RunReport::of(Check::Execution, ["a"], judgement))
-        }
-
-        fn simplify(&self, _: &u8, _: usize) -> Option<u8> {
-            None
-        }
-
-        fn exports(&mut self, _: &u8, _: &Finding) -> Result<Vec<Export>> {
-            Ok(Vec::new())
-        }
+    #[track_caller]
+    fn standing(verdict: Verdict<Scripted>) -> (Confirmed<Scripted>, String) {
+        let Verdict::Stands(confirmed) = verdict else { panic!("it does not stand") };
+        let frequency = confirmed.frequency.unwrap().to_string();
+        (*confirmed, frequency)
     }
 
     #[test]
-    fn a_history_that_is_given_up_leaves_a_flaky_finding_that_keeps_it() {
-        for has_time in [true, false] {
-            let suspect = Suspect { finding: crash(), input: 100, history: vec![200, 100] };
-            let confirmation = confirm_while(&mut Sums(0), suspect, &|| has_time).unwrap();
-            let Confirmation::Stands(confirmed) = confirmation else { panic!("nothing is known") };
-            assert_eq!((confirmed.flaky, confirmed.sequence), (!has_time, vec![200, 100]));
-        }
+    fn one_that_repeats_at_once_runs_once() {
+        let (crash, mut judge) = (crash("a", "overflow"), Scripted::default());
+        let (found, frequency) = standing(confirmed(&crash, judge.finds(&crash)).0);
+        assert_eq!((frequency.as_str(), judge.runs), ("2 of 2", 1));
+        assert!(found.can_shrink() && found.sequence == [100]);
+    }
+
+    #[test]
+    fn one_that_needs_its_history_keeps_it_and_is_steady() {
+        let (crash, mut judge) = (crash("a", "overflow"), Scripted::default());
+        let (found, _) = standing(confirmed(&crash, judge.passes().finds(&crash)).0);
+        assert!(found.is_steady() && found.sequence == HISTORY);
+    }
+
+    #[test]
+    fn a_crash_that_never_repeats_stands_with_its_history() {
+        let verdict = confirmed(&crash("a", "overflow"), &mut Scripted::default()).0;
+        let (found, frequency) = standing(verdict);
+        assert_eq!((found.flaky, frequency.as_str()), (false, "1 of 5"));
+        assert!(!found.has_repeated() && found.sequence == HISTORY);
+    }
+
+    #[test]
+    fn a_race_says_how_often_it_showed_and_is_not_shrunk() {
+        let (crash, mut judge) = (crash("a", "overflow"), Scripted::default());
+        let (found, frequency) =
+            standing(confirmed(&crash, judge.passes().passes().finds(&crash)).0);
+        assert_eq!(frequency, "2 of 5");
+        assert!(!found.can_shrink() && found.sequence == [100]);
+    }
+
+    #[test]
+    fn only_a_timeout_is_flaky_and_not_before_its_history_has_run() {
+        let hang = failure(Kind::Hang, "a", "");
+        assert!(standing(confirmed(&hang, &mut Scripted::default()).0).0.flaky);
+        let late = |it| confirmed_as(Source::Lane, false, it, &mut Scripted::default()).0;
+        assert!(matches!(late(&hang), Verdict::Unfinished));
+        assert_eq!(standing(late(&crash("a", "overflow"))).1, "1 of 2");
+    }
+
+    #[test]
+    fn a_repeat_that_meets_another_finding_keeps_both() {
+        let (first, second) = (crash("a", "overflow"), crash("a", "underflow"));
+        let (verdict, others) = confirmed(&first, Scripted::default().finds(&second));
+        assert_eq!((standing(verdict).0.finding.id, others), (first.id, vec![second.id]));
+    }
+
+    #[test]
+    fn more_clients_may_name_the_dissenter_of_a_tie() {
+        let (tie, vote) =
+            (differs("ADD", &[&["a"], &["b"]]), differs("MUL", &[&["a", "c"], &["b"]]));
+        let (verdict, others) = confirmed(&tie, Scripted::default().finds(&vote));
+        assert_eq!((standing(verdict).0.finding.id, others), (vote.id, Vec::new()));
+
+        let elsewhere = differs("ADD", &[&["a", "b"], &["c"]]);
+        let (verdict, others) = confirmed(&tie, Scripted::default().finds(&elsewhere));
+        assert_eq!((standing(verdict).0.finding.id, others), (tie.id, vec![elsewhere.id]));
+    }
+
+    #[test]
+    fn a_known_deviation_explains_only_its_own_difference() {
+        let meeting_it = |suspected: Finding| {
+            confirmed(&suspected, Scripted::default().gives(known("b", "sloppy-sub"))).0
+        };
+        assert!(matches!(meeting_it(differs("SUB", &[&["a"], &["b"]])), Verdict::Known(_)));
+        standing(meeting_it(differs("ADD", &[&["a"], &["b"]])));
+        standing(meeting_it(differs("SUB", &[&["a"], &["c"]])));
+        standing(meeting_it(crash("b", "overflow")));
+    }
+
+    #[test]
+    fn a_death_that_the_machine_may_have_caused_has_to_repeat() {
+        let killed = crash("a", &ExitStatus::from_raw(9).to_string());
+        let verdict = confirmed(&killed, &mut Scripted::default()).0;
+        assert!(matches!(verdict, Verdict::Inconclusive(Reason::Killed)));
+        standing(confirmed(&killed, Scripted::default().finds(&killed)).0);
+        standing(
+            confirmed(&crash("a", &ExitStatus::from_raw(11).to_string()), &mut Scripted::default())
+                .0,
+        );
+
+        let (source, starved) = (Source::WorkerOutOfMemory, crash("a", "no memory"));
+        let verdict = confirmed_as(source, true, &starved, &mut Scripted::default()).0;
+        assert!(matches!(verdict, Verdict::Inconclusive(Reason::OutOfMemory)));
     }
 }

@@ -87,6 +87,11 @@ pub trait Judge {
     fn refresh(&mut self);
     /// Until the next refresh, it may leave out the work that this finding does not need.
     fn focus(&mut self, _finding: &Finding) {}
+    /// Whether this lane knows a repeat's finding for a better account of a suspect with the same
+    /// dissenter. Otherwise a finding with another cause is kept beside it.
+    fn explains(_suspect: &Finding, _found: &Finding) -> bool {
+        false
+    }
     /// Seals and runs one input.
     fn try_input(&mut self, input: &Self::Input) -> Result<(Self::Sealed, RunReport)>;
     /// Runs sealed inputs in order on the same instances, up to the first finding.

@@ -19,9 +19,14 @@ mod message;
 pub mod migration;
 mod phases;
 mod readme;
+mod recheck;
 mod report;
 mod results;
+pub mod resume;
 mod rules;
+mod same;
+#[cfg(test)]
+mod scripted;
 mod shrink;
 mod status;
 pub mod store;
@@ -30,7 +35,9 @@ mod when;
 
 pub use baseline::Names;
 pub use cause::{BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, Property};
-pub use confirm::{Confirmation, Confirmed, Suspect, confirm, confirm_while};
+pub use confirm::{
+    Confirmation, Confirmed, Frequency, OUTSIDE_SIGNALS, Source, Suspect, Verdict, confirm,
+};
 pub use deviation::{Deviation, Known};
 pub use error::{BadInput, bad_input};
 pub use facts::{Fact, Facts, Value};
@@ -40,6 +47,7 @@ pub use limits::Limits;
 pub use message::generalise;
 pub use phases::Phases;
 pub use readme::code as markdown_code;
+pub use recheck::{NotChecked, Recheck, Rechecked, recheck};
 pub use report::{Check, ClientResult, Reason, RunReport};
 pub use results::{ClientResults, Counts, Results};
 pub use rules::{Judgement, Rules, Voter, bare_name};

@@ -11,13 +11,7 @@ pub(crate) fn write<J: Judge>(
 ) -> String {
     let Finding { id, dissenters, dispute, .. } = &confirmed.finding;
     let Dispute { kind, lane, place, cause, sides, facts, .. } = dispute;
-    let status = match (confirmed.flaky, confirmed.sequence.len()) {
-        (true, _) => "**Flaky:** it was seen once, and did not repeat on fresh instances.".into(),
-        (false, 1) => "It repeats on fresh instances.".into(),
-        (false, count) => {
-            format!("It repeats on fresh instances, after the {} inputs before it.", count - 1)
-        }
-    };
+    let status = status(confirmed);
     let answers = sides.iter().map(|side| {
         let lines = side.clients.iter().map(|(client, says)| {
             let version = origin.clients.get(client).map_or("", String::as_str);
@@ -34,7 +28,7 @@ pub(crate) fn write<J: Judge>(
     for Export { about, command, .. } in exports {
         commands += &format!("\n\n# {about}\n{command}");
     }
-    let size = if confirmed.flaky || confirmed.is_shrunk {
+    let size = if !confirmed.has_repeated() || confirmed.is_shrunk {
         ""
     } else {
         " It is not shrunk as far as it may go."
@@ -59,6 +53,23 @@ pub(crate) fn write<J: Judge>(
     ]
     .join("\n\n")
         + "\n"
+}
+
+fn status<J: Judge>(confirmed: &Confirmed<J>) -> String {
+    let earlier = confirmed.sequence.len().saturating_sub(1);
+    let repeats = match earlier {
+        _ if confirmed.flaky => {
+            "**Flaky:** it is a timeout that did not repeat on fresh instances.".into()
+        }
+        _ if !confirmed.has_repeated() => {
+            "It did not repeat on fresh instances, so a replay may pass. One sighting proves it."
+                .into()
+        }
+        0 => "It repeats on fresh instances.".into(),
+        _ => format!("It repeats on fresh instances, after the {earlier} inputs before it."),
+    };
+    let frequency = confirmed.frequency.map(|frequency| format!(" It showed in {frequency} runs."));
+    repeats + &frequency.unwrap_or_default()
 }
 
 /// A client's name, with any path in it made to hold in the finding's folder too.

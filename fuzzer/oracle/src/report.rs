@@ -47,9 +47,16 @@ pub enum Reason {
     DeepReorg,
 
     HarnessError,
+    Killed,
+    OutOfMemory,
 }
 
 impl Reason {
+    /// The client did not get to run the input.
+    pub(crate) fn is_absence(self) -> bool {
+        matches!(self, Self::CutShort | Self::Interrupted | Self::HarnessError)
+    }
+
     /// The client was not asked, so it has escaped nothing.
     pub fn is_out_of_scope(self) -> bool {
         matches!(self, Self::OutOfScope | Self::Alone)
@@ -70,6 +77,8 @@ impl fmt::Display for Reason {
             Self::DeepReorg => "it need not reorg that far back",
 
             Self::HarnessError => "dissent could not drive it",
+            Self::Killed => "a signal that dissent did not send killed it",
+            Self::OutOfMemory => "its worker ran out of memory",
         })
     }
 }

@@ -85,6 +85,18 @@ impl Rules {
         Judgement::Found(Box::new(Finding { known, ..finding }))
     }
 
+    /// Why a stored finding or suspect is none under these rules, which may be newer than it is.
+    pub fn known(&self, finding: &Finding) -> Option<Vec<(String, Known)>> {
+        let accepted = |client: &String| (client.clone(), Known::Accepted(finding.id.clone()));
+        match self.judge(finding.dispute.clone()) {
+            _ if self.accepted.contains(&finding.id) => {
+                Some(finding.dissenters.iter().map(accepted).collect())
+            }
+            Judgement::Known(known) => Some(known),
+            _ => None,
+        }
+    }
+
     fn dissenters(&self, sides: &[Side]) -> Vec<String> {
         let votes = |side: &Side| {
             let evms = side

@@ -32,10 +32,10 @@ pub fn shrink<J: Judge>(
     Ok(match report.findings.into_iter().find(|again| again.id == finding.id) {
         Some(again) => Confirmed {
             finding: again,
-            flaky: false,
             is_shrunk,
             sequence: vec![sealed],
             input: smallest,
+            ..original
         },
         None => original,
     })
@@ -70,10 +70,10 @@ fn earlier_sign<J: Judge>(
     keep_on: impl Fn() -> bool,
 ) -> Result<Option<(J::Input, Finding)>> {
     for shorter in judge.beginnings(input).into_iter().take_while(|_| keep_on()) {
-        if let Some(found) = judge.try_input(&shorter)?.1.findings.into_iter().next()
-            && (&found.dissenters, found.dispute.kind)
-                == (&finding.dissenters, finding.dispute.kind)
-        {
+        let is_alike = |found: &Finding| {
+            (&found.dissenters, found.dispute.kind) == (&finding.dissenters, finding.dispute.kind)
+        };
+        if let Some(found) = judge.try_input(&shorter)?.1.findings.into_iter().find(is_alike) {
             return Ok(Some((shorter, found)));
         }
     }

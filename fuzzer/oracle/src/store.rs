@@ -1,7 +1,9 @@
 //! Findings on disk: `findings/ID/`, with `case.json`, `README.md` and what the lane exports.
 
 use crate::Export;
-use crate::{Confirmed, Finding, Judge, Limits, RunReport, files, readme};
+use crate::confirm::REPEATS;
+use crate::resume::{self, Problem};
+use crate::{Confirmed, Finding, Frequency, Judge, Limits, RunReport, files, readme};
 use anyhow::{Context, Result};
 use dissent_chain::format::Format;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub const FINDING: Format = Format { name: "dissent-finding", version: 2 };
 pub const CASE_FILE: &str = "case.json";
+const README_FILE: &str = "README.md";
 
 /// The text of each file in a finding's folder, by name.
 pub type Files = BTreeMap<String, String>;
@@ -35,36 +38,72 @@ pub struct Heading {
     pub lane: String,
     pub finding: Finding,
     pub flaky: bool,
+    #[serde(default)]
+    pub frequency: Option<Frequency>,
     pub origin: Origin,
+    #[serde(default)]
+    input_origin: Option<Origin>,
+}
+
+impl Heading {
+    pub fn origins(&self) -> Origins {
+        Origins { first: self.origin.clone(), later: self.input_origin.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Origins {
+    /// Of its first sighting. It never changes.
+    #[serde(rename = "origin")]
+    pub first: Origin,
+    /// Of a later one, whose input has taken the place of the first's.
+    #[serde(rename = "input_origin", skip_serializing_if = "Option::is_none")]
+    pub later: Option<Origin>,
+}
+
+impl Origins {
+    /// The clients and limits that the stored input showed it with.
+    pub fn of_input(&self) -> &Origin {
+        self.later.as_ref().unwrap_or(&self.first)
+    }
 }
 
 #[derive(Serialize)]
 #[serde(bound = "")]
 struct Record<'a, J: Judge> {
     lane: &'static str,
-    origin: &'a Origin,
+    #[serde(flatten)]
+    origins: &'a Origins,
     #[serde(flatten)]
     confirmed: &'a Confirmed<J>,
 }
 
-/// Writes the whole folder or nothing. It replaces an earlier finding with the same id, and leaves
-/// the user's own files there alone.
+/// Writes the whole folder or nothing. It replaces the finding that is there, and leaves the user's
+/// own files alone.
 pub fn save<J: Judge>(
-    findings: &Path,
+    folder: &Path,
     confirmed: &Confirmed<J>,
-    origin: &Origin,
+    origins: &Origins,
     exports: &[Export],
-) -> Result<PathBuf> {
-    let case =
-        serde_json::to_string_pretty(&FINDING.wrap(&Record { lane: J::LANE, origin, confirmed }))?;
-    let readme = readme::write(confirmed, origin, exports);
+) -> Result<()> {
+    let record = Record { lane: J::LANE, origins, confirmed };
+    let case = serde_json::to_string_pretty(&FINDING.wrap(&record))?;
+    let readme = readme::write(confirmed, origins.of_input(), exports);
     let exports = exports.iter().map(|export| (export.name.clone(), export.content.clone()));
-    let own = [(CASE_FILE.into(), case), ("README.md".into(), readme)];
-    write_folder(findings, &confirmed.finding.id, &exports.chain(own).collect())
+    let own = [(CASE_FILE.into(), case), (README_FILE.into(), readme)];
+    write_folder(folder, &exports.chain(own).collect())
 }
 
-fn write_folder(findings: &Path, id: &str, files: &Files) -> Result<PathBuf> {
-    let (folder, draft) = (findings.join(id), findings.join(format!(".{id}")));
+/// The folder for a finding that has none. One that this release cannot read keeps its own.
+pub fn new_folder(findings: &Path, id: &str) -> PathBuf {
+    let names = [id.into()].into_iter().chain((2..).map(|number| format!("{id}-{number}")));
+    let mut folders = names.map(|name| findings.join(name));
+    folders.find(|folder| !folder.join(CASE_FILE).exists()).expect("the names have no end")
+}
+
+fn write_folder(folder: &Path, files: &Files) -> Result<()> {
+    let name = folder.file_name().unwrap_or_default();
+    let draft = folder.with_file_name(format!(".{}", name.display()));
     let write = || -> io::Result<()> {
         // A campaign that was killed may have left one.
         fs::remove_dir_all(&draft).ok();
@@ -73,15 +112,11 @@ fn write_folder(findings: &Path, id: &str, files: &Files) -> Result<PathBuf> {
             let mut file = File::create(draft.join(name))?;
             file.write_all(content.as_bytes()).and_then(|()| file.sync_all())?;
         }
-        if folder.exists() {
-            move_over(&draft, &folder, files)
-        } else {
-            fs::rename(&draft, &folder)
-        }
+        if folder.exists() { move_over(&draft, folder, files) } else { fs::rename(&draft, folder) }
     };
-    let written = write().map_err(|error| files::unwritable(&folder, error));
+    let written = write().map_err(|error| files::unwritable(folder, error));
     fs::remove_dir_all(&draft).ok();
-    written.map(|()| folder)
+    written
 }
 
 /// No moment is without a finding that replays. The case goes last, so that one that was cut short
@@ -107,7 +142,7 @@ pub fn read_folder(folder: &Path) -> Result<Files> {
     let entries = files::visible_entries(folder)?;
     let named = entries.iter().filter_map(|path| Some((path.file_name()?.to_str()?, path)));
     // Whatever else the user has put there stays on this machine.
-    let own = named.filter(|(name, _)| name.ends_with(".json") || *name == "README.md");
+    let own = named.filter(|(name, _)| name.ends_with(".json") || *name == README_FILE);
     own.map(|(name, path)| Ok((name.into(), files::read_text(path)?))).collect()
 }
 
@@ -119,19 +154,21 @@ pub fn adopt<J: Judge>(findings: &Path, id: &str, files: &Files) -> Result<Optio
     };
     let is_sound = files.keys().map(String::as_str).chain([id]).all(is_plain)
         && files.get(CASE_FILE).is_some_and(opens);
-    (is_sound && !findings.join(id).exists()).then(|| write_folder(findings, id, files)).transpose()
+    let folder = findings.join(id);
+    (is_sound && !folder.exists())
+        .then(|| write_folder(&folder, files).map(|()| folder))
+        .transpose()
 }
 
-pub fn remove(findings: &Path, id: &str) -> Result<()> {
-    let folder = findings.join(id);
-    let is_own = |name: &str| [CASE_FILE, "README.md"].contains(&name) || is_export(name);
-    for path in files::visible_entries(&folder)? {
+pub fn remove(folder: &Path) -> Result<()> {
+    let is_own = |name: &str| [CASE_FILE, README_FILE].contains(&name) || is_export(name);
+    for path in files::visible_entries(folder)? {
         if path.file_name().and_then(OsStr::to_str).is_some_and(is_own) {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
     }
     // It stays if the user has files in it.
-    fs::remove_dir(&folder).ok();
+    fs::remove_dir(folder).ok();
     Ok(())
 }
 
@@ -148,20 +185,39 @@ pub fn sequence<Sealed: DeserializeOwned>(case_file: &Path) -> Result<Vec<Sealed
     Ok(read::<Replayable<Sealed>>(case_file)?.sequence)
 }
 
-/// Runs a stored finding on fresh instances.
+/// Runs a stored finding on fresh instances. One that does not show every time gets several runs.
 pub fn replay<J: Judge>(judge: &mut J, case_file: &Path) -> Result<RunReport> {
-    judge.refresh();
-    judge.replay_finding(&read::<Heading>(case_file)?.finding, &sequence(case_file)?)
+    let (Heading { finding, frequency, .. }, sequence) = (read(case_file)?, sequence(case_file)?);
+    let runs = if frequency.is_some_and(|it| it.shown < it.runs) { REPEATS } else { 1 };
+    (0..runs).try_fold(RunReport::default(), |so_far, _| {
+        so_far.then(|| {
+            judge.refresh();
+            judge.replay_finding(&finding, &sequence)
+        })
+    })
 }
 
-/// The findings that earlier campaigns left, each with its folder.
+/// The findings that earlier campaigns left, each with its folder. One that cannot be read is named,
+/// and is no reason to go without the others.
 pub fn list(findings: &Path) -> Result<Vec<(Heading, PathBuf)>> {
+    let folders = files::visible_entries(findings)?.into_iter();
+    let with_heading = |folder: PathBuf| {
+        let heading = read(&folder.join(CASE_FILE));
+        let heading = heading.inspect_err(|error| eprintln!("Passing over a finding: {error}"));
+        Some((heading.ok()?, folder))
+    };
+    Ok(folders.filter(|folder| folder.join(CASE_FILE).is_file()).filter_map(with_heading).collect())
+}
+
+/// As [`list`], for the campaign that holds the folder: it sets a damaged one aside.
+pub fn resume(findings: &Path) -> Result<Vec<(Heading, PathBuf)>> {
     let mut headings = Vec::new();
-    for folder in files::visible_entries(findings)? {
+    for folder in files::visible_entries(findings)?.into_iter().filter(|it| it.is_dir()) {
         let path = folder.join(CASE_FILE);
-        if path.is_file() {
-            headings.push((read(&path)?, folder));
+        if !path.exists() && folder.join(README_FILE).exists() {
+            resume::note(&path, Problem::Missing);
         }
+        headings.extend(resume::read(&path, FINDING)?.map(|heading| (heading, folder)));
     }
     Ok(headings)
 }

@@ -56,8 +56,21 @@ enum Condition {
 impl When {
     /// `says` is the client's own answer.
     pub fn matches(&self, dispute: &Dispute, says: &str) -> bool {
+        self.holds(dispute, says, false)
+    }
+
+    /// Whether it would, given the right values for the facts that the dispute lacks.
+    pub(crate) fn may_match(&self, dispute: &Dispute, says: &str) -> bool {
+        self.holds(dispute, says, true)
+    }
+
+    fn holds(&self, dispute: &Dispute, says: &str, if_lacking: bool) -> bool {
         let fact = |fact: &Fact| dispute.facts.get(fact);
         self.conditions.iter().all(|condition| match condition {
+            Condition::Forks(_) if dispute.fork().is_none() => if_lacking,
+            Condition::Numbers(name, _) | Condition::Names(name, _) if fact(name).is_none() => {
+                if_lacking
+            }
             Condition::Says(pattern) => pattern.is_match(says),
             Condition::Cause(keys) => {
                 keys.contains(&dispute.cause.code) || keys.contains(&dispute.cause.key())

@@ -5,11 +5,12 @@ mod markdown;
 
 use crate::Conclusion;
 use anyhow::Result;
+use dissent_engine::interrupt::{self, Signal};
 use dissent_oracle::{ClientResult, Finding, bad_input, files};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Outputs {
     /// Also write the results there as JUnit XML
     #[arg(long, value_name = "FILE")]
@@ -72,6 +73,7 @@ impl Outputs {
         command: &str,
         run: impl FnOnce(&mut Checks) -> Result<Conclusion>,
     ) -> Result<Conclusion> {
+        interrupt::catch()?;
         // A wrong path shows before the work, and a run that is killed leaves no earlier run's results.
         for path in self.junit.iter().chain(&self.markdown) {
             // With its file left out, the flag would take the first input for it.
@@ -87,7 +89,10 @@ impl Outputs {
         }
         let (mut checks, title) = (Checks::default(), format!("dissent {command}"));
         let concluded = run(&mut checks);
-        checks.all.extend(concluded.as_ref().err().map(|error| Check {
+        // A finding gives the status, but the checks must still say that they are not all there are.
+        let signal = interrupt::caught().map(anyhow::Error::from);
+        let other_error = concluded.as_ref().err().filter(|error| !error.is::<Signal>());
+        checks.all.extend(signal.iter().chain(other_error).map(|error| Check {
             group: "dissent".into(),
             name: command.into(),
             outcome: Outcome::Broken,

@@ -4,7 +4,7 @@ use super::replay::{self, Replayed, Runner};
 use crate::attach::AttachFlags;
 use crate::inputs::{self, InputFile};
 use crate::roster::Roster;
-use crate::{Conclusion, print};
+use crate::{Conclusion, print, unless_interrupted};
 use anyhow::{Result, bail};
 use dissent_devnet::loopback;
 use dissent_devp2p::Paths;
@@ -35,7 +35,14 @@ struct Explanation {
     is_known: bool,
 }
 
-pub(crate) fn run(options: &Options) -> Result<Conclusion> {
+pub(crate) fn run(options: Options) -> Result<Conclusion> {
+    let empty = options.json.then(|| json!({ "differs": null }));
+    let (text, conclusion) = unless_interrupted(empty, move || describe(&options))?;
+    print(text).map(|()| conclusion)
+}
+
+/// Gives what to print, and how the command then ends.
+fn describe(options: &Options) -> Result<(String, Conclusion)> {
     let files = inputs::find(std::slice::from_ref(&options.path))?;
     let [file] = &files[..] else {
         let (path, count) = (options.path.display(), files.len());
@@ -60,9 +67,10 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
         );
     }
     let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
-    print(if options.json {
+    let text = if options.json {
         let mut report =
             explanation.as_ref().map_or(json!({ "differs": false }), Explanation::json);
+        report["interrupted"] = false.into();
         report["paths"] = json!(paths);
         report["not_compared"] = dropped
             .iter()
@@ -75,9 +83,9 @@ pub(crate) fn run(options: &Options) -> Result<Conclusion> {
             _ => format!("The clients agree on {} of {} entries.", compared.len(), results.len()),
         };
         explanation.as_ref().map_or(agreement, Explanation::text) + &lines + &paths_text(&paths)
-    })?;
+    };
     let is_new = explanation.is_some_and(|explanation| !explanation.is_known);
-    Ok(if is_new { Conclusion::Differed } else { Conclusion::Agreed })
+    Ok((text, if is_new { Conclusion::Differed } else { Conclusion::Agreed }))
 }
 
 fn paths_text(paths: &Paths) -> String {

@@ -28,7 +28,7 @@ fn ctrl_c_gives_the_summary_and_leaves_nothing_running() {
     let child = running_campaign(&sandbox);
     sandbox.run("fuzz --cases 1").fails(2, &["another campaign"]);
     signal(&child, libc::SIGINT);
-    let report = Ran::from(child.wait_with_output().unwrap()).json(0);
+    let report = Ran::from(child.wait_with_output().unwrap()).json(130);
     assert!(report["elapsed_s"].as_f64().unwrap() < 600.0);
     eventually("every child is gone", || sandbox.processes().is_empty());
     assert!(!sandbox.path("dissent-out/.scratch").exists());

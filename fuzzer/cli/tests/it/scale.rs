@@ -57,7 +57,7 @@ fn a_killed_worker_is_replaced_and_no_client_is_blamed() {
         let workers = in_role(&sandbox, "worker");
         workers.len() == 2 && !workers.contains(&killed)
     });
-    let report = stop(child).json(0);
+    let report = stop(child).json(130);
     assert_eq!((&report["lanes"]["evm"]["restarts"], &report["flaky"]), (&json!(1), &json!([])));
 }
 
@@ -102,14 +102,14 @@ fn campaigns_share_corpus_and_findings_and_outlive_each_other() {
     eventually("a late one has both", || {
         corpus(&sandbox, "late").is_superset(&entries) && !sandbox.list("late/findings").is_empty()
     });
-    let report = stop(hub).json(0);
+    let report = stop(hub).json(130);
     let machines = report["machines"].as_object().unwrap();
     let (_, from_finder) = machines.iter().find(|(name, _)| name.starts_with("seed-1-")).unwrap();
     assert!(count(&from_finder["entries"]) > 0 && count(&from_finder["findings"]) == 1, "{report}");
 
     let before = corpus(&sandbox, "late").len();
     eventually("it goes on alone", || corpus(&sandbox, "late").len() > before + 10);
-    stop(late).exits(0);
+    stop(late).exits(130);
     let report = sandbox.run(&format!("{with_canary} --cases 1 --out late")).json(1);
     assert_eq!(report["findings"][0]["cause"], "TLOAD");
 }

@@ -1,6 +1,6 @@
 //! What a process's log says of its panics and its death.
 
-use super::Process;
+use super::{Death, Process};
 use dissent_adapter::first_own_frame;
 use std::os::unix::fs::FileExt;
 
@@ -20,6 +20,13 @@ const FATAL_WORDS: [&str; 7] = [
 
 /// How Rust logs a panic in a task, and Geth one in a call to its API.
 const SURVIVED_WORDS: [&str; 2] = ["panicked at", "crashed: "];
+
+impl Death {
+    /// Whether its last words are Rust's, or the C library's, for memory that it was refused.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.contains("allocat"))
+    }
+}
 
 impl Process {
     /// A panic in one of its tasks, which it has logged since the last call and lived through.

@@ -15,6 +15,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 use watchdog::Watchdog;
+pub use watchdog::end_all;
 
 /// It may hold a campaign's secret, which no child needs.
 pub const SECRET_VARIABLE: &str = "DISSENT_SECRET";
@@ -84,6 +85,7 @@ impl Spawn {
         let log =
             log.map_or_else(tempfile::tempfile, Ok).context("cannot create a temporary file")?;
         command.stderr(log.try_clone()?).stdout(stdout.unwrap_or(log.try_clone()?.into()));
+        let _leave = watchdog::leave_to_start().context("dissent is stopping")?;
         let watchdog = Watchdog::start(&stop).context("cannot start /bin/sh")?;
         command.process_group(watchdog.group());
         // SAFETY: `confine` makes only system calls that are safe between fork and exec.
@@ -216,7 +218,10 @@ impl Process {
 
     /// With whatever it started, and at once. Its log stays.
     pub(crate) fn kill(&mut self) {
-        self.child.kill().ok();
+        // After a signal, another thread may have reaped it.
+        if let Ok(None) = self.child.try_wait() {
+            self.child.kill().ok();
+        }
         self.child.wait().ok();
         drop(self.watch.take());
         self.watchdog.release();

@@ -11,7 +11,7 @@ use crate::{Board, Orders};
 use alloy_primitives::keccak256;
 use anyhow::{Result, anyhow, bail};
 use dissent_devnet::process::Process;
-use dissent_oracle::{Results, Tally, bad_input};
+use dissent_oracle::{Reason, Results, Tally, bad_input};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -71,9 +71,14 @@ impl Crew {
         self.places.iter().any(|place| !place.is_finished)
     }
 
-    pub(super) fn stop(&mut self) {
+    /// What the workers have said by now is still taken in.
+    pub(super) fn stop(&mut self, court: &Court) {
         self.launcher = None;
-        self.places.iter_mut().for_each(|place| place.keeper = None);
+        for place in &mut self.places {
+            for event in place.keeper.take().into_iter().flat_map(Keeper::stop) {
+                place.hear(event, court).ok();
+            }
+        }
     }
 
     /// Passes the order on, and takes in what the keepers have said, here and through the broker.
@@ -89,11 +94,11 @@ impl Crew {
             heard = heard
                 .and(self.places.get_mut(index).map_or(Ok(()), |place| place.hear(event, court)));
         }
-        heard.and(self.mind_launcher())
+        heard.and(self.mind_launcher(court))
     }
 
     /// A keeper that was killed never says that it has finished. The others go on without it.
-    fn mind_launcher(&mut self) -> Result<()> {
+    fn mind_launcher(&mut self, court: &Court) -> Result<()> {
         let Some(launcher) = &mut self.launcher else { return Ok(()) };
         // Its keepers' last words are read one round after it has ended.
         if !self.launcher_has_ended {
@@ -107,6 +112,7 @@ impl Crew {
                 anyone_finished = true;
             } else {
                 place.tally.add(&["lanes", place.lane, "lost_workers"], 1);
+                court.submit(place.lane, Matter::WorkerDeath(Reason::Killed));
             }
         }
         if !anyone_finished {
@@ -161,6 +167,8 @@ impl Place {
             }
             Event::Suspect(suspect) => court.submit(self.lane, Matter::Suspect(suspect)),
             Event::Casualty(casualty) => court.submit(self.lane, Matter::Casualty(casualty)),
+            Event::Death(reason) => court.submit(self.lane, Matter::WorkerDeath(reason)),
+            Event::Skipped(file) => court.submit(self.lane, Matter::Skipped(file)),
             Event::Failed { message, bad_input: true } => return Err(bad_input(message)),
             Event::Failed { message, .. } => return Err(anyhow!(message)),
             Event::Finished => self.is_finished = true,

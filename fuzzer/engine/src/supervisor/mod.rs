@@ -2,46 +2,49 @@
 
 mod court;
 mod crew;
+mod docket;
 mod exchange;
+mod outcome;
+mod sitting;
+mod suspects;
 
 pub use crate::link::{Link, Role, Secret};
-pub use crate::protocol::Casualty;
-pub use court::{Docket, Found, Hearing, Matter, Session, session};
+pub use docket::{Docket, Job};
+pub use outcome::{Accounts, Death, Found, Hearing, Stored, StoredStatus, Unconfirmed};
+pub use sitting::{Session, session};
 
 use crate::OutFolder;
 use crate::board::Order;
+use crate::interrupt::{self, Signal};
 use crate::keeper::TICK;
 use anyhow::Result;
 use court::Court;
 use crew::Crew;
 use dissent_devnet::Limits;
-use dissent_oracle::{Results, Tally};
+use dissent_oracle::{Results, Rules, Tally};
+use docket::Urgency;
 use exchange::Exchange;
 use serde_json::value::RawValue;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// After Ctrl-C, how long a worker gets to save its work.
+/// After a signal or an error, how long a worker gets to save its work.
 const HURRY_TIME: Duration = Duration::from_secs(3);
+/// After that, how long other machines get.
+const HURRIED_DELIVERY: Duration = Duration::from_secs(1);
 /// After the workers have stopped, how long shrinking may go on.
 const LAST_SHRINKING: Duration = Duration::from_secs(45);
 /// After that, how long other machines get to take what is left for them.
 const LAST_DELIVERY: Duration = Duration::from_secs(30);
-/// The same, once the campaign is in a hurry.
-const HURRIED_DELIVERY: Duration = Duration::from_secs(1);
-/// The shell's status for a program that Ctrl-C ended.
-const INTERRUPTED: i32 = 130;
 
 pub struct Campaign {
     pub out: OutFolder,
     pub seed: u64,
     pub time: Option<Duration>,
     pub limits: Limits,
+    pub rules: Rules,
     /// Runs [`crate::worker::main`].
     pub worker_command: Vec<String>,
     /// Runs [`crate::launcher::main`].
@@ -60,6 +63,8 @@ pub struct LanePlan {
     pub launched: bool,
     /// Whether a text is an entry of its corpus.
     pub opens: fn(&str) -> bool,
+    /// Reads an input that a dead worker left on its board.
+    pub input_as_json: fn(&[u8]) -> Result<Box<RawValue>>,
     /// For all its workers together.
     pub cases: Option<u64>,
     /// Called on the thread that confirms findings.
@@ -75,11 +80,11 @@ pub struct Summary {
     pub results: Results,
     pub results_by_lane: BTreeMap<String, Results>,
     pub findings: Vec<Found>,
+    pub accounts: Accounts,
     pub hearing: Option<Hearing>,
     /// What stopped the campaign early.
     pub error: Option<anyhow::Error>,
-    /// By Ctrl-C.
-    pub interrupted: bool,
+    pub interrupted: Option<Signal>,
 }
 
 /// Calls `watch` many times a second, which may end the campaign at once. An error here means that
@@ -88,14 +93,14 @@ pub fn run(
     mut campaign: Campaign,
     mut watch: impl FnMut(&Summary) -> ControlFlow<()>,
 ) -> Result<Summary> {
+    interrupt::catch()?;
     let _claim = campaign.out.claim()?;
-    let interrupted = catch_interrupts()?;
     let mut supervisor = Supervisor::start(&mut campaign)?;
     let started = supervisor.started;
 
     let mut hurried: Option<Instant> = None;
     while supervisor.crew.is_working() && hurried.is_none_or(|since| since.elapsed() < HURRY_TIME) {
-        if interrupted.load(Relaxed) || supervisor.summary.error.is_some() {
+        if interrupt::caught().is_some() || supervisor.summary.error.is_some() {
             hurried.get_or_insert_with(Instant::now);
         }
         let out_of_time = campaign.time.is_some_and(|time| started.elapsed() >= time);
@@ -108,18 +113,23 @@ pub fn run(
             hurried.get_or_insert_with(Instant::now);
         }
     }
-    supervisor.crew.stop();
+    supervisor.crew.stop(&supervisor.court);
 
     let stopped = Instant::now();
-    let is_hurried = || hurried.is_some() || interrupted.load(Relaxed);
-    supervisor.hear_the_rest(|summary| {
-        let is_called_off = watch(summary).is_break();
-        is_called_off || is_hurried() || stopped.elapsed() > LAST_SHRINKING
+    supervisor.hear_the_rest(|summary| match watch(summary).is_break() || hurried.is_some() {
+        true => Urgency::CalledOff,
+        false if stopped.elapsed() > LAST_SHRINKING => Urgency::Late,
+        false => Urgency::None,
     });
-    supervisor.take_leave(is_hurried)?;
-    let Supervisor { summary, court, .. } = supervisor;
+    let delivered = supervisor.deliver(|| hurried.is_some() || interrupt::caught().is_some());
+    // Nothing is concluded after a signal, so the summary that follows it is final.
+    let interrupted = interrupt::caught();
+    supervisor.update_summary();
+    let Supervisor { summary, court, exchange, .. } = supervisor;
+    exchange.into_iter().for_each(Exchange::leave);
     court.close();
-    Ok(Summary { elapsed: stopped - started, interrupted: interrupted.load(Relaxed), ..summary })
+    let error = summary.error.or(delivered.err());
+    Ok(Summary { elapsed: stopped - started, interrupted, error, ..summary })
 }
 
 struct Supervisor {
@@ -149,34 +159,35 @@ impl Supervisor {
 
     fn deal(&mut self, order: Order) -> Result<()> {
         let mut dealt = self.crew.tend(order, &self.court);
-        let summary = &mut self.summary;
-        (summary.findings, summary.results) = self.court.results();
-        (summary.tally, summary.results_by_lane) = (self.crew.tally(), self.crew.results_by_lane());
-        summary.results_by_lane.values().for_each(|lane| summary.results.merge(lane));
-        summary.hearing = self.court.hearing();
-        summary.elapsed = self.started.elapsed();
+        self.update_summary();
         if let Some(exchange) = &mut self.exchange {
-            dealt = dealt.and(exchange.poll(&self.court, summary));
-            summary.tally.merge(&exchange.tally());
+            dealt = dealt.and(exchange.poll(&self.court, &self.summary));
         }
         dealt
     }
 
-    fn hear_the_rest(&mut self, mut is_late: impl FnMut(&Summary) -> bool) {
+    fn update_summary(&mut self) {
+        let summary = &mut self.summary;
+        self.court.report(summary);
+        (summary.tally, summary.results_by_lane) = (self.crew.tally(), self.crew.results_by_lane());
+        summary.results_by_lane.values().for_each(|lane| summary.results.merge(lane));
+        self.exchange.iter().for_each(|exchange| summary.tally.merge(&exchange.tally()));
+        summary.elapsed = self.started.elapsed();
+    }
+
+    fn hear_the_rest(&mut self, mut urgency: impl FnMut(&Summary) -> Urgency) {
         loop {
             let was_idle = !self.court.is_busy();
-            if is_late(&self.summary) {
-                self.court.stop_shrinking();
-            }
+            self.court.urge(urgency(&self.summary));
             self.tick(Order::Hurry);
-            if was_idle && !self.court.is_busy() {
+            if was_idle && !self.court.is_busy() || interrupt::caught().is_some() {
                 return;
             }
         }
     }
 
-    /// Lets other machines take what is left for them, and tells them that this one is not lost.
-    fn take_leave(&mut self, is_hurried: impl Fn() -> bool) -> Result<()> {
+    /// Lets other machines take what is left for them.
+    fn deliver(&mut self, is_hurried: impl Fn() -> bool) -> Result<()> {
         let Some(exchange) = &mut self.exchange else { return Ok(()) };
         exchange.scan()?;
         let since = Instant::now();
@@ -185,23 +196,7 @@ impl Supervisor {
         while since.elapsed() < patience() && !self.exchange.iter().all(Exchange::has_delivered) {
             self.tick(Order::Hurry);
         }
-        self.hear_the_rest(|_| true);
-        self.exchange.take().into_iter().for_each(Exchange::leave);
+        self.hear_the_rest(|_| Urgency::CalledOff);
         Ok(())
     }
-}
-
-/// The first signal ends the campaign in good order. A second one ends it at once, and the children
-/// die with it.
-fn catch_interrupts() -> Result<Arc<AtomicBool>> {
-    static INTERRUPTION: OnceLock<Arc<AtomicBool>> = OnceLock::new();
-    if let Some(caught) = INTERRUPTION.get() {
-        return Ok(caught.clone());
-    }
-    let interrupted = INTERRUPTION.get_or_init(Arc::default).clone();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED, interrupted.clone())?;
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-    Ok(interrupted)
 }

@@ -7,7 +7,7 @@ use crate::protocol::Event;
 use crate::{Board, Orders, Shelf};
 use alloy_primitives::keccak256;
 use anyhow::Result;
-use dissent_oracle::{Lane, Phases};
+use dissent_oracle::{Lane, Phases, resume};
 use fastrand::Rng;
 use libafl::corpus::{Corpus, CorpusId, InMemoryCorpus};
 use libafl::events::NopEventManager;
@@ -61,8 +61,11 @@ pub fn run<L: Lane>(
     board: Rc<Board>,
     sources: Sources<L::Input>,
 ) -> Result<()> {
+    send_skipped_files()?;
     let mut campaign = Campaign::new(lane, orders, board)?;
     let fuzzed = campaign.fuzz(sources);
+    // Finishing may take longer than a hurried worker has.
+    let fuzzed = fuzzed.and(campaign.report());
     let hurry = fuzzed.is_err() || campaign.executor.board.order() == Order::Hurry;
     let finished = campaign.executor.lane.finish(hurry);
     campaign.report()?;
@@ -181,11 +184,14 @@ impl<'a, L: Lane> Campaign<'a, L> {
     fn recall_arrivals(&mut self) -> Result<()> {
         self.executor.recalling = true;
         for path in self.shelf.arrivals()? {
-            let mut input = Entry(Shelf::<L::Judge>::read(&path)?);
-            self.executor.lane.fit(&mut input.0);
             if !self.goes_on() {
                 break;
             }
+            let Some(mut input) = self.shelf.resume(&path)?.map(Entry) else {
+                send_skipped_files()?;
+                continue;
+            };
+            self.executor.lane.fit(&mut input.0);
             if !self.is_deadly(&input) {
                 let id = self.fuzzer.add_input(
                     &mut self.state,
@@ -230,6 +236,10 @@ impl<'a, L: Lane> Campaign<'a, L> {
         self.reported = Instant::now();
         send(&Event::Report { tally, gauges, results: self.executor.lane.results() })
     }
+}
+
+fn send_skipped_files() -> Result<()> {
+    resume::take_skipped().into_iter().try_for_each(|file| send(&Event::Skipped(file)))
 }
 
 fn scheduler<L: Lane>(fuzzer: &mut Fuzzer) -> &mut ByCost {

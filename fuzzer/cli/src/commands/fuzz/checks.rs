@@ -1,5 +1,6 @@
 //! A campaign as CI shows it: one check for each finding, and one for each client that has none.
 
+use super::accounts;
 use crate::ci::{Check, Checks, Outcome, describe};
 use crate::runs::{Participant, Run};
 use crate::unchecked;
@@ -24,7 +25,8 @@ pub(super) fn of_campaign(run: &Run, findings: &[Found]) -> Checks {
     }
 }
 
-fn of_finding(Found { finding, flaky, path, .. }: &Found) -> Check {
+fn of_finding(found: &Found) -> Check {
+    let Found { finding, flaky, path, .. } = found;
     let (outcome, group) =
         if *flaky { (Outcome::Skipped, "flaky") } else { (Outcome::Failed, "findings") };
     let path = path.display().to_string();
@@ -32,7 +34,12 @@ fn of_finding(Found { finding, flaky, path, .. }: &Found) -> Check {
         group: group.into(),
         name: finding.id.clone(),
         outcome,
-        message: format!("{}: {}", finding.dissenters.join(", "), finding.dispute.cause),
+        message: format!(
+            "{}: {}{}",
+            finding.dissenters.join(", "),
+            finding.dispute.cause,
+            accounts::frequency(found)
+        ),
         detail: format!("{}\n\nThe reproducer and its commands are in {path}", describe(finding)),
     }
 }
@@ -49,6 +56,9 @@ fn of_client(run: &Run, name: &str, client: &Participant) -> Check {
     let (outcome, mut message) = match &client.skipped {
         Some(why) => (Outcome::Skipped, why.clone()),
         None if !reasons.is_empty() => (Outcome::Broken, reasons),
+        None if run.interrupted => {
+            (Outcome::Skipped, format!("the run was interrupted after {} cases", run.cases(name)))
+        }
         None if !is_compared => (Outcome::Skipped, "it was compared on no case".into()),
         None => (Outcome::Passed, format!("{} ran {} cases", client.version, run.cases(name))),
     };

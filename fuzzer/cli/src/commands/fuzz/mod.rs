@@ -1,5 +1,6 @@
 //! `dissent fuzz`.
 
+mod accounts;
 mod beacon_summary;
 mod checks;
 mod faults_summary;
@@ -13,17 +14,22 @@ pub(crate) use options::{CONFIGURATION, LaneName, Options, Time};
 pub(crate) use plan::{Plan, WorkerSetup};
 
 use crate::ci::{self, Checks};
-use crate::{Conclusion, print, unchecked};
+use crate::{Conclusion, print, unchecked, unless_interrupted};
 use anyhow::Result;
 use dissent_engine::supervisor::{self, Summary};
 use progress::Progress;
 use recorder::Recorder;
+use serde_json::json;
 use std::ops::ControlFlow;
 
 pub(crate) fn run(options: Options) -> Result<Conclusion> {
     let configured = options.clone().with_config();
     let Options { junit, markdown, .. } = configured.as_ref().cloned().unwrap_or(options);
-    ci::Outputs { junit, markdown }.around("fuzz", |checks| fuzz(&Plan::new(configured?)?, checks))
+    ci::Outputs { junit, markdown }.around("fuzz", |checks| {
+        let options = configured?;
+        let empty = options.json.then(|| json!({ "findings": [], "flaky": [], "error": null }));
+        fuzz(&unless_interrupted(empty, || Plan::new(options))?, checks)
+    })
 }
 
 fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
@@ -44,6 +50,7 @@ fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
     let (run, saved) = recorder.end(&summary, plan.unchecked(&summary));
     summary.error = summary.error.or(saved.err());
     *checks = checks::of_campaign(&run, &summary.findings);
+    checks.all.extend(accounts::checks(&summary.accounts));
     print(if plan.options.json {
         summary::json(plan, &summary).to_string()
     } else {
@@ -52,12 +59,13 @@ fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
     conclude(plan, summary)
 }
 
-fn conclude(plan: &Plan, summary: Summary) -> Result<Conclusion> {
-    if let Some(error) = summary.error {
-        return Err(error);
-    }
-    if summary.findings.iter().any(|found| !found.flaky) {
-        return Ok(Conclusion::Differed);
+fn conclude(plan: &Plan, mut summary: Summary) -> Result<Conclusion> {
+    let has_finding = summary.findings.iter().any(|found| !found.flaky);
+    match (summary.interrupted, summary.error.take()) {
+        (Some(_), _) | (None, None) if has_finding => return Ok(Conclusion::Differed),
+        (_, Some(error)) => return Err(error),
+        (Some(signal), None) => return Err(signal.into()),
+        (None, None) => accounts::ensure_decided(&summary.accounts)?,
     }
     unchecked::ensure_none(&plan.unchecked(&summary)).map(|()| Conclusion::Agreed)
 }

@@ -221,6 +221,7 @@ impl Plan {
                 setups: vec![for_worker; workers],
                 launched: workers > 1,
                 opens: Shelf::<EvmJudge>::opens,
+                input_as_json: Shelf::<EvmJudge>::input_as_json,
                 cases,
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
@@ -239,6 +240,7 @@ impl Plan {
                 setups: setups.map(for_worker).collect::<Result<_, _>>()?,
                 launched: false,
                 opens: Shelf::<Devp2pJudge>::opens,
+                input_as_json: Shelf::<Devp2pJudge>::input_as_json,
                 cases: share(CASES_PER_SCRIPT),
                 judge: Box::new(move || {
                     setup.evm.limits = setup.evm.limits.patient();
@@ -257,6 +259,7 @@ impl Plan {
                 setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
                 launched: false,
                 opens: Shelf::<BeaconJudge>::opens,
+                input_as_json: Shelf::<BeaconJudge>::input_as_json,
                 cases: share(CASES_PER_BEACON_SCRIPT).map(|cases| cases.max(workers)),
                 judge: Box::new(move || {
                     setup.limits = setup.limits.patient();
@@ -282,6 +285,7 @@ impl Plan {
                 setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
                 launched: false,
                 opens: Shelf::<FaultJudge>::opens,
+                input_as_json: Shelf::<FaultJudge>::input_as_json,
                 cases: share(CASES_PER_DRILL).map(|cases| cases.max(workers)),
                 judge: Box::new(move || {
                     setup.lane.evm.limits = setup.lane.evm.limits.patient();
@@ -295,6 +299,7 @@ impl Plan {
             seed: self.seed,
             time: self.time(),
             limits: self.options.limits(),
+            rules: self.roster.rules.clone(),
             worker_command: vec![program.clone(), "worker".into()],
             launcher_command: vec![program, "launcher".into()],
             link: self.options.link()?,

@@ -43,6 +43,7 @@ impl Recorder {
             clients: plan.roster.everyone().map(participant).collect(),
             elapsed_s,
             ended,
+            interrupted: false,
             error,
             tally,
             results,
@@ -60,6 +61,9 @@ impl Recorder {
         }
         if summary.elapsed < self.next_saving {
             return Ok(());
+        }
+        if self.next_saving.is_zero() {
+            Run::set_damaged_aside(&self.out)?;
         }
         self.next_saving = summary.elapsed + SAVING_INTERVAL;
         self.update(summary);
@@ -96,6 +100,7 @@ impl Recorder {
         self.run.error = summary.error.as_ref().map(|error| format!("{error:#}"));
         self.run.results.all.clone_from(&summary.results);
         self.run.results.by_lane.clone_from(&summary.results_by_lane);
+        self.run.interrupted = summary.interrupted.is_some();
         self.run.tally.clone_from(&summary.tally);
     }
 }

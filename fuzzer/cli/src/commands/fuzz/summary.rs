@@ -1,6 +1,6 @@
 //! How a campaign ended, for people and as JSON.
 
-use super::{Plan, beacon_summary, faults_summary};
+use super::{Plan, accounts, beacon_summary, faults_summary};
 use crate::roster::unmatched_line;
 use crate::unchecked;
 use dissent_engine::supervisor::{Found, Summary};
@@ -74,7 +74,9 @@ pub(super) fn json(plan: &Plan, summary: &Summary) -> Value {
         "findings": listed(false),
         "flaky": listed(true),
         "error": summary.error.as_ref().map(|error| format!("{error:#}")),
+        "interrupted": summary.interrupted.is_some(),
     });
+    accounts::add_to_json(&mut report, &summary.accounts);
     for client in plan.roster.everyone() {
         report["clients"][&client.name]["version"] = json!(client.version);
         let own = summary.results.clients.get(&client.name).cloned().unwrap_or_default();
@@ -109,6 +111,7 @@ fn finding(found: &Found) -> Value {
         "dissenters": found.finding.dissenters,
         "cause": dispute.cause.text,
     "code": dispute.cause.key(),
+        "frequency": found.frequency,
         "first_seen_s": found.first_seen_s,
         "path": found.path.display().to_string(),
     })
@@ -146,20 +149,33 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
         .map(|(name, count)| format!("  {name}, seen {count} times"))
         .collect();
     lines.extend((!known.is_empty()).then(|| "known deviations".into()).into_iter().chain(known));
-    for (flaky, title) in [(true, "flaky, seen once and not again"), (false, "findings")] {
+    lines.extend(accounts::lines(&summary.accounts));
+    for (flaky, title) in [(true, "flaky: timeouts that did not repeat"), (false, "findings")] {
         let listed = summary.findings.iter().filter(|found| found.flaky == flaky);
         let listed: Vec<_> = listed
-            .map(|found| format!("  {}\n    {}", found.finding, found.path.display()))
+            .map(|found| {
+                format!(
+                    "  {}{}\n    {}",
+                    found.finding,
+                    accounts::frequency(found),
+                    found.path.display()
+                )
+            })
             .collect();
         lines.extend((!listed.is_empty()).then(|| title.into()).into_iter().chain(listed));
     }
     lines.extend(unmatched_line(&plan.roster.unmatched(&summary.results)));
     let unchecked: Vec<_> = plan.unchecked(summary).iter().map(|it| format!("  {it}")).collect();
-    if !unchecked.is_empty() {
-        lines.extend(["not checked".into()].into_iter().chain(unchecked));
-    } else if summary.error.is_none() && summary.findings.iter().all(|found| found.flaky) {
+    let is_complete = unchecked.is_empty()
+        && summary.error.is_none()
+        && summary.interrupted.is_none()
+        && summary.accounts.gaps().next().is_none();
+    lines
+        .extend((!unchecked.is_empty()).then(|| "not checked".into()).into_iter().chain(unchecked));
+    if is_complete && summary.findings.iter().all(|found| found.flaky) {
         lines.push("No findings.".into());
     }
+    lines.extend(summary.interrupted.map(|signal| format!("It was {signal}.")));
     lines.join("\n")
 }
 

@@ -7,17 +7,20 @@ mod scenario;
 
 use super::fuzz::LaneName;
 use crate::attach::AttachFlags;
-use crate::ci::{self, Checks};
+use crate::ci::{self, Checks, Outcome};
 use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
-use crate::{Conclusion, print};
+use crate::{Conclusion, print, unless_interrupted};
 use anyhow::Result;
 use dissent_devnet::{ATTACHED, Catalog, Layer, loopback};
-use dissent_oracle::{Status, bad_input, store::CASE_FILE};
+use dissent_engine::interrupt::{self, Signal};
+use dissent_oracle::{Reason, Status, bad_input, store::CASE_FILE};
 pub(crate) use entry::Replayed;
 use report::Report;
 pub(crate) use runner::Runner;
+use serde_json::json;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -42,38 +45,69 @@ pub(crate) struct Options {
     attach: AttachFlags,
 }
 
-pub(crate) fn run(options: &Options) -> Result<Conclusion> {
-    options.outputs.around("replay", |checks| replay(options, checks))
+pub(crate) fn run(options: Options) -> Result<Conclusion> {
+    options.outputs.clone().around("replay", |checks| replay(options, checks))
 }
 
-fn replay(options: &Options, checks: &mut Checks) -> Result<Conclusion> {
-    let files = inputs::find(&options.paths)?;
-    let roster = roster(&files, &options.clients, &options.attach, options.baseline.as_deref())?;
-    let mut runner = Runner::new(&roster, options.lane)?;
-    let mut report = Report::new(&roster, !options.clients.is_empty());
-    let mut status = Status::default();
-    for (number, file) in (1..).zip(&files) {
-        let (path, failed) = (file.path.display(), report.failures());
+/// Sends what comes of each file, in order.
+fn run_files(
+    files: &[InputFile],
+    roster: &Roster,
+    lane: Option<LaneName>,
+    results: &mpsc::Sender<Result<Vec<Replayed>, String>>,
+) -> Result<()> {
+    let (mut runner, mut status, mut failed) = (Runner::new(roster, lane)?, Status::default(), 0);
+    for (number, file) in (1..).zip(files) {
+        let path = file.path.display();
         status.show(&format!("{number} of {} files, {failed} failed: {path}", files.len()));
-        match file.read()? {
+        let result = match file.read()? {
             Content::Other(why) => {
                 status.say(&format!("Passing over {path}: {why}"));
-                report.pass_over(&file.path, why);
+                Err(why)
             }
-            content => report.add(loopback::unless_stopped(runner.run(&file.path, content))?),
+            content => Ok(loopback::unless_stopped(runner.run(&file.path, content))?),
+        };
+        failed += result.iter().flatten().filter(|it| it.outcome() == Outcome::Failed).count();
+        interrupt::check()?;
+        results.send(result).ok();
+    }
+    Ok(())
+}
+
+fn replay(options: Options, checks: &mut Checks) -> Result<Conclusion> {
+    let Options { paths, lane, clients, baseline, json, attach, .. } = options;
+    let named = !clients.is_empty();
+    let empty = json.then(|| json!({ "passed": 0, "failed": 0, "skipped": 0, "results": [] }));
+    let prepared = unless_interrupted(empty, move || {
+        let files = inputs::find(&paths)?;
+        let roster = roster(&files, &clients, &attach, baseline.as_deref())?;
+        Ok(Arc::new((files, roster)))
+    })?;
+    let ((sender, results), own) = (mpsc::channel(), prepared.clone());
+    let interrupted =
+        match interrupt::unless_caught(move || run_files(&own.0, &own.1, lane, &sender)) {
+            Ok(()) => None,
+            Err(error) => Some(error.downcast::<Signal>()?),
+        };
+    let (files, roster) = &*prepared;
+    let mut report = Report::new(roster, named, interrupted);
+    for file in files {
+        match results.try_recv().unwrap_or_else(|_| Err(Reason::Interrupted.to_string())) {
+            Ok(results) => report.add(results),
+            Err(why) => report.pass_over(&file.path, why),
         }
     }
-    drop(status);
     *checks = report.checks();
-    if report.is_empty() {
+    if report.is_empty() && interrupted.is_none() {
         return Err(bad_input(
             "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures",
         ));
     }
-    print(if options.json { report.json().to_string() } else { report.text() })?;
+    print(if json { report.json().to_string() } else { report.text() })?;
     if report.failures() > 0 {
         return Ok(Conclusion::Differed);
     }
+    interrupted.map_or(Ok(()), Err)?;
     report.ensure_checked().map(|()| Conclusion::Agreed)
 }
 
@@ -103,7 +137,7 @@ fn usual_clients(files: &[inputs::InputFile]) -> Result<Vec<String>> {
     for file in files.iter().filter(may_name_clients) {
         match file.read()? {
             Content::Finding(heading) => {
-                names.extend(heading.origin.clients.into_keys());
+                names.extend(heading.origins().of_input().clients.keys().cloned());
                 findings += 1;
             }
             Content::Scenario(scenario) if scenario.drill.layer == Layer::Consensus => {

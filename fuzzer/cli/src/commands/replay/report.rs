@@ -6,6 +6,7 @@ use crate::roster::{Roster, unmatched_line};
 use crate::unchecked::{self, Unchecked};
 use anyhow::{Result, bail};
 use dissent_devnet::Layer;
+use dissent_engine::interrupt::Signal;
 use dissent_oracle::{ClientResult, Counts, Results};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -19,11 +20,19 @@ pub(super) struct Report<'a> {
     /// Files of other kinds, each with why it cannot be run.
     passed_over: Vec<(PathBuf, String)>,
     failures: usize,
+    interrupted: Option<Signal>,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(roster: &'a Roster, named: bool) -> Self {
-        Self { roster, named, results: Vec::new(), passed_over: Vec::new(), failures: 0 }
+    pub(super) fn new(roster: &'a Roster, named: bool, interrupted: Option<Signal>) -> Self {
+        Self {
+            roster,
+            named,
+            results: Vec::new(),
+            passed_over: Vec::new(),
+            failures: 0,
+            interrupted,
+        }
     }
 
     pub(super) fn add(&mut self, results: Vec<Replayed>) {
@@ -143,6 +152,7 @@ impl<'a> Report<'a> {
             "clients": self.clients().map(of_client).collect::<Map<_, _>>(),
             "results": self.results.iter().map(Replayed::json).collect::<Vec<_>>(),
             "passed_over": self.passed_over.iter().map(passed_over).collect::<Vec<_>>(),
+            "interrupted": self.interrupted.is_some(),
             "unchecked": self.unchecked(),
             "unmatched_baseline_ids": self.unmatched(),
         })
@@ -171,6 +181,7 @@ impl<'a> Report<'a> {
         }
         lines.extend(unmatched_line(&self.unmatched()));
         lines.push(line(self.totals()));
+        lines.extend(self.interrupted.map(|signal| format!("It was {signal}.")));
         lines.join("\n")
     }
 }

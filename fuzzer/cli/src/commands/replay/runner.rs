@@ -92,20 +92,22 @@ impl<'a> Runner<'a> {
     }
 
     fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
-        let (name, limits) = (heading.finding.id.clone(), heading.origin.limits);
+        let (name, limits) = (heading.finding.id.clone(), heading.origins().of_input().limits);
         let mut replayed = match heading.lane.as_str() {
             dissent_evm::LANE => {
                 let mut judge = EvmJudge::new(self.roster.evm_setup(None, limits));
-                compared(self.roster, &mut judge, path, name, |judge| store::replay(judge, path))
+                compared(self.roster, &mut judge, path, name, |judge| {
+                    self.stored(judge, path, &heading)
+                })
             }
             dissent_devp2p::LANE => {
-                self.on_nodes(limits, path, name, |judge| store::replay(judge, path))
+                self.on_nodes(limits, path, name, |judge| self.stored(judge, path, &heading))
             }
             dissent_beacon::LANE => {
-                self.on_beacon(limits, path, name, |judge| store::replay(judge, path))
+                self.on_beacon(limits, path, name, |judge| self.stored(judge, path, &heading))
             }
             dissent_faults::LANE => {
-                self.under_faults(limits, path, name, |judge| store::replay(judge, path))
+                self.under_faults(limits, path, name, |judge| self.stored(judge, path, &heading))
             }
             other => Err(files::unreadable(
                 path,
@@ -118,6 +120,10 @@ impl<'a> Runner<'a> {
             replayed.dissenters.extend(stand_ins);
         }
         Ok(replayed)
+    }
+
+    fn stored(&self, judge: &mut impl Judge, path: &Path, heading: &Heading) -> Result<RunReport> {
+        Ok(store::replay(judge, path)?.accepting(&heading.finding, &self.roster.rules))
     }
 
     /// The client itself, or else other releases of it.

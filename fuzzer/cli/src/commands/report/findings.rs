@@ -18,11 +18,9 @@ pub(super) fn section(stored: &[(Heading, PathBuf)], last: Option<&Run>) -> Mark
     html! { @for (heading, folder) in stored { (article(heading, folder, last)) } }
 }
 
-fn article(
-    Heading { finding, flaky, origin, .. }: &Heading,
-    folder: &Path,
-    last: Option<&Run>,
-) -> Markup {
+fn article(heading: &Heading, folder: &Path, last: Option<&Run>) -> Markup {
+    let (Heading { finding, flaky, frequency, .. }, origins) = (heading, heading.origins());
+    let origin = origins.of_input();
     let Finding { id, dissenters, dispute, .. } = finding;
     let Dispute { kind, lane, place, cause, sides, spot, .. } = dispute;
     let answers: Vec<_> = sides.iter().flat_map(|side| &side.clients).collect();
@@ -39,6 +37,7 @@ fn article(
             h3 { (dissenters.join(", ")) ": " (cause) }
             p {
                 code { (id) } " is a " (kind) " in the " (lane) " lane, at " (place) ". "
+                @if let Some(frequency) = frequency { "It showed in " (frequency) " runs. " }
                 @if *flaky {
                     span.unsure { "Flaky: it did not repeat on fresh instances." }
                 } @else if last.is_some_and(|run| !run.lists(folder)) {

@@ -48,6 +48,7 @@ fn row(run: &Run) -> Markup {
             @match (&run.error, run.findings.len()) {
                 (Some(error), _) => td.bad { "Stopped by an error" pre { (error) } },
                 (None, count) if !run.ended => td.unsure { "Killed, or still running. Findings so far: " (count) },
+                (None, 0) if run.interrupted => td.unsure { "Interrupted, with no finding so far" },
                 (None, 0) if !run.unchecked.is_empty() => td.unsure { "Not every client was checked" @for client in &run.unchecked { br; small { (client) } } },
                 (None, 0) => td.good { "No findings" },
                 (None, count) => td.bad { "Findings: " (count) },

@@ -45,7 +45,7 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
         if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     summary.error.take().map_or(noted, Err)?;
-    ensure!(!summary.interrupted, "the benchmark was interrupted; run it again to resume");
+    ensure!(summary.interrupted.is_none(), "the benchmark was interrupted; run it again to resume");
     note(&mut run, release, &summary)?;
     (run.elapsed_s, run.cases) =
         (summary.elapsed.as_secs_f64(), summary.tally.get(&["clients", &release.client, "cases"]));

@@ -59,7 +59,7 @@ impl Campaign {
             watch(summary);
             ControlFlow::Continue(())
         })?;
-        ensure!(!summary.interrupted, "the benchmark was interrupted");
+        ensure!(summary.interrupted.is_none(), "the benchmark was interrupted");
         summary.error.take().map_or(Ok(summary), Err)
     }
 }

@@ -1,0 +1,147 @@
+//! What a campaign did with stored findings, suspects and damaged files: as text, JSON and checks.
+
+use crate::ci::{Check, Outcome};
+use anyhow::{Result, ensure};
+use dissent_engine::supervisor::{Accounts, Death, Found, Stored, StoredStatus, Unconfirmed};
+use dissent_oracle::{Finding, Known, NotChecked};
+use serde_json::{Value, json};
+use std::path::Path;
+
+/// One line of the summary, and one check.
+struct Row {
+    section: &'static str,
+    name: String,
+    note: String,
+    /// None for what is listed among the findings, which has its check there.
+    outcome: Option<Outcome>,
+}
+
+fn rows(accounts: &Accounts) -> Vec<Row> {
+    let Accounts { stored, suspects, symptoms, deaths, skipped_files } = accounts;
+    let stored = stored.values().map(|Stored { finding, status }| Row {
+        section: "stored findings",
+        name: finding.id.clone(),
+        note: status_text(finding, status),
+        outcome: match status {
+            StoredStatus::Repeats(_) | StoredStatus::Stands | StoredStatus::SeenAgain => None,
+            StoredStatus::NoLongerRepeats => Some(Outcome::Passed),
+            StoredStatus::Known(_) | StoredStatus::Unchecked(_) => Some(Outcome::Skipped),
+        },
+    });
+    let skipped =
+        |section, name, note| Row { section, name, note, outcome: Some(Outcome::Skipped) };
+    let suspects = suspects.iter().map(|(path, Unconfirmed { finding, why })| {
+        let (dissenters, cause) = (finding.dissenters.join(", "), &finding.dispute.cause);
+        let note = format!("{dissenters}: {cause}; not confirmed, since {why}");
+        skipped("suspects, kept for the next run", path.display().to_string(), note)
+    });
+    let symptoms = symptoms.iter().map(|(symptom, cause)| {
+        skipped("symptoms", symptom.clone(), format!("shrinking traced it to {cause}"))
+    });
+    let deaths = deaths.iter().map(|(Death { lane, client, reason }, count)| {
+        let name = client.clone().unwrap_or_else(|| format!("a worker of the {lane} lane"));
+        skipped("inconclusive deaths", name, format!("{reason}, {count} times"))
+    });
+    let files = skipped_files
+        .iter()
+        .map(|file| skipped("skipped files", file.path.clone(), file.problem.to_string()));
+    stored.chain(suspects).chain(symptoms).chain(deaths).chain(files).collect()
+}
+
+fn status_text(finding: &Finding, status: &StoredStatus) -> String {
+    match status {
+        StoredStatus::Repeats(id) if *id == finding.id => "repeats".into(),
+        StoredStatus::Repeats(id) => format!("repeats, and stands for {id} too"),
+        StoredStatus::Stands => {
+            "stands: it is too rare for a replay to show. Delete its folder once it is fixed".into()
+        }
+        StoredStatus::SeenAgain => "was seen again, with a new input".into(),
+        StoredStatus::NoLongerRepeats => "no longer repeats".into(),
+        StoredStatus::Known(known) => format!("is known as {}", known_names(known).join(", ")),
+        StoredStatus::Unchecked(why) => format!("could not be checked: {why}"),
+    }
+}
+
+/// As `known_deviations` has them.
+fn known_names(known: &[(String, Known)]) -> Vec<String> {
+    let name = |(client, known): &(String, Known)| match known {
+        Known::Deviation(name) => format!("{client}: {name}"),
+        Known::Accepted(_) => known.to_string(),
+    };
+    let mut names: Vec<_> = known.iter().map(name).collect();
+    names.dedup();
+    names
+}
+
+/// To follow a finding's line.
+pub(super) fn frequency(found: &Found) -> String {
+    found.frequency.map(|frequency| format!(" (in {frequency} runs)")).unwrap_or_default()
+}
+
+pub(super) fn lines(accounts: &Accounts) -> Vec<String> {
+    let (rows, mut lines) = (rows(accounts), Vec::new());
+    for section in rows.chunk_by(|first, second| first.section == second.section) {
+        lines.push(section[0].section.into());
+        lines.extend(section.iter().map(|Row { name, note, .. }| format!("  {name}: {note}")));
+    }
+    lines
+}
+
+pub(super) fn checks(accounts: &Accounts) -> impl Iterator<Item = Check> {
+    rows(accounts).into_iter().filter_map(|Row { section, name, note, outcome }| {
+        let (group, detail) = (section.into(), String::new());
+        Some(Check { group, name, outcome: outcome?, message: note, detail })
+    })
+}
+
+pub(super) fn add_to_json(report: &mut Value, accounts: &Accounts) {
+    let Accounts { stored, suspects, symptoms, deaths, skipped_files } = accounts;
+    report["stored_findings"] = stored.iter().map(|(path, it)| stored_json(path, it)).collect();
+    let suspects = suspects.iter().map(|(path, it)| entry(path, &it.finding, Some(&it.why)));
+    report["suspects"] = suspects.collect();
+    report["symptoms"] = json!(symptoms);
+    let death = |(Death { lane, client, reason }, count): (&Death, _)| json!({ "lane": lane, "client": client, "reason": reason, "count": count });
+    report["inconclusive_deaths"] = deaths.iter().map(death).collect();
+    report["skipped_files"] = json!(skipped_files);
+}
+
+fn stored_json(path: &Path, Stored { finding, status }: &Stored) -> Value {
+    let why = if let StoredStatus::Unchecked(why) = status { Some(why) } else { None };
+    let mut entry = entry(path, finding, why);
+    entry["status"] = json!(match status {
+        StoredStatus::Repeats(id) => {
+            entry["replays_as"] = json!(id);
+            "repeats"
+        }
+        StoredStatus::Known(known) => {
+            entry["known_as"] = json!(known_names(known));
+            "known"
+        }
+        StoredStatus::Stands => "stands",
+        StoredStatus::SeenAgain => "seen_again",
+        StoredStatus::NoLongerRepeats => "no_longer_repeats",
+        StoredStatus::Unchecked(_) => "unchecked",
+    });
+    entry
+}
+
+fn entry(path: &Path, finding: &Finding, why: Option<&NotChecked>) -> Value {
+    json!({
+        "id": finding.id,
+        "kind": finding.dispute.kind,
+        "lane": finding.dispute.lane,
+        "dissenters": finding.dissenters,
+        "cause": finding.dispute.cause.to_string(),
+        "path": path.display().to_string(),
+        "reason": why.map(NotChecked::code),
+        "message": why.map(NotChecked::to_string),
+    })
+}
+
+/// A run does not pass while something that it had the clients to decide is open.
+pub(super) fn ensure_decided(accounts: &Accounts) -> Result<()> {
+    let line = |(id, why)| format!("{id} could not be checked: {why}; run the campaign again");
+    let lines: Vec<_> = accounts.gaps().map(line).collect();
+    ensure!(lines.is_empty(), "{}", lines.join("\n"));
+    Ok(())
+}
