@@ -8,11 +8,13 @@ use crate::gossip::compress;
 use crate::spec::Spec;
 use alloy_primitives::{B256, Bytes};
 use anyhow::anyhow;
+use dissent_devnet::Timer;
+use dissent_faults::properties::LOST_FINALITY;
 use dissent_faults::{
-    Act, ENGINE, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait, Trouble,
-    Wire,
+    Act, Checks, ENGINE, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait,
+    Trouble, Wire,
 };
-use dissent_oracle::{Tally, bad_input};
+use dissent_oracle::{Check, Tally, bad_input};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -135,7 +137,7 @@ impl Rig {
                 format!("slot {} was final, and now slot {} is", self.final_slot, finalized.slot);
             return Err(Trouble::breach(
                 &self.devnet.name,
-                "loses a final block while it runs",
+                LOST_FINALITY.about("while it runs"),
                 says,
             ));
         }
@@ -191,8 +193,7 @@ impl Rig {
 
     fn restart(&mut self, tuning: Option<&str>) -> Outcome {
         let Devnet { node, api, time, name, tally, .. } = &mut self.devnet;
-        node.restart(tuning)
-            .map_err(|error| Trouble::does_not_start(name, format!("{error:#}")))?;
+        node.restart(tuning).map_err(|error| Trouble::does_not_start(name, error))?;
         *api = Api::new(node, *time * 4)?;
         tally.add(&["clients", name, "restarts"], 1);
         tuning.iter().for_each(|_| self.network.note(NODE, Event::Retuned));
@@ -263,7 +264,11 @@ impl Stage for Rig {
         Ok(vec![standing(self.powers[NODE], traits), standing(self.powers[ENGINE], Vec::new())])
     }
 
-    fn heal(&mut self) -> Outcome {
+    fn timer(&self, _: usize) -> Timer {
+        self.devnet.node.launched.timer().clone()
+    }
+
+    fn heal(&mut self, checks: &Checks) -> Outcome {
         self.devnet.node.launched.skew(0)?;
         self.devnet.spec.call::<()>("set_voting", json!({ "percent": 100 }))?;
         if self.powers[NODE] == Power::Down {
@@ -274,7 +279,9 @@ impl Stage for Rig {
         ["recovery", "twin", "finality"]
             .iter()
             .for_each(|check| self.devnet.tally.add(&["lanes", LANE, "checks", check], 1));
-        self.with(|devnet| devnet.sync().and_then(|()| devnet.check()))
+        let healed = self.with(|devnet| devnet.sync().and_then(|()| devnet.check()));
+        checks.note(&self.devnet.name, Check::Healing, [healed])?;
+        Ok(())
     }
 
     /// The beacon lane's own counters are not this lane's.

@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
+use std::{fmt, fs, io};
 use tempfile::TempDir;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
@@ -42,7 +42,25 @@ pub enum Stop {
     Unheard,
     Crashed(String),
     Failed(String),
+    /// It was still running at its deadline.
+    Late(String),
 }
+
+/// A start that went wrong by the node's own doing.
+#[derive(Debug)]
+pub enum StartFailure {
+    Failed(String),
+    Late(String),
+}
+
+impl fmt::Display for StartFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Failed(says) | Self::Late(says)) = self;
+        f.write_str(says)
+    }
+}
+
+impl std::error::Error for StartFailure {}
 
 /// What outlasts a restart.
 struct Home {
@@ -134,7 +152,7 @@ impl Launched {
             Some(death) if death.status.signal() == Some(libc::SIGTERM) => Stop::Unheard,
             Some(death) if death.is_crash() => Stop::Crashed(death.to_string()),
             Some(death) => Stop::Failed(format!("{death}\n{}", self.process.last_lines())),
-            None => Stop::Failed(format!("it was still running after {:?}", deadline.budget())),
+            None => Stop::Late(format!("it was still running after {:?}", deadline.budget())),
         }
     }
 
@@ -218,14 +236,18 @@ fn wait_until_listening(
 ) -> Result<()> {
     while !listens(address) {
         if let Some(death) = process.death(Duration::from_millis(10)) {
-            bail!("it stopped ({}):\n{}", death.status, process.last_lines());
+            bail!(StartFailure::Failed(format!(
+                "it stopped ({}):\n{}",
+                death.status,
+                process.last_lines()
+            )));
         }
         if deadline.has_passed() {
-            bail!(
+            bail!(StartFailure::Late(format!(
                 "it did not listen on {address} within {:?}:\n{}",
                 deadline.budget(),
                 process.last_lines()
-            );
+            )));
         }
     }
     Ok(())

@@ -37,7 +37,7 @@ pub use dissent_oracle::Limits;
 pub use genesis_file::genesis_json;
 pub use huddle::Huddle;
 pub use json_adapter::JsonAdapter;
-pub use launch::{Launched, Stop};
+pub use launch::{Launched, StartFailure, Stop};
 pub use manifest::{Layer, Quirks};
 pub use node::{Endpoints, NETWORK_ID, Node, Ports};
 pub use parallel::in_parallel;

@@ -120,4 +120,8 @@ impl Probe for Board {
     fn leave(&self) {
         self.layout().client.write(&[]);
     }
+
+    fn is_hurried(&self) -> bool {
+        self.order() == Order::Hurry
+    }
 }

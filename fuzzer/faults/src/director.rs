@@ -1,11 +1,12 @@
-//! Takes a plot's steps on a stage, and then has it healed.
+//! Takes a plot's steps on a stage.
 
 use crate::learner::{Keys, Learner, lock};
 use crate::menu::Scene;
-use crate::{Act, Action, Chain, Condition, LANE, Network, Party, Plot, Step};
+use crate::properties::{EXPECTATION, WAYPOINT};
+use crate::{Act, Action, Chain, Condition, Hurry, LANE, Network, Party, Plot, Step};
 use crate::{Outcome, Power, Stage, Standing, Trait, Trouble};
-use dissent_devnet::Client;
-use dissent_oracle::{Tally, bad_input};
+use dissent_devnet::{Client, Wait};
+use dissent_oracle::{Property, Tally, bad_input};
 use fastrand::Rng;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -19,8 +20,7 @@ pub(crate) struct Director<'a> {
     pub(crate) network: &'a Network,
     pub(crate) learner: &'a Mutex<Learner>,
     pub(crate) guided: bool,
-    /// How long an expectation may take to come true.
-    pub(crate) patience: Duration,
+    pub(crate) hurry: &'a Hurry,
     pub(crate) tally: &'a mut Tally,
     pub(crate) progress: Progress,
 }
@@ -34,6 +34,7 @@ pub(crate) struct Progress {
     at_expectation: usize,
     /// Of the faults, without the healed phase.
     pub(crate) summary: Option<u64>,
+    pub(crate) steps: usize,
 }
 
 impl Director<'_> {
@@ -48,7 +49,7 @@ impl Director<'_> {
             let waypoint = &plot.waypoints[self.progress.waypoints];
             let missed = self.unmet(
                 waypoint.node.unwrap_or(0) % self.cast.len(),
-                "does not reach a waypoint",
+                WAYPOINT,
                 self.progress.at_waypoint,
             );
             return Err(placed(missed, plot, plot.steps.len() + self.progress.waypoints));
@@ -56,12 +57,8 @@ impl Director<'_> {
         Ok(())
     }
 
-    pub(crate) fn heal(&mut self) -> Outcome {
-        self.network.mend();
-        self.stage.heal().map_err(|trouble| at(trouble, "the healed phase".into()))
-    }
-
     fn step(&mut self, plot: &mut Plot, index: usize) -> Outcome {
+        self.hurry.check()?;
         let (action, keys) = match plot.steps[index].clone() {
             Step::Take(action) => (action, None),
             Step::Steered(seed) => {
@@ -81,6 +78,7 @@ impl Director<'_> {
             return if is_scenario { Err(bad_input(obstacle).into()) } else { Ok(()) };
         }
         self.tally.add(&["lanes", LANE, "steps", action.verb()], 1);
+        self.progress.steps += 1;
         let waypoints = self.progress.waypoints;
         self.take(&action, plot)?;
         self.look(plot)?;
@@ -130,17 +128,18 @@ impl Director<'_> {
             Action::Filter(filter) => self.network.lock().filters.push(filter.clone()),
             Action::Mend => self.network.mend(),
             Action::Wait { milliseconds } => {
-                self.wait(Duration::from_millis((*milliseconds).into()), plot, |_| false)?;
+                let (started, time) =
+                    (Instant::now(), Duration::from_millis((*milliseconds).into()));
+                self.wait(plot, |_| started.elapsed() >= time)?;
             }
             Action::Expect(condition) => self.expect(condition, plot)?,
         }
         Ok(())
     }
 
-    fn wait(&mut self, time: Duration, plot: &Plot, is_over: impl Fn(&Self) -> bool) -> Outcome {
-        let started = Instant::now();
-        while !is_over(self) && started.elapsed() < time {
-            std::thread::sleep(POLL_INTERVAL);
+    fn wait(&mut self, plot: &Plot, is_over: impl Fn(&Self) -> bool) -> Outcome {
+        while !is_over(self) {
+            self.hurry.sleep(POLL_INTERVAL)?;
             self.look(plot)?;
         }
         Ok(())
@@ -194,12 +193,16 @@ impl Director<'_> {
 
     fn expect(&mut self, condition: &Condition, plot: &Plot) -> Outcome {
         let since = self.progress.at_expectation;
-        self.wait(self.patience, plot, |director| {
-            director.verdicts(condition, since).iter().all(|(_, mark)| mark.is_some())
+        let wait = Wait::Recover { blocks: self.chain.map_or(0, |chain| chain.blocks().count()) };
+        let deadlines: Vec<_> =
+            (0..self.cast.len()).map(|node| self.stage.timer(node).deadline(wait)).collect();
+        self.wait(plot, |director| {
+            let verdicts = director.verdicts(condition, since);
+            verdicts.iter().all(|(node, mark)| mark.is_some() || deadlines[*node].has_passed())
         })?;
         match self.verdicts(condition, since).into_iter().min_by_key(|&(_, mark)| mark) {
             Some((node, None)) => {
-                return Err(self.unmet(node, "does not meet an expectation", since));
+                return Err(self.unmet(node, EXPECTATION, since));
             }
             earliest => {
                 self.progress.at_expectation = earliest.and_then(|(_, mark)| mark).unwrap_or(since)
@@ -208,30 +211,26 @@ impl Director<'_> {
         Ok(())
     }
 
-    fn unmet(&self, node: usize, cause: &str, since: usize) -> Trouble {
+    fn unmet(&self, node: usize, property: Property, since: usize) -> Trouble {
         let Standing { head, traits, .. } = &self.progress.standings[node];
         let mut seen = self.network.lock().timeline.seen(node, since);
         seen.dedup();
         let height =
             head.zip(self.chain).map(|(head, chain)| format!(" at height {}", chain.height(head)));
         let says = format!("it is {traits:?}{}, and saw {seen:?}", height.unwrap_or_default());
-        Trouble::breach(&self.cast[node].name, cause, says)
+        Trouble::breach(&self.cast[node].name, property.cause(), says)
     }
 }
 
 fn placed(trouble: Trouble, plot: &Plot, index: usize) -> Trouble {
-    at(
-        trouble,
-        plot.lines.get(index).map_or(format!("step {}", index + 1), |line| format!("line {line}")),
-    )
-}
-
-fn at(trouble: Trouble, place: String) -> Trouble {
+    let line = plot.lines.get(index);
+    let place = line.map_or(format!("step {}", index + 1), |line| format!("line {line}"));
     match trouble {
         Trouble::Breach(mut dispute) => {
             dispute.place = place;
             Trouble::Breach(dispute)
         }
+        Trouble::Inconclusive(_) => trouble,
         Trouble::Error(error) => error.context(place).into(),
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::{Chain, Condition, Filter, Party, Record};
 use dissent_chain::{Case, Fork};
-use dissent_devnet::Layer;
+use dissent_devnet::{Client, Layer};
+use dissent_oracle::Check;
 use serde::{Deserialize, Serialize};
 
 /// Steps count the case's blocks from 1, and 0 is genesis.
@@ -51,6 +52,23 @@ impl SealedDrill {
     /// How many nodes play it. The consensus layer has one.
     pub(crate) fn seats(&self) -> usize {
         self.chain.as_ref().map_or(1, |_| self.plot.nodes.len())
+    }
+
+    pub(crate) fn layer(&self) -> Layer {
+        if self.chain.is_some() { Layer::Execution } else { Layer::Consensus }
+    }
+
+    /// What the healed phase owes a client.
+    pub(crate) fn healed_checks(&self, client: &Client) -> Vec<Check> {
+        let mut checks = vec![Check::Healing];
+        if self.layer() == Layer::Execution {
+            checks.extend([Check::Twin, Check::ReadHistory]);
+            checks.extend(client.for_faults().is_durable().then_some(Check::CleanStop));
+            if self.plot.equivalences {
+                checks.extend([Check::TransactionOrder, Check::Delivery]);
+            }
+        }
+        checks
     }
 }
 

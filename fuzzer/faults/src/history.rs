@@ -1,8 +1,10 @@
 //! What concurrent readers saw of the list on one node, and whether its blocks explain that.
 
 pub use crate::chain::LIST;
+use crate::properties::{READ_BY_HASH, READ_GOES_BACK, UNEXPLAINED_READ};
 use crate::{Chain, GENESIS};
 use alloy_primitives::U256;
+use dissent_oracle::Property;
 use std::time::Instant;
 
 /// The block that a read asks about.
@@ -41,7 +43,7 @@ pub struct Life {
 /// Reads that cannot all be right, though any fewer of them could.
 #[derive(Debug)]
 pub struct Conflict {
-    pub cause: &'static str,
+    pub property: Property,
     pub reads: Vec<Read>,
 }
 
@@ -52,14 +54,14 @@ pub fn conflict(lives: &[Life], chain: &Chain) -> Option<Conflict> {
         .flat_map(|life| &life.reads)
         .find(|read| explanations(read, lives, chain).is_empty());
     if let Some(read) = unexplained {
-        let cause = match read.asked {
-            Asked::Block(_) => "a read by hash shows another block",
-            _ => "no block that it held explains a read",
+        let property = match read.asked {
+            Asked::Block(_) => READ_BY_HASH,
+            _ => UNEXPLAINED_READ,
         };
-        return Some(Conflict { cause, reads: vec![read.clone()] });
+        return Some(Conflict { property, reads: vec![read.clone()] });
     }
     let reads = lives.iter().find_map(|life| retreat(life, lives, chain))?;
-    Some(Conflict { cause: "a read goes back on an earlier one, with no reorg between", reads })
+    Some(Conflict { property: READ_GOES_BACK, reads })
 }
 
 /// The blocks that show what was read, and that the node can have held by then.

@@ -2,25 +2,29 @@
 
 use crate::learner::{Learner, lock};
 use crate::runner::Runner;
-use crate::{Drill, FaultJudge, LANE, Setup, Stages, mutate};
+use crate::{Checks, Drill, FaultJudge, Hurry, LANE, Plot, Setup, Stages, mutate};
 use anyhow::{Context, Result, anyhow};
-use dissent_devnet::Layer;
-use dissent_oracle::{Cost, Lane, Mutator, Results, RunReport, Suspect, Tally};
+use dissent_devnet::{Layer, Timer, Wait};
+use dissent_oracle::{Cost, Lane, Mutator, Probe, Reason, Results, RunReport, Suspect, Tally};
 use fastrand::Rng;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, mpsc};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const FEATURES: usize = 1 << 20;
 /// A node may take minutes to heal, so the next drill does not wait for it. This many can be left to heal at once.
 const BEDS: usize = 4;
-/// When the campaign's time is up, they get this many times the time limit.
-const LAST_HEALING: u32 = 6;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// A drill, with the steps that were taken, and what came of it.
-type Run = JoinHandle<Result<(Drill, RunReport, Tally)>>;
+/// A drill on a thread of its own.
+struct Run {
+    drill: Drill,
+    /// Set once the faults are over, with the steps that were taken.
+    healing: Arc<OnceLock<(Plot, Checks)>>,
+    thread: JoinHandle<Result<(Drill, RunReport, Tally)>>,
+}
 
 pub struct FaultLane {
     setup: Setup,
@@ -29,6 +33,8 @@ pub struct FaultLane {
     learner: Arc<Mutex<Learner>>,
     /// Where what it learns is kept.
     model: PathBuf,
+    probe: Rc<dyn Probe>,
+    hurry: Hurry,
     ward: Vec<Run>,
     suspects: Vec<Suspect<FaultJudge>>,
     tally: Tally,
@@ -37,54 +43,95 @@ pub struct FaultLane {
 }
 
 impl FaultLane {
-    pub fn new(setup: Setup, stages: Stages, models: &Path) -> Result<Self> {
+    pub fn new(setup: Setup, stages: Stages, models: &Path, probe: Rc<dyn Probe>) -> Result<Self> {
         let layer = setup.nodes.first().context("the faults lane has no node")?.layer;
         let model = models.join(LANE).join(format!("{layer:?}.json").to_lowercase());
         let learner = Arc::new(Learner::load(&model)?.into());
-        let (ward, suspects, tally, results, played) = Default::default();
-        Ok(Self { setup, stages, layer, learner, model, ward, suspects, tally, results, played })
+        let (hurry, ward, suspects, tally, results, played) = Default::default();
+        Ok(Self {
+            setup,
+            stages,
+            layer,
+            learner,
+            model,
+            probe,
+            hurry,
+            ward,
+            suspects,
+            tally,
+            results,
+            played,
+        })
     }
 
-    /// Returns once the faults are over.
-    fn begin(&self, mut drill: Drill) -> Run {
-        let (setup, stages, learner) =
-            (self.setup.clone(), self.stages.clone(), self.learner.clone());
-        let (sender, faults_are_over) = mpsc::channel();
-        let run = thread::spawn(move || {
+    fn begin(&self, drill: &Drill) -> Run {
+        let (setup, stages) = (self.setup.clone(), self.stages.clone());
+        let (learner, hurry) = (self.learner.clone(), self.hurry.clone());
+        let healing = Arc::<OnceLock<_>>::default();
+        let (mut played, shared) = (drill.clone(), healing.clone());
+        let thread = thread::spawn(move || {
             let mut runner = Runner::new(setup, stages);
-            (runner.learner, runner.goes_on) = (learner, Box::new(move || sender.send(()).is_ok()));
-            let (_, judgement) = runner.run(&mut drill)?;
-            Ok((drill, judgement, runner.tally))
+            (runner.learner, runner.hurry) = (learner, hurry);
+            runner.goes_on =
+                Box::new(move |plot, checks| shared.set((plot.clone(), checks.clone())).is_ok());
+            let (_, report) = runner.run(&mut played)?;
+            Ok((played, report, runner.tally))
         });
-        faults_are_over.recv().ok();
-        run
+        Run { drill: drill.clone(), healing, thread }
     }
 
     fn conclude(&mut self, run: Run) -> Result<Drill> {
-        let (mut drill, judgement, tally) =
-            run.join().map_err(|_| anyhow!("a drill panicked, which is a bug in dissent"))??;
+        let joined = run.thread.join();
+        let (mut drill, report, tally) =
+            joined.map_err(|_| anyhow!("a drill panicked, which is a bug in dissent"))??;
         self.tally.merge(&tally);
-        self.tally.add(&["lanes", LANE, "transactions"], drill.case.transactions().count() as u64);
         // The offspring of a drill that ends in trouble would mostly meet the same trouble.
-        drill.summary.take_if(|_| judgement.is_finding());
-        for finding in self.results.count(judgement) {
-            self.suspects.push(Suspect { finding, input: drill.clone(), history: Vec::new() });
-        }
+        drill.summary.take_if(|_| report.is_finding());
+        self.count(&drill, report);
         Ok(drill)
     }
 
-    /// Concludes the drills that have healed, until few enough are left or the time is up.
-    fn discharge(&mut self, most: usize, time: Duration) -> Result<()> {
-        let started = Instant::now();
+    fn count(&mut self, drill: &Drill, report: RunReport) {
+        self.tally.add(&["lanes", LANE, "transactions"], drill.case.transactions().count() as u64);
+        for finding in self.results.count(report) {
+            self.suspects.push(Suspect { finding, input: drill.clone(), history: Vec::new() });
+        }
+    }
+
+    /// Concludes the drills that heal meanwhile. It gives way once the campaign is hurried.
+    fn wait_until(&mut self, is_over: impl Fn(&Self) -> bool) -> Result<()> {
         loop {
-            for run in self.ward.extract_if(.., |run| run.is_finished()).collect::<Vec<_>>() {
-                self.conclude(run)?;
-            }
-            if self.ward.len() <= most || started.elapsed() >= time {
+            self.discharge()?;
+            if is_over(self) || self.probe.is_hurried() {
                 return Ok(());
             }
             thread::sleep(POLL_INTERVAL);
         }
+    }
+
+    fn discharge(&mut self) -> Result<()> {
+        let healed: Vec<_> = self.ward.extract_if(.., |run| run.thread.is_finished()).collect();
+        healed.into_iter().try_for_each(|run| self.conclude(run).map(drop))
+    }
+
+    /// Calls off the drills that are left. The checks that they have made stand.
+    fn abandon(&mut self) -> Result<()> {
+        self.hurry.set();
+        self.tally.add(&["lanes", LANE, "unchecked"], self.ward.len() as u64);
+        let deadline = Timer::new(self.setup.evm.limits).deadline(Wait::Exit);
+        while !self.ward.is_empty() && !deadline.has_passed() {
+            thread::sleep(POLL_INTERVAL);
+            self.discharge()?;
+        }
+        for Run { drill, healing, .. } in std::mem::take(&mut self.ward) {
+            if let Some((plot, checks)) = healing.get() {
+                self.count(
+                    &Drill { plot: plot.clone(), ..drill },
+                    checks.report(Reason::Interrupted),
+                );
+            }
+        }
+        Ok(())
     }
 }
 
@@ -111,19 +158,20 @@ impl Lane for FaultLane {
     }
 
     fn run(&mut self, drill: &Drill, features: &mut [u8]) -> Result<()> {
-        let (run, healing) = (self.begin(drill.clone()), Instant::now());
+        let (run, timer) = (self.begin(drill), Timer::new(self.setup.evm.limits));
+        self.played = None;
+        self.wait_until(|_| run.healing.get().is_some() || run.thread.is_finished())?;
         lock(&self.learner).save(&self.model)?;
-        while !run.is_finished() && healing.elapsed() < self.setup.evm.limits.time {
-            thread::sleep(POLL_INTERVAL);
-        }
-        if run.is_finished() {
+        let deadline = timer.deadline(Wait::Rpc);
+        self.wait_until(|_| run.thread.is_finished() || deadline.has_passed())?;
+        if run.thread.is_finished() {
             let played = self.conclude(run)?;
             self.recall(&played, features)?;
             self.played = Some(played);
         } else {
             self.ward.push(run);
         }
-        self.discharge(BEDS, Duration::MAX)
+        self.wait_until(|lane| lane.ward.len() <= BEDS)
     }
 
     fn recall(&mut self, drill: &Drill, features: &mut [u8]) -> Result<()> {
@@ -146,9 +194,9 @@ impl Lane for FaultLane {
     }
 
     fn finish(&mut self, hurry: bool) -> Result<()> {
-        self.discharge(0, self.setup.evm.limits.time * if hurry { 0 } else { LAST_HEALING })?;
-        self.tally.add(&["lanes", LANE, "unchecked"], self.ward.len() as u64);
-        Ok(())
+        let deadline = Timer::new(self.setup.evm.limits).deadline(Wait::Recover { blocks: 0 });
+        self.wait_until(|lane| hurry || lane.ward.is_empty() || deadline.has_passed())?;
+        self.abandon()
     }
 
     fn suspects(&mut self) -> Vec<Suspect<FaultJudge>> {

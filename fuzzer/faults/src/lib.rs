@@ -6,16 +6,19 @@
 
 mod assembly;
 mod chain;
+mod checks;
 mod condition;
 mod director;
 mod drill;
 pub mod history;
+mod hurry;
 mod judge;
 mod lane;
 mod learner;
 mod menu;
 mod mutate;
 mod network;
+pub mod properties;
 mod runner;
 pub mod scenario;
 mod simplify;
@@ -24,8 +27,10 @@ pub mod survey;
 mod timeline;
 
 pub use chain::{Chain, GENESIS};
+pub use checks::Checks;
 pub use condition::{Condition, Trait};
 pub use drill::{Act, Action, Drill, Plot, SealedDrill, Step};
+pub use hurry::Hurry;
 pub use judge::FaultJudge;
 pub use lane::FaultLane;
 pub use network::{Effect, Filter, Network, Party, Wire};
@@ -37,8 +42,6 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 pub const LANE: &str = "faults";
-/// Under this name a stage counts, for a client, the nodes that it could not judge.
-pub const UNDECIDED: &str = "undecided_drills";
 /// A consensus drill's parties: the beacon node, and the execution node beside it.
 pub const BEACON_ROLES: [&str; 2] = ["node", "engine"];
 pub const ENGINE: usize = 1;

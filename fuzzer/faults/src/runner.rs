@@ -1,33 +1,33 @@
-//! Seals a drill, plays it on new nodes, and judges what came of it.
+//! Seals a drill, plays it on new nodes, and reports what came of it.
 
 use crate::director::Director;
 use crate::learner::Learner;
 use crate::timeline::Timeline;
 use crate::{
-    Chain, Drill, LANE, Network, Outcome, Record, SealedDrill, Set, Setup, Stages, Trouble,
-    UNDECIDED,
+    Chain, Checks, Drill, Hurry, LANE, Network, Outcome, Plot, Record, SealedDrill, Set, Setup,
+    Stage, Stages, Trouble,
 };
 use anyhow::Result;
 use dissent_devnet::{Client, Layer};
 use dissent_evm::{Member, Panel};
-use dissent_oracle::{Check, Dispute, Fact, Judgement, Reason, RunReport, Tally, bare_name};
-use std::collections::BTreeSet;
+use dissent_oracle::{Check, ClientResult, Facts, Judgement, Reason, RunReport, Tally, bare_name};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-/// An expectation may take this many times the time limit to come true. Geth can wait a minute for a peer.
-const PATIENCE: u32 = 9;
+/// Called after the faults, with the steps that were taken. It says whether the healed phase follows.
+type GoesOn = Box<dyn Fn(&Plot, &Checks) -> bool>;
 
 pub(crate) struct Runner {
     pub(crate) setup: Setup,
     pub(crate) stages: Stages,
     pub(crate) learner: Arc<Mutex<Learner>>,
     pub(crate) tally: Tally,
-    /// Called after the faults. It says whether the healed phase follows.
-    pub(crate) goes_on: Box<dyn Fn() -> bool>,
+    pub(crate) goes_on: GoesOn,
+    pub(crate) hurry: Hurry,
     /// Of the last drill.
     pub(crate) summary: Option<u64>,
     pub(crate) record: Record,
-    pub(crate) undecided: Vec<String>,
+    pub(crate) steps_taken: usize,
     /// The sealer first.
     panel: Panel,
 }
@@ -39,22 +39,14 @@ impl Runner {
         let clients = [evm.sealer()].into_iter().chain(evm.clients[1..].iter().filter(has_node));
         let members = clients.map(|client| Member::in_own_process(client, evm.limits)).collect();
         let panel = Panel::new(members, evm.rules.clone());
-        let (learner, tally, summary, record, undecided) = Default::default();
-        Self {
-            setup,
-            stages,
-            learner,
-            tally,
-            goes_on: Box::new(|| true),
-            summary,
-            record,
-            undecided,
-            panel,
-        }
+        let (learner, tally, hurry, summary, record, steps_taken) = Default::default();
+        let goes_on = Box::new(|_: &Plot, _: &Checks| true);
+        Self { setup, stages, learner, tally, goes_on, hurry, summary, record, steps_taken, panel }
     }
 
     /// Fixes each steered step of the drill to the action that was taken.
     pub(crate) fn run(&mut self, drill: &mut Drill) -> Result<(SealedDrill, RunReport)> {
+        (self.summary, self.record, self.steps_taken) = Default::default();
         let mut sealed =
             SealedDrill { fork: drill.case.schedule.last(), chain: None, plot: drill.plot.clone() };
         if drill.layer == Layer::Execution {
@@ -62,44 +54,36 @@ impl Runner {
             match Chain::seal(drill, &mut *sealer.adapter) {
                 Ok(chain) => sealed.chain = Some(chain),
                 Err(fault) => {
-                    let failed = Trouble::failure(&sealer.client.name, fault);
-                    return self
-                        .judge(Err(failed), &sealed)
-                        .map(|judgement| (sealed, self.report(judgement)));
+                    let name = &sealer.client.name;
+                    let checks = Checks::new(self.setup.evm.rules.clone(), sealed.fork);
+                    checks.note_breach(
+                        Check::Sealing,
+                        dissent_devnet::failure(fault, LANE, name, Facts::new())?,
+                    );
+                    return Ok((sealed, checks.report(Reason::CutShort)));
                 }
             }
         }
-        let judgement = self.play(&mut sealed)?;
+        let report = self.play(&mut sealed)?;
         (drill.plot, drill.summary) = (sealed.plot.clone(), self.summary);
-        Ok((sealed, judgement))
-    }
-
-    // TODO(owner): build the report where the checks are made.
-    pub(crate) fn report(&self, judgement: Judgement) -> RunReport {
-        let clients = self.record.cast.iter().chain([&self.setup.evm.sealer().name]);
-        let mut report = RunReport::of(Check::Healing, clients, judgement);
-        self.undecided
-            .iter()
-            .for_each(|client| report.note(client, Check::Healing, Reason::SnapSync));
-        report
+        Ok((sealed, report))
     }
 
     /// The clients that can play a drill.
     pub(crate) fn company(&self, drill: &SealedDrill) -> Vec<&Client> {
-        let layer = if drill.chain.is_some() { Layer::Execution } else { Layer::Consensus };
         let knows = |client: &&Client| {
             drill
                 .chain
                 .as_ref()
                 .map_or(client.knows(drill.fork), |chain| client.knows_all(&chain.genesis.schedule))
         };
-        self.setup.nodes_of(layer).filter(knows).collect()
+        self.setup.nodes_of(drill.layer()).filter(knows).collect()
     }
 
     pub(crate) fn play(&mut self, drill: &mut SealedDrill) -> Result<RunReport> {
         let company = self.company(drill).into_iter().cycle().skip(drill.plot.cast.into());
         let cast = company.take(drill.seats()).cloned().collect();
-        self.play_with(drill, cast).map(|it| self.report(it))
+        self.play_with(drill, cast)
     }
 
     /// Each node goes to the client that played it, or to another release of that, in whatever order
@@ -113,52 +97,81 @@ impl Runner {
         };
         let cast: Option<Vec<_>> = drill.plot.record.cast.iter().map(stand_in).collect();
         match cast.filter(|cast| cast.len() == drill.seats()) {
-            Some(cast) => self.play_with(drill, cast).map(|it| self.report(it)),
+            Some(cast) => self.play_with(drill, cast),
             None => self.play(drill),
         }
     }
 
-    fn play_with(&mut self, drill: &mut SealedDrill, cast: Vec<Client>) -> Result<Judgement> {
-        (self.summary, self.record, self.undecided) = Default::default();
+    fn play_with(&mut self, drill: &mut SealedDrill, cast: Vec<Client>) -> Result<RunReport> {
+        (self.summary, self.record, self.steps_taken) = Default::default();
         if cast.is_empty() {
-            return Ok(Judgement::Agreed);
+            return Ok(self.without_nodes(drill));
+        }
+        let clients: BTreeMap<_, _> = cast.iter().map(|client| (&client.name, client)).collect();
+        let checks = Checks::new(self.setup.evm.rules.clone(), drill.fork);
+        for (name, client) in &clients {
+            checks.plan(name, [Check::FaultSteps]);
+            checks.plan(name, drill.healed_checks(client));
         }
         // If the clients' libraries differ on the chain, no fault is to blame, and their account is sharper.
         if let Some(chain) = &drill.chain {
             let judgement = self.panel.examine(&chain.without_network())?;
             if judgement != Judgement::Agreed {
                 self.tally.add(&["lanes", LANE, "settled_without_nodes"], 1);
-                return Ok(judgement);
+                let mut report = checks.report(Reason::LibrariesDiffer);
+                report.judge(Check::Sealing, [&self.setup.evm.sealer().name], judgement);
+                return Ok(report);
             }
         }
         let network = Network::new(Timeline::new(cast.iter().map(|client| client.name.clone())));
-        let before = self.tally.clone();
-        let played = self.stage(drill, &cast, &network);
-        let undecided =
-            |tally: &Tally, client: &Client| tally.get(&["clients", &client.name, UNDECIDED]);
-        let gave_up =
-            |client: &&Client| undecided(&self.tally, client) > undecided(&before, client);
-        self.undecided = cast.iter().filter(gave_up).map(|client| client.name.clone()).collect();
+        let played = self.stage(drill, &cast, &network, &checks);
         self.record = network.lock().timeline.record();
         drill.plot.record = self.record.clone();
-        // A drill that one node cuts short says nothing of the others.
-        let mut judged: BTreeSet<_> = match &played {
+        let reason = match played {
+            Ok(()) => Reason::CutShort,
             Err(Trouble::Breach(dispute)) => {
-                dispute.sides.iter().flat_map(|side| side.clients.keys()).collect()
+                checks.note_breach(Check::FaultSteps, *dispute);
+                Reason::CutShort
             }
-            _ => cast.iter().map(|client| &client.name).collect(),
+            Err(Trouble::Inconclusive(reason)) => reason,
+            Err(Trouble::Error(error)) => return Err(error),
         };
-        judged.retain(|name| !self.undecided.contains(name));
-        judged.extend(drill.chain.is_some().then_some(&self.setup.evm.sealer().name));
-        judged.iter().for_each(|name| self.tally.add(&["clients", name, "cases"], 1));
-        self.tally
-            .add(&["lanes", LANE, "healed"], (played.is_ok() && self.undecided.is_empty()).into());
+        let mut report = checks.report(reason);
+        if drill.chain.is_some() {
+            report.note(&self.setup.evm.sealer().name, Check::Sealing, ClientResult::Passed);
+        }
+        let has_healed =
+            |name: &&String| report.checked(name, Check::Healing) == Some(&ClientResult::Passed);
+        self.tally.add(&["lanes", LANE, "healed"], clients.keys().all(has_healed).into());
         self.tally.add(&["lanes", LANE, "messages"], network.messages());
-        self.judge(played, drill)
+        for name in report.clients() {
+            let is_decided = !matches!(report.result(name), Some(ClientResult::Inconclusive(..)));
+            self.tally.add(&["clients", name, "cases"], is_decided.into());
+        }
+        Ok(report)
     }
 
-    fn stage(&mut self, drill: &mut SealedDrill, cast: &[Client], network: &Network) -> Outcome {
-        let limits = self.setup.evm.limits;
+    fn without_nodes(&self, drill: &SealedDrill) -> RunReport {
+        let mut report = RunReport::default();
+        for client in &self.setup.nodes {
+            let why = match drill.layer() {
+                _ if drill.seats() == 0 => "the drill has no nodes".into(),
+                layer if layer == client.layer => format!("its node does not know {}", drill.fork),
+                Layer::Execution => "the drill needs an execution node".into(),
+                Layer::Consensus => "the drill needs a beacon node".into(),
+            };
+            report.note(&client.name, Check::FaultSteps, ClientResult::out_of_scope(why));
+        }
+        report
+    }
+
+    fn stage(
+        &mut self,
+        drill: &mut SealedDrill,
+        cast: &[Client],
+        network: &Network,
+        checks: &Checks,
+    ) -> Outcome {
         let mut stage = (self.stages)(Set {
             fork: drill.fork,
             cast: cast.into(),
@@ -166,36 +179,45 @@ impl Runner {
             network: network.clone(),
             equivalences: drill.plot.equivalences,
             reads_by_hash: drill.plot.reads_by_hash,
-            limits,
+            limits: self.setup.evm.limits,
+            hurry: self.hurry.clone(),
             scratch: &self.setup.scratch,
         })?;
+        let played = self.direct(&mut *stage, drill, cast, network).and_then(|()| {
+            for client in cast {
+                checks.note(&client.name, Check::FaultSteps, [Ok(())])?;
+            }
+            drill.plot.record = network.lock().timeline.record();
+            if !(self.goes_on)(&drill.plot, checks) {
+                return Err(Reason::Interrupted.into());
+            }
+            network.mend();
+            stage.heal(checks)
+        });
+        self.tally.merge(&stage.tally());
+        played
+    }
+
+    fn direct(
+        &mut self,
+        stage: &mut dyn Stage,
+        drill: &mut SealedDrill,
+        cast: &[Client],
+        network: &Network,
+    ) -> Outcome {
         let mut director = Director {
-            stage: &mut *stage,
+            stage,
             cast,
             chain: drill.chain.as_ref(),
             network,
             learner: &self.learner,
             guided: self.setup.guided,
-            patience: limits.time * PATIENCE,
+            hurry: &self.hurry,
             tally: &mut self.tally,
             progress: Default::default(),
         };
-        let played = director
-            .direct(&mut drill.plot)
-            .and_then(|()| if (self.goes_on)() { director.heal() } else { Ok(()) });
-        self.summary = director.progress.summary;
-        self.tally.merge(&stage.tally());
-        played
-    }
-
-    fn judge(&self, played: Outcome, drill: &SealedDrill) -> Result<Judgement> {
-        match played {
-            Ok(()) => Ok(Judgement::Agreed),
-            Err(Trouble::Error(error)) => Err(error),
-            Err(Trouble::Breach(mut dispute)) => {
-                dispute.facts.insert(Fact::Fork, drill.fork.into());
-                Ok(self.setup.evm.rules.judge(Dispute { lane: LANE.into(), ..*dispute }))
-            }
-        }
+        let directed = director.direct(&mut drill.plot);
+        (self.summary, self.steps_taken) = (director.progress.summary, director.progress.steps);
+        directed
     }
 }

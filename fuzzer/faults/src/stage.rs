@@ -1,10 +1,11 @@
 //! What a live lane provides, for drills to be played on its nodes.
 
-use crate::{Act, Chain, LANE, Network, Trait};
+use crate::properties::{NO_RESTART, RESTART_TIMEOUT};
+use crate::{Act, Chain, Checks, Hurry, LANE, Network, Trait};
 use dissent_adapter::Fault;
 use dissent_chain::Fork;
-use dissent_devnet::Client;
-use dissent_oracle::{Dispute, Facts, Kind, Limits, Tally, generalise};
+use dissent_devnet::{Client, StartFailure, Timer};
+use dissent_oracle::{Cause, Dispute, Facts, Kind, Limits, Reason, Tally, generalise};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,8 +14,11 @@ pub trait Stage {
     fn act(&mut self, node: usize, act: &Act) -> Outcome;
     /// Makes the links follow the network, gives the nodes a moment, and says how each stands.
     fn look(&mut self) -> Outcome<Vec<Standing>>;
-    /// Ends every fault, brings each node to the head, and holds it to the oracles.
-    fn heal(&mut self) -> Outcome;
+    /// The clock by which a node is late.
+    fn timer(&self, node: usize) -> Timer;
+    /// Ends every fault, brings each node to the head, and holds it to the oracles. A check that it
+    /// does not note is inconclusive.
+    fn heal(&mut self, checks: &Checks) -> Outcome;
     /// Hands over what it has counted.
     fn tally(&mut self) -> Tally;
 }
@@ -33,6 +37,7 @@ pub struct Set<'a> {
     pub equivalences: bool,
     pub reads_by_hash: bool,
     pub limits: Limits,
+    pub hurry: Hurry,
     pub scratch: &'a Path,
 }
 
@@ -54,9 +59,10 @@ pub struct Standing {
     pub traits: Vec<Trait>,
 }
 
-/// Why a drill stopped before its end.
+/// Why a drill, or one of its checks, did not pass.
 pub enum Trouble {
     Breach(Box<Dispute>),
+    Inconclusive(Reason),
     Error(anyhow::Error),
 }
 
@@ -64,23 +70,25 @@ pub type Outcome<T = ()> = Result<T, Trouble>;
 
 impl Trouble {
     /// A node broke a rule, which takes no vote.
-    pub fn breach(client: &str, cause: impl Into<String>, says: String) -> Self {
-        let dispute = Dispute::failure(Kind::Property, LANE, client, says, Facts::new());
-        // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
-        Dispute {
-            cause: dissent_oracle::migration::cause(Kind::Property, &cause.into()),
-            ..dispute
-        }
-        .into()
+    pub fn breach(client: &str, cause: Cause, says: String) -> Self {
+        Dispute { cause, ..Dispute::failure(Kind::Property, LANE, client, says, Facts::new()) }
+            .into()
     }
 
-    pub fn does_not_start(client: &str, says: String) -> Self {
-        let last_line = says.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-        Self::breach(
-            client,
-            format!("does not start again: {}", generalise(last_line)),
-            says.clone(),
-        )
+    /// Any other error on the way, such as a full disk, is not the node's.
+    pub fn does_not_start(client: &str, error: anyhow::Error) -> Self {
+        match error.downcast() {
+            Ok(StartFailure::Failed(says)) => {
+                let last_line = says.lines().rfind(|line| !line.trim().is_empty());
+                Self::breach(
+                    client,
+                    NO_RESTART.about(generalise(last_line.unwrap_or_default())),
+                    says,
+                )
+            }
+            Ok(StartFailure::Late(says)) => Self::breach(client, RESTART_TIMEOUT.cause(), says),
+            Err(error) => Self::Error(error),
+        }
     }
 
     pub fn failure(client: &str, fault: Fault) -> Self {
@@ -92,6 +100,12 @@ impl Trouble {
 impl From<Dispute> for Trouble {
     fn from(dispute: Dispute) -> Self {
         Self::Breach(dispute.into())
+    }
+}
+
+impl From<Reason> for Trouble {
+    fn from(reason: Reason) -> Self {
+        Self::Inconclusive(reason)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::learner::lock;
 use crate::runner::Runner;
-use crate::{LANE, Setup, Stages, mutate};
+use crate::{Setup, Stages, mutate};
 use anyhow::{Result, ensure};
 use dissent_devnet::Layer;
 use fastrand::Rng;
@@ -14,18 +14,17 @@ const MAX_IDLE: usize = 50;
 /// How many summaries there are after exactly this many steps. A seed gives the same chains whatever
 /// picks the steps.
 pub fn summaries_after(setup: &Setup, stages: Stages, seed: u64, steps: usize) -> Result<usize> {
-    let (mut runner, mut rng, mut idle) =
-        (Runner::new(setup.clone(), stages), Rng::with_seed(seed), 0);
-    runner.goes_on = Box::new(|| false);
-    let taken = |runner: &Runner| runner.tally.get(&["lanes", LANE, "steps"]) as usize;
-    while taken(&runner) < steps {
-        let (before, mut drill) =
-            (taken(&runner), mutate::drill(Layer::Execution, setup.evm.fork, &mut rng));
+    let (mut runner, mut rng) = (Runner::new(setup.clone(), stages), Rng::with_seed(seed));
+    runner.goes_on = Box::new(|_, _| false);
+    let (mut taken, mut idle) = (0, 0);
+    while taken < steps {
+        let mut drill = mutate::drill(Layer::Execution, setup.evm.fork, &mut rng);
         mutate::fit(&mut drill, Layer::Execution, setup.evm.fork);
-        drill.plot.steps = mutate::steered(STEPS_PER_DRILL.min(steps - before), &mut rng.fork());
+        drill.plot.steps = mutate::steered(STEPS_PER_DRILL.min(steps - taken), &mut rng.fork());
         drill.gaps.clear();
         runner.run(&mut drill)?;
-        idle += usize::from(taken(&runner) == before);
+        taken += runner.steps_taken;
+        idle += usize::from(runner.steps_taken == 0);
         ensure!(idle < MAX_IDLE, "the nodes take no steps; run `dissent clients check` on them");
     }
     Ok(lock(&runner.learner).summaries())

@@ -133,4 +133,6 @@ pub trait Probe {
     /// A client in the worker's own process is about to run.
     fn enter(&self, client: &str);
     fn leave(&self);
+    /// The campaign is ending at once, so a long wait should be given up.
+    fn is_hurried(&self) -> bool;
 }

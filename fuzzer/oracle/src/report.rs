@@ -23,7 +23,15 @@ pub enum Check {
     Gossip,
 
     // The faults lane.
+    Sealing,
+    FaultSteps,
+    Rejection,
     Healing,
+    Twin,
+    CleanStop,
+    ReadHistory,
+    TransactionOrder,
+    Delivery,
 }
 
 impl fmt::Display for Check {
@@ -45,6 +53,10 @@ pub enum Reason {
     NoVerdict,
     SnapSync,
     DeepReorg,
+
+    LibrariesDiffer,
+    StopUnheard,
+    NoReads,
 
     HarnessError,
     Killed,
@@ -75,6 +87,12 @@ impl fmt::Display for Reason {
             Self::NoVerdict => "it gave no verdict",
             Self::SnapSync => "it turned to snap sync, which the honest peer does not serve",
             Self::DeepReorg => "it need not reorg that far back",
+
+            Self::LibrariesDiffer => {
+                "the clients' libraries differ on the chain, so no node was started"
+            }
+            Self::StopUnheard => "it died of the signal to stop, as if it had been killed",
+            Self::NoReads => "it refused every read",
 
             Self::HarnessError => "dissent could not drive it",
             Self::Killed => "a signal that dissent did not send killed it",

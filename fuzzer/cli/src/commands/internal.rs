@@ -62,7 +62,12 @@ fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
         WorkerSetup::Faults(setup, seeds) => {
             let mut drills = seeds.load()?.drills;
             drills.retain(|drill| setup.lane.nodes.iter().any(|node| node.layer == drill.layer));
-            let lane = FaultLane::new(setup.lane.clone(), setup.stages(), &orders.out.models())?;
+            let lane = FaultLane::new(
+                setup.lane.clone(),
+                setup.stages(),
+                &orders.out.models(),
+                board.clone(),
+            )?;
             worker::run(lane, orders, board, Sources { seeds: drills, inflow: Box::new(|_| None) })
         }
         WorkerSetup::Devp2p(setup, seeds) => {

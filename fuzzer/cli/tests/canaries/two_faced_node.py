@@ -1,9 +1,14 @@
-"""A real ethrex node behind a proxy that spoils one kind of answer.
+"""A real node behind a proxy that spoils one kind of answer, or one stop or start.
 
-Usage: two_faced_node.py FLAW NODE_COMMAND...
+Usage: two_faced_node.py FLAW FOLDER NODE_COMMAND...
+
+A flaw that ends in -once shows in one process only, of all those that are given the same FOLDER.
 """
 
 import json
+import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,36 +18,111 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-flaw, command = sys.argv[1], sys.argv[2:]
-has_restarted = Path("started").exists()
-Path("started").touch()
-payloads, lists, finals = [], [], []
+PORT_FLAGS = {"--http-port", "--engine-port", "--http.port", "--authrpc.port"}
+SYNCING = {"status": "SYNCING", "latestValidHash": None}
+INTERNAL_ERROR = {"code": -32603, "message": "no trie node"}
+
+name, folder, command = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
+flaw = name.removesuffix("-once")
+restarts = len(list(Path().glob("start-*")))
+Path(f"start-{restarts}").touch()
+payloads: list[dict] = []
+lists: list[str] = []
+finals: list[dict] = []
+
+
+def has(wanted: str) -> bool:
+    if flaw != wanted or flaw == name:
+        return flaw == wanted
+    try:
+        (folder / "flaw-shown").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def heights() -> list[int]:
+    return [int(payload["blockNumber"], 16) for payload in payloads]
+
+
+def spoil_rejection(payload: dict, reply: dict) -> None:
+    if has("aborts"):
+        os.abort()
+    if has("hangs"):
+        threading.Event().wait()
+    if has("accepts"):
+        reply["result"] = {"status": "VALID", "latestValidHash": payload["blockHash"]}
+    if has("never-rejects"):
+        reply["result"] = SYNCING
+    if has("wrong-latest-valid"):
+        reply["result"]["latestValidHash"] = payloads[0]["blockHash"]
+    if has("internal-error"):
+        del reply["result"]
+        reply["error"] = INTERNAL_ERROR
+
+
+def spoil_forkchoice(result: dict) -> None:
+    is_healing = max(heights(), default=0) > 4
+    stalls = {
+        "stalls-after-faults": restarts == 1,
+        "stalls-after-stop": restarts == 2,
+        "stalls-when-handed": restarts == 0 and heights()[0:1] == [1],
+        "stalls-when-syncing": restarts == 0 and heights()[0:1] != [1],
+    }
+    if is_healing and stalls.get(flaw):
+        result["payloadStatus"] = SYNCING
+    if is_healing and restarts and has("refuses-the-head"):
+        result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
+    if finals and has("accepts-a-head"):
+        result["payloadStatus"] = {"status": "ACCEPTED"}
+
+
+def spoil_read(method: str, params: list, reply: dict) -> None:
+    result = reply["result"]
+    lies_about_state = {
+        "forgets-state": restarts == 1,
+        "forgets-state-in-last-stop": restarts == 2,
+        "syncs-badly": restarts == 0 and 1 not in heights(),
+        "minds-order": restarts == 0 and heights().count(max(heights(), default=0)) > 1,
+    }
+    if method == "eth_getProof" and lies_about_state.get(flaw) and has(flaw):
+        result["nonce"] = "0x63"
+    if method == "eth_getTransactionByHash" and restarts and has("loses-its-index"):
+        reply["result"] = None
+    if method == "eth_call" and len(result) > 2 + 64 and has("tears-reads"):
+        reply["result"] = result[:-64]
+    if method == "eth_call" and params[1] == "latest":
+        lists.append(result)
+        if len(lists) % 2 == 0 and has("reads-stale"):
+            reply["result"] = lists[0]
+    if method == "eth_call" and isinstance(params[1], dict) and lists and has("ignores-the-hash"):
+        reply["result"] = lists[-1]
+    if method == "eth_getBlockByNumber" and params[0] == "latest" and finals:
+        if has("drops-finality"):
+            result["hash"] = payloads[0]["parentHash"]
+        if has("unknown-head"):
+            result["hash"] = "0x" + "11" * 32
+        if has("no-head"):
+            reply["result"] = None
 
 
 def spoil(call: dict, reply: dict) -> dict:
-    method, result = call["method"], reply.get("result")
-    if method.startswith("engine_newPayload"):
-        payloads.append(call["params"][0])
-    heights = [int(payload["blockNumber"], 16) for payload in payloads]
-    lies_about_state = {
-        "forgets-state": has_restarted,
-        "syncs-badly": 1 not in heights,
-        "minds-order": len(heights) != len(set(heights)),
-    }
-    if result and method == "eth_getProof" and lies_about_state.get(flaw):
-        result["nonce"] = "0x63"
-    if result and method == "eth_call" and flaw == "tears-reads" and len(result) > 2 + 64:
-        reply["result"] = result[:-64]
-    if result and method == "eth_call" and flaw == "reads-stale" and call["params"][1] == "latest":
-        lists.append(result)
-        reply["result"] = result if len(lists) % 2 else lists[0]
-    is_healing = has_restarted and max(heights, default=0) > 3
-    if method.startswith("engine_forkchoice") and flaw == "refuses-the-head" and is_healing:
-        result["payloadStatus"] = {"status": "INVALID", "validationError": "no state"}
-    if method.startswith("engine_forkchoice") and int(call["params"][0]["finalizedBlockHash"], 16):
-        finals.append(call)
-    if method == "eth_getBlockByNumber" and flaw == "drops-finality" and finals:
-        result["hash"] = payloads[0]["parentHash"]
+    method, params, result = call["method"], call["params"], reply.get("result")
+    if method.startswith("engine_getPayloadV"):
+        if has("has-any-payload"):
+            return {"id": reply["id"], "result": {"executionPayload": payloads[0]}}
+        if has("wrong-code"):
+            reply["error"] = INTERNAL_ERROR
+    elif result and method.startswith("engine_newPayload"):
+        payloads.append(params[0])
+        if result["status"] == "INVALID":
+            spoil_rejection(params[0], reply)
+    elif result and method.startswith("engine_forkchoice"):
+        if int(params[0]["finalizedBlockHash"], 16):
+            finals.append(call)
+        spoil_forkchoice(result)
+    elif result:
+        spoil_read(method, params, reply)
     return reply
 
 
@@ -66,17 +146,36 @@ def proxy(port: int, target: int) -> None:
         def log_message(self, *_: object) -> None:
             pass
 
+    class Server(ThreadingHTTPServer):
+        def handle_error(self, *_: object) -> None:
+            """A traceback, for a call that met a node on its way down, would read as a crash."""
+
     while socket.socket().connect_ex(("127.0.0.1", target)):
         time.sleep(0.02)
-    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
+    Server(("127.0.0.1", port), Handler).serve_forever()
 
 
-if flaw == "stays-down" and has_restarted:
+def lose_the_state() -> None:
+    """Geth then has only genesis, and syncs a long chain by snap."""
+    shutil.rmtree("data")
+    geth = command[: command.index("--config")]
+    subprocess.run([*geth, "--datadir", "data", "init", "genesis"], check=True)
+    command[command.index("--syncmode") + 1] = "snap"
+
+
+if restarts and has("stays-down"):
     sys.exit("the database is locked")
-for flag in ("--http-port", "--engine-port"):
-    place = command.index(flag) + 1
+if restarts and has("never-listens"):
+    threading.Event().wait()
+if restarts and flaw in ("loses-state", "refuses-the-head-in-snap-sync"):
+    lose_the_state()
+    flaw = name = flaw.removesuffix("-in-snap-sync")
+for place in [place + 1 for place, word in enumerate(command) if word in PORT_FLAGS]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         ports = int(command[place]), free.getsockname()[1]
     command[place] = str(ports[1])
     threading.Thread(target=proxy, args=ports, daemon=True).start()
-subprocess.run(command, check=True)
+node = subprocess.Popen(command)
+signal.signal(signal.SIGTERM, lambda *_: has("never-stops") or node.terminate())
+status = node.wait()
+sys.exit(1 if restarts == 0 and has("stops-badly") else status)

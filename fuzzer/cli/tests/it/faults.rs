@@ -1,123 +1,79 @@
-//! Each oracle of the healed phase catches a real node with one flaw, and campaigns find such flaws.
+//! What a drill says of each client, and what campaigns make of that.
 
-use crate::support::{Sandbox, count, repository};
-use serde_json::json;
+use crate::fault_canaries::{AS_IT_IS, LONG_AND_NOT_FINAL, Node, replay, two_faced};
+use crate::support::{Ran, Sandbox, count, eventually, signal};
+use dissent_oracle::Reason;
+use serde_json::{Value, json};
 
-const RESTART: &str = r#"version = 1
-title = "A restart"
-fork = "Osaka"
-steps = [
-    { wait = "500ms" },
-    { give = "2" },
-    { expect = { head = "2" } },
-    { finalize = "1" },
-    { wait = "500ms" },
-    { stop = "node" },
-    { start = "node" },
-]
-[[block]]
-[[block]]
-"#;
-
-/// The built-in ethrex node as the client `canary`, behind these words and with these keys.
-fn canary(wrapper: &[&str], keys: &str) -> Sandbox {
-    let node = "{binary} ethrex-node --genesis {genesis} --node-key {node_key} --jwt-secret {jwt_secret} \
-                --p2p-port {p2p_port} --http-port {http_port} --engine-port {engine_port}";
-    let command = json!(wrapper.iter().copied().chain(node.split(' ')).collect::<Vec<_>>());
-    let manifest = format!(
-        "version = '24.0.0'\n[[build]]\nversions = '*'\nforks = ['Paris', 'Osaka']\n\
-         [build.node]\nbinary = '{{dissent}}'\ncommand = {command}\n{keys}"
-    );
-    let sandbox = Sandbox::bare();
-    sandbox.write("home/manifests/canary.toml", &manifest);
-    sandbox.write("restart.toml", RESTART);
-    sandbox
-}
-
-fn two_faced(flaw: &str) -> Sandbox {
-    let script = repository("fuzzer/cli/tests/canaries/two_faced_node.py");
-    canary(&["python3", script.to_str().unwrap(), flaw], "")
-}
+const ONE_DRILL: &str =
+    "fuzz --lane faults --clients canary --seeds restart.toml --seed 1 --cases 1 --json";
 
 #[track_caller]
-fn is_caught(sandbox: &Sandbox, cause: &str) {
-    let report = sandbox.run("replay restart.toml --clients canary --json").json(1);
-    let finding = &report["results"][0]["finding"];
+fn assert_inconclusive(result: &Value, reason: Reason) {
+    let own = &result["clients"]["canary"];
     assert_eq!(
-        (&finding["dissenters"], &finding["cause"]),
-        (&json!(["canary"]), &json!(cause)),
-        "{finding}"
+        [&own["result"], &own["reason"]],
+        [&json!("inconclusive"), &json!(reason.to_string())]
     );
 }
 
 #[test]
-fn a_node_with_no_flaw_passes_behind_the_same_proxy() {
-    two_faced("none").run("replay restart.toml --clients canary").exits(0);
+fn a_node_that_never_rejects_a_block_that_it_could_run_has_not_passed() {
+    let sandbox = two_faced(Node::Ethrex, "never-rejects", AS_IT_IS);
+    assert_inconclusive(&replay(&sandbox, 3), Reason::NoVerdict);
 }
 
 #[test]
-fn a_node_that_does_not_start_again_is_caught() {
-    is_caught(&two_faced("stays-down"), "does not start again: the database is locked");
+fn a_turn_to_snap_sync_after_a_kill_is_inconclusive() {
+    let sandbox = two_faced(Node::Geth, "loses-state", LONG_AND_NOT_FINAL);
+    sandbox.write("restart.toml", &sandbox.read("restart.toml").replace("{ stop =", "{ kill ="));
+    let report = sandbox.run(ONE_DRILL).json(3);
+    assert_eq!(report["findings"], json!([]));
+    let checks = &report["clients"]["canary"]["checks"];
+    for check in ["healing", "twin", "clean_stop"] {
+        assert_eq!(checks[check]["inconclusive"], json!({ "snap_sync": 1 }), "{check}: {report}");
+    }
+    for check in ["fault_steps", "read_history", "delivery"] {
+        assert_eq!(checks[check]["passed"], 1, "{check}: {report}");
+    }
 }
 
 #[test]
-fn a_node_that_claims_to_be_durable_and_forgets_is_caught() {
-    is_caught(&canary(&[], "durable = true"), "loses a final block in a clean stop");
+fn a_drill_that_no_client_has_a_node_for_is_no_pass() {
+    let sandbox = two_faced(Node::Ethrex, "none", AS_IT_IS);
+    let manifest = sandbox.read("home/manifests/canary.toml");
+    sandbox.write("home/manifests/canary.toml", &manifest.replace("Osaka", "Prague"));
+    assert_eq!(replay(&sandbox, 3)["clients"]["canary"]["reason"], "its node does not know Osaka");
 }
 
 #[test]
-fn a_node_that_differs_from_its_twin_is_caught() {
-    is_caught(
-        &two_faced("forgets-state"),
-        "the state differs from its undisturbed twin after faults",
-    );
+fn a_wrong_answer_that_never_repeats_is_a_finding_that_says_so() {
+    let report = two_faced(Node::Ethrex, "accepts-once", AS_IT_IS).run(ONE_DRILL).json(1);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["code"], "forged-block", "{report}");
+    assert_eq!(finding["frequency"], json!({ "shown": 1, "runs": 5 }), "{report}");
 }
 
 #[test]
-fn a_node_that_minds_how_a_chain_arrives_is_caught() {
-    is_caught(
-        &two_faced("syncs-badly"),
-        "the state differs from a node that was handed the chain that it synced",
-    );
-}
-
-#[test]
-fn a_node_that_minds_the_order_of_independent_transactions_is_caught() {
-    is_caught(&two_faced("minds-order"), "the order of independent transactions changes its state");
-}
-
-#[test]
-fn a_torn_read_is_caught() {
-    is_caught(&two_faced("tears-reads"), "no block that it held explains a read");
-}
-
-#[test]
-fn a_stale_read_is_caught() {
-    is_caught(
-        &two_faced("reads-stale"),
-        "a read goes back on an earlier one, with no reorg between",
-    );
-}
-
-#[test]
-fn a_node_that_does_not_reach_the_head_is_caught() {
-    is_caught(
-        &two_faced("refuses-the-head"),
-        "does not reach the head after faults: rejected no state",
-    );
-}
-
-#[test]
-fn a_node_that_leaves_its_final_block_is_caught() {
-    is_caught(&two_faced("drops-finality"), "loses a final block while it runs");
+fn a_drill_that_is_still_healing_gives_way_to_a_signal_and_is_inconclusive() {
+    let sandbox = two_faced(Node::Ethrex, "stalls-after-faults", AS_IT_IS);
+    let campaign = sandbox.command(ONE_DRILL).spawn().unwrap();
+    // The learner is saved once the faults are over.
+    eventually("the faults are over", || {
+        sandbox.path("dissent-out/models/faults/execution.json").exists()
+    });
+    signal(&campaign, libc::SIGINT);
+    let report = Ran::from(campaign.wait_with_output().unwrap()).json(130);
+    let checks = &report["clients"]["canary"]["checks"];
+    assert_eq!(checks["fault_steps"]["passed"], 1, "{report}");
+    assert_eq!(checks["healing"]["inconclusive"], json!({ "interrupted": 1 }), "{report}");
+    assert_eq!(sandbox.processes(), []);
 }
 
 #[test]
 fn a_campaign_around_a_scenario_finds_a_flaw_that_replays_and_leaves_no_node() {
-    let sandbox = two_faced("stays-down");
-    let report = sandbox
-        .run("fuzz --lane faults --clients canary --seeds restart.toml --seed 1 --cases 1 --json")
-        .json(1);
+    let sandbox = two_faced(Node::Ethrex, "stays-down", AS_IT_IS);
+    let report = sandbox.run(ONE_DRILL).json(1);
     assert_eq!(count(&report["lanes"]["faults"]["steps"]["finalize"]), 1, "{report}");
     let finding = &report["findings"][0];
     assert_eq!((&finding["lane"], &finding["dissenters"]), (&json!("faults"), &json!(["canary"])));
@@ -137,19 +93,29 @@ fn a_campaign_around_a_scenario_finds_a_flaw_that_replays_and_leaves_no_node() {
 
 #[test]
 fn a_campaign_steers_its_steps_and_goes_on_from_what_it_learned() {
+    const MODEL: &str = "dissent-out/models/faults/execution.json";
     let sandbox = Sandbox::with_only("geth");
-    let fuzz = || {
-        let ran = sandbox.run("fuzz --lane faults --clients geth --seed 1 --cases 1 --json");
-        serde_json::from_str::<serde_json::Value>(&ran.stdout).unwrap()["lanes"]["faults"].clone()
+    let fuzz = |seed: u8| {
+        let line = format!(
+            "fuzz --lane faults --clients geth --seeds none --seed {seed} --cases 1 --json"
+        );
+        sandbox.run(&line).json(0)["lanes"]["faults"].clone()
     };
-    let first = fuzz();
-    assert!(
-        count(&first["summaries"]) > 1
-            && count(&first["reads"]) > 0
-            && count(&first["messages"]) > 0,
-        "{first}"
-    );
-    let model = sandbox.read_json("dissent-out/models/faults/execution.json");
-    assert_eq!(model["visits"].as_object().unwrap().len() as u64, count(&first["summaries"]));
-    assert!(count(&fuzz()["summaries"]) >= count(&first["summaries"]));
+    let first = fuzz(1);
+    assert!(count(&first["reads"]) > 0 && count(&first["messages"]) > 0, "{first}");
+    let mut model = sandbox.read_json(MODEL);
+    let visits = model["visits"].as_object().unwrap().clone();
+    assert!(visits.len() > 1 && visits.len() as u64 == count(&first["summaries"]), "{first}");
+
+    // Only a learner that starts from this file, and follows it, takes little but this one step.
+    for shaken in [true, false] {
+        model["weights"][format!("clock when Up, shaken {shaken}")] = json!(1e12);
+    }
+    sandbox.write(MODEL, &model.to_string());
+    std::fs::remove_dir_all(sandbox.path("dissent-out/corpus")).unwrap();
+    let second = fuzz(2);
+    let steps = second["steps"].as_object().unwrap();
+    assert!(2 * count(&steps["clock"]) > steps.values().map(count).sum::<u64>(), "{second}");
+    let later = &sandbox.read_json(MODEL)["visits"];
+    assert!(visits.iter().all(|(summary, seen)| count(&later[summary]) >= count(seen)), "{later}");
 }

@@ -9,6 +9,7 @@ mod ci;
 mod clients;
 mod durability;
 mod errors;
+mod fault_canaries;
 mod faults;
 mod generation;
 mod link;

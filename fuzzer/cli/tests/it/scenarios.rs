@@ -1,6 +1,8 @@
 //! The bundled scenarios, on the pinned clients and on the releases that they are about.
 
 use crate::support::{Sandbox, repository};
+use dissent_chain::Fork;
+use dissent_devnet::Layer;
 use dissent_faults::scenario::{self, Scenario, Triggers};
 use serde_json::Value;
 use std::fs;
@@ -37,8 +39,17 @@ fn each_names_its_source_and_says_whether_it_triggers_the_bug() {
 #[test]
 fn those_of_the_execution_layer_pass_on_the_pinned_clients() {
     let report = sandbox().run("replay scenarios --clients ethrex,geth --json").json(0);
-    let on_this_layer = bundled().into_iter().filter(|(_, it)| !it.drill.case.blocks.is_empty());
-    assert_eq!(passing(&report, "geth"), on_this_layer.count(), "{report}");
+    let results = report["results"].as_array().unwrap();
+    for (name, Scenario { drill, .. }) in bundled() {
+        let result =
+            results.iter().find(|it| it["path"].as_str().unwrap().ends_with(&name)).unwrap();
+        let fork = drill.case.schedule.last();
+        for (client, first_fork) in [("geth", Fork::Istanbul), ("ethrex", Fork::Paris)] {
+            let can_run = drill.layer == Layer::Execution && fork >= first_fork;
+            let wanted = if can_run { "passed" } else { "skipped" };
+            assert_eq!(result["clients"][client]["status"], wanted, "{client}: {result}");
+        }
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod engine;
 mod payload;
 mod read;
 
-pub(crate) use answer::{Answer, Status, StatusName, may_be_latest_valid};
+pub(crate) use answer::{Answer, Status, StatusName, Violation, may_be_latest_valid};
 pub(crate) use engine::Versions;
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;

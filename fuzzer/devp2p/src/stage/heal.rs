@@ -1,92 +1,129 @@
-//! The healed phase, and its oracles. To add one, write a function here that gives a breach, and call
-//! it from [`Cluster::hold_to_the_oracles`].
+//! The healed phase, and its oracles. To add one, write a function here that gives a breach, and note
+//! it in [`Healing::check`].
 
 use super::Cluster;
-use super::host::Host;
-use super::snapshot::Snapshot;
-use super::tree::Tree;
-use crate::api::{Api, ApiError};
-use crate::recovery::{Encore, Recovery};
-use dissent_devnet::{Client, Stop, in_parallel};
+use super::host::{Host, NodeSetup};
+use super::snapshot::{Difference, Snapshot};
+use anyhow::Result;
+use dissent_devnet::{Client, Wait, in_parallel};
 use dissent_faults::history::{self, Read};
-use dissent_faults::{LANE, Outcome, Power, Trouble, UNDECIDED};
-use dissent_oracle::{Kind, generalise};
+use dissent_faults::properties::{
+    CHAIN_NOT_TAKEN, DELIVERY_MATTERS, HEAD_AFTER_FAULTS, HEAD_AFTER_STOP, INDEX_LAGS, NO_SYNC,
+    ORDER_MATTERS, TWIN_AFTER_FAULTS, TWIN_AFTER_STOP,
+};
+use dissent_faults::{Checks, LANE, Outcome, Power, Trouble};
+use dissent_oracle::{Check, Property, Reason, Tally};
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// Nodes index transactions in the background, so a difference has to last.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-type Take = fn(&Api, &Tree) -> Result<Snapshot, ApiError>;
+/// The healed phase of one client. What another client does in its own has no bearing on it.
+struct Healing<'a> {
+    client: Client,
+    hosts: Vec<&'a mut Host>,
+    setup: &'a NodeSetup,
+    checks: &'a Checks,
+    equivalences: bool,
+    /// Of the nodes that it starts itself.
+    tally: Tally,
+}
 
 impl Cluster {
-    pub(super) fn hold_to_the_oracles(&mut self) -> Outcome {
-        let clients: BTreeMap<_, _> =
-            self.hosts.iter().map(|host| (host.client.name.clone(), host.client.clone())).collect();
-        let (tree, limits, scratch, equivalences) =
-            (&self.tree, self.limits, &self.scratch, self.equivalences);
-        let twin = |client: &Client| {
-            let start = || Host::start(client, tree, None, limits, scratch);
-            let mut twin = start()?;
-            if equivalences {
-                order_does_not_matter(&mut twin)?;
-            }
-            twin.hand_over(tree.chain.head)?;
-            twin.finalize_the_head()?;
-            // What a twin without the chain shows would be held against the wrong node.
-            if twin.subject.api.head().ok().flatten() != Some(tree.blocks[tree.chain.head].hash) {
-                twin.reach_the_head("does not take a valid chain")?;
-            }
-            if equivalences && !twin.subject.wants_state() {
-                delivery_does_not_matter(&mut start()?, &mut twin)?;
-            }
-            Ok(twin)
+    pub(super) fn hold_to_the_oracles(&mut self, checks: &Checks) -> Outcome {
+        let mut by_client = BTreeMap::<_, Vec<_>>::new();
+        for host in &mut self.hosts {
+            by_client.entry(host.client.name.clone()).or_default().push(host);
+        }
+        let (setup, equivalences) = (&self.setup, self.equivalences);
+        let heal = |hosts: Vec<&mut Host>| {
+            let (client, tally) = (hosts[0].client.clone(), Tally::default());
+            let mut healing = Healing { client, hosts, setup, checks, equivalences, tally };
+            healing.check().map(|()| healing.tally)
         };
-        let mut twins: Vec<Host> =
-            in_parallel(clients.values(), twin).into_iter().collect::<Outcome<_>>()?;
+        for tally in in_parallel(by_client.into_values(), heal) {
+            self.tally.merge(&tally?);
+        }
+        self.setup.hurry.check()
+    }
+}
 
-        in_parallel(&mut self.hosts, Host::recover).into_iter().collect::<Outcome>()?;
-        self.match_twins(&mut twins, "after faults")?;
-        in_parallel(&mut self.hosts, Host::survive_a_clean_stop)
-            .into_iter()
-            .collect::<Outcome>()?;
-        self.match_twins(&mut twins, "after a clean stop")?;
-        self.hosts.iter_mut().try_for_each(Host::has_a_sound_history)?;
-        twins.iter().for_each(|twin| self.tally.merge(&twin.tally));
+impl Healing<'_> {
+    fn check(&mut self) -> Result<()> {
+        let recovered = in_parallel(&mut self.hosts, |host| host.recover());
+        if self.note(Check::Healing, recovered)? {
+            match Host::start(&self.client, self.setup, None) {
+                Ok(mut twin) => {
+                    self.check_against(&mut twin)?;
+                    self.tally.merge(&twin.tally);
+                }
+                Err(trouble) => _ = self.note(Check::Twin, [Err(trouble)])?,
+            }
+        }
+        let rejections = self.hosts.iter().flat_map(|host| host.rejections.values());
+        let verdict = |&was_rejected: &bool| {
+            if was_rejected { Ok(()) } else { Err(Reason::NoVerdict.into()) }
+        };
+        self.note(Check::Rejection, rejections.map(verdict))?;
+        let histories: Vec<_> =
+            self.hosts.iter_mut().map(|host| host.has_a_sound_history()).collect();
+        self.note(Check::ReadHistory, histories).map(drop)
+    }
+
+    /// It ends at the client's first breach.
+    fn check_against(&mut self, twin: &mut Host) -> Result<()> {
+        let ordered = self.equivalences.then(|| order_does_not_matter(twin));
+        if !self.note(Check::TransactionOrder, ordered)? {
+            return Ok(());
+        }
+        if !self.note(Check::Twin, twin.take_the_head().err().map(Err))? {
+            return Ok(());
+        }
+        let delivered = self.equivalences.then(|| self.delivery_does_not_matter(twin));
+        if !self.note(Check::Delivery, delivered)? {
+            return Ok(());
+        }
+        let matched: Vec<_> = self
+            .hosts
+            .iter_mut()
+            .map(|host| host.matches(twin, "twin", TWIN_AFTER_FAULTS))
+            .collect();
+        if self.note(Check::Twin, matched)? && self.client.is_durable() {
+            let survived = in_parallel(&mut self.hosts, |host| host.survive_a_clean_stop());
+            let match_again = |(host, survived): (&mut &mut Host, Outcome)| {
+                survived.and_then(|()| host.matches(twin, "twin", TWIN_AFTER_STOP))
+            };
+            let matched: Vec<_> = self.hosts.iter_mut().zip(survived).map(match_again).collect();
+            self.note(Check::CleanStop, matched)?;
+        }
         Ok(())
     }
 
-    fn match_twins(&mut self, twins: &mut [Host], when: &str) -> Outcome {
-        for host in self.hosts.iter_mut().filter(|host| !host.subject.wants_state()) {
-            let own = twins.iter_mut().find(|twin| twin.client.name == host.client.name);
-            if let Some(twin) = own.filter(|twin| !twin.subject.wants_state()) {
-                host.matches(twin, "twin", &format!("its undisturbed twin {when}"))?;
-            }
-        }
-        Ok(())
+    fn note(&self, check: Check, outcomes: impl IntoIterator<Item = Outcome>) -> Result<bool> {
+        self.checks.note(&self.client.name, check, outcomes)
+    }
+
+    /// A chain that is synced from a peer leaves the same node as one that came through the Engine API.
+    fn delivery_does_not_matter(&mut self, twin: &mut Host) -> Outcome {
+        let mut synced = Host::start(&self.client, self.setup, None)?;
+        synced.reach_the_head(NO_SYNC)?;
+        let matched = synced.matches(twin, "delivery", DELIVERY_MATTERS);
+        self.tally.merge(&synced.tally);
+        matched
     }
 }
 
 /// Two blocks whose transactions are independent, and differ only in order, leave the same state.
 fn order_does_not_matter(twin: &mut Host) -> Outcome {
     let chain = twin.tree.chain.clone();
-    let mut state_at =
-        |block| twin.hand_over(block).and_then(|()| twin.snapshot(Snapshot::of_state));
-    let difference = state_at(chain.reordered)?.difference(&state_at(chain.head)?);
-    twin.tally.add(&["lanes", LANE, "checks", "order"], (chain.reordered != chain.head).into());
-    difference.map_or(Ok(()), |(_, says)| {
-        Err(twin.breach("the order of independent transactions changes its state", says))
-    })
-}
-
-/// A chain that is synced from a peer leaves the same node as one that came through the Engine API.
-fn delivery_does_not_matter(synced: &mut Host, twin: &mut Host) -> Outcome {
-    synced.reach_the_head("does not sync a valid chain")?;
-    if !synced.subject.wants_state() {
-        synced.matches(twin, "delivery", "a node that was handed the chain that it synced")?;
+    if chain.reordered == chain.head {
+        return Err(Reason::OutOfScope.into());
     }
-    twin.tally.merge(&synced.tally);
-    Ok(())
+    let mut state_at = |block| twin.hand_over(block).and_then(|()| Snapshot::of_state(twin));
+    let difference = state_at(chain.reordered)?.difference(&state_at(chain.head)?);
+    twin.tally.add(&["lanes", LANE, "checks", "order"], 1);
+    difference.map_or(Ok(()), |difference| Err(twin.breach(ORDER_MATTERS.cause(), difference.says)))
 }
 
 impl Host {
@@ -98,30 +135,49 @@ impl Host {
             Power::Paused => self.set_paused(false)?,
             Power::Up => {}
         }
-        self.drain()?;
         self.tally.add(&["lanes", LANE, "checks", "recovery"], 1);
-        self.reach_the_head("does not reach the head after faults")
+        let reached = self.reach_the_head(HEAD_AFTER_FAULTS);
+        self.note_arrival(reached)
     }
 
-    /// Nothing final is lost. The restart checks that.
+    fn take_the_head(&mut self) -> Outcome {
+        let taken = self
+            .hand_over(self.tree.chain.head)
+            .and_then(|()| self.finalize_the_head(CHAIN_NOT_TAKEN));
+        self.note_arrival(taken)
+    }
+
+    fn note_arrival(&mut self, arrival: Outcome) -> Outcome {
+        if let Err(Trouble::Inconclusive(reason)) = arrival {
+            self.kept_from_head = Some(reason);
+            let is_snap_sync = reason == Reason::SnapSync;
+            self.tally
+                .add(&["clients", &self.client.name, "undecided_drills"], is_snap_sync.into());
+        }
+        arrival
+    }
+
+    fn is_at_the_head(&self) -> Outcome {
+        self.kept_from_head.map_or(Ok(()), |reason| Err(reason.into()))
+    }
+
+    /// Nothing final is lost, which the restart checks. That holds of a node that is not at the head too.
     fn survive_a_clean_stop(&mut self) -> Outcome {
-        if !self.client.is_durable() || self.subject.wants_state() {
-            return Ok(());
-        }
-        if let Stop::Failed(says) = self.stop()? {
-            return Err(self.breach("does not stop cleanly", says));
-        }
+        self.hurry.check()?;
+        let was_clean = self.stop()?;
         self.restart(None)?;
-        self.reach_the_head("does not reach the head after a clean stop")
+        self.is_at_the_head()?;
+        self.reach_the_head(if was_clean { HEAD_AFTER_STOP } else { HEAD_AFTER_FAULTS })?;
+        if was_clean { Ok(()) } else { Err(Reason::StopUnheard.into()) }
     }
 
     /// Every read is explained by one block that the node held.
     fn has_a_sound_history(&mut self) -> Outcome {
         self.end_life();
-        self.tally.add(
-            &["lanes", LANE, "checks", "history"],
-            self.lives.iter().any(|life| !life.reads.is_empty()).into(),
-        );
+        if self.lives.iter().all(|life| life.reads.is_empty()) {
+            return Err(Reason::NoReads.into());
+        }
+        self.tally.add(&["lanes", LANE, "checks", "history"], 1);
         let Some(conflict) = history::conflict(&self.lives, &self.tree.chain) else {
             return Ok(());
         };
@@ -133,69 +189,31 @@ impl Host {
             });
             format!("from {began:.1?} to {ended:.1?}, a read of {asked:?} gave {shown}")
         };
-        Err(self
-            .breach(conflict.cause, conflict.reads.iter().map(line).collect::<Vec<_>>().join("\n")))
+        let lines: Vec<_> = conflict.reads.iter().map(line).collect();
+        Err(self.breach(conflict.property.cause(), lines.join("\n")))
     }
 
-    fn finalize_the_head(&mut self) -> Outcome {
-        self.finalize(self.tree.chain.head);
-        self.drain()
-    }
-
-    /// From an honest peer alone.
-    fn reach_the_head(&mut self, otherwise: &str) -> Outcome {
-        let tree = self.tree.clone();
-        self.choose(tree.chain.head);
-        self.subject.provoked = true;
-        let (base, tip) = (tree.library.genesis.clone(), tree.blocks[tree.chain.head].clone());
-        let encore = Encore {
-            genesis: tree.chain.genesis.clone(),
-            library: tree.library.clone(),
-            base,
-            tip,
-        };
-        match encore.play(&mut self.subject)? {
-            Recovery::Followed => self.finalize_the_head(),
-            Recovery::Failed(failure) if matches!(failure.kind, Kind::Crash | Kind::Hang) => {
-                Err(Trouble::Breach(failure))
-            }
-            Recovery::Failed(stall) => {
-                let says: String =
-                    stall.sides.into_iter().flat_map(|side| side.clients.into_values()).collect();
-                let cause =
-                    format!("{otherwise}: {}", generalise(says.trim_start_matches("after ")));
-                Err(self.breach(&cause, format!("{says}\n{}", self.subject.node.last_lines())))
-            }
-            Recovery::WantsState | Recovery::TooDeep => {
-                self.tally.add(&["clients", &self.client.name, UNDECIDED], 1);
-                Ok(())
-            }
-        }
-    }
-
-    fn snapshot(&mut self, take: Take) -> Outcome<Snapshot> {
-        let taken = take(&self.subject.api, &self.tree).map_err(|error| self.subject.fault(error));
-        taken.map_err(|fault| self.failure(fault))
-    }
-
-    /// Both are told their head again before each look, as a consensus client would.
-    fn matches(&mut self, twin: &mut Host, check: &str, other: &str) -> Outcome {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+    /// Both have confirmed the head as final, so only the transaction index, which a node builds in the
+    /// background, gets a second look.
+    fn matches(&mut self, twin: &mut Host, check: &str, otherwise: Property) -> Outcome {
+        self.is_at_the_head().and(twin.is_at_the_head())?;
         self.tally.add(&["lanes", LANE, "checks", check], 1);
+        let wait = Wait::Import { blocks: self.tree.blocks.len() };
+        let (deadlines, mut pause) =
+            ([&self.timer, &twin.timer].map(|it| it.deadline(wait)), FIRST_PAUSE);
         loop {
-            let difference =
-                self.snapshot(Snapshot::of_chain)?.difference(&twin.snapshot(Snapshot::of_chain)?);
-            let Some((what, says)) = difference else { return Ok(()) };
-            if started.elapsed() > self.subject.time {
-                return Err(Trouble::breach(
-                    &self.client.name,
-                    format!("the {what} differs from {other}"),
-                    says,
-                ));
+            let is_late = deadlines.iter().all(|deadline| deadline.has_passed());
+            match Snapshot::of_chain(self)?.difference(&Snapshot::of_chain(twin)?) {
+                None => return Ok(()),
+                Some(Difference { what, says, may_be_lag: false }) => {
+                    return Err(self.breach(otherwise.about(what), says));
+                }
+                Some(Difference { says, .. }) if is_late => {
+                    return Err(self.breach(INDEX_LAGS.cause(), says));
+                }
+                Some(_) => self.hurry.sleep(pause)?,
             }
-            std::thread::sleep(pause);
-            pause *= 2;
-            self.finalize_the_head().and_then(|()| twin.finalize_the_head())?;
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

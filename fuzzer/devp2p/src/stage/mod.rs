@@ -9,15 +9,14 @@ mod readers;
 mod snapshot;
 mod tree;
 
-use dissent_devnet::in_parallel;
+use dissent_devnet::{Timer, in_parallel};
 use dissent_faults::{
-    Act, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait,
+    Act, Checks, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait,
 };
-use dissent_oracle::{Limits, Tally};
-use host::Host;
+use dissent_oracle::Tally;
+use host::{Host, NodeSetup};
 use link::Link;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tree::Tree;
@@ -31,39 +30,27 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const RELINK_PAUSE: Duration = Duration::from_millis(100);
 
 struct Cluster {
-    tree: Arc<Tree>,
+    setup: NodeSetup,
     network: Network,
     hosts: Vec<Host>,
     /// By the two parties, with the time of the last attempt.
     links: BTreeMap<(Party, usize), (Option<Link>, Instant)>,
     equivalences: bool,
-    limits: Limits,
-    scratch: PathBuf,
     tally: Tally,
 }
 
 pub fn stage(
-    Set { cast, chain, network, equivalences, reads_by_hash, limits, scratch, .. }: Set,
+    Set { cast, chain, network, equivalences, reads_by_hash, limits, hurry, scratch, .. }: Set,
 ) -> Outcome<Box<dyn Stage>> {
     let tree = Arc::new(Tree::new(
         chain.ok_or_else(|| anyhow::anyhow!("the drill has no chain"))?,
         reads_by_hash,
     )?);
-    let start = |(index, client)| {
-        Host::start(client, &tree, Some((index, network.clone())), limits, scratch)
-    };
+    let setup = NodeSetup { tree, limits, scratch: scratch.into(), hurry };
+    let start = |(index, client)| Host::start(client, &setup, Some((index, network.clone())));
     let hosts = in_parallel(cast.iter().enumerate(), start).into_iter().collect::<Outcome<_>>()?;
     let (links, tally) = Default::default();
-    Ok(Box::new(Cluster {
-        tree,
-        network,
-        hosts,
-        links,
-        equivalences,
-        limits,
-        scratch: scratch.into(),
-        tally,
-    }))
+    Ok(Box::new(Cluster { setup, network, hosts, links, equivalences, tally }))
 }
 
 impl Cluster {
@@ -113,7 +100,7 @@ impl Stage for Cluster {
             Act::Finalize { block } => host.finalize(*block),
             Act::Send { message, variant } => host.send(message, *variant)?,
             Act::Kill => host.kill()?,
-            Act::Stop => drop(host.stop()?),
+            Act::Stop => _ = host.stop()?,
             Act::Start { tuning } => host.restart(tuning.as_deref())?,
             Act::Pause => host.set_paused(true)?,
             Act::Resume => host.set_paused(false)?,
@@ -147,13 +134,17 @@ impl Stage for Cluster {
             if has_settled && !self.hosts.iter().any(Host::is_working) {
                 return Ok(standings);
             }
-            std::thread::sleep(POLL_INTERVAL);
+            self.setup.hurry.sleep(POLL_INTERVAL)?;
         }
     }
 
-    fn heal(&mut self) -> Outcome {
+    fn timer(&self, node: usize) -> Timer {
+        self.hosts[node].timer.clone()
+    }
+
+    fn heal(&mut self, checks: &Checks) -> Outcome {
         self.links.clear();
-        self.hold_to_the_oracles()
+        self.hold_to_the_oracles(checks)
     }
 
     fn tally(&mut self) -> Tally {

@@ -1,11 +1,11 @@
 //! Threads that read the list on one node for as long as its process lives.
 
 use super::tree::Tree;
-use crate::api::Api;
+use crate::api::{Api, ApiError};
 use alloy_primitives::{Bytes, U64, U256};
 use dissent_faults::history::{Asked, LIST, Read};
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
@@ -61,6 +61,10 @@ impl Drop for Readers {
     }
 }
 
+pub(super) fn read_list(api: &Api, block: &Value) -> Result<Bytes, ApiError> {
+    api.call("eth_call", json!([{ "to": LIST, "gas": U64::from(1_000_000) }, block]))
+}
+
 /// A node may refuse any read.
 fn read(api: &Api, tree: &Tree, rng: &mut Rng) -> Option<Read> {
     let place = rng.usize(..tree.blocks.len());
@@ -71,8 +75,7 @@ fn read(api: &Api, tree: &Tree, rng: &mut Rng) -> Option<Read> {
         _ => (Asked::Latest, json!("latest")),
     };
     let began = Instant::now();
-    let returned: Bytes =
-        api.call("eth_call", json!([{ "to": LIST, "gas": U64::from(1_000_000) }, tag])).ok()?;
+    let returned = read_list(api, &tag).ok()?;
     Some(Read {
         asked,
         began,

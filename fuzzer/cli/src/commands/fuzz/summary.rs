@@ -293,7 +293,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
         ("undecided_scripts", "scripts left undecided"),
         ("builds_refused", "builds refused"),
         ("restarts", "restarts"),
-        (dissent_faults::UNDECIDED, "turns to snap sync, left undecided"),
+        ("undecided_drills", "turns to snap sync, left undecided"),
         ("unclean_stops", "stops that were not clean"),
         ("clocks_not_moved", "skews that its clock did not follow"),
         ("second_looks", "heads that had to be set again"),

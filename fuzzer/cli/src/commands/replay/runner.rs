@@ -59,9 +59,9 @@ impl<'a> Runner<'a> {
                     Ok(judge.try_input(&script)?.1)
                 })?
             }
-            Content::Drill(drill) => {
-                self.under_faults(Limits::default(), path, name, |judge| judge.try_once(&drill))?
-            }
+            Content::Drill(drill) => self.under_faults(Limits::default(), path, name, |judge| {
+                Ok(judge.try_input(&drill)?.1)
+            })?,
             Content::Scenario(scenario) => self.scenario(path, name, &scenario)?,
             Content::Other(_) => return Ok(Vec::new()),
         };

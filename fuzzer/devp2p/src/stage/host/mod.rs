@@ -1,5 +1,7 @@
 //! One node of a drill, and what it has been told.
 
+mod answers;
+mod follow;
 mod power;
 mod watch;
 
@@ -7,25 +9,34 @@ use super::consensus::{Consensus, Errand};
 use super::link::{End, Source};
 use super::readers::Readers;
 use super::tree::Tree;
-use crate::api::Payload;
+use crate::api::{Payload, Status};
 use crate::properties::{self, Breach};
-use crate::subject::{LONGEST_BLOCK, Subject};
+use crate::subject::Subject;
 use crate::{forgeries, messages};
 use dissent_adapter::Fault;
-use dissent_devnet::{Client, Node, Ports};
+use dissent_devnet::{Client, Node, Ports, Timer, Wait};
 use dissent_faults::history::{Life, Order};
-use dissent_faults::{Event, GENESIS, Network, Outcome, Party, Power, Standing, Trait, Trouble};
-use dissent_oracle::{Limits, Tally, bad_input};
-use std::collections::BTreeSet;
-use std::path::Path;
+use dissent_faults::{
+    Event, GENESIS, Hurry, Network, Outcome, Party, Power, Standing, Trait, Trouble,
+};
+use dissent_oracle::{Cause, Fact, Limits, Reason, Tally, bad_input};
+use power::Flushed;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A consensus client repeats its choice. Each call can restart a sync, so the pauses grow.
 const FIRST_REMINDER: Duration = Duration::from_millis(30);
-/// A node that has left a call open for this part of the time limit is left to it.
-const CALLS_PER_LIMIT: u32 = 5;
+
+/// What every node of a drill is started with.
+pub(super) struct NodeSetup {
+    pub(super) tree: Arc<Tree>,
+    pub(super) limits: Limits,
+    pub(super) scratch: PathBuf,
+    pub(super) hurry: Hurry,
+}
 
 pub(super) struct Host {
     pub(super) client: Client,
@@ -34,19 +45,32 @@ pub(super) struct Host {
     pub(super) power: Power,
     pub(super) lives: Vec<Life>,
     pub(super) tally: Tally,
+    pub(super) timer: Timer,
+    pub(super) hurry: Hurry,
+    /// The invalid blocks that it has rejected, and those that it could have run and left undecided.
+    pub(super) rejections: BTreeMap<usize, bool>,
+    /// Why the healed phase could not bring it to the head, through no fault of its own.
+    pub(super) kept_from_head: Option<Reason>,
     /// Its place in the drill. A twin has none, and no readers.
     seat: Option<(usize, Network)>,
-    limits: Limits,
     skew: i32,
+    /// The furthest that its clock has been off since its open calls were made.
+    widest_skew: u32,
     has_movable_clock: bool,
     /// The head and the final block that its consensus client has chosen.
     told: Arc<AtomicUsize>,
     finalized: usize,
     /// The last valid head among those, to go back to.
     fallback: usize,
-    /// The final block that this process has confirmed, and the one that a clean stop flushed.
+    /// The final block that this process has confirmed.
     confirmed: usize,
-    flushed: Option<usize>,
+    /// Its last answer to `forkchoiceUpdated`, with the head and the final block of that call.
+    last_choice: Option<((usize, usize), Status)>,
+    /// This process has answered that it lacks blocks.
+    has_synced: bool,
+    flushed: Option<Flushed>,
+    /// A clean stop took its head's state, and it has not taken a head since.
+    lost_state_in_stop: bool,
     head: usize,
     accepted: BTreeSet<usize>,
     consensus: Consensus,
@@ -57,13 +81,14 @@ pub(super) struct Host {
 impl Host {
     pub(super) fn start(
         client: &Client,
-        tree: &Arc<Tree>,
+        setup: &NodeSetup,
         seat: Option<(usize, Network)>,
-        limits: Limits,
-        scratch: &Path,
     ) -> Outcome<Self> {
+        let NodeSetup { tree, limits, scratch, hurry } = setup;
+        hurry.check()?;
         let (client, genesis) = (client.for_faults(), &tree.chain.genesis);
-        let mut node = Node::start(&client, genesis, Ports::default(), limits, scratch)?;
+        let mut node = Node::start(&client, genesis, Ports::default(), *limits, scratch)?;
+        let timer = node.timer().clone();
         let has_movable_clock = node.launched()?.skew(0)?;
         let subject =
             Subject::new(&client.name, node, &tree.library, genesis.schedule.clone(), limits.time);
@@ -76,18 +101,25 @@ impl Host {
             power: Power::Up,
             lives,
             tally,
+            consensus: Consensus::start(tree.clone(), &timer),
+            timer,
+            hurry: hurry.clone(),
+            rejections: BTreeMap::new(),
+            kept_from_head: None,
             seat: None,
-            limits,
             skew,
+            widest_skew: 0,
             has_movable_clock,
             told,
             finalized: GENESIS,
             fallback: GENESIS,
             confirmed: GENESIS,
+            last_choice: None,
+            has_synced: false,
             flushed,
+            lost_state_in_stop: false,
             head: GENESIS,
             accepted,
-            consensus: Consensus::start(tree.clone()),
             reminder: FIRST_REMINDER,
             readers,
         };
@@ -122,25 +154,6 @@ impl Host {
         Standing { power: self.power, head, told, finalized: self.finalized, traits }
     }
 
-    /// It has calls to answer, and is getting on with them.
-    pub(super) fn is_working(&self) -> bool {
-        self.power == Power::Up
-            && self.consensus.is_busy()
-            && self.consensus.last_sign.elapsed() < self.limits.time / CALLS_PER_LIMIT
-    }
-
-    /// Waits until its consensus client has had every answer.
-    pub(super) fn drain(&mut self) -> Outcome {
-        while self.consensus.is_busy() {
-            if self.consensus.last_sign.elapsed() > LONGEST_BLOCK {
-                return Err(self.failure(Fault::Hung));
-            }
-            std::thread::sleep(Duration::from_millis(2));
-            self.hear()?;
-        }
-        Ok(())
-    }
-
     /// A consensus client chooses no head that it has been told is invalid, so only a sync aims for one.
     pub(super) fn deliver(&mut self, block: usize, by_sync: bool) {
         let path = self.tree.path(block);
@@ -161,19 +174,6 @@ impl Host {
         }
         self.reminder = FIRST_REMINDER;
         self.run(blocks, aims);
-    }
-
-    /// The head moves along on the way, as under a consensus client. A node keeps only so many states:
-    /// Geth drops its head's after 128 blocks above it, and turns to snap sync.
-    pub(super) fn hand_over(&mut self, block: usize) -> Outcome {
-        const STRIDE: usize = 64;
-        let mut path = self.tree.path(block);
-        path.retain(|block| !self.accepted.contains(block));
-        let mut stops = path.into_iter().skip(STRIDE).step_by(STRIDE).chain([block]);
-        stops.try_for_each(|stop| {
-            self.deliver(stop, false);
-            self.drain()
-        })
     }
 
     pub(super) fn finalize(&mut self, block: usize) {
@@ -207,7 +207,8 @@ impl Host {
     fn run(&mut self, blocks: Vec<usize>, aims: bool) {
         let seeming_skew = if self.has_movable_clock { 0 } else { self.skew };
         // A call that was given up could still take effect, after a later one.
-        let api = self.subject.api.with_time(2 * LONGEST_BLOCK).with_skew(seeming_skew);
+        let deadline = self.timer.deadline(Wait::Recover { blocks: self.tree.blocks.len() });
+        let api = self.subject.api.with_time(deadline.wall_limit()).with_skew(seeming_skew);
         let choice = aims.then(|| (self.told.load(Relaxed), self.finalized));
         self.consensus.send(Errand { api, blocks, choice });
     }
@@ -245,14 +246,23 @@ impl Host {
         self.seat.iter().for_each(|(node, network)| network.note(*node, event));
     }
 
-    pub(super) fn trouble(&self, breach: Breach, block: usize) -> Trouble {
+    /// With the facts of the chain that ends in `block`.
+    fn breach_on(&self, block: usize, cause: Cause, says: String) -> Trouble {
+        let mut trouble = self.trouble(Breach::by(&self.client.name, String::new(), &says), block);
+        if let Trouble::Breach(dispute) = &mut trouble {
+            dispute.cause = cause;
+        }
+        trouble
+    }
+
+    fn trouble(&self, breach: Breach, block: usize) -> Trouble {
         let tip = &self.tree.blocks[block];
         let mut dispute = breach.dispute(tip, &self.tree.chain.genesis);
-        dispute.facts.insert(dissent_oracle::Fact::BlocksAdded, tip.height.into());
+        dispute.facts.insert(Fact::BlocksAdded, tip.height.into());
         dispute.into()
     }
 
-    pub(super) fn breach(&self, cause: &str, says: String) -> Trouble {
+    pub(super) fn breach(&self, cause: Cause, says: String) -> Trouble {
         Trouble::breach(&self.client.name, cause, says)
     }
 

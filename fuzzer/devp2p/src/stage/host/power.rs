@@ -1,9 +1,11 @@
 //! Killing, stopping, starting and pausing a node, and moving its clock.
 
 use super::{Consensus, FIRST_REMINDER, Host, Readers};
+use crate::api::Status;
 use dissent_adapter::Fault;
-use dissent_devnet::Stop;
+use dissent_devnet::{StartFailure, Stop};
 use dissent_faults::history::Life;
+use dissent_faults::properties::{STOP_TIMEOUT, UNCLEAN_STOP};
 use dissent_faults::{Event, GENESIS, LANE, Outcome, Power, Trouble};
 use std::time::Duration;
 
@@ -15,13 +17,13 @@ impl Host {
     pub(super) fn lay_the_foundation(&mut self) -> Outcome {
         for pause in FOUNDATION_PAUSES_MS.map(Duration::from_millis) {
             self.hand_over(self.tree.chain.foundation())?;
-            if !self.client.is_durable() {
+            if !self.client.is_durable() || !self.client.quirks.needs_block_on_disk {
                 break;
             }
-            std::thread::sleep(pause);
-            let stopped = self.stop()?;
+            self.hurry.sleep(pause)?;
+            let was_clean = self.stop()?;
             self.restart(None)?;
-            if matches!(stopped, Stop::Clean) {
+            if was_clean {
                 break;
             }
         }
@@ -46,50 +48,69 @@ impl Host {
             .into_iter()
             .zip([reads])
             .for_each(|(life, reads)| life.reads.extend(reads));
-        (self.power, self.consensus) = (Power::Down, Consensus::start(self.tree.clone()));
+        self.power = Power::Down;
+    }
+
+    /// A verdict counts even if it was the process's last act. It may refuse calls while it shuts down.
+    fn hear_last_verdicts(&mut self) -> Outcome {
+        while let Some(reply) = self.consensus.reply() {
+            if reply.answer.as_ref().is_ok_and(|answer| answer.status != Status::Error) {
+                self.judge(reply)?;
+            }
+        }
+        self.consensus = Consensus::start(self.tree.clone(), &self.timer);
+        Ok(())
     }
 
     pub(in crate::stage) fn kill(&mut self) -> Outcome {
-        self.subject.check_alive(Duration::ZERO).map_err(|fault| self.failure(fault))?;
+        self.hear()?;
         self.end_life();
+        self.hear_last_verdicts()?;
+        self.lost_state_in_stop = false;
         self.note(Event::Killed);
         Ok(())
     }
 
-    /// A node that promises nothing of a clean stop is killed.
-    pub(in crate::stage) fn stop(&mut self) -> Outcome<Stop> {
+    /// Says whether the node shut down by itself. One that promises nothing of a clean stop is killed, and
+    /// one that has only just started may die of the signal.
+    pub(in crate::stage) fn stop(&mut self) -> Outcome<bool> {
         self.hear()?;
         let mut stopped = Stop::Unheard;
         if self.client.is_durable() {
             self.readers.call_off();
+            self.read_head()?;
+            let state = self.has_state_of(self.head)?.then_some(self.head);
             stopped = self.subject.node.launched()?.stop();
-            self.flushed = matches!(stopped, Stop::Clean).then_some(self.confirmed);
-            self.tally.add(
-                &["clients", &self.client.name, "unclean_stops"],
-                self.flushed.is_none().into(),
-            );
+            let is_clean = matches!(stopped, Stop::Clean);
+            self.flushed = is_clean.then_some(Flushed { finalized: self.confirmed, state });
+            self.tally.add(&["clients", &self.client.name, "unclean_stops"], (!is_clean).into());
         }
         self.end_life();
+        self.hear_last_verdicts()?;
         self.note(Event::Stopped);
-        if let Stop::Crashed(words) = stopped {
-            Err(self.failure(Fault::Crashed(words)))
-        } else {
-            Ok(stopped)
+        match stopped {
+            Stop::Clean => Ok(true),
+            Stop::Unheard => Ok(false),
+            Stop::Crashed(words) => Err(self.failure(Fault::Crashed(words))),
+            Stop::Failed(says) => Err(self.breach(UNCLEAN_STOP.cause(), says)),
+            Stop::Late(says) => Err(self.breach(STOP_TIMEOUT.cause(), says)),
         }
     }
 
     pub(in crate::stage) fn restart(&mut self, tuning: Option<&str>) -> Outcome {
         let skew = self.skew;
         self.set_skew(0)?;
-        let started = self.subject.node.restart(tuning).map_err(|error| format!("{error:#}"));
-        let answers = started.and_then(|()| {
-            self.subject.meet_again(&self.tree.library).map_err(|fault| fault.to_string())
+        let started = self.subject.node.restart(tuning).and_then(|()| {
+            self.subject.meet_again(&self.tree.library).map_err(|fault| match fault {
+                Fault::Hung => StartFailure::Late(self.subject.node.last_lines()).into(),
+                fault => StartFailure::Failed(fault.to_string()).into(),
+            })
         });
-        answers.map_err(|says| Trouble::does_not_start(&self.client.name, says))?;
+        started.map_err(|error| Trouble::does_not_start(&self.client.name, error))?;
         self.set_skew(skew)?;
         tuning.iter().for_each(|_| self.note(Event::Retuned));
         (self.power, self.confirmed, self.reminder) = (Power::Up, GENESIS, FIRST_REMINDER);
-        self.accepted.clear();
+        (self.accepted, self.last_choice, self.has_synced) = Default::default();
         self.begin_life();
         self.tally.add(&["clients", &self.client.name, "restarts"], 1);
         self.keeps_what_was_flushed()
@@ -97,33 +118,36 @@ impl Host {
 
     /// After a kill it may rewind as far as it needs to, even past what an earlier stop had journalled.
     fn keeps_what_was_flushed(&mut self) -> Outcome {
-        self.subject
-            .api
-            .head()
-            .map_err(|error| self.subject.fault(error))
-            .map_err(|fault| self.failure(fault))?;
         self.read_head()?;
-        let Some(flushed) = self.flushed.take().filter(|&block| block != GENESIS) else {
-            return Ok(());
-        };
-        self.tally.add(&["lanes", LANE, "checks", "finality"], 1);
-        if self.tree.chain.descends(self.head, flushed) {
+        let Some(Flushed { finalized, state }) = self.flushed.take() else { return Ok(()) };
+        if let Some(block) = state {
+            self.lost_state_in_stop |= !self.has_state_of(block)?;
+        }
+        self.tally.add(&["lanes", LANE, "checks", "finality"], (finalized != GENESIS).into());
+        if self.tree.chain.descends(self.head, finalized) {
             Ok(())
         } else {
-            Err(self.lost("in a clean stop", flushed))
+            Err(self.lost("in a clean stop", finalized))
         }
     }
 
     pub(in crate::stage) fn set_paused(&mut self, paused: bool) -> Outcome {
         self.subject.node.launched()?.set_paused(paused);
         self.power = if paused { Power::Paused } else { Power::Up };
-        self.consensus.last_sign = std::time::Instant::now();
+        self.consensus.silence.restart();
         paused.then(|| self.note(Event::Paused));
         Ok(())
     }
 
     pub(in crate::stage) fn set_skew(&mut self, seconds: i32) -> Outcome {
-        self.skew = seconds;
+        (self.skew, self.widest_skew) = (seconds, self.widest_skew.max(seconds.unsigned_abs()));
         Ok(self.subject.node.launched()?.skew(seconds).map(drop)?)
     }
+}
+
+/// What a node had when it was stopped cleanly.
+pub(super) struct Flushed {
+    finalized: usize,
+    /// Its head, if it showed that block's state.
+    state: Option<usize>,
 }

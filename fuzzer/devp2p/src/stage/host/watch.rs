@@ -1,16 +1,19 @@
-//! What a node says and shows while faults strike, and what must hold of that.
+//! What a node shows while faults strike, and how long it may be silent.
 
-use super::{CALLS_PER_LIMIT, Host};
-use crate::api::Status;
-use crate::forgeries;
-use crate::properties::Breach;
-use crate::settle::Verdict;
-use crate::stage::consensus::Report;
+use super::Host;
+use crate::api::{Api, ApiError};
+use crate::stage::readers;
+use alloy_primitives::U64;
+use dissent_adapter::Fault;
+use dissent_devnet::Wait;
+use dissent_faults::properties::{LOST_FINALITY, NO_HEAD, UNKNOWN_HEAD};
 use dissent_faults::{Event, GENESIS, Outcome, Power, Trouble};
+use serde_json::json;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const SLOWEST_REMINDER: Duration = Duration::from_secs(1);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 impl Host {
     /// Takes in what the node has said and shows, and reminds it of its head if it is not there.
@@ -18,94 +21,100 @@ impl Host {
         if self.power != Power::Up {
             return Ok(());
         }
-        self.hear()?;
+        self.listen()?;
         self.read_head()?;
-        let told = self.told.load(Relaxed);
-        let is_unsettled = self.head != told || self.confirmed != self.finalized;
-        if is_unsettled
-            && !self.consensus.is_busy()
-            && self.consensus.last_sign.elapsed() > self.reminder
+        if self.head != self.told.load(Relaxed) || self.confirmed != self.finalized {
+            self.remind();
+        }
+        Ok(())
+    }
+
+    /// As [`Self::hear`], and a call that has been open for too long is a hang.
+    pub(super) fn listen(&mut self) -> Outcome {
+        let is_late = self.consensus.silence.has_passed();
+        self.hear()?;
+        if is_late
+            && self.consensus.is_busy()
+            && self.consensus.silence.has_passed()
+            && !self.may_block()
         {
-            self.reminder = SLOWEST_REMINDER.min(self.reminder * 3 / 2);
-            self.order(told);
-            self.run(Vec::from_iter((told != GENESIS).then_some(told)), true);
+            return Err(self.failure(Fault::Hung));
         }
         Ok(())
     }
 
     pub(super) fn hear(&mut self) -> Outcome {
         self.subject.check_alive(Duration::ZERO).map_err(|fault| self.failure(fault))?;
-        while let Some(report) = self.consensus.report() {
-            match report {
-                Report::Payload(block, status) => self.judge(block, status)?,
-                Report::Choice(head, finalized, status) => {
-                    if status == Status::Valid
-                        && std::mem::replace(&mut self.confirmed, finalized) != finalized
-                    {
-                        self.note(Event::Finalized);
-                    }
-                    if matches!(status, Status::Valid | Status::Invalid(_)) {
-                        self.close_orders(head);
-                    }
-                    self.judge(head, status)?;
-                }
-                Report::Done => {}
-            }
+        while let Some(reply) = self.consensus.reply() {
+            self.judge(reply)?;
+        }
+        if !self.consensus.is_busy() {
+            self.widest_skew = self.skew.unsigned_abs();
         }
         Ok(())
     }
 
-    /// No fault makes an invalid block valid, or a valid one invalid.
-    fn judge(&mut self, block: usize, status: Status) -> Outcome {
-        let (name, is_valid) = (self.client.name.clone(), self.tree.chain.is_valid(block));
-        let verdict = match status {
-            Status::Valid if is_valid => {
-                self.accepted.insert(block).then(|| self.note(Event::Accepted));
-                return Ok(());
-            }
-            Status::Invalid(_) if !is_valid => {
-                self.note(Event::Rejected);
-                (self.told.load(Relaxed) == block).then(|| self.choose(self.fallback));
-                return Ok(());
-            }
-            Status::Undecided | Status::Refused(_) | Status::TooDeep | Status::Error => {
-                return Ok(());
-            }
-            wrong => Verdict::from(wrong),
-        };
-        Err(self.wrong_verdict(name, block, verdict))
+    /// Its calls may wait for a peer, which the faults can keep from it.
+    fn may_block(&self) -> bool {
+        self.client.quirks.blocking_forkchoice && self.has_synced
     }
 
-    fn wrong_verdict(&self, name: String, block: usize, verdict: Verdict) -> Trouble {
-        let breach = match (
-            verdict,
-            self.tree.blocks[block].culprit().and_then(|culprit| culprit.forgery.as_ref()),
-        ) {
-            (Verdict::Invalid(reason), _) => Breach::by(
-                &name,
-                format!("rejects a valid block: {}", dissent_oracle::generalise(&reason)),
-                &reason,
-            ),
-            (_, forgery) => {
-                let forgery = forgery.map_or(forgeries::INVALID_TRANSACTION, String::as_str);
-                Breach::by(&name, format!("accepts a forged block: {forgery}"), "accepted")
-            }
+    /// It has calls to answer, and nothing keeps it from that.
+    pub(in crate::stage) fn is_working(&self) -> bool {
+        let is_blocked = || {
+            let idle = self.timer.budget(Wait::Idle { blocks: self.tree.blocks.len() });
+            self.may_block() && self.consensus.silence.elapsed() > idle
         };
-        self.trouble(breach, block)
+        self.power == Power::Up && self.consensus.is_busy() && !is_blocked()
     }
 
-    /// A node that is too busy to answer is asked again later.
-    pub(super) fn read_head(&mut self) -> Outcome {
-        let (api, chain) = (
-            self.subject.api.with_time(self.limits.time / CALLS_PER_LIMIT),
-            self.tree.chain.clone(),
-        );
-        let Ok(Some(hash)) = api.head() else { return Ok(()) };
-        let head = self.tree.place(hash).ok_or_else(|| {
-            self.breach("its head is no block that it was sent", hash.to_string())
-        })?;
+    pub(super) fn remind(&mut self) {
+        if !self.consensus.is_busy() && self.consensus.silence.elapsed() > self.reminder {
+            let told = self.told.load(Relaxed);
+            self.reminder = SLOWEST_REMINDER.min(self.reminder * 3 / 2);
+            self.order(told);
+            self.run(Vec::from_iter((told != GENESIS).then_some(told)), true);
+        }
+    }
+
+    /// Makes reads until the node answers them, be it with an error.
+    pub(in crate::stage) fn read<T: Send + 'static>(
+        &mut self,
+        read: impl Fn(&Api) -> Result<T, ApiError> + Clone + Send + 'static,
+    ) -> Outcome<Result<T, ApiError>> {
+        let deadline = self.timer.deadline(Wait::Import { blocks: self.tree.blocks.len() });
+        loop {
+            let (api, read) = (self.subject.api.with_time(deadline.wall_limit()), read.clone());
+            match deadline.run(move || read(&api)) {
+                Some(Err(ApiError::Unreachable(_))) | None => {}
+                Some(answer) => return Ok(answer),
+            }
+            if let Some(death) = self.subject.node.await_death() {
+                return Err(self.failure(Fault::Crashed(death)));
+            }
+            if deadline.has_passed() {
+                return Err(self.failure(Fault::Hung));
+            }
+            self.hurry.check()?;
+        }
+    }
+
+    pub(super) fn has_state_of(&mut self, block: usize) -> Outcome<bool> {
+        let number = json!(U64::from(self.tree.chain.height(block)));
+        Ok(self.read(move |api| readers::read_list(api, &number))?.is_ok())
+    }
+
+    /// A node has a head at all times, if only genesis.
+    pub(in crate::stage) fn read_head(&mut self) -> Outcome {
+        let hash = match self.read(Api::head)? {
+            Ok(Some(hash)) => hash,
+            Ok(None) => return Err(self.breach(NO_HEAD.cause(), "its latest block is null".into())),
+            Err(error) => return Err(self.breach(NO_HEAD.cause(), error.to_string())),
+        };
+        let (chain, head) = (self.tree.chain.clone(), self.tree.place(hash));
+        let head = head.ok_or_else(|| self.breach(UNKNOWN_HEAD.cause(), hash.to_string()))?;
         if !chain.is_valid(head) {
-            return Err(self.wrong_verdict(self.client.name.clone(), head, Verdict::Valid));
+            return Err(self.accepts_forgery(head));
         }
         let last = std::mem::replace(&mut self.head, head);
         if last != head {
@@ -123,6 +132,6 @@ impl Host {
             "block {} ({}) is final, and its head is block {} ({})",
             lost.height, lost.hash, head.height, head.hash
         );
-        self.breach(&format!("loses a final block {when}"), says)
+        self.breach(LOST_FINALITY.about(when), says)
     }
 }
