@@ -214,9 +214,12 @@ mod tests {
     }
 
     #[test]
-    fn another_name_is_the_same_finding_but_another_dissenter_or_kind_is_not() {
+    fn only_other_clients_or_another_release_explain_another_id() {
         let stored = differs("ADD", &[&["a", "c"], &["b"]]);
-        assert!(stored.is_shown_by(&differs("MUL", &[&["a", "c"], &["b"]])));
+        let renamed = differs("MUL", &[&["a", "c"], &["b"]]);
+        assert!(!stored.is_shown_by(&renamed));
+        assert!(Finding { id: "divergence-old".into(), ..stored.clone() }.is_shown_by(&renamed));
+        assert!(stored.is_shown_by(&differs("MUL", &[&["a", "c", "d"], &["b"]])));
         assert!(stored.is_shown_by(&differs("ADD", &[&["a"], &["b@2"]])));
         assert!(!stored.is_shown_by(&differs("ADD", &[&["a", "c", "d"], &["b", "e"]])));
         assert!(!stored.is_shown_by(&crash("b", "overflow")));

@@ -1,6 +1,7 @@
 //! Whether two runs show the same thing, though their ids differ.
 
 use crate::{Dispute, Finding, Judge, Kind, Known, Rules, RunReport, Source, bare_name};
+use std::collections::BTreeSet;
 
 /// Whether a repeat's finding is the suspect, as more clients or a better view describe it.
 pub(crate) fn difference<J: Judge>(suspect: &Finding, source: Source, found: &Finding) -> bool {
@@ -72,14 +73,20 @@ pub(crate) fn may_be(
 }
 
 impl Finding {
-    /// Whether a replay of this finding's own input shows it. Another release may name its cause
-    /// otherwise, and other clients may make or break a tie, but a new dissenter is a new finding.
+    /// Whether a replay of this finding's own input shows it. Other clients may make or break a tie,
+    /// and they or another release may name its cause otherwise. A new dissenter is a new finding.
     pub fn is_shown_by(&self, found: &Self) -> bool {
         let did_dissent =
             |client: &String| self.dissenters.iter().any(|it| bare_name(it) == bare_name(client));
         let is_tie = !breaks_rule(&found.dispute)
             && parties(&found.dispute).all(|client| found.dissenters.contains(client));
+        let is_of_this_release =
+            Self::new(self.dispute.clone(), self.dissenters.clone()).id == self.id;
+        let is_another_cause = self.dispute.cause != found.dispute.cause
+            && is_of_this_release
+            && parties(&self.dispute).collect::<BTreeSet<_>>() == parties(&found.dispute).collect();
         is_same_kind(&self.dispute, &found.dispute)
+            && !is_another_cause
             && found.dissenters.iter().any(did_dissent)
             && (is_tie || found.dissenters.iter().all(did_dissent))
     }

@@ -39,6 +39,11 @@ fn each_fate_of_a_stored_finding_is_told_and_its_file_is_left_alone() {
     sandbox.write("baseline.toml", &format!("version = 2\naccept = [\"{id}\"]"));
     assert_eq!(fate(&format!("{RESUME} --baseline baseline.toml"), 0).0, json!(["known", null]));
 
+    switch(&sandbox, &["no-such-client"]);
+    let (broken, report) = fate(RESUME, 3);
+    assert_eq!(broken, json!(["unchecked", "error"]));
+    assert!(report["unchecked"].to_string().contains(&id), "{report}");
+
     switch(&sandbox, &["revm"]);
     assert_eq!(fate(RESUME, 0).0, json!(["no_longer_repeats", null]));
     let text = sandbox.run(&RESUME.replace(" --json", "")).stdout;

@@ -167,7 +167,7 @@ impl Court {
 }
 
 /// Accounts for what earlier runs left, and queues what this one can decide.
-fn inherit(docket: &Docket, is_running: impl Fn(&str) -> bool) -> Result<()> {
+pub(super) fn inherit(docket: &Docket, is_running: impl Fn(&str) -> bool) -> Result<()> {
     let mut record = docket.record();
     let why = |lane: &str| {
         if is_running(lane) { NotChecked::Interrupted } else { NotChecked::LaneNotRunning }

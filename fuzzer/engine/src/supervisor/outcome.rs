@@ -74,14 +74,13 @@ pub struct Death {
 }
 
 impl Accounts {
-    /// The ids of the stored findings and suspects that this run should have decided, and why it did not.
-    pub fn gaps(&self) -> impl Iterator<Item = (&str, &NotChecked)> {
-        let stored = self.stored.values().filter_map(|stored| match &stored.status {
-            StoredStatus::Unchecked(why) => Some((&stored.finding, why)),
+    /// The stored findings and suspects that this run should have decided, and why it did not.
+    pub fn gaps(&self) -> impl Iterator<Item = (&PathBuf, &Finding, &NotChecked)> {
+        let stored = self.stored.iter().filter_map(|(path, stored)| match &stored.status {
+            StoredStatus::Unchecked(why) => Some((path, &stored.finding, why)),
             _ => None,
         });
-        let suspects = self.suspects.values().map(|suspect| (&suspect.finding, &suspect.why));
-        let gaps = stored.chain(suspects).filter(|(_, why)| why.leaves_a_gap());
-        gaps.map(|(finding, why)| (finding.id.as_str(), why))
+        let suspects = self.suspects.iter().map(|(path, it)| (path, &it.finding, &it.why));
+        stored.chain(suspects).filter(|(.., why)| why.leaves_a_gap())
     }
 }

@@ -1,7 +1,7 @@
 //! What a campaign did with stored findings, suspects and damaged files: as text, JSON and checks.
 
 use crate::ci::{Check, Outcome};
-use anyhow::{Result, ensure};
+use crate::unchecked::Unchecked;
 use dissent_engine::supervisor::{Accounts, Death, Found, Stored, StoredStatus, Unconfirmed};
 use dissent_oracle::{Finding, Known, NotChecked};
 use serde_json::{Value, json};
@@ -139,9 +139,13 @@ fn entry(path: &Path, finding: &Finding, why: Option<&NotChecked>) -> Value {
 }
 
 /// A run does not pass while something that it had the clients to decide is open.
-pub(super) fn ensure_decided(accounts: &Accounts) -> Result<()> {
-    let line = |(id, why)| format!("{id} could not be checked: {why}; run the campaign again");
-    let lines: Vec<_> = accounts.gaps().map(line).collect();
-    ensure!(lines.is_empty(), "{}", lines.join("\n"));
-    Ok(())
+pub(super) fn unchecked(accounts: &Accounts) -> impl Iterator<Item = Unchecked> {
+    accounts.gaps().flat_map(|(path, finding, why)| {
+        let (id, path) = (&finding.id, path.display());
+        let reason =
+            format!("was not checked for {id}: {why}; run the campaign again, or delete {path}");
+        let of =
+            move |client: &String| Unchecked { client: client.clone(), reason: reason.clone() };
+        finding.dissenters.iter().map(of)
+    })
 }

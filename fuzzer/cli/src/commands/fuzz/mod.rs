@@ -65,7 +65,7 @@ fn conclude(plan: &Plan, mut summary: Summary) -> Result<Conclusion> {
         (Some(_), _) | (None, None) if has_finding => return Ok(Conclusion::Differed),
         (_, Some(error)) => return Err(error),
         (Some(signal), None) => return Err(signal.into()),
-        (None, None) => accounts::ensure_decided(&summary.accounts)?,
+        (None, None) => {}
     }
     unchecked::ensure_none(&plan.unchecked(&summary)).map(|()| Conclusion::Agreed)
 }

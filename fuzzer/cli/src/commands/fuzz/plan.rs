@@ -195,6 +195,7 @@ impl Plan {
                 }
             }
         }
+        unchecked.extend(super::accounts::unchecked(&summary.accounts));
         unchecked
     }
 

@@ -166,10 +166,8 @@ pub(super) fn text(plan: &Plan, summary: &Summary) -> String {
     }
     lines.extend(unmatched_line(&plan.roster.unmatched(&summary.results)));
     let unchecked: Vec<_> = plan.unchecked(summary).iter().map(|it| format!("  {it}")).collect();
-    let is_complete = unchecked.is_empty()
-        && summary.error.is_none()
-        && summary.interrupted.is_none()
-        && summary.accounts.gaps().next().is_none();
+    let is_complete =
+        unchecked.is_empty() && summary.error.is_none() && summary.interrupted.is_none();
     lines
         .extend((!unchecked.is_empty()).then(|| "not checked".into()).into_iter().chain(unchecked));
     if is_complete && summary.findings.iter().all(|found| found.flaky) {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use dissent_oracle::store::{self, CASE_FILE, FINDING, Heading, Origin};
 use dissent_oracle::{
     Confirmation, Confirmed, Finding, Frequency, Judge, Known, NotChecked, Recheck, Rechecked,
-    Rules, Source, Suspect, Verdict, bare_name, confirm, files, recheck, resume, shrink,
+    Results, Rules, Source, Suspect, Verdict, bare_name, confirm, files, recheck, resume, shrink,
 };
 use serde_json::value::to_raw_value;
 use std::cell::Cell;
@@ -45,8 +45,11 @@ impl<J: Judge> Session for Sitting<J> {
             Job::Confirm { path, is_inherited } => {
                 let until = if is_inherited { Urgency::CalledOff } else { Urgency::Late };
                 self.try_suspect(&path, until, origin, docket).or_else(|error| {
-                    docket.conclude()?.keep_suspect(&path, failure(&error));
-                    Err(error)
+                    let mut record = docket.conclude()?;
+                    record.keep_suspect(&path, failure(&error));
+                    // It would otherwise end every later campaign too.
+                    let is_kept = record.accounts.suspects.contains_key(&path);
+                    if is_inherited && is_kept { Ok(()) } else { Err(error) }
                 })
             }
             Job::Recheck(folder) => self.try_stored(&folder, origin, docket),
@@ -118,12 +121,7 @@ impl<J: Judge> Sitting<J> {
     }
 
     /// The rules know a finding by the id that it has now, and a baseline may hold its folder's.
-    fn is_accepted(
-        &self,
-        id: &str,
-        finding: &Finding,
-        results: &mut dissent_oracle::Results,
-    ) -> bool {
+    fn is_accepted(&self, id: &str, finding: &Finding, results: &mut Results) -> bool {
         let known = self.rules.accepted.contains(id).then(|| accepted(id, finding));
         known.inspect(|known| results.count_known(known)).is_some()
     }
@@ -339,3 +337,6 @@ fn rule_out_the_disk(finding: &Finding) -> Result<()> {
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;
