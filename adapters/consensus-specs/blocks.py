@@ -1,5 +1,6 @@
 """Builds a block on any state."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from random import Random
@@ -56,6 +57,15 @@ class Builder:
         payload.withdrawals = type(payload.withdrawals)(data=list(withdrawals))
         # The state after the block, if it ran.
         self.after: Any = None
+
+    def plus(self, operations: Sequence[tuple[str, Any]]) -> "Builder":
+        """A copy with these added, each to the list at its path."""
+        other = copy.copy(self)
+        other.signed = type(self.signed).decode_bytes(self.signed.encode_bytes())
+        other.block, other.body = other.signed.message, other.signed.message.body
+        for path, operation in operations:
+            other.add(path, operation.copy())
+        return other
 
     def add(self, path: str, operation: Any) -> None:
         listed = read(self.body, path)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
+from eth_consensus_specs.utils import bls
+
 import proposals
-from forgery import fields, read
+from forgery import SIGNATURE_BYTES, fields, read
 from proposals import Proposer
 from referee import Gossip
 from topics import KINDS, Kind, Scene
@@ -19,6 +21,8 @@ SYNC_VOTES = ("sync-vote", "sync-aggregate")
 TIMING = {"early": [1, 2, 9], "late": [-2, -7, -34]}
 # A double cannot hold it.
 HUGE = "a number over 2^53"
+# A library refuses it on decoding, before any check of a signature.
+NO_POINT = "a signature that is infinity, or not in the group"
 
 
 def names(spec: Any) -> Iterator[str]:
@@ -83,9 +87,8 @@ class Author:
             if decodes(type(message), data):
                 return None
             message = None
-        value = read(message, forged) if forged else None
-        is_huge = isinstance(value, int) and int(value) > 2**53
-        return Gossip(name, kind, message, subnet, HUGE if is_huge else None), data
+        shared = trait(read(message, forged)) if forged else None
+        return Gossip(name, kind, message, subnet, shared), data
 
     def recent_tips(self) -> list[Any]:
         """They share the head's committees, which is what the rules of gossip assume."""
@@ -116,6 +119,17 @@ class Author:
             self.advanced[root, int(start)] = state.copy()
             spec.process_slots(self.advanced[root, int(start)], start)
         return self.advanced[root, int(start)]
+
+
+def trait(forged: Any) -> str | None:
+    """What a forged value has in common with those of other fields, so that they are one finding."""
+    if isinstance(forged, int):
+        return HUGE if int(forged) > 2**53 else None
+    if isinstance(forged, bytes) and len(forged) == SIGNATURE_BYTES:
+        is_infinity = bytes(forged) == bls.G2_POINT_AT_INFINITY
+        is_point = bls._valid_signature_point(bytes(forged)) is not None
+        return NO_POINT if is_infinity or not is_point else None
+    return None
 
 
 def malformed(data: bytes, rng: Random) -> bytes:

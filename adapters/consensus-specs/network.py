@@ -56,7 +56,9 @@ def config_file(spec: Any) -> str:
             return f"0x{bytes(value).hex()}"
         return str(int(value)) if isinstance(value, int) else f"'{value}'"
 
-    values = spec.config._asdict() | settings(spec.fork)
+    # A node's own defaults may schedule forks that this one's configuration does not name.
+    never = {f"{name.upper()}_FORK_EPOCH": spec.FAR_FUTURE_EPOCH for name in (*FORKS, "gloas")}
+    values = never | spec.config._asdict() | settings(spec.fork)
     return "".join(
         f"{key}: {text(value)}\n" for key, value in values.items() if not isinstance(value, tuple)
     )

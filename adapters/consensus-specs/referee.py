@@ -5,7 +5,9 @@ import inspect
 from dataclasses import dataclass
 from typing import Any
 
+import conditions
 import votes
+from conditions import IGNORE, REJECT
 from mirror import Mirror
 from network import INVALID, has_requests, reason
 from topics import KINDS, Kind
@@ -67,6 +69,26 @@ class Referee:
             self.may_have_seen(gossip.message.message, None)
         return verdict, rule
 
+    def may_refuse(self, gossip: Gossip, refusal: str, times_ms: list[int]) -> bool:
+        """Whether the message breaks a condition that calls for this refusal, at one of these times."""
+        if gossip.message is None:
+            # The specification asks only that it fails validation.
+            return True
+        rule, store = gossip.kind.rule(self.spec), self.mirror.store
+        with self.mirror.settled_head():
+            return any(
+                refusal
+                in conditions.refusals(
+                    self.spec,
+                    rule,
+                    copied(self.maybe_seen),
+                    store,
+                    gossip.message,
+                    **self.context(gossip, time_ms),
+                )
+                for time_ms in times_ms
+            )
+
     def forget_final_operations(self) -> None:
         """No node can remember them for ever. It prunes its pools soon after finality moves."""
         slot, final = self.mirror.tick(), self.mirror.store.finalized_checkpoint
@@ -79,23 +101,27 @@ class Referee:
     def apply(self, gossip: Gossip, seen: Any, time_ms: int) -> tuple[str, str]:
         spec, rule = self.spec, gossip.kind.rule(self.spec)
         if gossip.message is None:
-            return "reject", "its SSZ does not decode"
-        context = {
-            "current_time_ms": spec.Uint64(time_ms),
-            "subnet_id": spec.SubnetID(gossip.subnet or 0),
-            "block_payload_statuses": {},
-        }
-        wanted = context.keys() & inspect.signature(rule).parameters.keys()
+            return REJECT, "its SSZ does not decode"
         try:
             with self.mirror.settled_head():
-                rule(seen, self.mirror.store, gossip.message, **{it: context[it] for it in wanted})
+                rule(seen, self.mirror.store, gossip.message, **self.context(gossip, time_ms))
         except spec.GossipIgnore as error:
-            return "ignore", str(error)
+            return IGNORE, str(error)
         except spec.GossipReject as error:
-            return "reject", str(error)
+            return REJECT, str(error)
         except INVALID as error:
-            return "reject", reason(error)
+            return REJECT, reason(error)
         return ACCEPT, "it passes every rule"
+
+    def context(self, gossip: Gossip, time_ms: int) -> dict[str, Any]:
+        """The further arguments that its rule takes."""
+        offered = {
+            "current_time_ms": self.spec.Uint64(time_ms),
+            "subnet_id": self.spec.SubnetID(gossip.subnet or 0),
+            "block_payload_statuses": {},
+        }
+        wanted = inspect.signature(gossip.kind.rule(self.spec)).parameters
+        return {name: value for name, value in offered.items() if name in wanted}
 
     def may_have_seen(self, block: Any, state: Any) -> None:
         spec = self.spec

@@ -6,6 +6,7 @@ from typing import Any
 import genesis
 import messages
 import network
+from conditions import IGNORE, REJECT
 from mirror import Made, Mirror, Vote
 from proposals import Proposer
 from referee import ACCEPT, Gossip, Referee
@@ -49,6 +50,7 @@ class Session:
             "head": to_hex(head),
             "head_slot": mirror.slot_of(head),
             "finalized": self._checkpoint(final),
+            "oldest_served_slot": self._oldest_served_slot(slot),
             "is_block_due": bool(self.proposer.honest_slots()),
             "is_forked": len(self.author.recent_tips()) > 1,
             "spent_kinds": self.author.spent_kinds(),
@@ -87,9 +89,12 @@ class Session:
                 return self._post(*written)
         return None
 
-    def judge(self, accepted: bool, times_ms: list[int]) -> Json:
-        """Of the last message. A block that it says is `due` is valid, and must be imported."""
-        gossip, spec, due = self.last, self.spec, None
+    def judge(self, given: str | None, times_ms: list[int]) -> Json:
+        """Of the last message. The verdict is the `given` one wherever that is legal.
+
+        A block that it says is `due` is valid, and must be imported.
+        """
+        gossip, spec, due, accepted = self.last, self.spec, None, given == ACCEPT
         self.mirror.tick()
         verdict, rule = self.referee.verdict(gossip, accepted, times_ms)
         message = gossip.message
@@ -100,9 +105,11 @@ class Session:
         elif verdict == ACCEPT and isinstance(message, spec.SignedBeaconBlock):
             # Gossip needs only some of a block's checks, and a node may make more.
             if fault := self.mirror.fault(message):
-                verdict, rule = "reject", fault
+                verdict, rule = given or REJECT, fault
         elif accepted and verdict == ACCEPT:
             self._count(message)
+        elif given and {given, verdict} == {IGNORE, REJECT}:
+            verdict = given if self._may_refuse(given, times_ms) else verdict
         return {"verdict": verdict, "rule": rule, "trait": gossip.trait, "due": due}
 
     def hold(self, tips: list[str]) -> Json | None:
@@ -134,6 +141,13 @@ class Session:
         checkpoints = (settled, store.unrealized_finalized_checkpoint)
         return [self.mirror.slot_of(it.root) if int(it.epoch) else 0 for it in checkpoints]
 
+    def _may_refuse(self, refusal: str, times_ms: list[int]) -> bool:
+        if self.referee.may_refuse(self.last, refusal, times_ms):
+            return True
+        # A node may check all of a block before it gives its verdict.
+        is_block = isinstance(self.last.message, self.spec.SignedBeaconBlock)
+        return refusal == REJECT and is_block and bool(self.mirror.fault(self.last.message))
+
     def _adopt(self, root: bytes) -> Made | None:
         store, before = self.mirror.store, len(self.mirror.store.blocks)
         invalid = self.mirror.adopt(root)
@@ -160,6 +174,12 @@ class Session:
         self.sent.add(data)
         subnet = "" if gossip.subnet is None else f"_{gossip.subnet}"
         return {"topic": gossip.kind.topic + subnet, "ssz": to_hex(data)}
+
+    def _oldest_served_slot(self, slot: int) -> int:
+        """It leaves an epoch to spare, since the node reads its clock later."""
+        length = int(self.spec.SLOTS_PER_EPOCH)
+        served = int(self.spec.compute_min_epochs_for_block_requests())
+        return max(slot // length + 1 - served, 0) * length
 
     def _checkpoint(self, checkpoint: Any) -> Json:
         return {"epoch": int(checkpoint.epoch), "root": to_hex(checkpoint.root)}

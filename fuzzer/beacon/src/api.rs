@@ -1,23 +1,49 @@
 //! What a beacon node shows over HTTP: its chain, and its verdicts on gossip.
 
+use crate::failure::Silence;
 use crate::library::Checkpoint;
 use alloy_primitives::B256;
 use anyhow::{Context, Result, ensure};
-use dissent_devnet::BeaconNode;
+use dissent_devnet::{BeaconNode, Deadline, Node, Timer, Wait};
 use dissent_oracle::bad_input;
 use serde::Deserialize;
 use serde_json::Value;
+use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-pub(crate) const ACCEPT: &str = "accept";
-pub(crate) const VERDICTS: [&str; 3] = [ACCEPT, "ignore", "reject"];
+/// A node with one thread answers nothing while it imports a batch.
+pub(crate) const BUSY: Wait = Wait::Import { blocks: 64 };
+const INTERNAL_ERROR: u16 = 500;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// On a gossip message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Accept,
+    Ignore,
+    Reject,
+}
+
+impl Verdict {
+    pub(crate) const ALL: [Self; 3] = [Self::Accept, Self::Ignore, Self::Reject];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Accept => "accept",
+            Self::Ignore => "ignore",
+            Self::Reject => "reject",
+        }
+    }
+}
 
 pub(crate) struct Api {
     agent: ureq::Agent,
+    timer: Timer,
     http: SocketAddr,
     metrics: SocketAddr,
-    /// For each of [`VERDICTS`].
+    /// For each of [`Verdict::ALL`].
     counters: Vec<Vec<String>>,
 }
 
@@ -35,8 +61,36 @@ pub(crate) struct Finality {
     finalized: Checkpoint,
 }
 
+/// A node keeps answering, with status 500, a question that always has an answer.
+#[derive(Debug)]
+pub(crate) struct InternalError {
+    pub(crate) path: &'static str,
+}
+
+impl fmt::Display for InternalError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "status {INTERNAL_ERROR} for GET /eth/{}", self.path)
+    }
+}
+
+impl std::error::Error for InternalError {}
+
+/// Whether an execution node leaves a plain call unanswered.
+pub(crate) fn is_silent(engine: &Node) -> bool {
+    let deadline = engine.timer().deadline(Wait::Import { blocks: 1 });
+    let request = agent(&deadline).post(format!("http://{}", engine.endpoints.http));
+    let call = r#"{"jsonrpc":"2.0","id":0,"method":"eth_blockNumber","params":[]}"#;
+    deadline.run(move || drop(request.content_type("application/json").send(call))).is_none()
+}
+
+fn agent(deadline: &Deadline) -> ureq::Agent {
+    // A proxy from the environment, or a redirect, would take requests off loopback.
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+    config.timeout_global(Some(deadline.wall_limit())).build().into()
+}
+
 impl Api {
-    pub(crate) fn new(node: &BeaconNode, time: Duration) -> Result<Self> {
+    pub(crate) fn new(node: &BeaconNode) -> Result<Self> {
         let counter = |verdict: &str| {
             let missing = || {
                 bad_input(format!(
@@ -45,24 +99,22 @@ impl Api {
             };
             node.verdicts.get(verdict).cloned().ok_or_else(missing)
         };
-        // A proxy from the environment, or a redirect, would take requests off loopback.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         Ok(Self {
-            agent: config.timeout_global(Some(time)).build().into(),
+            agent: agent(&node.timer().deadline(BUSY)),
+            timer: node.timer().clone(),
             http: node.http,
             metrics: node.metrics,
-            counters: VERDICTS.into_iter().map(counter).collect::<Result<_>>()?,
+            counters: Verdict::ALL
+                .into_iter()
+                .map(Verdict::name)
+                .map(counter)
+                .collect::<Result<_>>()?,
         })
     }
 
-    /// How often it has given each of [`VERDICTS`].
+    /// How often it has given each of [`Verdict::ALL`].
     pub(crate) fn verdicts(&self) -> Result<Vec<u64>> {
-        let page = self
-            .agent
-            .get(format!("http://{}/metrics", self.metrics))
-            .call()?
-            .body_mut()
-            .read_to_string()?;
+        let page = self.fetch(format!("http://{}/metrics", self.metrics))?;
         let value = |line: &str| line.rsplit(' ').next()?.parse::<f64>().ok();
         let matches = |line: &str, series: &String| {
             let (name, label) = series.split_once(' ').unwrap_or((series, ""));
@@ -78,13 +130,20 @@ impl Api {
 
     /// The leaves of its tree of blocks.
     pub(crate) fn tips(&self) -> Result<Vec<B256>> {
-        let heads = self.get("v2/debug/beacon/heads")?;
+        let heads = self.insist("v2/debug/beacon/heads")?;
         heads.as_array().into_iter().flatten().map(|head| root(&head["root"])).collect()
     }
 
-    /// `block` is `head` or `finalized`.
-    pub(crate) fn header(&self, block: &str) -> Result<Header> {
-        let data = self.get(&format!("v1/beacon/headers/{block}"))?;
+    pub(crate) fn head(&self) -> Result<Header> {
+        self.header("v1/beacon/headers/head")
+    }
+
+    pub(crate) fn finalized(&self) -> Result<Header> {
+        self.header("v1/beacon/headers/finalized")
+    }
+
+    fn header(&self, path: &'static str) -> Result<Header> {
+        let data = self.insist(path)?;
         let message = &data["header"]["message"];
         Ok(Header {
             root: root(&data["root"])?,
@@ -113,19 +172,38 @@ impl Api {
         })
     }
 
+    /// One error may be a race with pruning, so it is asked again.
+    fn insist(&self, path: &'static str) -> Result<Value> {
+        let deadline = self.timer.deadline(Wait::Rpc);
+        loop {
+            match self.get(path) {
+                Err(error)
+                    if matches!(
+                        error.downcast_ref(),
+                        Some(ureq::Error::StatusCode(INTERNAL_ERROR))
+                    ) =>
+                {
+                    ensure!(!deadline.has_passed(), InternalError { path });
+                    std::thread::sleep(RETRY_PAUSE);
+                }
+                answer => return answer,
+            }
+        }
+    }
+
     fn get(&self, path: &str) -> Result<Value> {
         let get = || {
-            let body = self
-                .agent
-                .get(format!("http://{}/eth/{path}", self.http))
-                .call()?
-                .body_mut()
-                .read_to_vec()?;
-            let data = serde_json::from_slice::<Value>(&body)?.get_mut("data").map(Value::take);
-            ensure!(data.is_some(), "its answer has no data");
-            Ok(data.unwrap_or_default())
+            let body = self.fetch(format!("http://{}/eth/{path}", self.http))?;
+            let data = serde_json::from_str::<Value>(&body)?.get_mut("data").map(Value::take);
+            data.context("its answer has no data")
         };
         get().with_context(|| format!("GET /eth/{path}"))
+    }
+
+    fn fetch(&self, url: String) -> Result<String> {
+        let request = self.agent.get(url);
+        let answer = self.timer.deadline(BUSY).run(|| request.call()?.body_mut().read_to_string());
+        Ok(answer.ok_or(Silence)??)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One beacon node with its execution node, its fake peers, and the specification that follows it.
 
 use crate::api::Api;
+use crate::failure::Outcome;
 use crate::library::{Block, Checkpoint, Library, Status};
 use crate::payloads::Payloads;
 use crate::peer::{Peer, codec, desk, desk::Desk};
@@ -8,10 +9,10 @@ use crate::ranges::Forgery;
 use crate::spec::Spec;
 use crate::{LANE, Setup};
 use alloy_primitives::{B256, FixedBytes};
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{BeaconGenesis, BeaconNode, Client, Node, Ports, Wait};
-use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, Spot, Tally};
+use dissent_oracle::{Check, ClientResult, RunReport, Tally};
 use serde::Deserialize;
 use serde_json::json;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,23 +24,6 @@ use std::time::{Duration, Instant, SystemTime};
 const GENESIS_AGO: Duration = Duration::from_secs(26);
 /// Nodes mute a peer after about a dozen invalid messages.
 const OFFENCES: u32 = 8;
-const DYING_TIME: Duration = Duration::from_secs(1);
-
-/// Why a script stopped before its end.
-pub(crate) enum Trouble {
-    /// The node is fit for more.
-    Slip(Box<Dispute>),
-    Breach(Box<Dispute>),
-    Error(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Trouble {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Error(error)
-    }
-}
-
-pub(crate) type Outcome<T = ()> = Result<T, Trouble>;
 
 #[derive(Deserialize)]
 struct Start {
@@ -56,6 +40,8 @@ pub(crate) struct View {
     pub(crate) head: B256,
     pub(crate) head_slot: u64,
     pub(crate) finalized: Checkpoint,
+    /// A node need not serve blocks from before it.
+    pub(crate) oldest_served_slot: u64,
     pub(crate) is_block_due: bool,
     pub(crate) is_forked: bool,
     /// The kinds of gossip that cannot be sent now.
@@ -66,9 +52,8 @@ pub(crate) struct View {
 pub(crate) struct Devnet {
     pub(crate) name: String,
     pub(crate) spec_name: String,
+    pub(crate) engine_name: String,
     pub(crate) fork: Fork,
-    /// How long the node has for any one thing.
-    pub(crate) time: Duration,
     pub(crate) started: Instant,
     pub(crate) spec: Spec,
     pub(crate) view: View,
@@ -76,6 +61,8 @@ pub(crate) struct Devnet {
     pub(crate) gossip: Vec<String>,
     pub(crate) node: BeaconNode,
     pub(crate) engine: Node,
+    /// By a fault, so that its silence is not its own.
+    pub(crate) is_engine_paused: bool,
     pub(crate) api: Api,
     library: Arc<Mutex<Library>>,
     pub(crate) honest: Option<Peer>,
@@ -88,6 +75,8 @@ pub(crate) struct Devnet {
     pub(crate) verdicts: Vec<u64>,
     /// The slot of the latest block that the node has called final.
     pub(crate) final_slot: u64,
+    /// Of the script that is being played.
+    pub(crate) report: RunReport,
     pub(crate) tally: Tally,
 }
 
@@ -121,15 +110,16 @@ impl Devnet {
         Ok(Self {
             name: client.name.clone(),
             spec_name: setup.spec.name.clone(),
+            engine_name: setup.engine.name.clone(),
             fork,
-            time: limits.time,
             started: Instant::now(),
             spec,
             view: View::default(),
             gossip: messages,
-            api: Api::new(&node, limits.time * 4)?,
+            api: Api::new(&node)?,
             node,
             engine,
+            is_engine_paused: false,
             library: Arc::new(library.into()),
             honest: None,
             hostile: None,
@@ -138,6 +128,7 @@ impl Devnet {
             peers_dialled: 0,
             verdicts: Vec::new(),
             final_slot: 0,
+            report: RunReport::default(),
             tally: Tally::default(),
         })
     }
@@ -178,7 +169,8 @@ impl Devnet {
     pub(crate) fn greet(&self, peer: &mut Peer) -> Result<()> {
         let version = Status::version(self.fork);
         let status = codec::encode(&self.library().status.encode(version));
-        peer.request((desk::STATUS, version), &status, self.time).map(drop)
+        peer.request((desk::STATUS, version), &status, &self.node.timer().deadline(Wait::Rpc))
+            .map(drop)
     }
 
     /// A hostile identity that the node still listens to.
@@ -201,18 +193,17 @@ impl Devnet {
         Ok(self.hostile.insert(peer))
     }
 
-    /// Asks until there is an answer, or the node has had its `time`.
+    /// Asks until there is an answer, or the node has had its time.
     pub(crate) fn poll<T>(
         &mut self,
-        time: Duration,
+        wait: Wait,
         mut ask: impl FnMut(&mut Self) -> Outcome<Option<T>>,
     ) -> Outcome<Option<T>> {
-        let (started, had) = (Instant::now(), self.node.timer().deadline(Wait::Rpc));
+        let (started, deadline) = (Instant::now(), self.node.timer().deadline(wait));
         loop {
+            let is_last_try = deadline.has_passed();
             let answer = ask(self)?;
-            if answer.is_some()
-                || started.elapsed() > Duration::from_millis(200) && had.elapsed() > time
-            {
+            if answer.is_some() || is_last_try {
                 return Ok(answer);
             }
             thread::sleep(
@@ -221,49 +212,13 @@ impl Devnet {
         }
     }
 
-    /// The node against the specification.
-    pub(crate) fn dispute(&self, cause: String, does: String, should: String) -> Box<Dispute> {
-        let side = |client: &String, words, breaks_rule| Side {
-            clients: [(client.clone(), words)].into(),
-            breaks_rule,
-        };
-        Box::new(Dispute {
-            kind: Kind::Divergence,
-            lane: LANE.into(),
-            place: format!("slot {} of the devnet", self.view.slot),
-            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
-            cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
-            sides: vec![side(&self.spec_name, should, false), side(&self.name, does, true)],
-            facts: self.facts(),
-            spot: Spot::default(),
-        })
-    }
-
-    fn facts(&self) -> Facts {
-        [(Fact::Fork, self.fork.into())].into()
-    }
-
-    /// A node's death or silence is behind most errors. Its engine's spoils any finding.
-    pub(crate) fn diagnose(&mut self, trouble: Trouble) -> Trouble {
-        if let Some(death) = self.engine.death(Duration::ZERO) {
-            return anyhow!("the execution node beside {} died: {death}", self.name).into();
+    /// For what is no finding. The specification is the other side of every comparison.
+    pub(crate) fn note(&mut self, check: Check, result: impl Into<ClientResult>) {
+        let result = result.into();
+        if result == ClientResult::Passed {
+            self.report.note(&self.spec_name, check, ClientResult::Passed);
         }
-        let grace = if matches!(trouble, Trouble::Slip(_)) { Duration::ZERO } else { DYING_TIME };
-        let is_silence = |error: &anyhow::Error| {
-            matches!(error.downcast_ref(), Some(ureq::Error::Timeout(_)))
-                || error.is::<tokio::time::error::Elapsed>()
-        };
-        let (kind, words) = match (self.node.death(grace), trouble) {
-            (Some(death), _) => (Kind::Crash, death),
-            (None, Trouble::Error(error)) if is_silence(&error) => {
-                (Kind::Hang, "gave no answer in time".into())
-            }
-            (None, Trouble::Error(error)) => {
-                return error.context(format!("cannot drive the {} node", self.name)).into();
-            }
-            (None, other) => return other,
-        };
-        Trouble::Breach(Dispute::failure(kind, LANE, &self.name, words, self.facts()).into())
+        self.report.note(&self.name, check, result);
     }
 }
 

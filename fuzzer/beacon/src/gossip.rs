@@ -1,11 +1,18 @@
 //! Sends one gossip message, and holds the node's verdict against the specification's.
 
 use crate::LANE;
-use crate::api::{ACCEPT, VERDICTS};
-use crate::devnet::{Devnet, Outcome, Trouble, since_1970};
+use crate::api::Verdict;
+use crate::devnet::{Devnet, since_1970};
+use crate::failure::Outcome;
 use crate::peer::Peer;
+use crate::properties::{
+    IGNORES_FOR_REJECT, INVALID_GOSSIP_ACCEPTED, NOT_SNAPPY, REJECTS_FOR_IGNORE,
+    VALID_GOSSIP_REFUSED, VALID_GOSSIP_UNJUDGED,
+};
 use alloy_primitives::{B256, Bytes, hex};
 use anyhow::{Context, Result, anyhow};
+use dissent_devnet::Wait;
+use dissent_oracle::{Check, ClientResult, Reason};
 use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::json;
@@ -13,7 +20,6 @@ use std::time::Duration;
 
 /// The one kind of gossip that the specification does not write.
 pub(crate) const BAD_SNAPPY: &str = "gossip:bad-snappy";
-pub(crate) const NO_VERDICT: &str = "no verdict";
 /// How far the moment at which a node reads its clock may lie outside the exchange.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 /// No rule's window of time is shorter.
@@ -29,7 +35,8 @@ pub(crate) struct Post {
 
 #[derive(Deserialize)]
 struct Ruling {
-    verdict: String,
+    /// The node's own, wherever that is legal.
+    verdict: Verdict,
     rule: String,
     /// What sets the message apart, if not its name.
     r#trait: Option<String>,
@@ -43,13 +50,42 @@ pub(crate) enum Sender {
     Hostile,
 }
 
+/// What came of publishing a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reaction {
+    Judged(Verdict),
+    /// The node listens to the topic, kept a peer that has done no wrong, and gave no verdict.
+    Silent,
+    /// It may have had the right not to look at the message, or several counts rose.
+    Unknown(Reason),
+}
+
+impl Reaction {
+    pub(crate) fn verdict(self) -> Option<Verdict> {
+        if let Self::Judged(verdict) = self { Some(verdict) } else { None }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.verdict().map_or("no verdict", Verdict::name)
+    }
+
+    /// Where it breaks no rule.
+    fn result(self) -> ClientResult {
+        match self {
+            Self::Judged(_) => ClientResult::Passed,
+            Self::Silent => Reason::NoVerdict.into(),
+            Self::Unknown(reason) => reason.into(),
+        }
+    }
+}
+
 impl Devnet {
     pub(crate) fn topic(&self, name: &str) -> String {
         format!("/eth2/{}/{name}/ssz_snappy", hex::encode(self.library().status.digest))
     }
 
-    /// Gives the node's verdict, or nothing if there is no such message to write now.
-    pub(crate) fn gossip(&mut self, name: &str, variant: u32) -> Outcome<Option<&'static str>> {
+    /// Gives the node's reaction, or nothing if there is no such message to write now.
+    pub(crate) fn gossip(&mut self, name: &str, variant: u32) -> Outcome<Option<Reaction>> {
         // Changing identity takes time, in which a message would grow old.
         self.hostile()?;
         let written = if name == BAD_SNAPPY { "attestation" } else { name };
@@ -58,109 +94,131 @@ impl Devnet {
             return Ok(None);
         };
         if name == BAD_SNAPPY {
-            return self.spoil(&post, &mut Rng::with_seed(variant.into()));
+            return self.spoil(&post, &mut Rng::with_seed(variant.into())).map(Some);
         }
-        let verdict = self.post(name, &post, Sender::Hostile);
+        let reaction = self.post(name, &post, Sender::Hostile);
         // A block can turn out invalid after its verdict, and its sender is then dropped at any time.
         self.hostile.take_if(|_| post.topic == "beacon_block");
-        verdict.map(Some)
+        reaction.map(Some)
     }
 
-    pub(crate) fn post(
-        &mut self,
-        name: &str,
-        post: &Post,
-        sender: Sender,
-    ) -> Outcome<&'static str> {
+    pub(crate) fn post(&mut self, name: &str, post: &Post, sender: Sender) -> Outcome<Reaction> {
         if post.topic == "beacon_block" {
             self.look()?;
             self.tally.add(&["lanes", LANE, "blocks_served"], 1);
         }
         let sent = since_1970() - CLOCK_SLACK;
-        let verdict = self.publish(&post.topic, compress(&post.ssz)?, sender)?;
+        let reaction = self.publish(&post.topic, compress(&post.ssz)?, sender)?;
         let [first, last] = [sent, since_1970() + CLOCK_SLACK].map(|time| time.as_millis() as u64);
-        let times: Vec<_> = (first..last).step_by(CLOCK_STEP_MS).chain([last]).collect();
-        let request = json!({ "accepted": verdict == ACCEPT, "times_ms": times });
+        // A message that was valid when it was sent is owed a verdict, even if it has since grown old.
+        let times: Vec<_> = match reaction {
+            Reaction::Silent => vec![first],
+            _ => (first..last).step_by(CLOCK_STEP_MS).chain([last]).collect(),
+        };
+        let request = json!({ "given": reaction.verdict().map(Verdict::name), "times_ms": times });
         let Ruling { verdict: right, rule, r#trait, due } = self.spec.call("judge", request)?;
         if let Some(root) = due {
             self.await_import(root, name)?;
         }
-        let kind = kind(name);
-        // Rules may be checked in any order, so a message that breaks two can get either refusal.
-        let cause = match (verdict, right.as_str()) {
-            (ACCEPT, ACCEPT) | (NO_VERDICT, _) => return Ok(verdict),
-            (ACCEPT, _) => format!("accepts a gossip {kind} that it must {right}: {rule}"),
-            (_, ACCEPT) => {
-                format!("does not accept valid gossip: {}", r#trait.as_deref().unwrap_or(name))
+        let broken = format!("{} that it must {}: {rule}", kind(name), right.name());
+        let shared =
+            r#trait.as_ref().map(|it| format!("message that it must {}: {it}", right.name()));
+        let cause = match (reaction, right) {
+            (Reaction::Silent, Verdict::Accept) => VALID_GOSSIP_UNJUDGED.about(kind(name)),
+            (Reaction::Judged(given), _) if given != right => match (given, right) {
+                (Verdict::Accept, _) => INVALID_GOSSIP_ACCEPTED.about(broken),
+                (_, Verdict::Accept) => {
+                    VALID_GOSSIP_REFUSED.about(r#trait.as_deref().unwrap_or(name))
+                }
+                (Verdict::Reject, _) => REJECTS_FOR_IGNORE.about(shared.unwrap_or(broken)),
+                (Verdict::Ignore, _) => IGNORES_FOR_REJECT.about(shared.unwrap_or(broken)),
+            },
+            _ => {
+                self.note(Check::Gossip, reaction.result());
+                return Ok(reaction);
             }
-            _ => return Ok(verdict),
         };
-        let mut dispute = self.dispute(cause, verdict.into(), format!("{right}: {rule}"));
-        dispute.facts.insert(dissent_oracle::Fact::Forgery, name.into());
-        dispute.place += &format!(", on the topic {}", post.topic);
-        Err(Trouble::Slip(dispute))
+        let dispute =
+            self.dispute(cause, reaction.name().into(), format!("{}: {rule}", right.name()));
+        Err(self.slip(Check::Gossip, name, dispute))
     }
 
-    fn spoil(&mut self, post: &Post, rng: &mut Rng) -> Outcome<Option<&'static str>> {
-        let mut data = compress(&post.ssz)?;
-        mangle(&mut data, rng);
-        let Err(error) = snap::raw::Decoder::new().decompress_vec(&data) else { return Ok(None) };
-        match self.publish(&post.topic, data, Sender::Hostile)? {
-            ACCEPT => Err(Trouble::Slip(self.dispute(
-                "accepts gossip that is not snappy".into(),
-                ACCEPT.into(),
+    fn spoil(&mut self, post: &Post, rng: &mut Rng) -> Outcome<Reaction> {
+        let whole = compress(&post.ssz)?;
+        // Raw snappy has no checksum, so most changes leave it readable.
+        let (data, error) = loop {
+            let mut data = whole.clone();
+            mangle(&mut data, rng);
+            if let Err(error) = snap::raw::Decoder::new().decompress_vec(&data) {
+                break (data, error);
+            }
+        };
+        let reaction = self.publish(&post.topic, data, Sender::Hostile)?;
+        if reaction == Reaction::Judged(Verdict::Accept) {
+            let dispute = self.dispute(
+                NOT_SNAPPY.cause(),
+                reaction.name().into(),
                 format!("reject: {error}"),
-            ))),
-            verdict => Ok(Some(verdict)),
+            );
+            return Err(self.slip(Check::Gossip, BAD_SNAPPY, dispute));
         }
+        self.note(Check::Gossip, reaction.result());
+        Ok(reaction)
+    }
+
+    fn publish(&mut self, topic: &str, data: Vec<u8>, sender: Sender) -> Outcome<Reaction> {
+        let reaction = self.await_verdict(&self.topic(topic), data, sender)?;
+        let counter = if reaction.verdict().is_some() { "verdicts" } else { "no_verdict" };
+        self.tally.add(&["lanes", LANE, counter], 1);
+        if let Some(verdict) = reaction.verdict() {
+            self.offences += u32::from(verdict == Verdict::Reject);
+            return Ok(reaction);
+        }
+        // It may still come, and must not pass for the next message's.
+        let counts = std::mem::take(&mut self.verdicts);
+        if reaction == Reaction::Silent && counts.iter().all(|&count| count == 0) {
+            return Err(
+                anyhow!("it counts no verdicts; check node.verdicts in its manifest").into()
+            );
+        }
+        *(if sender == Sender::Honest { &mut self.honest } else { &mut self.hostile }) = None;
+        Ok(reaction)
     }
 
     /// One message is in flight at a time, so the count that rises is its verdict.
-    fn publish(&mut self, topic: &str, data: Vec<u8>, sender: Sender) -> Outcome<&'static str> {
-        let (topic, time) = (self.topic(topic), self.time);
+    fn await_verdict(&mut self, topic: &str, data: Vec<u8>, sender: Sender) -> Outcome<Reaction> {
         let has_ended = |devnet: &Self| devnet.peer(sender).is_ok_and(|peer| peer.end().is_some());
-        let is_ready = |devnet: &mut Self| {
-            Ok((devnet.peer(sender)?.is_heard_on(&topic) || has_ended(devnet)).then_some(()))
-        };
-        self.poll(time, is_ready)?;
+        let listens = |devnet: &Self| devnet.peer(sender).is_ok_and(|peer| peer.is_heard_on(topic));
+        self.poll(Wait::Rpc, |devnet| Ok((listens(devnet) || has_ended(devnet)).then_some(())))?;
+        if !listens(self) {
+            return Ok(Reaction::Unknown(Reason::NotListening));
+        }
         if self.verdicts.is_empty() {
             self.verdicts = self.api.verdicts()?;
         }
-        self.peer(sender)?.publish(&topic, data);
+        self.peer(sender)?.publish(topic, data);
         std::thread::sleep(HEAD_START);
         let before = self.verdicts.clone();
-        self.poll(time, |devnet| {
-            let was_over = has_ended(devnet);
+        let has_judged = |devnet: &mut Self| -> Outcome<bool> {
             devnet.verdicts = devnet.api.verdicts()?;
-            Ok((was_over || devnet.verdicts != before).then_some(()))
-        })?;
-        let risen = VERDICTS
-            .into_iter()
-            .zip(self.verdicts.iter().zip(before))
-            .filter(|(_, (now, before))| *now != before);
-        let verdict = match risen.collect::<Vec<_>>()[..] {
-            [(verdict, _)] => verdict,
-            _ => NO_VERDICT,
+            Ok(devnet.verdicts != before)
         };
-        if verdict == NO_VERDICT {
-            // It may still come, and must not pass for the next message's.
-            let counts = std::mem::take(&mut self.verdicts);
-            if sender == Sender::Honest && counts.iter().all(|&count| count == 0) {
-                return Err(
-                    anyhow!("it counts no verdicts; check node.verdicts in its manifest").into()
-                );
-            }
+        let wait = Wait::Import { blocks: 1 };
+        self.poll(wait, |devnet| Ok((has_judged(devnet)? || has_ended(devnet)).then_some(())))?;
+        if self.verdicts == before {
+            // It can drop a peer before it has counted the verdict.
+            self.poll(Wait::Exit, |devnet| Ok(has_judged(devnet)?.then_some(())))?;
         }
-        match verdict {
-            NO_VERDICT if sender == Sender::Honest => self.honest = None,
-            NO_VERDICT => self.hostile = None,
-            _ => self.offences += u32::from(verdict == "reject"),
-        }
-        self.tally.add(
-            &["lanes", LANE, if verdict == NO_VERDICT { "no_verdict" } else { "verdicts" }],
-            1,
-        );
-        Ok(verdict)
+        let counts = Verdict::ALL.into_iter().zip(self.verdicts.iter().zip(&before));
+        let risen: Vec<_> = counts.filter(|(_, (now, before))| now != before).collect();
+        // A node may mute a peer that has offended.
+        let is_trusted = sender == Sender::Honest || self.offences == 0;
+        Ok(match risen[..] {
+            [(verdict, _)] => Reaction::Judged(verdict),
+            [] if !listens(self) => Reaction::Unknown(Reason::NotListening),
+            [] if is_trusted => Reaction::Silent,
+            _ => Reaction::Unknown(Reason::NoVerdict),
+        })
     }
 
     fn peer(&self, sender: Sender) -> Result<&Peer> {

@@ -1,24 +1,29 @@
 //! The honest peer, which keeps the chain going.
 
-use crate::devnet::{Devnet, Outcome, Trouble};
+use crate::devnet::Devnet;
+use crate::failure::{Outcome, Trouble};
 use crate::gossip::Sender;
+use crate::properties::NO_RECOVERY;
 use crate::script::Opening;
 use crate::{LANE, MESSAGES, ranges};
 use anyhow::{Context, anyhow};
+use dissent_devnet::Wait;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// A node whose head is more than an epoch old stops listening to gossip.
 const MOST_LAG: u64 = 6;
-/// Syncing is given this many times the time limit.
-const SYNC_TIME: u32 = 6;
 /// A node asks for a range again only when a peer's status is news.
 const GREETING_INTERVAL: Duration = Duration::from_secs(1);
 /// The lying peer stays until it has answered this often.
 const LIES: u64 = 4;
 const SLOTS_PER_EPOCH: u64 = 8;
-const NO_RECOVERY: &str = "does not recover with an honest peer";
+/// Finality takes two epochs of full votes, and a late block can spoil one.
+const SPARE_EPOCHS: u64 = 6;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A node that has not asked the lying peer within this many slots never will.
+const LYING_SLOTS: u64 = 3;
 
 impl Devnet {
     /// Brings a new node to the head. If it cannot be, and was told no lie, it does not work at all.
@@ -28,7 +33,7 @@ impl Devnet {
         }
         match self.sync() {
             Err(Trouble::Breach(dispute))
-                if opening.is_none() && dispute.cause.text == NO_RECOVERY =>
+                if opening.is_none() && dispute.cause.is(&NO_RECOVERY) =>
             {
                 Err(anyhow!("it does not sync from an honest peer:\n{}", self.node.last_lines())
                     .into())
@@ -48,7 +53,11 @@ impl Devnet {
         let mut liar = self.dial(Some((forgery, *variant)))?;
         self.greet(&mut liar)?;
         let served = || liar.desk.lies_served.load(Relaxed);
-        self.poll(self.time / 4, |_| Ok((served() >= LIES || liar.end().is_some()).then_some(())))?;
+        let last_slot = self.view.slot + LYING_SLOTS;
+        while served() < LIES && liar.end().is_none() && self.view.slot < last_slot {
+            std::thread::sleep(POLL_INTERVAL);
+            self.look()?;
+        }
         let reaction = if liar.end().is_some() { "dropped" } else { "tolerated" };
         self.tally.add(&[MESSAGES, name, &self.name, reaction], served());
         self.tally.add(&["lanes", LANE, "forged"], served());
@@ -58,7 +67,8 @@ impl Devnet {
     /// Offers the whole honest chain until the node has it, and listens to gossip.
     pub(crate) fn sync(&mut self) -> Outcome {
         let (topic, mut greeted) = (self.topic("beacon_block"), None::<Instant>);
-        let synced = self.poll(self.time * SYNC_TIME, |devnet| {
+        let blocks = self.library().blocks.len();
+        let synced = self.poll(Wait::Recover { blocks }, |devnet| {
             devnet.look()?;
             if greeted.is_none() || devnet.view.slot > devnet.view.head_slot + MOST_LAG {
                 devnet.spec.call::<()>("catch_up", json!({}))?;
@@ -76,9 +86,9 @@ impl Devnet {
             Ok((devnet.holds(devnet.view.head)? && listens).then_some(()))
         })?;
         if synced.is_none() {
-            let does = format!("its head is at slot {}", self.api.header("head")?.slot);
+            let does = format!("its head is at slot {}", self.api.head()?.slot);
             let should = format!("the head is at slot {}", self.view.head_slot);
-            return Err(Trouble::Breach(self.dispute(NO_RECOVERY.into(), does, should)));
+            return Err(self.breach(NO_RECOVERY.cause(), does, should));
         }
         self.verdicts = self.api.verdicts()?;
         self.tally.add(&["clients", &self.name, "chains_synced"], 1);
@@ -101,18 +111,22 @@ impl Devnet {
         Ok(())
     }
 
-    /// Stays honest until the node has called this many more epochs final.
+    /// Stays honest until this many more epochs are final, and holds the node to each block on the way.
     pub(crate) fn finalise(&mut self, epochs: u8) -> Outcome {
-        let goal = (self.view.finalized.epoch + u64::from(epochs)) * SLOTS_PER_EPOCH;
-        let finalised = self.poll(self.time * SYNC_TIME * epochs.into(), |devnet| {
-            devnet.beat()?;
-            devnet.check()?;
-            Ok((devnet.final_slot + MOST_LAG > goal).then_some(()))
-        })?;
-        finalised.ok_or_else(|| {
-            let (does, should) =
-                (format!("slot {} is final", self.final_slot), format!("slot {goal} is final"));
-            Trouble::Breach(self.dispute("does not finalise an honest chain".into(), does, should))
-        })
+        let goal = self.view.finalized.epoch + u64::from(epochs);
+        let last_slot = self.view.slot + (u64::from(epochs) + SPARE_EPOCHS) * SLOTS_PER_EPOCH;
+        // The chain keeps the wall's time, so this takes slots and no deadline.
+        while self.final_slot + MOST_LAG <= goal * SLOTS_PER_EPOCH {
+            if self.view.slot > last_slot {
+                return Err(anyhow!(
+                    "the honest chain did not finalise; the machine may be too busy"
+                )
+                .into());
+            }
+            std::thread::sleep(POLL_INTERVAL);
+            self.beat()?;
+            self.check()?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::{LANE, Setup, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
 use dissent_model::Paths;
-use dissent_oracle::{Export, Finding, Judge, RunReport};
+use dissent_oracle::{Check, Export, Finding, Judge, Reason, RunReport};
 
 /// A devnet takes long to start, so it stays warm from one refresh to the next.
 pub struct BeaconJudge {
@@ -38,8 +38,11 @@ impl Judge for BeaconJudge {
         *self = Self::new(self.setup.clone());
     }
 
+    /// An execution node's finding needs the beacon nodes that drove it.
     fn focus(&mut self, finding: &Finding) {
-        self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
+        if !finding.dissenters.contains(&self.setup.engine.name) {
+            self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
+        }
     }
 
     fn try_input(&mut self, script: &Script) -> Result<(SealedScript, RunReport)> {
@@ -50,23 +53,33 @@ impl Judge for BeaconJudge {
         self.replay_while(sequence, &|| true)
     }
 
+    /// It goes on past a finding, so that an earlier script's hides no later one, and tells them all.
     fn replay_while(
         &mut self,
         sequence: &[SealedScript],
         goes_on: &dyn Fn() -> bool,
     ) -> Result<RunReport> {
-        let mut judgement = RunReport::default();
-        for (played, script) in (1..).zip(sequence).take_while(|_| goes_on()) {
-            let next = self.runner.replay(script, played < sequence.len())?;
-            // An earlier script's slip is a finding of its own, and would hide this one.
-            if played == sequence.len() || self.runner.is_due_for_renewal() {
-                judgement = judgement.then(|| Ok(next))?;
-            }
-            if judgement.is_finding() {
+        let mut report = RunReport::default();
+        for (played, script) in (1..).zip(sequence) {
+            if !goes_on() {
+                for node in &self.runner.setup.nodes {
+                    report.note(&node.name, Check::BeaconChain, Reason::Interrupted);
+                }
                 break;
             }
+            report.merge(self.runner.replay(script, played < sequence.len())?);
         }
-        Ok(judgement)
+        Ok(report)
+    }
+
+    fn replay_finding(
+        &mut self,
+        finding: &Finding,
+        sequence: &[SealedScript],
+    ) -> Result<RunReport> {
+        let mut report = self.replay(sequence)?;
+        report.findings.sort_by_key(|shown| shown.ids().all(|id| id != finding.id));
+        Ok(report)
     }
 
     fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {

@@ -4,7 +4,7 @@ use crate::runner::Runner;
 use crate::script::Script;
 use crate::{BeaconJudge, LANE, Setup, mutate};
 use anyhow::Result;
-use dissent_oracle::{Cost, Lane, Mutator, Results, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Results, RunReport, Suspect, Tally};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,8 +17,8 @@ pub struct BeaconLane {
     runner: Runner,
     models: PathBuf,
     saved: Instant,
-    results: Results,
     suspects: Vec<Suspect<BeaconJudge>>,
+    results: Results,
     reached: BTreeSet<u32>,
     /// The last script, with the messages that were sent.
     played: Option<Script>,
@@ -31,6 +31,13 @@ impl BeaconLane {
         runner.models.load(&models, runner.setup.nodes.iter().map(|node| node.name.as_str()))?;
         let (suspects, results, reached, played) = Default::default();
         Ok(Self { runner, models, saved: Instant::now(), suspects, results, reached, played })
+    }
+
+    fn count(&mut self, report: RunReport, script: &Script) {
+        for finding in self.results.count(report) {
+            let history = self.runner.history.clone();
+            self.suspects.push(Suspect { finding, input: script.clone(), history });
+        }
     }
 }
 
@@ -66,11 +73,8 @@ impl Lane for BeaconLane {
 
     fn run(&mut self, script: &Script, features: &mut [u8]) -> Result<()> {
         let mut played = script.clone();
-        let (_, judgement) = self.runner.run(&mut played)?;
-        for finding in self.results.count(judgement) {
-            let history = self.runner.history.clone();
-            self.suspects.push(Suspect { finding, input: played.clone(), history });
-        }
+        let (_, report) = self.runner.run(&mut played)?;
+        self.count(report, &played);
         if self.saved.elapsed() > SAVING_INTERVAL {
             self.runner.models.save(&self.models)?;
             self.saved = Instant::now();
@@ -107,9 +111,12 @@ impl Lane for BeaconLane {
         Ok(())
     }
 
-    fn finish(&mut self, _: bool) -> Result<()> {
+    fn finish(&mut self, hurry: bool) -> Result<()> {
+        self.runner.models.save(&self.models)?;
+        let (script, report) = self.runner.close(hurry)?;
+        self.count(report, &script);
         self.runner.retire();
-        self.runner.models.save(&self.models)
+        Ok(())
     }
 
     fn suspects(&mut self) -> Vec<Suspect<BeaconJudge>> {

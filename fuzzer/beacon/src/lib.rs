@@ -5,7 +5,9 @@
 //! writes and judges every signed message, so SSZ containers are only bytes here.
 
 mod api;
+mod chain;
 mod devnet;
+mod failure;
 mod gossip;
 mod honest;
 mod judge;
@@ -14,7 +16,7 @@ mod library;
 mod mutate;
 mod payloads;
 mod peer;
-mod properties;
+pub mod properties;
 mod ranges;
 mod requests;
 mod runner;

@@ -1,9 +1,11 @@
 //! Plays scripts, on devnets that it keeps warm.
 
-use crate::devnet::{Devnet, Outcome, Trouble};
-use crate::gossip::{BAD_SNAPPY, NO_VERDICT, kind};
+use crate::devnet::Devnet;
+use crate::failure::{Outcome, Trouble};
+use crate::gossip::{BAD_SNAPPY, Reaction, kind};
+use crate::properties::NO_RECOVERY;
 use crate::requests::REQUESTS;
-use crate::script::{Live, Script, SealedScript};
+use crate::script::{Live, Opening, Script, SealedScript};
 use crate::spec::Spec;
 use crate::transition::Transitions;
 use crate::{LANE, MESSAGES, Setup};
@@ -11,17 +13,19 @@ use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::Client;
 use dissent_model::{Models, Paths, Step, Turn};
-use dissent_oracle::{Check, Judgement, Reason, RunReport, Tally};
+use dissent_oracle::{Check, ClientResult, Dispute, Reason, RunReport, Tally};
 use fastrand::Rng;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A validator can exit or be slashed once, so an old devnet has little left to be told. This also
 /// bounds a finding's history.
 const LIFE: Duration = Duration::from_secs(180);
-/// Within this time a slot for a forged block comes free, or the sync committee has changed.
-const PATIENCE: Duration = Duration::from_secs(8);
-const MISHAPS_IN_A_ROW: u32 = 2;
+/// Within these a slot for a forged block comes free, or the sync committee has changed.
+const SLOTS_TO_WAIT: u64 = 8;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// After these, another error of a devnet ends the run.
+const ERRORS_IN_A_ROW: u32 = 2;
 const NOT_WRITTEN: &str = "not written";
 
 pub(crate) struct Runner {
@@ -43,7 +47,9 @@ pub(crate) struct Runner {
     devnets: BTreeMap<String, Devnet>,
     /// Those of retired devnets, which take seconds to start.
     idle_specs: Vec<Spec>,
-    mishaps: BTreeMap<String, u32>,
+    errors_in_a_row: BTreeMap<String, u32>,
+    /// The nodes that have synced from the fake peer.
+    can_sync: BTreeSet<String>,
 }
 
 impl Runner {
@@ -62,7 +68,8 @@ impl Runner {
             transitions,
             devnets,
             idle_specs,
-            mishaps: BTreeMap::new(),
+            errors_in_a_row: BTreeMap::new(),
+            can_sync: BTreeSet::new(),
         }
     }
 
@@ -80,11 +87,11 @@ impl Runner {
 
     /// Seals and plays a script, and writes the messages that were sent into it.
     pub(crate) fn run(&mut self, script: &mut Script) -> Result<(SealedScript, RunReport)> {
-        let (fork, mut chain, mut judgement) = (script.fork, None, RunReport::default());
+        let (fork, mut chain, mut report) = (script.fork, None, RunReport::default());
         self.begin(false);
         if !script.chain.blocks.is_empty() && !self.setup.transitions.is_empty() {
             let sealing = self.transitions.seal(fork, &script.chain)?;
-            judgement = self.transitions.compare(
+            report = self.transitions.compare(
                 &self.setup,
                 fork,
                 &sealing.chain,
@@ -93,16 +100,16 @@ impl Runner {
             )?;
             (chain, self.features) = (Some(sealing.chain), sealing.features);
         }
-        let judgement = judgement.then(|| self.play(fork, &mut script.live))?;
-        Ok((SealedScript { fork, chain, live: script.live.clone() }, judgement))
+        report.merge(self.play(fork, &mut script.live)?);
+        Ok((SealedScript { fork, chain, live: script.live.clone() }, report))
     }
 
     pub(crate) fn replay(&mut self, script: &SealedScript, is_prelude: bool) -> Result<RunReport> {
         self.begin(is_prelude);
-        let mut judgement = RunReport::default();
+        let mut report = RunReport::default();
         if let Some(chain) = &script.chain {
             let expected = self.transitions.expected(chain)?;
-            judgement = self.transitions.compare(
+            report = self.transitions.compare(
                 &self.setup,
                 script.fork,
                 chain,
@@ -110,7 +117,32 @@ impl Runner {
                 &mut self.tally,
             )?;
         }
-        judgement.then(|| self.play(script.fork, &mut script.live.clone()))
+        report.merge(self.play(script.fork, &mut script.live.clone())?);
+        Ok(report)
+    }
+
+    /// Has each node that is still running follow an honest chain until one more epoch is final. Gives
+    /// the script that does so.
+    pub(crate) fn close(&mut self, hurry: bool) -> Result<(Script, RunReport)> {
+        let (fork, mut report) = (self.setup.fork, RunReport::default());
+        let mut script = Script { chain: Default::default(), ..Script::honest(fork) };
+        let running = |node: &&Client| self.devnets.contains_key(&node.name);
+        for node in self.setup.nodes.iter().filter(running).cloned().collect::<Vec<_>>() {
+            if hurry {
+                report.note(&node.name, Check::FinalBeaconChain, Reason::Interrupted);
+                continue;
+            }
+            let played = self.play_to(&node, fork, &mut script.live)?;
+            let result = played.checked(&node.name, Check::BeaconChain).cloned();
+            report.note(
+                &node.name,
+                Check::FinalBeaconChain,
+                result.unwrap_or(Reason::CutShort.into()),
+            );
+            report.merge(played);
+        }
+        self.history.push(SealedScript { fork, chain: None, live: script.live.clone() });
+        Ok((script, report))
     }
 
     fn begin(&mut self, is_prelude: bool) {
@@ -133,111 +165,133 @@ impl Runner {
         {
             self.retire();
         }
-        let mut judgement = RunReport::default();
+        let mut report = RunReport::default();
         for node in &nodes {
-            judgement = judgement.then(|| self.play_to(node, fork, live))?;
+            report.merge(self.play_to(node, fork, live)?);
         }
         self.history.extend((!nodes.is_empty()).then(|| SealedScript {
             fork,
             chain: None,
             live: live.clone(),
         }));
-        Ok(judgement)
+        Ok(report)
     }
 
     fn play_to(&mut self, node: &Client, fork: Fork, live: &mut Live) -> Result<RunReport> {
         let (mut devnet, opened) = match self.devnets.remove(&node.name) {
             Some(devnet) => (devnet, Ok(())),
-            None => {
-                let spec = self
-                    .idle_specs
-                    .pop()
-                    .unwrap_or_else(|| Spec::new(&self.setup.spec, self.setup.limits));
-                let mut devnet = Devnet::start(&self.setup, node, fork, spec)?;
-                let opened = devnet.open(live.opening.as_ref());
-                (devnet, opened)
-            }
+            None => self.open(node, fork, live.opening.as_ref())?,
         };
         let played = opened.and_then(|()| self.converse(&mut devnet, live));
         let played = played.map_err(|trouble| devnet.diagnose(trouble));
-        self.tally.merge(&std::mem::take(&mut devnet.tally));
-        self.tally.add(&["clients", &node.name, "scripts"], 1);
-        let is_undecided = played.is_ok() && self.left_undecided(&node.name, live);
-        let (judgement, is_fit) = match played {
-            Ok(()) => (Judgement::Agreed, true),
-            Err(Trouble::Slip(dispute)) => (self.setup.rules.judge(*dispute), true),
-            Err(Trouble::Breach(dispute)) => (self.setup.rules.judge(*dispute), false),
-            Err(Trouble::Error(error)) => {
-                self.forgive(node, error)?;
-                return if self.is_patient {
-                    self.play_to(node, fork, live)
-                } else {
-                    Ok(RunReport::default())
-                };
+        let is_fit = matches!(played, Ok(()) | Err(Trouble::Slip(..)));
+        let errors_before = self.errors_in_a_row.remove(&node.name).unwrap_or(0);
+        match played {
+            Ok(()) => {
+                devnet.note(Check::BeaconChain, ClientResult::Passed);
+                devnet.report.note(&devnet.engine_name, Check::Payloads, ClientResult::Passed);
             }
-        };
-        let counter = if is_undecided { "undecided_scripts" } else { "cases" };
-        self.tally.add(&["clients", &node.name, counter], 1);
-        self.mishaps.remove(&node.name);
+            Err(Trouble::Slip(check, dispute)) => {
+                self.judge(&mut devnet, check, *dispute);
+            }
+            Err(Trouble::Breach(dispute)) => {
+                self.judge(&mut devnet, Check::BeaconChain, *dispute);
+            }
+            Err(Trouble::Error(error)) if errors_before >= ERRORS_IN_A_ROW => return Err(error),
+            Err(Trouble::Error(error)) => {
+                self.errors_in_a_row.insert(node.name.clone(), errors_before + 1);
+                let words = Some(format!("{error:#}"));
+                devnet.note(
+                    Check::BeaconChain,
+                    ClientResult::Inconclusive(Reason::HarnessError, words),
+                );
+            }
+        }
+        let report = std::mem::take(&mut devnet.report);
+        let is_undecided =
+            matches!(report.result(&node.name), Some(ClientResult::Inconclusive(..)));
+        self.tally.merge(&std::mem::take(&mut devnet.tally));
+        for counter in ["scripts", if is_undecided { "undecided_scripts" } else { "cases" }] {
+            self.tally.add(&["clients", &node.name, counter], 1);
+        }
         if is_fit {
             self.devnets.insert(node.name.clone(), devnet);
         } else {
             self.idle_specs.push(devnet.spec);
         }
-        // TODO(owner): note each check where it is made, known deviations in a dialogue too.
-        let mut report =
-            RunReport::of(Check::Gossip, [&self.setup.spec.name, &node.name], judgement);
-        if is_undecided {
-            report.note(&node.name, Check::Gossip, Reason::NoVerdict);
-        }
         Ok(report)
     }
 
-    /// A message got no verdict, or a replay could not send the last one, which is what it is about.
-    fn left_undecided(&self, node: &str, live: &Live) -> bool {
-        let path = self.paths.get(node).map_or(&[][..], Vec::as_slice);
-        let was_sent = |turn: &Turn| {
-            path.last().is_some_and(|Step { message, variant, reaction, .. }| {
-                *turn == Turn::Send { message: message.clone(), variant: *variant }
-                    && reaction != NOT_WRITTEN
-            })
-        };
-        path.iter().any(|step| step.reaction == NO_VERDICT)
-            || self.is_patient && !live.dialogue.last().is_none_or(was_sent)
-    }
-
-    /// A node that has worked may lose a devnet now and then. That script is no agreement.
-    fn forgive(&mut self, node: &Client, error: anyhow::Error) -> Result<()> {
-        let mishaps = self.mishaps.entry(node.name.clone()).or_default();
-        *mishaps += 1;
-        let has_worked = self.is_patient || self.tally.get(&["clients", &node.name, "cases"]) > 0;
-        if *mishaps > MISHAPS_IN_A_ROW || !has_worked {
-            return Err(error);
+    /// Starts a devnet, and brings its node to the head. Failing that is the lie's doing only if the
+    /// node syncs without one.
+    fn open(
+        &mut self,
+        node: &Client,
+        fork: Fork,
+        lie: Option<&Opening>,
+    ) -> Result<(Devnet, Outcome)> {
+        let spec =
+            self.idle_specs.pop().unwrap_or_else(|| Spec::new(&self.setup.spec, self.setup.limits));
+        let mut devnet = Devnet::start(&self.setup, node, fork, spec)?;
+        let opened = devnet.open(lie);
+        match &opened {
+            Ok(()) => drop(self.can_sync.insert(node.name.clone())),
+            Err(Trouble::Breach(dispute))
+                if dispute.cause.is(&NO_RECOVERY) && !self.can_sync.contains(&node.name) =>
+            {
+                if let unable @ (_, Err(_)) = self.open(node, fork, None)? {
+                    return Ok(unable);
+                }
+            }
+            Err(_) => {}
         }
-        self.tally.add(&["clients", &node.name, "undecided_scripts"], 1);
-        Ok(())
+        Ok((devnet, opened))
     }
 
+    /// Says whether it is a finding. Its execution node's failure leaves the beacon node unchecked.
+    fn judge(&self, devnet: &mut Devnet, mut check: Check, dispute: Dispute) -> bool {
+        if dispute.says(&devnet.name).is_none() {
+            devnet.note(check, Reason::CutShort);
+            check = Check::Payloads;
+        }
+        let heard: Vec<_> =
+            dispute.sides.iter().flat_map(|side| side.clients.keys().cloned()).collect();
+        let judgement = self.setup.rules.judge(dispute);
+        let is_finding = judgement.is_finding();
+        devnet.report.judge(check, heard, judgement);
+        is_finding
+    }
+
+    /// Says whether a step ended in a finding. The script goes on past a known deviation.
+    fn finds(&self, devnet: &mut Devnet, step: Outcome) -> Outcome<bool> {
+        match step.map_err(|trouble| match trouble {
+            slip @ Trouble::Slip(..) => devnet.diagnose(slip),
+            other => other,
+        }) {
+            Err(Trouble::Slip(check, dispute)) => Ok(self.judge(devnet, check, *dispute)),
+            other => other.map(|()| false),
+        }
+    }
+
+    /// The dialogue ends at its first finding, which is then the last turn. The chain is checked all the same.
     fn converse(&mut self, devnet: &mut Devnet, live: &mut Live) -> Outcome {
-        devnet.beat()?;
+        let beaten = devnet.beat();
+        self.finds(devnet, beaten)?;
         self.models.of(&devnet.name).begin(&state(devnet));
         for index in 0..live.dialogue.len() {
-            match self.take_turn(devnet, &mut live.dialogue[index]) {
-                Err(Trouble::Slip(dispute)) => {
-                    let judgement = self.setup.rules.judge(*dispute.clone());
-                    if judgement.is_finding() {
-                        live.dialogue.truncate(index + 1);
-                        return Err(Trouble::Slip(dispute));
-                    }
-                }
-                taken => taken?,
+            let is_last = index + 1 == live.dialogue.len();
+            let taken = self.take_turn(devnet, &mut live.dialogue[index], is_last);
+            if self.finds(devnet, taken)? {
+                live.dialogue.truncate(index + 1);
+                break;
             }
         }
-        devnet.beat()?;
+        let beaten = devnet.beat();
+        self.finds(devnet, beaten)?;
         if live.finalises > 0 { devnet.finalise(live.finalises) } else { devnet.check() }
     }
 
-    fn take_turn(&mut self, devnet: &mut Devnet, turn: &mut Turn) -> Outcome {
+    fn take_turn(&mut self, devnet: &mut Devnet, turn: &mut Turn, is_last: bool) -> Outcome {
         if let Turn::Steered(seed) = *turn {
             let mut rng = Rng::with_seed(seed.into());
             let message =
@@ -248,19 +302,29 @@ impl Runner {
         // A kind can be spent for good, and a history can hold hundreds of its messages.
         let has_outlived_its_original = self.is_prelude && devnet.started.elapsed() > LIFE;
         if self.is_patient && !has_outlived_its_original {
-            devnet.poll(PATIENCE, |devnet| {
-                devnet.beat().map(|()| possible(devnet).contains(&&*message).then_some(()))
-            })?;
+            let last_slot = devnet.view.slot + SLOTS_TO_WAIT;
+            devnet.beat()?;
+            while !possible(devnet).contains(&&*message) && devnet.view.slot < last_slot {
+                std::thread::sleep(POLL_INTERVAL);
+                devnet.beat()?;
+            }
         }
-        let from = state(devnet);
-        let sent = match REQUESTS.iter().find(|request| request.name == message) {
-            Some(request) => devnet.ask(request, variant),
-            None if possible(devnet).contains(&&*message) => devnet.gossip(&message, variant),
-            None => return Ok(()),
+        let (from, is_possible) = (state(devnet), possible(devnet).contains(&&*message));
+        let (check, sent) = match REQUESTS.iter().find(|request| request.name == message) {
+            Some(request) => (Check::BeaconRequests, devnet.ask(request, variant)),
+            None if is_possible => {
+                (Check::Gossip, devnet.gossip(&message, variant).map(|it| it.map(Reaction::name)))
+            }
+            None => (Check::Gossip, Ok(None)),
         };
+        // A replay is about its last message.
+        if matches!(sent, Ok(None)) && is_last && self.is_patient && !self.is_prelude {
+            devnet.note(check, Reason::NotSent);
+        }
         let reaction = match &sent {
+            Ok(_) if !is_possible => return Ok(()),
             Ok(reaction) => reaction.unwrap_or(NOT_WRITTEN),
-            Err(Trouble::Slip(_)) => "wrong",
+            Err(Trouble::Slip(..)) => "wrong",
             Err(_) => return sent.map(drop),
         };
         if !matches!(sent, Ok(None)) {
@@ -268,7 +332,7 @@ impl Runner {
             self.tally.add(&["lanes", LANE, "messages"], 1);
             self.tally.add(&["lanes", LANE, "forged"], (kind(&message) != message).into());
         }
-        let beaten = devnet.beat();
+        let beaten = if sent.is_ok() { devnet.beat() } else { Ok(()) };
         let step = Step { from, message, variant, reaction: reaction.into(), to: state(devnet) };
         if self.models.of(&devnet.name).observe(&step) {
             let Step { from, message, reaction, to, .. } = &step;
@@ -277,7 +341,7 @@ impl Runner {
             ));
         }
         self.paths.entry(devnet.name.clone()).or_default().push(step);
-        sent.and(beaten)
+        sent.map(drop).and(beaten)
     }
 }
 

@@ -2,13 +2,14 @@
 //! the one from the honest peer, and the specification stands in for an undisturbed twin.
 
 use crate::Setup;
-use crate::api::Api;
-use crate::devnet::{self, Devnet};
-use crate::gossip::compress;
+use crate::api::{Api, Verdict};
+use crate::devnet::Devnet;
+use crate::failure;
+use crate::gossip::{Reaction, compress};
 use crate::spec::Spec;
 use alloy_primitives::{B256, Bytes};
 use anyhow::anyhow;
-use dissent_devnet::Timer;
+use dissent_devnet::{Timer, Wait};
 use dissent_faults::properties::LOST_FINALITY;
 use dissent_faults::{
     Act, Checks, ENGINE, Event, LANE, Network, Outcome, Party, Power, Set, Stage, Standing, Trait,
@@ -65,12 +66,12 @@ pub fn stage(
 }
 
 impl Rig {
-    fn with<T>(&mut self, work: impl FnOnce(&mut Devnet) -> devnet::Outcome<T>) -> Outcome<T> {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Devnet) -> failure::Outcome<T>) -> Outcome<T> {
         work(&mut self.devnet).map_err(|trouble| match self.devnet.diagnose(trouble) {
-            devnet::Trouble::Slip(dispute) | devnet::Trouble::Breach(dispute) => {
+            failure::Trouble::Slip(_, dispute) | failure::Trouble::Breach(dispute) => {
                 Trouble::Breach(dispute)
             }
-            devnet::Trouble::Error(error) => Trouble::Error(error),
+            failure::Trouble::Error(error) => Trouble::Error(error),
         })
     }
 
@@ -115,13 +116,8 @@ impl Rig {
     /// A node that is busy with a paused engine may not answer.
     fn read(&mut self) -> Outcome {
         let api = &self.devnet.api;
-        let Ok((head, finalized)) =
-            api.header("head").and_then(|head| Ok((head, api.header("finalized")?)))
-        else {
-            let death = self.devnet.node.death(Duration::ZERO);
-            return death.map_or(Ok(()), |words| {
-                Err(Trouble::failure(&self.devnet.name, dissent_adapter::Fault::Crashed(words)))
-            });
+        let Ok((head, finalized)) = api.head().and_then(|head| Ok((head, api.finalized()?))) else {
+            return self.with(Devnet::both_live);
         };
         let library = self.devnet.library();
         let descends =
@@ -170,18 +166,18 @@ impl Rig {
             .into());
         }
         let verdict = self.with(|devnet| {
-            devnet.poll(devnet.time, |devnet| {
+            devnet.poll(Wait::Rpc, |devnet| {
                 devnet.beat()?;
                 let is_spent =
                     devnet.view.spent_kinds.iter().any(|spent| spent == crate::kind(message));
                 if is_spent { Ok(None) } else { devnet.gossip(message, variant) }
             })
         })?;
-        match verdict {
-            Some("accept") => self.network.note(NODE, Event::Accepted),
-            Some("ignore") => self.network.note(NODE, Event::Ignored),
-            Some("reject") => self.network.note(NODE, Event::Rejected),
-            _ => {
+        match verdict.and_then(Reaction::verdict) {
+            Some(Verdict::Accept) => self.network.note(NODE, Event::Accepted),
+            Some(Verdict::Ignore) => self.network.note(NODE, Event::Ignored),
+            Some(Verdict::Reject) => self.network.note(NODE, Event::Rejected),
+            None => {
                 return Err(anyhow!(
                     "{message} could not be written, or got no verdict; run it again"
                 )
@@ -192,9 +188,9 @@ impl Rig {
     }
 
     fn restart(&mut self, tuning: Option<&str>) -> Outcome {
-        let Devnet { node, api, time, name, tally, .. } = &mut self.devnet;
+        let Devnet { node, api, name, tally, .. } = &mut self.devnet;
         node.restart(tuning).map_err(|error| Trouble::does_not_start(name, error))?;
-        *api = Api::new(node, *time * 4)?;
+        *api = Api::new(node)?;
         tally.add(&["clients", name, "restarts"], 1);
         tuning.iter().for_each(|_| self.network.note(NODE, Event::Retuned));
         // It may rewind. The healed phase checks that it gets its final block back.
@@ -206,6 +202,9 @@ impl Rig {
         let devnet = &mut self.devnet;
         (if node == ENGINE { devnet.engine.launched()? } else { &mut devnet.node.launched })
             .set_paused(paused);
+        if node == ENGINE {
+            devnet.is_engine_paused = paused;
+        }
         self.powers[node] = if paused { Power::Paused } else { Power::Up };
         // What strikes its engine is the node's to feel.
         paused.then(|| {

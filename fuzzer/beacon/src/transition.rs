@@ -1,5 +1,6 @@
 //! Runs a sealed chain through each client's state transition.
 
+use crate::properties::{MISSED_RULE, STATE_FIELD, STATE_ROOT_VERDICT, VALID_BLOCK_REJECTED};
 use crate::script::{Chain, SealedChain};
 use crate::spec::Spec;
 use crate::{LANE, Setup};
@@ -8,7 +9,8 @@ use anyhow::Result;
 use dissent_chain::Fork;
 use dissent_devnet::{Client, JsonAdapter};
 use dissent_oracle::{
-    Check, Dispute, Fact, Facts, Judgement, Kind, RunReport, Side, Spot, Tally, generalise,
+    Cause, Check, ClientResult, Dispute, Fact, Facts, Judgement, Kind, RunReport, Side, Spot,
+    Tally, generalise,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -71,7 +73,7 @@ impl Transitions {
         tally.add(&["lanes", LANE, "chains"], 1);
         tally.add(&["lanes", LANE, "chain_blocks"], expected.len() as u64);
         tally.add(&["lanes", LANE, "invalid_chain_blocks"], rejected.count() as u64);
-        let mut judgement = RunReport::default();
+        let mut report = RunReport::default();
         for (client, adapter) in self.clients.iter_mut().filter(|(client, _)| client.knows(fork)) {
             let facts = Facts::from([(Fact::Fork, fork.into())]);
             let dispute = match adapter.exchange(&request) {
@@ -85,16 +87,12 @@ impl Transitions {
                 }
                 Err(fault) => Some(dissent_devnet::failure(fault, LANE, &client.name, facts)?),
             };
-            // Only the first finding is told, and a client with another must not pass for agreeing.
-            let is_heard = dispute.is_none() || !judgement.is_finding();
-            tally.add(&["clients", &client.name, "cases"], is_heard.into());
-            judgement.judge(
-                Check::StateTransition,
-                [&setup.spec.name, &client.name],
-                dispute.map_or(Judgement::Agreed, |it| setup.rules.judge(it)),
-            );
+            tally.add(&["clients", &client.name, "cases"], 1);
+            let judgement = dispute.map_or(Judgement::Agreed, |it| setup.rules.judge(it));
+            report.judge(Check::StateTransition, [&client.name], judgement);
+            report.note(&setup.spec.name, Check::StateTransition, ClientResult::Passed);
         }
-        Ok(judgement)
+        Ok(report)
     }
 }
 
@@ -117,25 +115,26 @@ fn first_difference(
         kind: Kind::Divergence,
         lane: LANE.into(),
         place: format!("block {} of the state transition", index + 1),
-        cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
+        cause,
         sides: vec![side(spec, right, given, false), side(client, given, right, true)],
         facts,
         spot: Spot { block: Some(index + 1), ..Spot::default() },
     })
 }
 
-fn cause(right: &Verdict, given: &Verdict) -> Option<String> {
+fn cause(right: &Verdict, given: &Verdict) -> Option<Cause> {
     let why = |verdict: &Verdict| generalise(verdict.rejected.as_deref().unwrap_or_default());
     match (&right.state, &given.state) {
+        // The reasons cannot be compared. The block has one flaw, and the same one without it follows.
         (None, None) => None,
-        (None, Some(_)) => Some(format!("misses the rule {}", why(right))),
+        (None, Some(_)) => Some(MISSED_RULE.about(why(right))),
         // Both reject it, and a client may compare the roots before it has checked all else.
         (Some(_), None) if right.rejected.is_some() => None,
-        (Some(_), None) => Some(format!("rejects a valid block: {}", why(given))),
+        (Some(_), None) => Some(VALID_BLOCK_REJECTED.about(why(given))),
         (Some(_), Some(_)) => match right.differing(given).next() {
-            Some((field, _)) => Some(format!("its state differs in {field}")),
+            Some((field, _)) => Some(STATE_FIELD.about(field)),
             None => (right.rejected.is_some() != given.rejected.is_some())
-                .then(|| "its verdict on a state root differs".into()),
+                .then(|| STATE_ROOT_VERDICT.cause()),
         },
     }
 }

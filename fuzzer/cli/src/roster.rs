@@ -159,15 +159,19 @@ impl Roster {
                 .cloned()
                 .collect()
         };
+        let (engine, mut rules) = (Catalog::open()?.resolve(ENGINE)?, self.rules.clone());
+        for (name, voter) in dissent_devnet::rules([&engine]).voters {
+            rules.voters.entry(name).or_insert(voter);
+        }
         let setup = dissent_beacon::Setup {
             fork: fork.unwrap_or(spec.forks.1),
             spec: spec.clone(),
             transitions: subjects(Client::has_state_transition),
             nodes: subjects(Client::has_beacon_node),
-            engine: Catalog::open()?.resolve(ENGINE)?,
+            engine,
             sealer: self.sealer.clone(),
             limits,
-            rules: self.rules.clone(),
+            rules,
             scratch: scratch.into(),
         };
         Ok(Some(setup).filter(|setup| setup.subjects().next().is_some()))

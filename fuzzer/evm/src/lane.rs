@@ -231,9 +231,9 @@ impl Lane for EvmLane {
         self.enqueue_last(0)?;
         self.feed_bare(true)?;
         let patience = if hurry { Duration::ZERO } else { DRAIN_TIME };
-        self.queues
-            .iter()
-            .try_for_each(|queue| queue.finish(patience, self.setup.limits.patient().time))
+        let longest =
+            dissent_devnet::Timer::new(self.setup.limits).budget(dissent_devnet::Wait::Stop);
+        self.queues.iter().try_for_each(|queue| queue.finish(patience, longest))
     }
 
     fn suspects(&mut self) -> Vec<Suspect<EvmJudge>> {

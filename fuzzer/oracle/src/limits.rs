@@ -17,10 +17,3 @@ impl Default for Limits {
         Self { time: Duration::from_secs(10), memory: 4 << 30 }
     }
 }
-
-impl Limits {
-    /// For confirming. A busy machine must not make a slow answer pass for a hang twice.
-    pub fn patient(self) -> Self {
-        Self { time: self.time.saturating_mul(4), ..self }
-    }
-}

@@ -11,6 +11,9 @@ const SENTENCES: &[(&str, &str)] = &[
     ("hang", "gave no answer in time"),
     ("forged-block", "accepts a forged block: {}"),
     ("block-validity", "validity of a block: {words}"),
+    // The beacon lane's that a row of the devp2p lane would fit too.
+    ("malformed-answer", "its answer to {} is malformed"),
+    ("foreign-block", "its answer to {} has a block that does not belong"),
     // The evm lane.
     ("transaction-validity", "validity of a transaction: {words}"),
     ("import-validity", "validity of an imported block: {words}"),
@@ -85,6 +88,8 @@ const SENTENCES: &[(&str, &str)] = &[
     ("finality-off-chain", "it finalises another chain"),
     ("finality-checkpoint", "it finalises another checkpoint"),
     ("no-finality", "does not finalise an honest chain"),
+    ("no-finality", "it finalises another checkpoint"),
+    ("malformed-request", "answers a malformed request: {}"),
     ("not-snappy", "accepts gossip that is not snappy"),
     ("invalid-block-imported", "imports an invalid block: {}"),
     ("valid-block-not-imported", "does not import a valid block: {}"),

@@ -21,6 +21,12 @@ pub enum Check {
     // The beacon lane.
     StateTransition,
     Gossip,
+    BeaconRequests,
+    BeaconChain,
+    /// Of the execution node beside a beacon node.
+    Payloads,
+    /// At the end of a campaign.
+    FinalBeaconChain,
 
     // The faults lane.
     Sealing,
@@ -58,6 +64,9 @@ pub enum Reason {
     StopUnheard,
     NoReads,
 
+    NotListening,
+    NotSent,
+
     HarnessError,
     Killed,
     OutOfMemory,
@@ -93,6 +102,9 @@ impl fmt::Display for Reason {
             }
             Self::StopUnheard => "it died of the signal to stop, as if it had been killed",
             Self::NoReads => "it refused every read",
+
+            Self::NotListening => "it dropped the peer, or did not listen to the topic",
+            Self::NotSent => "the devnet was in no state for the message",
 
             Self::HarnessError => "dissent could not drive it",
             Self::Killed => "a signal that dissent did not send killed it",

@@ -15,8 +15,8 @@ pub(crate) const GOODBYE: &str = "goodbye";
 pub(crate) const BY_RANGE: &str = "beacon_blocks_by_range";
 pub(crate) const BY_ROOT: &str = "beacon_blocks_by_root";
 
-/// Each with its version. Fulu brought the last two.
-pub(super) const PROTOCOLS: [(&str, u8); 8] = [
+/// Each with its version. Fulu brought the second status and the third metadata.
+pub(super) const PROTOCOLS: [(&str, u8); 12] = [
     (STATUS, 1),
     (PING, 1),
     (METADATA, 2),
@@ -25,6 +25,10 @@ pub(super) const PROTOCOLS: [(&str, u8); 8] = [
     (BY_ROOT, 2),
     (STATUS, 2),
     (METADATA, 3),
+    ("blob_sidecars_by_range", 1),
+    ("blob_sidecars_by_root", 1),
+    ("data_column_sidecars_by_range", 1),
+    ("data_column_sidecars_by_root", 1),
 ];
 
 /// A node asks only a peer that keeps all of them for every data column.
@@ -63,7 +67,9 @@ impl Desk {
                 let roots = request.as_chunks().0.iter().map(B256::from);
                 roots.filter_map(|root| library.blocks.get(&root)).cloned().collect()
             }
-            _ => return vec![codec::chunk(&[], &[0; 8])],
+            PING | GOODBYE => return vec![codec::chunk(&[], &[0; 8])],
+            // No block has blobs, but a node that syncs asks for their sidecars all the same.
+            _ => Vec::new(),
         };
         self.blocks_served.fetch_add(blocks.len() as u64, Relaxed);
         blocks.iter().map(|block| codec::chunk(&library.status.digest[..], &block.ssz)).collect()

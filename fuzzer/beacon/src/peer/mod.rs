@@ -5,10 +5,12 @@ mod counter;
 pub(crate) mod desk;
 mod transport;
 
+use crate::failure::Silence;
 use alloy_primitives::keccak256;
 use anyhow::{Result, anyhow};
 use counter::{Counter, read_all};
 use desk::Desk;
+use dissent_devnet::Deadline;
 use libp2p::futures::{AsyncWriteExt, StreamExt};
 use libp2p::gossipsub::{self, IdentTopic, MessageAuthenticity, MessageId, ValidationMode};
 use libp2p::request_response::{self, Message, ProtocolSupport};
@@ -23,6 +25,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use transport::Route;
 
+const TICK: Duration = Duration::from_millis(50);
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -90,7 +93,7 @@ impl Peer {
         &mut self,
         protocol: (&str, u8),
         request: &[u8],
-        time: Duration,
+        deadline: &Deadline,
     ) -> Result<Vec<u8>> {
         let exchange = async {
             let settled = self.link.wait_for(|link| link.node.is_some() || link.end.is_some());
@@ -104,7 +107,17 @@ impl Peer {
             stream.close().await?;
             Ok(read_all(stream).await?)
         };
-        RUNTIME.block_on(async { tokio::time::timeout(time, exchange).await? })
+        RUNTIME.block_on(async {
+            let mut exchange = std::pin::pin!(exchange);
+            loop {
+                let is_last_try = deadline.has_passed();
+                match tokio::time::timeout(TICK, &mut exchange).await {
+                    Ok(response) => return response,
+                    Err(_) if is_last_try => return Err(Silence.into()),
+                    Err(_) => {}
+                }
+            }
+        })
     }
 }
 

@@ -41,9 +41,9 @@ fn a_changed_rule_of_the_state_transition_is_found_shrunk_and_replayed() {
         .home()
         .join("clients/consensus-specs")
         .join(catalog.resolve("consensus-specs").unwrap().version);
-    let canary = repository("fuzzer/cli/tests/canaries/lenient_slashing.py");
+    let canary = repository("fuzzer/cli/tests/canaries/flawed_transition.py");
     let manifest = format!(
-        "version = '1.0.0'\nlayer = 'consensus'\n[[build]]\nversions = '*'\nforks = ['Fulu', 'Fulu']\nslowness = 12\nadapter = [{:?}, {canary:?}, {spec:?}]",
+        "version = '1.0.0'\nlayer = 'consensus'\n[[build]]\nversions = '*'\nforks = ['Fulu', 'Fulu']\nslowness = 12\nadapter = [{:?}, {canary:?}, {spec:?}, 'lenient-slashing']",
         spec.join("venv/bin/python")
     );
     sandbox.write("home/manifests/lenient.toml", &manifest);

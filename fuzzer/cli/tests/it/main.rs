@@ -3,10 +3,12 @@
 mod adapters;
 mod attached;
 mod beacon;
+mod beacon_canaries;
 mod campaigns;
 mod canaries;
 mod ci;
 mod clients;
+mod deadlines;
 mod durability;
 mod errors;
 mod fault_canaries;

@@ -213,7 +213,7 @@ impl Plan {
             cases.map(|cases| if self.evm.is_some() { cases.div_ceil(ratio) } else { cases })
         };
         let mut lanes = Vec::new();
-        if let Some(mut setup) = self.evm.clone() {
+        if let Some(setup) = self.evm.clone() {
             let for_worker = to_raw_value(&WorkerSetup::Evm(setup.clone(), self.seeds.clone()))?;
             let workers = self.options.cores.map_or(1, NonZeroU64::get).try_into()?;
             lanes.push(LanePlan {
@@ -224,13 +224,10 @@ impl Plan {
                 opens: Shelf::<EvmJudge>::opens,
                 input_as_json: Shelf::<EvmJudge>::input_as_json,
                 cases,
-                judge: Box::new(move || {
-                    setup.limits = setup.limits.patient();
-                    session(EvmJudge::new(setup.clone()), setup.rules)
-                }),
+                judge: Box::new(move || session(EvmJudge::new(setup.clone()), setup.rules)),
             });
         }
-        if let Some(mut setup) = self.devp2p.clone() {
+        if let Some(setup) = self.devp2p.clone() {
             // A campaign with a number of cases has to repeat, which takes a single worker.
             let setups = setup.for_workers(self.evm.is_none() && cases.is_none()).into_iter();
             let for_worker =
@@ -243,32 +240,29 @@ impl Plan {
                 opens: Shelf::<Devp2pJudge>::opens,
                 input_as_json: Shelf::<Devp2pJudge>::input_as_json,
                 cases: share(CASES_PER_SCRIPT),
-                judge: Box::new(move || {
-                    setup.evm.limits = setup.evm.limits.patient();
-                    session(Devp2pJudge::new(setup.clone()), setup.evm.rules)
-                }),
+                judge: Box::new(move || session(Devp2pJudge::new(setup.clone()), setup.evm.rules)),
             });
         }
-        if let Some(mut setup) = self.beacon.clone() {
+        if let Some(setup) = self.beacon.clone() {
             let setups = setup.for_workers();
             let workers = setups.len() as u64;
             let for_worker =
                 |setup| to_raw_value(&WorkerSetup::Beacon(Box::new(setup), self.seeds.clone()));
+            let mut clients = self.roster.versions(Layer::Consensus);
+            let engine = (setup.engine.name.clone(), setup.engine.version.clone());
+            clients.extend((!setup.nodes.is_empty()).then_some(engine));
             lanes.push(LanePlan {
                 name: dissent_beacon::LANE,
-                clients: self.roster.versions(Layer::Consensus),
+                clients,
                 setups: setups.into_iter().map(for_worker).collect::<Result<_, _>>()?,
                 launched: false,
                 opens: Shelf::<BeaconJudge>::opens,
                 input_as_json: Shelf::<BeaconJudge>::input_as_json,
                 cases: share(CASES_PER_BEACON_SCRIPT).map(|cases| cases.max(workers)),
-                judge: Box::new(move || {
-                    setup.limits = setup.limits.patient();
-                    session(BeaconJudge::new(setup.clone()), setup.rules)
-                }),
+                judge: Box::new(move || session(BeaconJudge::new(setup.clone()), setup.rules)),
             });
         }
-        if let Some(mut setup) = self.faults.clone() {
+        if let Some(setup) = self.faults.clone() {
             let setups = setup.lane.for_workers();
             let workers = setups.len() as u64;
             let for_worker = |lane| {
@@ -288,10 +282,7 @@ impl Plan {
                 opens: Shelf::<FaultJudge>::opens,
                 input_as_json: Shelf::<FaultJudge>::input_as_json,
                 cases: share(CASES_PER_DRILL).map(|cases| cases.max(workers)),
-                judge: Box::new(move || {
-                    setup.lane.evm.limits = setup.lane.evm.limits.patient();
-                    session(setup.judge(), setup.lane.evm.rules)
-                }),
+                judge: Box::new(move || session(setup.judge(), setup.lane.evm.rules)),
             });
         }
         let program = std::env::current_exe()?.display().to_string();

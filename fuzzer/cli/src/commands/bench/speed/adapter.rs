@@ -20,7 +20,7 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
     };
     eprintln!("Running Geth through its adapter, and in a plain Go loop");
     let cases = sample::sealed(options)?;
-    let piped = sample::seconds(&mut Member::in_own_process(&geth, sample::limits()), &cases)?;
+    let piped = sample::seconds(&mut Member::in_own_process(&geth, Default::default()), &cases)?;
 
     let mut frames = tempfile::tempfile()?;
     for case in &cases {

@@ -124,7 +124,7 @@ fn counters(options: &Options, other: &Path) -> Result<f64> {
         for (client, seconds) in [client.clone(), client.hosted_by(other)].iter().zip(&mut seconds)
         {
             *seconds +=
-                sample::seconds(&mut Member::in_own_process(client, sample::limits()), &cases)?;
+                sample::seconds(&mut Member::in_own_process(client, Default::default()), &cases)?;
         }
     }
     Ok(seconds[0] / seconds[1] - 1.0)

@@ -24,7 +24,7 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
     };
     let tool = Tool::choose(options, &runner)?;
     eprintln!("Running single transactions through dissent, and through {tool}");
-    let (mut revm, mut geth) = (sample::revm()?, Member::in_own_process(&geth, sample::limits()));
+    let (mut revm, mut geth) = (sample::revm()?, Member::in_own_process(&geth, Default::default()));
     let mut tests = state_tests(options, &mut revm, &runner)?;
     let traced = tool.seconds(&mut tests, true)?;
     let (count, untraced) = (tests.len(), tool.seconds(&mut tests.clone(), false)?);
@@ -61,7 +61,7 @@ fn state_tests(
     revm: &mut Member,
     runner: &Client,
 ) -> Result<Vec<(Case, String)>> {
-    let (mut runner, mut tests) = (Member::in_own_process(runner, sample::limits()), Vec::new());
+    let (mut runner, mut tests) = (Member::in_own_process(runner, Default::default()), Vec::new());
     let root = |outcome: &Outcome| Some(outcome.blocks.first()?.verdict.as_ref().ok()?.state_root);
     for case in sample::cases(options).filter_map(|case| case.state_test(0)) {
         let sealed = sample::seal(revm, &case)?;

@@ -4,7 +4,7 @@ use super::Options;
 use anyhow::{Result, anyhow};
 use dissent_adapter::Embedded;
 use dissent_chain::{Case, Depth, Fork, SealedCase};
-use dissent_devnet::{Catalog, Client, Limits};
+use dissent_devnet::{Catalog, Client};
 use dissent_evm::Member;
 use dissent_seal::Sealed;
 use fastrand::Rng;
@@ -12,10 +12,6 @@ use std::time::Instant;
 
 const FORK: Fork = Fork::Osaka;
 const CASES_PER_SECOND: f64 = 10.0;
-
-pub(super) fn limits() -> Limits {
-    Limits::default().patient()
-}
 
 /// Installs it if need be.
 pub(super) fn client(name: &str) -> Result<Client> {

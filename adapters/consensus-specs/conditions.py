@@ -1,0 +1,51 @@
+"""Every condition of gossip that a message breaks, where the specification stops at the first."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from network import INVALID
+
+IGNORE, REJECT = "ignore", "reject"
+# A node may ignore what breaks this one, if it does not have the shuffling at hand.
+NEEDS_SHUFFLING = "expected proposer"
+
+
+class GoOn(ast.NodeTransformer):
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:  # noqa: N802
+        if node.exc is None:
+            return node
+        return ast.Expr(ast.Call(ast.Name("note_broken", ast.Load()), [node.exc], []))
+
+
+@cache
+def going_on(rule: Callable[..., None]) -> Callable[..., None]:
+    """The same function, which calls `note_broken` with each error in place of raising it."""
+    tree: Any = GoOn().visit(ast.parse(inspect.getsource(rule)))
+    arguments = tree.body[0].args
+    arguments.kwonlyargs.append(ast.arg("note_broken"))
+    arguments.kw_defaults.append(None)
+    defined: dict[str, Callable[..., None]] = {}
+    exec(compile(ast.fix_missing_locations(tree), rule.__name__, "exec"), rule.__globals__, defined)
+    return defined[rule.__name__]
+
+
+def refusals(spec: Any, rule: Callable[..., None], *arguments: Any, **named: Any) -> set[str]:
+    """Those that some order of checking the conditions gives."""
+    found: set[str] = set()
+
+    def note_broken(error: Exception) -> None:
+        is_ignored = isinstance(error, spec.GossipIgnore)
+        found.add(IGNORE if is_ignored else REJECT)
+        found.update([IGNORE] if NEEDS_SHUFFLING in str(error) else [])
+        if found == {IGNORE, REJECT}:
+            raise AssertionError("the other conditions can add nothing")
+
+    try:
+        going_on(rule)(*arguments, **named, note_broken=note_broken)
+    except INVALID:
+        # The later conditions rest on one that is broken, and a node may count any of them as failed.
+        return {IGNORE, REJECT}
+    return found

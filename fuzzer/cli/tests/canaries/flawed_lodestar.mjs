@@ -1,0 +1,124 @@
+// Preloaded into Lodestar 1.5.1. While the file FLAW_FILE names a flaw, the node has that flaw.
+
+import { readFileSync } from "node:fs";
+import { Server } from "node:http";
+import { pathToFileURL } from "node:url";
+import { isMainThread } from "node:worker_threads";
+
+const flaw = () => readFileSync(process.env.FLAW_FILE, "utf8");
+const load = (path) => import(pathToFileURL(`${process.env.MODULES}/${path}`).href);
+
+/** Replaces a method with one that is given the original first. */
+function wrap(type, name, replacement) {
+  const original = type.prototype[name];
+  type.prototype[name] = function (...given) {
+    return replacement.call(this, original.bind(this), ...given);
+  };
+}
+
+const VERDICTS = {
+  "accepts-invalid": { reject: "accept" },
+  "accepts-any-bytes": { reject: "accept" },
+  "ignores-valid": { accept: "ignore" },
+  "forgets-verdicts": { accept: null },
+  "rejects-for-ignore": { ignore: "reject" },
+  "ignores-for-reject": { reject: "ignore" },
+};
+
+async function spoilGossip() {
+  const { GossipSub } = await load("@chainsafe/libp2p-gossipsub/dist/src/index.js");
+  wrap(GossipSub, "reportMessageValidationResult", function (report, id, source, verdict) {
+    const isBlock = this.mcache.msgs.get(id)?.message.topic.includes("beacon_block");
+    const changed = isBlock ? undefined : VERDICTS[flaw()]?.[verdict];
+    if (changed !== null) report(id, source, changed ?? verdict);
+  });
+  const { DataTransformSnappy } = await load("@lodestar/beacon-node/lib/network/gossip/encoding.js");
+  wrap(DataTransformSnappy, "inboundTransform", (decompress, topic, data) => {
+    try {
+      return decompress(topic, data);
+    } catch (error) {
+      if (flaw() === "accepts-any-bytes") return data;
+      throw error;
+    }
+  });
+}
+
+async function spoilRequests() {
+  const { ReqResp, EncodedPayloadType } = await load("@lodestar/reqresp/lib/index.js");
+  wrap(ReqResp, "getRequestHandler", (handlerOf, protocol, id) => {
+    const handling = (changes) => handlerOf({ ...protocol, ...changes }, id);
+    const flawed = {
+      "ping refuses": handling({
+        handler: () => {
+          throw new Error("no");
+        },
+      }),
+      "ping garbles": ({ stream }) => stream.sink([Uint8Array.of(0, 8, 1, 2, 3)]),
+      "status takes-any-size": handling({
+        requestType: () => null,
+        async *handler() {
+          yield { type: EncodedPayloadType.ssz, data: protocol.responseType().defaultValue() };
+        },
+      }),
+      "beacon_blocks_by_range serves-all": handling({
+        handler: (_, peer) => protocol.handler({ startSlot: 1, count: 1024, step: 1 }, peer),
+      }),
+      "beacon_blocks_by_root serves-nothing": handling({ async *handler() {} }),
+    };
+    return (request) => (flawed[`${protocol.method} ${flaw()}`] ?? handling({}))(request);
+  });
+}
+
+async function spoilImports() {
+  const { BeaconChain } = await load("@lodestar/beacon-node/lib/chain/chain.js");
+  for (const name of ["processBlock", "processChainSegment"]) {
+    wrap(BeaconChain, name, async (run, ...given) => {
+      if (flaw() !== "imports-nothing") await run(...given);
+    });
+  }
+}
+
+const OTHER_ROOT = `0x${"11".repeat(32)}`;
+let firstFinal;
+
+/** Each has the end of the path that it answers, and takes a way to ask the honest API. */
+const ANSWERS = {
+  "holds-a-stranger": ["/heads", async () => [{ root: OTHER_ROOT }]],
+  "stale-head": ["/headers/head", (ask) => ask("finalized")],
+  "wrong-state": ["/root", async () => ({ root: OTHER_ROOT })],
+  "forgets-finality": ["/headers/finalized", (ask) => ask("genesis")],
+  "finalises-a-stranger": [
+    "/headers/finalized",
+    async (ask) => ({ ...(await ask("finalized")), root: OTHER_ROOT }),
+  ],
+  "finalises-its-head": ["/headers/finalized", (ask) => ask("head")],
+  "finalises-no-more": ["/headers/finalized", (ask) => (firstFinal ??= ask("finalized"))],
+  "api-fails": ["/headers/head", () => Promise.reject(new Error("no"))],
+};
+
+function spoilApi() {
+  wrap(Server, "emit", function (emit, event, ...given) {
+    const [request, response] = given;
+    if (event !== "request" || request.headers.honest) return emit(event, ...given);
+    if (flaw() === "crashes") process.abort();
+    if (flaw() === "hangs") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    const [path, answer] = ANSWERS[flaw()] ?? [];
+    if (!path || !request.url.endsWith(path)) return emit(event, ...given);
+    const ask = async (block) => {
+      const url = `http://127.0.0.1:${this.address().port}/eth/v1/beacon/headers/${block}`;
+      return (await (await fetch(url, { headers: { honest: "yes" } })).json()).data;
+    };
+    answer(ask).then(
+      (data) => response.end(JSON.stringify({ data })),
+      () => response.writeHead(500).end(),
+    );
+    return true;
+  });
+}
+
+if (isMainThread) {
+  await spoilGossip();
+  await spoilRequests();
+  await spoilImports();
+  spoilApi();
+}

@@ -1,0 +1,49 @@
+"""The specification's adapter, whose folder is the first argument, with the flaw that is the second.
+
+A flaw can also be named by the file FLAW_FILE, which is read for each chain.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+sys.path.insert(0, sys.argv[1])
+
+import chains
+import main
+import network
+
+honest_run = chains.run
+
+
+def refuse(*_: Any) -> None:
+    raise ValueError("no")
+
+
+def changes(spec: Any, flaw: str) -> dict[str, Any]:
+    """What it replaces in the specification."""
+    transition = spec.state_transition
+    return {
+        "": {},
+        "lenient-slashing": {"MIN_SLASHING_PENALTY_QUOTIENT_ELECTRA": spec.Uint64(8_192)},
+        "no-rewards": {"increase_balance": lambda *_: None},
+        "unsigned-blocks": {"verify_block_signature": lambda *_: True},
+        "no-exits": {"process_voluntary_exit": refuse},
+        "any-state-root": {"state_transition": lambda *given: transition(*given, False)},
+        "crashes": {"process_block": lambda *_: os.abort()},
+        "hangs": {"process_block": lambda *_: time.sleep(3_600)},
+    }[flaw]
+
+
+def run(fork: str, config: dict[str, int], **chain: Any) -> Any:
+    spec = network.load(fork, config)
+    flaw = sys.argv[2] if len(sys.argv) > 2 else Path(os.environ["FLAW_FILE"]).read_text()
+    with patch.dict(vars(spec), changes(spec, flaw)):
+        return honest_run(fork, config, **chain)
+
+
+chains.run = run
+main.main()
