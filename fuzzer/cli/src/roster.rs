@@ -70,7 +70,11 @@ impl Roster {
                 dissent_beacon::LANE,
                 dissent_faults::LANE,
             ],
-            codes: dissent_oracle::migration::codes(),
+            codes: dissent_devp2p::properties::ALL
+                .iter()
+                .map(|property| property.code)
+                .chain(dissent_oracle::migration::codes())
+                .collect(),
             forgeries: dissent_seal::forgery::FORGERIES
                 .iter()
                 .map(|forgery| forgery.name)

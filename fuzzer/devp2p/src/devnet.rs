@@ -1,12 +1,11 @@
 //! A set of running nodes on one chain, and what all rounds do with them.
 
 use crate::library::{Block, Library};
-use crate::properties::Breach;
+use crate::recovery::Encore;
 use crate::reference::Reference;
 use crate::script::{Round, SealedBlock, SealedScript};
-use crate::settle::Verdict;
 use crate::subject::Subject;
-use crate::{LANE, Setup};
+use crate::{Setup, answers};
 use alloy_primitives::map::B256Map;
 use anyhow::{Context, Result};
 use dissent_adapter::Fault;
@@ -14,16 +13,20 @@ use dissent_chain::Genesis;
 use dissent_devnet::{Client, Node, in_parallel};
 use dissent_evm::{Failure, Member};
 use dissent_model::{Models, Paths};
-use dissent_oracle::{Check, Dispute, Finding, Judgement, Reason, Rules, RunReport, Tally};
+use dissent_oracle::{Check, ClientResult, Dispute, Reason, Rules, RunReport, Tally};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// Why a script stopped before its end.
 pub(crate) enum Trouble {
-    /// The verdicts on the chain that ends in this block are at odds.
-    Verdicts(Box<Dispute>, Arc<Block>),
-    Found(Box<Finding>),
-    Failure(Failure),
+    /// The verdicts on a chain are at odds. `block` is its first that anyone rejects.
+    Verdicts {
+        check: Check,
+        dispute: Box<Dispute>,
+        block: Arc<Block>,
+    },
+    Failures(Vec<Failure>),
     Error(anyhow::Error),
 }
 
@@ -33,11 +36,23 @@ impl From<anyhow::Error> for Trouble {
     }
 }
 
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        Self::Failures(vec![failure])
+    }
+}
+
+pub(crate) fn passed_if(holds: bool, otherwise: Reason) -> ClientResult {
+    if holds { ClientResult::Passed } else { otherwise.into() }
+}
+
 /// What scripts learn and count as they go.
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) models: Models,
     pub(crate) tally: Tally,
+    /// The names of the forged blocks that have reached a node.
+    pub(crate) sent_forgeries: BTreeSet<String>,
     /// Of the last script.
     pub(crate) paths: Paths,
     pub(crate) report: RunReport,
@@ -58,14 +73,14 @@ pub(crate) struct Devnet {
     pub(crate) genesis: Arc<Genesis>,
     /// Those of the current script whose nodes have not been replaced. No further script should run then.
     pub(crate) stalls: Vec<Stall>,
-    /// The nodes that the current script has no verdict from.
-    pub(crate) undecided: Vec<String>,
     pub(crate) nodes: Vec<Subject>,
     pub(crate) library: Arc<Library>,
     pub(crate) reference: Reference,
-    /// The reference's verdict on each block that is not forged.
-    pub(crate) followed: B256Map<Verdict>,
-    pub(crate) rules: Rules,
+    /// The reference's reason for each block that it rejects, of those that are not forged.
+    pub(crate) rejected: B256Map<String>,
+    pub(crate) rules: Arc<Rules>,
+    /// The first and last block of the encore of the last script that ran to its end.
+    encore: Option<(Arc<Block>, Arc<Block>)>,
     /// The height of the block that the current script builds on.
     base: u64,
 }
@@ -79,7 +94,7 @@ pub(crate) fn start_node(
     let (ports, limits) =
         (setup.ports.get(&client.name).copied().unwrap_or_default(), setup.evm.limits);
     let node = Node::start(client, genesis, ports, limits, &setup.scratch)?;
-    let subject = Subject::new(&client.name, node, library, genesis.schedule.clone(), limits.time);
+    let subject = Subject::new(client, node, library, genesis.schedule.clone());
     let mut subject = subject.map_err(|fault| anyhow::anyhow!("{} {fault}", client.name))?;
     if client.is_attached() {
         // It may still be waiting for a peer from an earlier turn.
@@ -90,11 +105,12 @@ pub(crate) fn start_node(
 }
 
 impl Devnet {
+    /// The inner error is the reference's.
     pub(crate) fn start(
         setup: &Setup,
         genesis: &Arc<Genesis>,
         reference: Member,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Result<Self, Fault>> {
         let library = Arc::new(Library::new(&genesis.header));
         let able = setup.nodes.iter().filter(|client| client.knows_all(&genesis.schedule));
         let start = |client| start_node(setup, client, genesis, &library);
@@ -104,19 +120,29 @@ impl Devnet {
         } else {
             in_parallel(able, start)
         };
-        let client = reference.client.name.clone();
-        Ok(Self {
+        let nodes = nodes.into_iter().collect::<Result<_>>()?;
+        Ok(Reference::new(reference, genesis).map(|reference| Self {
             genesis: genesis.clone(),
             stalls: Vec::new(),
-            undecided: Vec::new(),
-            nodes: nodes.into_iter().collect::<Result<_>>()?,
+            nodes,
             library,
-            reference: Reference::new(reference, genesis)
-                .map_err(|fault| Trouble::Failure(Failure { client, fault }))?,
-            followed: B256Map::default(),
-            rules: setup.evm.rules.clone(),
+            reference,
+            rejected: B256Map::default(),
+            rules: setup.evm.rules.clone().into(),
+            encore: None,
             base: 0,
-        })
+        }))
+    }
+
+    pub(crate) fn sealer(&self) -> &str {
+        &self.reference.member.client.name
+    }
+
+    /// An honest chain on the last head that the nodes have not been at odds over.
+    pub(crate) fn encore(&self) -> Option<Encore> {
+        let (first, tip) = self.encore.clone()?;
+        let (genesis, library) = (self.genesis.clone(), self.library.clone());
+        Some(Encore { genesis, library, base: first.parent.clone()?, tip })
     }
 
     /// Fixes each steered turn of the script to the message that was sent.
@@ -125,38 +151,20 @@ impl Devnet {
         script: &mut SealedScript,
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
-        (self.undecided, self.stalls, notes.paths, notes.novelties) = Default::default();
+        (self.stalls, notes.report, notes.paths, notes.novelties) = Default::default();
         self.nodes.iter_mut().for_each(|node| node.eth = script.manner.eth);
         let played = self.play_rounds(script, notes);
-        // A script that one client's failure cuts short says nothing of the others.
-        if let Err(Trouble::Failure(Failure { client, .. })) = &played {
-            let others = self.nodes.iter().filter(|node| node.name != *client);
-            self.undecided.extend(others.map(|node| node.name.clone()));
+        for node in &mut self.nodes {
+            answers::judge(node, &self.genesis, &self.rules, &mut notes.report);
         }
-        notes.tally.add(&["clients", &self.reference.member.client.name, "cases"], 1);
-        notes.report.note(&self.reference.member.client.name, Check::ValidChains, Ok(()));
-        for Subject { name, .. } in &self.nodes {
-            let decided = !self.undecided.contains(name);
-            // TODO(owner): note each check where it is made.
-            notes.report.note(
-                name,
-                Check::ValidChains,
-                if decided {
-                    dissent_oracle::ClientResult::Passed
-                } else {
-                    Reason::NoVerdict.into()
-                },
-            );
-            notes.tally.add(&["clients", name, "scripts"], 1);
-            notes
-                .tally
-                .add(&["clients", name, if decided { "cases" } else { "undecided_scripts" }], 1);
+        played?;
+        for (node, ()) in self.each(|node| node.check_alive(Duration::ZERO))? {
+            notes.report.note(&node, Check::Liveness, ClientResult::Passed);
         }
-        let all_took_it = played.is_ok()
-            && self.undecided.is_empty()
-            && script.blocks.iter().all(|block| block.valid);
-        notes.tally.add(&["lanes", LANE, "valid_scripts"], all_took_it.into());
-        played
+        let library = Arc::make_mut(&mut self.library);
+        let blocks = script.encore.iter().map(|it| library.add(it)).collect::<Result<Vec<_>>>()?;
+        self.encore = blocks.first().cloned().zip(blocks.last().cloned());
+        Ok(())
     }
 
     fn play_rounds(&mut self, script: &mut SealedScript, notes: &mut Notes) -> Result<(), Trouble> {
@@ -181,7 +189,7 @@ impl Devnet {
                 Round::Ask { tip, seed } => self.ask(block(*tip)?, *seed, notes)?,
             }
         }
-        self.each(|node| node.check_alive(Duration::ZERO)).map(drop)
+        Ok(())
     }
 
     pub(crate) fn add(&mut self, sealed: &SealedBlock) -> Result<Arc<Block>, Trouble> {
@@ -189,25 +197,28 @@ impl Devnet {
         if block.forgery.is_none() {
             let verdict =
                 self.reference.follow(&block.raw).map_err(|fault| self.reference_failed(fault))?;
-            self.followed
-                .insert(block.hash, verdict.map_or_else(Verdict::Invalid, |_| Verdict::Valid));
+            self.rejected.extend(verdict.err().map(|reason| (block.hash, reason)));
         }
         Ok(block)
     }
 
     pub(crate) fn reference_failed(&self, fault: Fault) -> Trouble {
-        Trouble::Failure(self.reference.member.failure(fault))
+        self.reference.member.failure(fault).into()
     }
 
     pub(crate) fn each<T: Send>(
         &mut self,
         job: impl Fn(&mut Subject) -> Result<T, Fault> + Sync,
     ) -> Result<Vec<(String, T)>, Trouble> {
-        let results = in_parallel(&mut self.nodes, |node| match job(node) {
-            Ok(result) => Ok((node.name.clone(), result)),
-            Err(fault) => Err(Failure { client: node.name.clone(), fault }),
-        });
-        results.into_iter().collect::<Result<_, _>>().map_err(Trouble::Failure)
+        let (mut done, mut failures) = (Vec::new(), Vec::new());
+        for (client, result) in in_parallel(&mut self.nodes, |node| (node.name.clone(), job(node)))
+        {
+            match result {
+                Ok(result) => done.push((client, result)),
+                Err(fault) => failures.push(Failure { client, fault }),
+            }
+        }
+        if failures.is_empty() { Ok(done) } else { Err(Trouble::Failures(failures)) }
     }
 
     /// Puts a chain on offer. Gives the part of it that the current script adds, oldest first.
@@ -219,23 +230,8 @@ impl Devnet {
         fresh
     }
 
-    /// For a breach that leaves the nodes in step, so that the script can go on if it is a known one.
-    pub(crate) fn judge(
-        &self,
-        breach: Breach,
-        tip: &Arc<Block>,
-        notes: &mut Notes,
-    ) -> Result<(), Trouble> {
-        self.judge_dispute(breach.dispute(tip, &self.genesis), notes)
-    }
-
-    pub(crate) fn judge_dispute(&self, dispute: Dispute, notes: &mut Notes) -> Result<(), Trouble> {
-        match self.rules.judge(dispute) {
-            Judgement::Found(finding) => Err(Trouble::Found(finding)),
-            known => {
-                notes.report.judge(Check::ValidChains, [""; 0], known);
-                Ok(())
-            }
-        }
+    /// For a dispute that leaves the nodes in step, so that the script goes on.
+    pub(crate) fn judge(&self, check: Check, dispute: Dispute, notes: &mut Notes) {
+        notes.report.judge(check, [""; 0], self.rules.judge(dispute));
     }
 }

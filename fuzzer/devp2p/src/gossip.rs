@@ -1,13 +1,15 @@
 //! Gossips transactions to a node, and has it build a block from its pool.
 
 use crate::api::{ApiError, Payload};
+use crate::hand_over::TRIES;
 use crate::library::Block;
 use crate::subject::Subject;
 use crate::wire::eth;
-use alloy_consensus::TxType;
+use alloy_consensus::{Header, TxType};
 use alloy_primitives::{Bytes, keccak256};
 use dissent_adapter::Fault;
 use dissent_chain::{RawBlock, raw_block};
+use dissent_devnet::Wait;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -32,23 +34,47 @@ pub(crate) fn gossip(node: &mut Subject, envelopes: &[Bytes]) -> Result<(), Faul
     Ok(())
 }
 
-/// The inner error is the node's reason for building nothing.
-pub(crate) fn build(
-    node: &mut Subject,
-    like: &Block,
-    envelopes: &[Bytes],
-) -> Result<Result<Payload, String>, Fault> {
-    if node.has_open_call() {
-        return Ok(Err("it is still busy with another forkchoiceUpdated".into()));
-    }
-    match try_build(node, like, envelopes) {
-        Ok(payload) => Ok(Ok(payload)),
-        Err(error) if error.is_answer() => Ok(Err(error.to_string())),
-        Err(unreachable) => Err(node.fault(unreachable)),
+pub(crate) enum Built {
+    /// With a header that has the attributes that were asked for.
+    Block(Box<Payload>, Box<Header>),
+    /// It had to build one. With what it answered instead.
+    Refused(String),
+    /// It is syncing, or no block may be possible there.
+    Excused,
+}
+
+impl Built {
+    pub(crate) fn is_block(&self) -> bool {
+        matches!(self, Self::Block(..))
     }
 }
 
-fn try_build(node: &Subject, like: &Block, envelopes: &[Bytes]) -> Result<Payload, ApiError> {
+/// A node must build on a head that it calls valid.
+pub(crate) fn build(node: &mut Subject, like: &Block, envelopes: &[Bytes]) -> Result<Built, Fault> {
+    let Some(parent) = like.parent.as_ref().filter(|parent| parent.hash == node.base.hash) else {
+        return Ok(Built::Excused);
+    };
+    // An invalid block may be so because none can follow its parent, as when a system call fails.
+    let refused = |says| if like.valid { Built::Refused(says) } else { Built::Excused };
+    for _ in 0..TRIES {
+        if !node.move_head(parent)? {
+            return Ok(Built::Excused);
+        }
+        match try_build(node, like, envelopes) {
+            Ok(Some((payload, asked))) => return Ok(Built::Block(payload.into(), asked.into())),
+            Ok(None) => thread::sleep(node.budget(Wait::Idle { blocks: 0 })),
+            Err(error) if error.is_answer() => return Ok(refused(error.to_string())),
+            Err(unreachable) => return Err(node.fault(unreachable)),
+        }
+    }
+    Ok(refused("forkchoiceUpdated gives SYNCING with attributes, and VALID without".into()))
+}
+
+fn try_build(
+    node: &Subject,
+    like: &Block,
+    envelopes: &[Bytes],
+) -> Result<Option<(Payload, Header)>, ApiError> {
     let deadline = Instant::now() + POOL_TIME;
     let mut pooled = false;
     for envelope in envelopes.iter().rev().cycle() {
@@ -62,14 +88,14 @@ fn try_build(node: &Subject, like: &Block, envelopes: &[Bytes]) -> Result<Payloa
     let mut attempt = |time| {
         // The same attributes would give the same, finished, block.
         header.mix_hash = keccak256(header.mix_hash);
-        let id = node.api.start_building(&header, fork)?;
+        let Some(id) = node.api.start_building(&header, fork)? else { return Ok(None) };
         thread::sleep(time);
-        node.api.finish_building(id, &header, fork)
+        Ok(Some((node.api.finish_building(id, &header, fork)?, header.clone())))
     };
-    let first = attempt(BUILD_TIMES[0])?;
-    if pooled && first.execution.transactions.is_empty() {
-        attempt(BUILD_TIMES[1])
-    } else {
-        Ok(first)
+    match attempt(BUILD_TIMES[0]) {
+        Ok(Some((first, _))) if pooled && first.execution.transactions.is_empty() => {
+            attempt(BUILD_TIMES[1])
+        }
+        first => first,
     }
 }

@@ -1,15 +1,15 @@
 //! Repeats scripts on nodes of its own.
 
+use crate::properties::{NO_RECOVERY, NO_SYNC, STOPS_FOLLOWING};
 use crate::runner::{Runner, Stalls};
 use crate::script::{Script, SealedScript};
-use crate::settle::FELL_SILENT;
 use crate::{LANE, Setup, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
-use dissent_devnet::{Client, cores};
+use dissent_devnet::Client;
 use dissent_evm::{EvmJudge, Member};
 use dissent_model::Paths;
-use dissent_oracle::{Export, Finding, Judge, Judgement, Kind, RunReport};
+use dissent_oracle::{Check, Export, Finding, Judge, Reason, RunReport};
 
 pub struct Devp2pJudge {
     runner: Runner,
@@ -33,37 +33,27 @@ impl Devp2pJudge {
         &self.runner.notes.paths
     }
 
-    /// Runs on new nodes. On a crowded machine a node may only have been kept from its core, so a hang
-    /// or a silence has to show again with as many times the time limit.
-    fn allowing_for_load(
+    /// Each run is on new nodes, which have to follow an honest chain at its end.
+    fn on_new_nodes(
         &mut self,
-        run: impl Fn(&mut Runner) -> Result<Judgement>,
-    ) -> Result<Judgement> {
-        let usual = self.runner.setup.evm.limits.time;
-        let mut attempt = |time| {
-            self.runner.retire();
-            self.runner.setup.evm.limits.time = time;
-            let judgement = run(&mut self.runner);
-            self.runner.retire();
-            self.runner.setup.evm.limits.time = usual;
-            judgement
-        };
-        match (attempt(usual)?, cores::crowding()) {
-            (Judgement::Found(finding), crowding @ 2..) if ran_out_of_time(&finding) => {
-                attempt(usual.saturating_mul(crowding))
-            }
-            (judgement, _) => Ok(judgement),
+        run: impl FnOnce(&mut Runner) -> Result<RunReport>,
+    ) -> Result<RunReport> {
+        let mut report = RunReport::default();
+        self.runner.history.clear();
+        // Nothing repeats once a finding has taken an attached node down.
+        if self.nodes.iter().any(Client::is_down) {
+            self.nodes
+                .iter()
+                .for_each(|it| report.note(&it.name, Check::Liveness, Reason::HarnessError));
+            return Ok(report);
         }
+        report = run(&mut self.runner).inspect_err(|_| self.runner.stop())?;
+        self.runner.retire();
+        for (later, _) in self.runner.ward.discharge(&mut self.runner.notes.tally)? {
+            report.merge(later);
+        }
+        Ok(report)
     }
-
-    /// Nothing repeats once a finding has taken an attached node down, and it is then kept as flaky.
-    fn is_down(&self) -> bool {
-        self.nodes.iter().any(Client::is_down)
-    }
-}
-
-fn ran_out_of_time(finding: &Finding) -> bool {
-    finding.dispute.kind == Kind::Hang || finding.dispute.cause.text.ends_with(FELL_SILENT)
 }
 
 impl Judge for Devp2pJudge {
@@ -74,7 +64,6 @@ impl Judge for Devp2pJudge {
     const INPUT: Format = Format { name: "dissent-script", version: 1 };
 
     fn refresh(&mut self) {
-        self.runner.retire();
         (self.runner.setup.nodes, self.runner.stalls) = (self.nodes.clone(), Stalls::Awaited);
     }
 
@@ -83,21 +72,16 @@ impl Judge for Devp2pJudge {
         if finding.dispute.sides.iter().any(|side| side.breaks_rule) {
             self.runner.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
         }
-        if finding.dispute.kind == Kind::Hang || !finding.dispute.cause.is_timeout {
+        let needs_an_honest_peer = [NO_SYNC, NO_RECOVERY, STOPS_FOLLOWING];
+        if !needs_an_honest_peer.iter().any(|property| finding.dispute.cause.is(property)) {
             self.runner.stalls = Stalls::Ignored;
         }
     }
 
     /// Always on new nodes, so that the sealed script stands alone.
     fn try_input(&mut self, script: &Script) -> Result<(SealedScript, RunReport)> {
-        if self.is_down() {
-            return Ok((SealedScript::default(), RunReport::default()));
-        }
-        let judgement = self.allowing_for_load(|runner| {
-            runner.history.clear();
-            runner.run(&mut script.clone())
-        })?;
-        Ok((self.runner.history.pop().unwrap_or_default(), self.runner.report(judgement)))
+        let report = self.on_new_nodes(|runner| runner.run(&mut script.clone()))?;
+        Ok((self.runner.history.pop().unwrap_or_default(), report))
     }
 
     fn replay(&mut self, sequence: &[SealedScript]) -> Result<RunReport> {
@@ -109,17 +93,12 @@ impl Judge for Devp2pJudge {
         sequence: &[SealedScript],
         goes_on: &dyn Fn() -> bool,
     ) -> Result<RunReport> {
-        if self.is_down() {
-            return Ok(RunReport::default());
-        }
-        self.allowing_for_load(|runner| {
-            let scripts = sequence.iter().take_while(|_| goes_on());
-            scripts
-                .map(|script| runner.play(script.clone()))
-                .find(|judgement| !matches!(judgement, Ok(Judgement::Agreed)))
-                .unwrap_or(Ok(Judgement::Agreed))
+        self.on_new_nodes(|runner| {
+            let mut scripts = sequence.iter().take_while(|_| goes_on());
+            scripts.try_fold(RunReport::default(), |report, script| {
+                report.then(|| runner.play(script.clone()))
+            })
         })
-        .map(|judgement| self.runner.report(judgement))
     }
 
     fn simplify(&self, script: &Script, nth: usize) -> Option<Script> {

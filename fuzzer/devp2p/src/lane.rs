@@ -2,13 +2,12 @@
 
 use crate::governor::Governor;
 use crate::runner::{Runner, Stalls};
-use crate::script::Script;
-use crate::ward::Ward;
+use crate::script::{Script, SealedScript};
 use crate::{Devp2pJudge, LANE, Role, Setup, mutate};
 use anyhow::Result;
-use dissent_devnet::Builtin;
+use dissent_devnet::{Builtin, Client};
 use dissent_evm::{Member, Watched, generate};
-use dissent_oracle::{Cost, Lane, Mutator, Probe, Results, Suspect, Tally};
+use dissent_oracle::{Cost, Lane, Mutator, Probe, Results, RunReport, Suspect, Tally};
 use dissent_seal::forgery::{FORGERIES, Forgery};
 use fastrand::Rng;
 use std::hash::{BuildHasher, Hash};
@@ -28,7 +27,7 @@ pub struct Devp2pLane {
     models: PathBuf,
     suspects: Vec<Suspect<Devp2pJudge>>,
     saved: Instant,
-    ward: Ward,
+    has_run: bool,
     results: Results,
     /// Absent where the corpus has to repeat, and so may depend on no timing.
     governor: Option<Governor>,
@@ -48,11 +47,13 @@ impl Devp2pLane {
     ) -> Result<Self> {
         let (client, limits, builtins) =
             (setup.evm.sealer().clone(), setup.evm.limits, builtins.to_vec());
+        let campaign = probe.clone();
         let instance = move || match Watched::embed(&client, &builtins, &probe) {
             Some(adapter) => Member { client: client.clone(), adapter },
             None => Member::in_own_process(&client, limits),
         };
         let mut runner = Runner::new(setup, Box::new(instance));
+        runner.ward.probe = Some(campaign);
         // A peer that holds no dialogues learns nothing, and must not save over what another does.
         let learns = matches!(runner.setup.role, Role::Both | Role::Hostile);
         let learners = runner.setup.nodes.iter().filter(|_| learns);
@@ -66,22 +67,55 @@ impl Devp2pLane {
             models,
             suspects: Vec::new(),
             saved: Instant::now(),
-            ward: Ward::default(),
+            has_run: false,
             results: Results::default(),
             governor,
             played: None,
             padding_left: PADDING_AT_START,
         })
     }
-}
 
-impl Devp2pLane {
+    /// Counts what came of one script, or of one node's last check.
+    fn count(&mut self, report: RunReport, input: &Script, history: &[SealedScript]) {
+        let suspect = |finding| Suspect { finding, input: input.clone(), history: history.into() };
+        self.suspects.extend(self.results.count(report).into_iter().map(suspect));
+    }
+
+    fn play(&mut self, script: &mut Script) -> Result<()> {
+        let report = self.runner.run(script)?;
+        let history = std::mem::take(&mut self.runner.history);
+        self.count(report, script, &history);
+        self.runner.history = history;
+        self.discharge()
+    }
+
+    fn discharge(&mut self) -> Result<()> {
+        for (report, past) in self.runner.ward.discharge(&mut self.runner.notes.tally)? {
+            past.input.iter().for_each(|input| self.count(report.clone(), input, &past.history));
+        }
+        Ok(())
+    }
+
+    /// However short the campaign, each node has then built a block, rejected one, answered requests
+    /// and followed an honest chain, after all else that it was sent.
+    fn close(&mut self) -> Result<()> {
+        let Setup { role, nodes, evm, .. } = &self.runner.setup;
+        let is_due = matches!(role, Role::Both | Role::Hostile)
+            && self.has_run
+            && !nodes.iter().any(Client::is_down);
+        let (fork, builders) = (evm.fork, if is_due { nodes.len() } else { 0 });
+        for builder in (0..=u8::MAX).take(builders) {
+            self.play(&mut mutate::closing(fork, builder))?;
+        }
+        self.runner.retire();
+        self.runner.ward.wait_for(0);
+        Ok(())
+    }
+
     /// A forged chain takes about a second, so each forgery is sent once before any is sent again.
     fn sweep(&self, script: &mut Script) {
-        let (tally, fork) = (&self.runner.notes.tally, self.runner.setup.evm.fork);
-        let is_unsent = |forgery: &&Forgery| {
-            forgery.since <= fork && tally.get(&["forgeries", forgery.name, "sent"]) == 0
-        };
+        let (sent, fork) = (&self.runner.notes.sent_forgeries, self.runner.setup.evm.fork);
+        let is_unsent = |forgery: &&Forgery| forgery.since <= fork && !sent.contains(forgery.name);
         let unsent: Vec<_> = FORGERIES.iter().filter(is_unsent).collect();
         let forge = script.case.blocks.iter_mut().find_map(|block| block.forgery.as_mut());
         if let Some(forge) = forge.filter(|_| !unsent.is_empty() && script.padding.blocks() == 0) {
@@ -160,33 +194,18 @@ impl Lane for Devp2pLane {
         if self.governor.is_some() {
             self.sweep(&mut played);
         }
-        let judgement = self.runner.run(&mut played)?;
+        self.has_run = true;
+        self.play(&mut played)?;
         // A script pays for the nodes that it wears out, and not for those that it finds missing.
         let restart = |happens: bool| self.runner.start_time * u32::from(happens);
         let time =
             started.elapsed().saturating_sub(restart(!was_warm)) + restart(!self.runner.is_warm());
         self.governor.iter_mut().for_each(|governor| governor.charge(script, time));
 
-        let report = self.runner.report(judgement);
-        let Runner { notes, history, stalled, setup, .. } = &mut self.runner;
+        let Runner { notes, setup, .. } = &mut self.runner;
         notes
             .tally
             .add(&["lanes", LANE, "transactions"], script.case.transactions().count() as u64);
-        for finding in self.results.count(report) {
-            self.suspects.push(Suspect {
-                finding,
-                input: played.clone(),
-                history: history.clone(),
-            });
-        }
-        self.suspects.extend(self.ward.discharge(
-            &setup.evm.rules,
-            &mut notes.tally,
-            &mut self.results,
-        )?);
-        stalled
-            .drain(..)
-            .for_each(|(node, encore)| self.ward.admit(node, encore, &played, history));
         if self.saved.elapsed() > SAVING_INTERVAL {
             notes.models.save(&self.models)?;
             self.saved = Instant::now();
@@ -223,9 +242,15 @@ impl Lane for Devp2pLane {
         Ok(())
     }
 
-    fn finish(&mut self, _: bool) -> Result<()> {
-        self.runner.retire();
-        self.runner.notes.models.save(&self.models)
+    fn finish(&mut self, hurry: bool) -> Result<()> {
+        self.runner.notes.models.save(&self.models)?;
+        let closed = if hurry { Ok(()) } else { self.close() };
+        self.runner.stop();
+        let discharged = self.discharge();
+        for report in self.runner.ward.abandon() {
+            drop(self.results.count(report));
+        }
+        closed.and(discharged)
     }
 
     fn suspects(&mut self) -> Vec<Suspect<Devp2pJudge>> {

@@ -4,20 +4,23 @@
 //! then one round: a dialogue whose messages the nodes' state models pick, followed by serving the
 //! branch until every node has decided. The verdicts, heads, receipts and state are compared.
 
+mod answers;
 mod api;
 mod devnet;
 pub mod forgeries;
 mod gossip;
 mod governor;
+mod hand_over;
 mod judge;
 mod lane;
 mod library;
 mod lower;
 mod messages;
 mod mutate;
+mod offline;
 mod peer;
 mod pool_transaction;
-mod properties;
+pub mod properties;
 mod questions;
 mod reaction;
 mod recovery;

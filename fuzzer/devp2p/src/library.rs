@@ -1,5 +1,6 @@
 //! The blocks that the fake peer can serve.
 
+use crate::api::Payload;
 use crate::script::SealedBlock;
 use crate::wire::eth::HeaderQuery;
 use alloy_consensus::{Header, TxEnvelope};
@@ -41,6 +42,32 @@ impl Block {
             |transaction: &Bytes| alloy_rlp::decode_exact::<TxEnvelope>(transaction).is_ok();
         self.forgery.as_deref().is_none_or(|name| name == INVALID_PARENT || takes_execution(name))
             && (self.valid || self.raw.transactions.iter().all(decodes))
+    }
+
+    /// The blocks of its chain that are not in the chain of `other`, oldest first.
+    pub(crate) fn not_in(self: &Arc<Self>, other: &Arc<Self>) -> Vec<Arc<Self>> {
+        let mut theirs = other.lineage().skip_while(|block| block.height > self.height);
+        let is_own = |block: &&Arc<Self>| {
+            block.height > other.height || theirs.next().is_none_or(|it| it.hash != block.hash)
+        };
+        let mut own: Vec<_> = self.lineage().take_while(is_own).cloned().collect();
+        own.reverse();
+        own
+    }
+
+    /// Nothing, if a payload cannot carry it.
+    pub(crate) fn payload(&self) -> Option<Payload> {
+        Payload::of(&self.raw, &self.requests)
+    }
+
+    /// With another number, a node may look for its parent in vain.
+    pub(crate) fn follows_its_parent(&self) -> bool {
+        self.raw.decode_header().is_ok_and(|header| header.number == self.height)
+    }
+
+    /// Any other, such as a body that matches no header, a node refuses by just not taking it.
+    pub(crate) fn can_get_a_verdict(&self) -> bool {
+        self.follows_its_parent() && (self.payload().is_some() || self.is_well_formed())
     }
 
     /// The oldest invalid block of its chain, which is what makes the others invalid.

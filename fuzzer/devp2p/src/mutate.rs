@@ -4,7 +4,8 @@ use crate::lower::make_lowerable;
 use crate::messages;
 use crate::script::{Manner, Padding, Script, Turn};
 use crate::wire::eth;
-use dissent_chain::{Case, Fork, case::Forge};
+use dissent_chain::case::{Block, Forge};
+use dissent_chain::{Case, Fork};
 use dissent_evm::generate::{self, Dice};
 use dissent_oracle::Mutator;
 use dissent_seal::forgery::FORGERIES;
@@ -47,6 +48,18 @@ pub fn script(mut case: Case, rng: &mut Rng) -> Script {
     if rng.one_in(40) {
         pad(&mut script, rng);
     }
+    script
+}
+
+/// A valid block that one node builds a sibling of, a forged one on top of it, and the requests.
+pub(crate) fn closing(fork: Fork, builder: u8) -> Script {
+    let mut case = dissent_evm::checkup::plain_case(fork);
+    case.blocks.truncate(1);
+    let forgery = Some(Forge { name: "state-root".into(), variant: 0 });
+    case.blocks.push(Block { forgery, ..Block::default() });
+    let (builder, questions) = (Some(builder), Some(0));
+    let mut script = Script { own_genesis: false, builder, questions, ..Script::plain(case) };
+    fit(&mut script, fork);
     script
 }
 

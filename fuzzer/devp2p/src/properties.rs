@@ -1,36 +1,57 @@
-//! What must hold of every node. To add a property, write a function here that gives a [`Breach`],
-//! and call it from the round that it belongs to.
+//! What must hold of every node. To add a property, list it here, give a [`Breach`] of it in the round
+//! that it belongs to, and add its canary to the tests.
 
-use crate::api::{ApiError, Status};
+use crate::api::Violation;
 use crate::library::Block;
 use crate::messages::Message;
 use crate::questions::Question;
 use crate::reaction::Reaction;
-use crate::reference::Touched;
 use crate::settle::Verdict;
-use crate::subject::Subject;
-use alloy_primitives::{B256, Bytes};
-use dissent_adapter::Fault;
+use alloy_primitives::Bytes;
 use dissent_chain::Genesis;
-use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, generalise};
-use std::fmt::Debug;
+use dissent_oracle::{Cause, Dispute, Fact, Facts, Kind, Property, Side, generalise};
 use std::sync::Arc;
+
+dissent_oracle::properties! {
+    CRASH = dissent_oracle::CRASH;
+    HANG = dissent_oracle::HANG;
+    FORGED_BLOCK = dissent_oracle::FORGED_BLOCK;
+    BLOCK_VALIDITY = dissent_oracle::BLOCK_VALIDITY;
+    /// `newPayload` must validate a block on top of the head.
+    NO_VERDICT = Property::new("no-verdict", "gives no verdict on {} block on top of its head");
+    ENGINE_ERROR = Property::new("engine-error", "fails an honest Engine API call: {}");
+    ENGINE_RESULT = Property::new("engine-result", "gives a malformed result for {}");
+    LATEST_VALID_HASH = Property::new("latest-valid-hash", "gives a wrong latestValidHash with {}");
+    FORGED_MESSAGE = Property::new("forged-message", "takes a forged message: {}");
+    CALL_ERROR = Property::new("call-error", "answers an Engine API call wrongly: {}");
+    SHOWN_CHAIN = Property::new("shown-chain", "the {} that it shows of an accepted chain");
+    REQUEST_ANSWER = Property::new("request-answer", "its answer to {}");
+    NO_ANSWER = Property::new("no-answer", "gives nothing for {}, on a chain that it accepted");
+    NO_BUILD = Property::new("no-build", "builds no block on its head");
+    BUILT_ATTRIBUTES = Property::new("built-attributes", "builds a block with another {} than asked");
+    BUILT_HASH = Property::new("built-hash", "the hash of a block that it built");
+    /// It takes the chain through the Engine API.
+    NO_SYNC = Property::timeout("no-sync", "does not sync a valid chain: {}");
+    /// It takes the next block through the Engine API.
+    NO_RECOVERY = Property::timeout("no-recovery", "does not follow an honest peer after the script");
+    /// It takes an honest chain in neither way, which no slow machine explains.
+    STOPS_FOLLOWING = Property::new("stops-following", "stops following the chain");
+}
 
 /// A property that does not hold.
 pub(crate) struct Breach {
-    pub(crate) cause: String,
+    pub(crate) cause: Cause,
     pub(crate) sides: Vec<Side>,
 }
 
 impl Breach {
     pub(crate) fn dispute(self, tip: &Arc<Block>, genesis: &Genesis) -> Dispute {
-        let mut facts = Facts::from([(Fact::Fork, genesis.schedule.last().into())]);
-        facts.extend(
-            tip.culprit()
-                .and_then(|culprit| Some((Fact::Forgery, culprit.forgery.clone()?.into()))),
-        );
-        if tip.culprit().is_some_and(|culprit| culprit.hash != tip.hash) {
-            facts.insert(Fact::BlockIs, Fact::BELOW_THE_TIP.into());
+        let mut facts = facts(genesis);
+        if let Some(culprit) = tip.culprit() {
+            facts.extend(culprit.forgery.clone().map(|forgery| (Fact::Forgery, forgery.into())));
+            if culprit.hash != tip.hash {
+                facts.insert(Fact::BlockIs, Fact::BELOW_THE_TIP.into());
+            }
         }
         let place = format!("the chain that ends in block {} ({})", tip.height, tip.hash);
         Dispute {
@@ -38,32 +59,50 @@ impl Breach {
             kind: Kind::Divergence,
             lane: crate::LANE.into(),
             place,
-            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
-            cause: dissent_oracle::migration::cause(Kind::Divergence, &self.cause),
+            cause: self.cause,
             sides: self.sides,
             facts,
         }
     }
-    pub(crate) fn by(node: &str, cause: String, says: &str) -> Self {
+
+    pub(crate) fn by(node: &str, cause: Cause, says: &str) -> Self {
         Self { cause, sides: Side::group([(node.into(), (), says.into())], |()| true) }
     }
 
-    fn of(cause: String, sides: Vec<Side>) -> Option<Self> {
+    pub(crate) fn of_violation(node: &str, violation: &Violation) -> Self {
+        let (cause, says) = match violation {
+            Violation::Error { call, code, says } => {
+                (ENGINE_ERROR.about(format!("{} gives {code}", call.name())), says)
+            }
+            Violation::Malformed { call, says } => (ENGINE_RESULT.about(call.name()), says),
+            Violation::LatestValidHash { is_valid, says } => {
+                (LATEST_VALID_HASH.about(if *is_valid { "VALID" } else { "INVALID" }), says)
+            }
+        };
+        Self::by(node, cause, says)
+    }
+
+    fn of(cause: Cause, sides: Vec<Side>) -> Option<Self> {
         (sides.len() > 1 || sides.iter().any(|side| side.breaks_rule))
             .then_some(Self { cause, sides })
     }
 }
 
-/// A client's name, and its verdict on a chain.
-pub(crate) type Answer = (String, Verdict);
+/// Those that every dispute has.
+pub(crate) fn facts(genesis: &Genesis) -> Facts {
+    [(Fact::Fork, genesis.schedule.last().into())].into()
+}
 
-/// Undecided nodes take no side.
-fn sides(answers: &[Answer], wrong_to_accept: bool) -> Vec<Side> {
-    let decided = answers.iter().filter_map(|(name, verdict)| match verdict {
+/// A client's name, and its verdict on a chain.
+pub(crate) type Vote = (String, Verdict);
+
+/// Nodes without a verdict take no side.
+fn sides(votes: &[Vote], wrong_to_accept: bool) -> Vec<Side> {
+    let decided = votes.iter().filter_map(|(name, verdict)| match verdict {
         Verdict::Valid => Some((name.clone(), true, "accepted".into())),
         Verdict::Invalid(reason) => Some((name.clone(), false, format!("rejected: {reason}"))),
         Verdict::TookTwin => Some((name.clone(), false, "took the honest body instead".into())),
-        Verdict::Undecided => None,
+        Verdict::Undecided(_) | Verdict::Withheld(_) => None,
     });
     Side::group(decided, |&accepted| accepted && wrong_to_accept)
 }
@@ -71,51 +110,38 @@ fn sides(answers: &[Answer], wrong_to_accept: bool) -> Vec<Side> {
 /// No forged block is accepted. On any other chain, the nodes and the sealer agree.
 pub(crate) fn verdicts_agree(
     tip: &Arc<Block>,
-    mut answers: Vec<Answer>,
-    sealer: Answer,
+    mut votes: Vec<Vote>,
+    sealer: Vote,
 ) -> Option<Breach> {
     if let Some(forgery) = tip.culprit().and_then(|culprit| culprit.forgery.as_ref()) {
-        return Breach::of(format!("accepts a forged block: {forgery}"), sides(&answers, true));
+        return Breach::of(FORGED_BLOCK.about(forgery), sides(&votes, true));
     }
-    answers.push(sealer);
-    let reason = answers.iter().find_map(|(_, verdict)| {
+    votes.push(sealer);
+    let reason = votes.iter().find_map(|(_, verdict)| {
         if let Verdict::Invalid(reason) = verdict { Some(reason) } else { None }
     });
-    Breach::of(format!("validity of a block: {}", generalise(reason?)), sides(&answers, false))
+    Breach::of(BLOCK_VALIDITY.about(generalise(reason?)), sides(&votes, false))
 }
 
-/// What a node said of single blocks on the way counts too, whatever it said in the end.
-pub(crate) fn worst_verdict(node: &Subject, settled: Verdict) -> Verdict {
-    let slip = |(hash, status): &(B256, Status)| {
-        let block = node.tip.lineage().find(|block| block.hash == *hash)?;
-        match status {
-            Status::Invalid(reason) if node.tip.valid => Some(Verdict::Invalid(reason.clone())),
-            Status::Valid if block.culprit()?.honest_twin.is_none() => Some(Verdict::Valid),
-            _ => None,
-        }
-    };
-    node.decisions.iter().find_map(slip).unwrap_or(settled)
-}
-
-/// No node has the one reaction that a forged message rules out.
+/// No node has a reaction that a message rules out, or fails a call in a way that none may.
 pub(crate) fn does_its_duty(message: &Message, reactions: &[(String, Reaction)]) -> Option<Breach> {
+    let is_forbidden = |reaction: &Reaction| message.forbidden.contains(reaction);
+    let is_taken = reactions.iter().any(|(_, reaction)| is_forbidden(reaction));
     let said = reactions.iter().map(|(node, reaction)| {
-        let is_wrong =
-            matches!(reaction, Reaction::Failed(_)) || message.forbidden.contains(reaction);
+        let is_wrong = is_forbidden(reaction) || matches!(reaction, Reaction::Failed(_));
         (node.clone(), is_wrong, reaction.name())
     });
-    Breach::of(
-        format!("takes a forged message: {}", message.name),
-        Side::group(said, |&wrong| wrong),
-    )
+    let property = if is_taken { FORGED_MESSAGE } else { CALL_ERROR };
+    Breach::of(property.about(message.name), Side::group(said, |&wrong| wrong))
 }
 
-/// Answers to one request may be of any length, but hold the same item at each place.
+/// Answers to one request may be of any length, but hold the same item at each place. Gives each
+/// place where they do not.
 pub(crate) fn answers_agree(
     question: &Question,
     given: &[(&str, &[Bytes])],
     sealer: &str,
-) -> Vec<Breach> {
+) -> Vec<(usize, Breach)> {
     let expected = question.expected.as_deref().map(|expected| (sealer, expected));
     let at = |place| {
         let said = expected.iter().chain(given).filter_map(|&(name, items)| {
@@ -123,83 +149,8 @@ pub(crate) fn answers_agree(
             Some((name.into(), item, format!("item {place}: {}", question.show(item))))
         });
         let right = expected.and_then(|(_, items)| items.get(place));
-        Breach::of(
-            format!("its answer to {}", question.name),
-            Side::group(said, |&item| right.is_some_and(|right| item != right)),
-        )
+        let sides = Side::group(said, |&item| right.is_some_and(|right| item != right));
+        Some((place, Breach::of(REQUEST_ANSWER.about(question.name), sides)?))
     };
     (0..given.iter().map(|(_, items)| items.len()).max().unwrap_or(0)).filter_map(at).collect()
-}
-
-/// A node that accepts a chain through the Engine API also takes it from an honest peer.
-pub(crate) fn does_not_sync(node: &str, sign: &str) -> Breach {
-    Breach::by(node, format!("does not sync a valid chain: {sign}"), sign)
-}
-
-/// After any script, an honest peer can still bring a node to the right head.
-pub(crate) fn does_not_recover(node: &str, says: &str) -> Breach {
-    Breach::by(node, "does not follow an honest peer after the script".into(), says)
-}
-
-/// One thing that a node shows wrongly.
-pub(crate) struct Misreading {
-    what: &'static str,
-    shown: String,
-    expected: String,
-}
-
-impl Misreading {
-    /// The node accepted the very header that commits to the right value, so this takes no vote.
-    pub(crate) fn breach(self, node: &str, sealer: &str) -> Breach {
-        let answers = [(node.into(), false, self.shown), (sealer.into(), true, self.expected)];
-        Breach {
-            cause: format!("the {} that it shows of an accepted chain", self.what),
-            sides: Side::group(answers, |right| !right),
-        }
-    }
-}
-
-/// A node that accepted a chain has it as its head, and shows its receipts and its state.
-pub(crate) fn shows_the_chain(
-    node: &mut Subject,
-    fresh: &[Arc<Block>],
-    touched: &[Touched],
-) -> Result<Vec<Misreading>, Fault> {
-    let read = || -> Result<_, ApiError> {
-        let mut wrong = Vec::from_iter(check("head", node.api.head(), &Some(node.tip.hash), "")?);
-        // Padding has no receipts.
-        let blocks = || fresh.iter().filter(|block| !block.raw.transactions.is_empty());
-        for (block, shown) in
-            blocks().zip(node.api.receipts_roots(blocks().map(|block| block.height))?)
-        {
-            let expected = block.raw.decode_header().unwrap_or_default().receipts_root;
-            let place = format!("block {}: ", block.height);
-            wrong.extend(check("receipts", shown, &expected, &place)?);
-        }
-        let wanted: Vec<_> =
-            touched.iter().map(|account| (account.address, &account.slots[..])).collect();
-        for (Touched { address, slots, expected }, shown) in
-            touched.iter().zip(node.api.accounts(&wanted)?)
-        {
-            let place = format!("{address:#x}, slots {slots:x?}: ");
-            wrong.extend(check("state", shown, expected, &place)?);
-        }
-        Ok(wrong)
-    };
-    read().map_err(|error| node.fault(error))
-}
-
-fn check<T: PartialEq + Debug>(
-    what: &'static str,
-    shown: Result<T, ApiError>,
-    expected: &T,
-    place: &str,
-) -> Result<Option<Misreading>, ApiError> {
-    let shown = match shown {
-        Ok(shown) if shown == *expected => return Ok(None),
-        Ok(shown) => format!("{place}{shown:?}"),
-        Err(error) if error.is_answer() => format!("{place}{error}"),
-        Err(unreachable) => return Err(unreachable),
-    };
-    Ok(Some(Misreading { what, shown, expected: format!("{place}{expected:?}") }))
 }

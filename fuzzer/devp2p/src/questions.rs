@@ -1,5 +1,6 @@
 //! Requests about a chain that nodes have accepted, each with the answer that the chain commits to.
 
+use crate::hand_over::TRIES;
 use crate::library::{Block, Library};
 use crate::peer::REQUEST_ID;
 use crate::subject::Subject;
@@ -10,12 +11,16 @@ use alloy_primitives::Log;
 use alloy_primitives::{B256, Bytes, keccak256};
 use dissent_adapter::Fault;
 use dissent_chain::{Account, Alloc, raw_block::items};
+use dissent_devnet::Wait;
 use dissent_seal::forgery::Variant;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::thread;
 
 /// Only this many items of an answer are compared.
 const COMPARED: usize = 12;
+/// A node may have a limit on how many headers one request asks for, but none as low as this.
+const MODEST_LIMIT: u64 = 64;
 const LAST_HASH: B256 = B256::repeat_byte(0xff);
 /// What a snap reply should stay under.
 const BYTES: u64 = 2_048;
@@ -26,6 +31,16 @@ pub(crate) struct Question {
     pub(crate) payload: Bytes,
     /// A node may stop early. Where nothing may follow, the list ends in an empty item.
     pub(crate) expected: Option<Vec<Bytes>>,
+    needs_an_item: bool,
+}
+
+pub(crate) enum Response {
+    /// The first of them.
+    Items(Vec<Bytes>),
+    /// It does not speak the protocol.
+    NotOffered,
+    /// With what came instead.
+    Missing(String),
 }
 
 impl Question {
@@ -35,8 +50,8 @@ impl Question {
         payload: Bytes,
         expected: impl IntoIterator<Item = Bytes>,
     ) -> Self {
-        let expected = expected.into_iter().chain([Bytes::new()]).take(COMPARED).collect();
-        Self { name, code, payload, expected: Some(expected) }
+        let expected: Vec<_> = expected.into_iter().chain([Bytes::new()]).take(COMPARED).collect();
+        Self { name, code, payload, needs_an_item: expected.len() > 1, expected: Some(expected) }
     }
 
     pub(crate) fn show(&self, item: &Bytes) -> String {
@@ -47,11 +62,32 @@ impl Question {
         }
     }
 
-    /// The first items of a node's answer. It may have none, and a node without snap has none.
-    pub(crate) fn put_to(&self, node: &mut Subject) -> Result<Vec<Bytes>, Fault> {
+    /// The block that the item at this place is about, where the request names several.
+    pub(crate) fn block_at<'a>(&self, place: usize, tip: &'a Arc<Block>) -> Option<&'a Arc<Block>> {
+        newest(tip)
+            .nth(place)
+            .filter(|_| [eth::GET_BLOCK_BODIES, eth::GET_RECEIPTS].contains(&self.code))
+    }
+
+    /// A node must reply, and with at least the first item if there is one. It gets time for that, since
+    /// it may still be indexing, or drop a peer over something earlier.
+    pub(crate) fn put_to(&self, node: &mut Subject) -> Result<Response, Fault> {
+        let (deadline, mut tries) = (node.deadline(Wait::Rpc), 0);
+        loop {
+            let is_last_try = tries >= TRIES && deadline.has_passed();
+            match self.put_once(node)? {
+                Response::Missing(_) if !is_last_try => {}
+                response => return Ok(response),
+            }
+            thread::sleep(node.budget(Wait::Idle { blocks: 0 }));
+            tries += 1;
+        }
+    }
+
+    fn put_once(&self, node: &mut Subject) -> Result<Response, Fault> {
         let seat = node.connect()?;
         if self.code >= snap::FIRST && !node.peer.desk.lock().lines[seat].has_snap() {
-            return Ok(Vec::new());
+            return Ok(Response::NotOffered);
         }
         let version = node.peer.version(seat);
         let payload = match self.code {
@@ -63,9 +99,15 @@ impl Question {
             ),
             _ => self.payload.clone(),
         };
-        node.peer.exchange(seat, self.code, &payload);
-        let reply = node.peer.reply(seat, self.code);
-        Ok(reply.map_or_else(Vec::new, |reply| self.compared_items(reply, version)))
+        let reaction = node.peer.exchange(seat, self.code, &payload);
+        let items = node.peer.reply(seat, self.code).map(|it| self.compared_items(it, version));
+        Ok(match items {
+            None => Response::Missing(format!("no reply; the connection is {}", reaction.name())),
+            Some(items) if items.is_empty() && self.needs_an_item => {
+                Response::Missing("an empty reply".into())
+            }
+            Some(items) => Response::Items(items),
+        })
     }
 
     /// A reply that cannot be read is one item, so that it differs from any right one.
@@ -130,16 +172,13 @@ pub(crate) fn draw(library: &Library, tip: &Arc<Block>, state: &Alloc, seed: u32
 fn headers(library: &Library, tip: &Arc<Block>, variant: &mut Variant) -> Question {
     let query = header_query(tip, variant);
     let expected = library.headers(&query, tip).into_iter().map(|block| block.raw.header.clone());
-    Question::new(
-        "GetBlockHeaders",
-        eth::GET_BLOCK_HEADERS,
-        wire::with_id(REQUEST_ID, encode(&query)),
-        expected,
-    )
+    let payload = wire::with_id(REQUEST_ID, encode(&query));
+    let question = Question::new("GetBlockHeaders", eth::GET_BLOCK_HEADERS, payload, expected);
+    Question { needs_an_item: question.needs_an_item && query.limit <= MODEST_LIMIT, ..question }
 }
 
 /// The blocks whose bodies and receipts are asked for.
-pub(crate) fn newest(tip: &Arc<Block>) -> impl Iterator<Item = &Arc<Block>> {
+fn newest(tip: &Arc<Block>) -> impl Iterator<Item = &Arc<Block>> {
     tip.lineage().take(3)
 }
 
@@ -151,6 +190,17 @@ fn bodies(tip: &Arc<Block>) -> Question {
         eth::GET_BLOCK_BODIES,
         wire::with_id(REQUEST_ID, encode(hashes)),
         blocks().map(|block| block.raw.body()),
+    )
+}
+
+/// The body that a node holds for a block, if it says.
+pub(crate) fn body_of(node: &mut Subject, block: &Arc<Block>) -> Result<Option<Bytes>, Fault> {
+    let payload = wire::with_id(REQUEST_ID, encode(vec![block.hash]));
+    Ok(
+        match Question::new("GetBlockBodies", eth::GET_BLOCK_BODIES, payload, []).put_once(node)? {
+            Response::Items(items) => items.into_iter().next(),
+            Response::NotOffered | Response::Missing(_) => None,
+        },
     )
 }
 
@@ -229,8 +279,16 @@ fn trie_node(root: B256, variant: &mut Variant) -> Question {
     const ODD: u8 = 0x10;
     let nibble = variant.below(16) as u8;
     let path = Bytes::from(variant.of([vec![EVEN], vec![ODD | nibble]]));
+    // Only the root is sure to exist.
+    let needs_an_item = path[0] == EVEN;
     let payload = wire::fields(&[&REQUEST_ID, &root, &vec![vec![path]], &BYTES]);
-    Question { name: "GetTrieNodes", code: snap::GET_TRIE_NODES, payload, expected: None }
+    Question {
+        name: "GetTrieNodes",
+        code: snap::GET_TRIE_NODES,
+        payload,
+        expected: None,
+        needs_an_item,
+    }
 }
 
 #[cfg(test)]
@@ -238,7 +296,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_garbled_reply_is_compared_and_an_empty_one_is_not() {
+    fn a_garbled_reply_is_one_item_and_an_empty_one_is_none() {
         for code in [eth::GET_BLOCK_BODIES, eth::GET_RECEIPTS, snap::GET_STORAGE_RANGES] {
             let question = Question::new("any", code, Bytes::new(), []);
             let compared = |answer| question.compared_items(wire::with_id(REQUEST_ID, answer), 69);

@@ -47,7 +47,7 @@ pub struct SealedScript {
     pub manner: Manner,
     pub blocks: Vec<SealedBlock>,
     pub rounds: Vec<Round>,
-    /// A chain on the last head, for an honest peer to offer a node that has stalled.
+    /// A chain on the last head, for an honest peer to offer a node that has stalled or is to be stopped.
     pub encore: Vec<SealedBlock>,
     /// Stands in for all the rest where the sealer crashed or hung on this.
     pub interrupted: Option<SealedCase>,
@@ -65,6 +65,12 @@ pub enum Round {
     Twin { of: usize },
     /// Ask the nodes whose head is `tip` about its chain and its state.
     Ask { tip: usize, seed: u32 },
+}
+
+impl Round {
+    pub(crate) fn dialogue(&self) -> Option<Vec<Turn>> {
+        if let Self::Serve { dialogue, .. } = self { Some(dialogue.clone()) } else { None }
+    }
 }
 
 impl Default for Manner {

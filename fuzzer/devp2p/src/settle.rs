@@ -1,22 +1,23 @@
 //! Serves a node the chain on offer, until it has decided or clearly will not.
 
 use crate::api::Status;
+use crate::hand_over;
 use crate::library::Block;
 use crate::peer::Served;
+use crate::questions;
 use crate::subject::Subject;
+use alloy_primitives::B256;
 use dissent_adapter::Fault;
+use dissent_devnet::Wait;
+use dissent_oracle::Reason;
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
-
-pub(crate) const FELL_SILENT: &str = "fell silent";
+use std::time::Duration;
 
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
-/// What each block of a chain adds to the time that a node may be silent for.
-const SILENCE_PER_BLOCK: Duration = Duration::from_millis(6);
-/// The same for an invalid chain that it holds, and has to run.
-const RUNNING_PER_BLOCK: Duration = Duration::from_millis(30);
+/// A node may run a longer chain in batches, and say nothing until one is done.
+const SHORT_CHAIN: usize = 32;
 const FIRST_POLL: Duration = Duration::from_millis(3);
 /// Each call can restart a sync to a lower head, so the pauses have to grow past what that takes.
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
@@ -26,29 +27,68 @@ pub(crate) enum Verdict {
     Valid,
     Invalid(String),
     /// Never counted as agreement.
-    Undecided,
+    Undecided(Reason),
+    /// It gave none on this block, where the specification requires one.
+    Withheld(B256),
     /// It took the honest twin of a block whose body was forged, after refusing or never asking for
     /// the forged body.
     TookTwin,
 }
 
 impl Verdict {
+    pub(crate) fn of(status: Status, node: &Subject) -> Self {
+        match status {
+            Status::Valid => Self::Valid,
+            Status::Invalid(reason) | Status::Refused(reason) => Self::Invalid(reason),
+            Status::TooDeep => Self::Undecided(Reason::DeepReorg),
+            Status::Undecided if node.wants_state() => Self::Undecided(Reason::SnapSync),
+            Status::Undecided | Status::Error => Self::Undecided(Reason::NoVerdict),
+        }
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Valid => "valid",
             Self::Invalid(_) => "invalid",
-            Self::Undecided => "undecided",
+            Self::Undecided(_) | Self::Withheld(_) => "undecided",
             Self::TookTwin => "took_twin",
+        }
+    }
+}
+
+/// Why syncing gave no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GaveUp {
+    DroppedPeer,
+    Blocked,
+    AskedAgain,
+    FellSilent,
+    TooDeep,
+}
+
+impl GaveUp {
+    /// Findings' ids rest on it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::DroppedPeer => "dropped its peer",
+            Self::Blocked => "blocked",
+            Self::AskedAgain => "asked again and again",
+            Self::FellSilent => "fell silent",
+            Self::TooDeep => "refused the reorg",
         }
     }
 }
 
 pub(crate) struct Settled {
     pub(crate) verdict: Verdict,
-    /// Why syncing gave no verdict, so that the blocks had to be handed over.
-    pub(crate) gave_up: Option<&'static str>,
+    /// The blocks had to be handed over.
+    pub(crate) gave_up: Option<GaveUp>,
     /// The same, if it should have synced the chain.
-    pub(crate) stalled: Option<&'static str>,
+    pub(crate) stalled: Option<GaveUp>,
+    /// It has seen what makes the chain invalid.
+    pub(crate) met_forgery: bool,
+    /// Whether `newPayload` rejected the first invalid block, if that is one that it can judge.
+    pub(crate) payload_rejected: Option<bool>,
     /// How many of the chain's blocks went out, and how many of those were invalid.
     pub(crate) served: u64,
     pub(crate) forged: u64,
@@ -56,47 +96,66 @@ pub(crate) struct Settled {
 
 /// `fresh` is the part of the chain that the script adds, oldest first.
 pub(crate) fn settle(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Settled, Fault> {
-    let synced = sync(node, fresh.len() as u32)?;
+    let (was_behind, tip) = (node.is_behind(), node.tip.clone());
+    let synced = sync(node, fresh.len())?;
     let gave_up = synced.as_ref().err().copied();
-    let was_behind = node.is_behind();
-    let mut status = synced.or_else(|_| hand_over(node, fresh))?;
-    let culprit = node.tip.culprit().cloned();
-    // A node may show a block by its number once it has only downloaded it, so only its head counts.
-    if culprit.is_some() {
-        let head = node.api.head().map_err(|error| node.fault(error))?;
-        if node.tip.lineage().take_while(|block| !block.valid).any(|block| Some(block.hash) == head)
-        {
-            status = Status::Valid;
-        }
+    let mut verdict = match synced {
+        Ok(status) => Verdict::of(status, node),
+        Err(_) => hand_over::import(node, fresh)?,
+    };
+    let mut payload_rejected = None;
+    if let Some(culprit) = tip.culprit() {
+        let status = node.deliver(culprit)?.filter(|_| culprit.follows_its_parent());
+        payload_rejected = status.map(|it| matches!(it, Status::Invalid(_) | Status::Refused(_)));
+        verdict = on_an_invalid_chain(node, culprit, verdict)?;
+    } else if let Some(reason) = node.rejection_of_a_valid_block() {
+        verdict = Verdict::Invalid(reason);
+        // This shows which of the blocks it objects to.
+        hand_over::deliver_all(node, fresh)?;
     }
     let desk = node.peer.desk.lock();
-    let has_only_forged_body = |block: &Block| {
-        block.honest_twin.is_none() || {
-            let served = desk.served(block.hash);
-            served.bodies > 0 && !served.twin
-        }
-    };
     let went_out =
         |block: &&Arc<Block>| desk.served(block.hash).headers + desk.served(block.hash).bodies > 0;
-    let verdict = match status {
-        Status::Valid if culprit.is_some_and(|culprit| !has_only_forged_body(&culprit)) => {
-            Verdict::TookTwin
-        }
-        status => status.into(),
-    };
-    let forged = fresh.iter().filter(went_out).filter(|block| !block.valid).count() as u64;
-    let stalled = gave_up.filter(|_| node.tip.valid && (was_behind || verdict != Verdict::Valid));
+    let met_forgery = tip.culprit().is_some_and(|culprit| {
+        let has_seen_it = match culprit.honest_twin {
+            Some(_) => desk.served(culprit.hash).bodies > 0,
+            None => went_out(&culprit) || culprit.payload().is_some(),
+        };
+        has_seen_it || matches!(verdict, Verdict::Valid | Verdict::Invalid(_))
+    });
     Ok(Settled {
+        stalled: gave_up.filter(|_| tip.valid && (was_behind || verdict != Verdict::Valid)),
         verdict,
         gave_up,
-        stalled,
+        met_forgery,
+        payload_rejected,
         served: fresh.iter().filter(went_out).count() as u64,
-        forged,
+        forged: fresh.iter().filter(went_out).filter(|block| !block.valid).count() as u64,
     })
 }
 
-/// The error says why the node is taken to have given up.
-fn sync(node: &mut Subject, blocks: u32) -> Result<Result<Status, &'static str>, Fault> {
+/// What a node said of single blocks on the way counts too, whatever it said in the end.
+fn on_an_invalid_chain(
+    node: &mut Subject,
+    culprit: &Arc<Block>,
+    last: Verdict,
+) -> Result<Verdict, Fault> {
+    // A node may show a block by its number once it has only downloaded it, so only its head counts.
+    let (head, tip) = (node.head()?.map(|head| head.hash), node.tip.clone());
+    let mut invalid = tip.lineage().take_while(|block| !block.valid);
+    if !invalid.any(|block| Some(block.hash) == head || node.has_accepted(block.hash)) {
+        return Ok(last);
+    }
+    let Some(twin) = &culprit.honest_twin else { return Ok(Verdict::Valid) };
+    // A node needs no peer for a body with nothing in it.
+    let is_empty = twin.transactions.is_empty()
+        && twin.withdrawals().is_ok_and(|listed| listed.is_none_or(|listed| listed.is_empty()));
+    let may_have_twin = is_empty || node.may_have_twin(culprit.hash);
+    let took_twin = may_have_twin && questions::body_of(node, culprit)? != Some(culprit.raw.body());
+    Ok(if took_twin { Verdict::TookTwin } else { Verdict::Valid })
+}
+
+fn sync(node: &mut Subject, blocks: usize) -> Result<Result<Status, GaveUp>, Fault> {
     if node.is_idle() {
         node.peer.keep_only_fresh(node.eth);
     }
@@ -105,85 +164,49 @@ fn sync(node: &mut Subject, blocks: u32) -> Result<Result<Status, &'static str>,
     // A node that drops its peer over a forged body gets another, to fetch the honest one from.
     let mut connections =
         if suspect.valid { 3 } else { 1 + u8::from(suspect.honest_twin.is_some()) };
-    let (started, mut last_sign, mut pause) = (Instant::now(), Instant::now(), FIRST_POLL);
-    let mut requests = None;
+    let whole = node.deadline(Wait::Sync { blocks });
+    let [mut idle, mut running] =
+        [Wait::Idle { blocks }, Wait::Import { blocks }].map(|wait| node.deadline(wait));
+    let (mut requests, mut pause) = (None, FIRST_POLL);
     loop {
         if requests.is_none() || node.peer.ready_seat().is_none() {
             if connections == 0 {
-                return Ok(Err("dropped its peer"));
+                return Ok(Err(GaveUp::DroppedPeer));
             }
             connections -= 1;
             node.connect()?;
-            // Geth asks its peers for a head that it has not been handed, and waits a minute for one that has gone.
-            if suspect.valid && blocks > 1 && node.tip_status().is_none() && node.has_lost_a_peer()
-            {
+            let needs_payload = node.quirks.needs_payload_after_lost_peer && node.has_lost_a_peer();
+            if needs_payload && suspect.valid && blocks > 1 && node.tip_status().is_none() {
                 node.deliver(&suspect)?;
             }
         }
-        if let status @ (Status::Valid | Status::Invalid(_)) = node.aim()? {
-            return Ok(Ok(status));
+        match node.aim()? {
+            status @ (Status::Valid | Status::Invalid(_)) => return Ok(Ok(status)),
+            Status::TooDeep => return Ok(Err(GaveUp::TooDeep)),
+            _ => {}
         }
         let desk = node.peer.desk.lock();
-        if requests.replace(desk.requests) != Some(desk.requests) {
-            last_sign = Instant::now();
-        }
+        let has_asked = requests.replace(desk.requests) != Some(desk.requests);
         let Served { headers, bodies, .. } = desk.served(suspect.hash);
         drop(desk);
-        // Only the silence of an unprovoked node is held against it, so only that is worth a longer wait.
-        let time = if node.provoked { node.time } else { node.time_to_run() };
-        // One that holds a valid chain gets the whole time limit: its first KZG proof takes seconds.
-        let patience = if suspect.valid && bodies > 0 {
-            time
-        } else if suspect.is_well_formed() && bodies > 0 {
-            (node.patience() + blocks * RUNNING_PER_BLOCK).min(time)
-        } else {
-            node.patience() + blocks * SILENCE_PER_BLOCK
-        };
+        if has_asked {
+            idle.restart();
+            running.restart();
+        }
+        let may_be_running =
+            bodies > 0 && (suspect.valid || suspect.is_well_formed() && blocks > SHORT_CHAIN);
+        // Only the silence of an unprovoked node is held against it, so only that is worth a long wait.
+        let must_sync = !node.provoked && node.is_behind();
+        let silence = if may_be_running || must_sync { &running } else { &idle };
         let signs = [
-            ("blocked", node.is_blocked()),
-            ("asked again and again", headers.max(bodies) > MAX_REPEATS),
-            (FELL_SILENT, last_sign.elapsed() > patience || started.elapsed() > time),
+            (GaveUp::Blocked, node.is_blocked()),
+            (GaveUp::AskedAgain, headers.max(bodies) > MAX_REPEATS),
+            (GaveUp::FellSilent, silence.has_passed() || whole.has_passed()),
         ];
         if let Some((sign, _)) = signs.into_iter().find(|&(_, shown)| shown) {
             return Ok(Err(sign));
         }
         thread::sleep(pause);
         pause = SLOWEST_POLL.min(pause + pause / 4);
-    }
-}
-
-/// Gives the blocks one by one through the Engine API, up to the first that is not plainly valid.
-pub(crate) fn deliver_all(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
-    node.peer.desk.lock().answer_from_now_on();
-    for block in fresh {
-        match node.deliver(block)? {
-            Some(Status::Valid) if block.valid => {}
-            status => return Ok(status.unwrap_or(Status::Undecided)),
-        }
-    }
-    Ok(Status::Valid)
-}
-
-/// Delivers the blocks, and makes the last the head.
-fn hand_over(node: &mut Subject, fresh: &[Arc<Block>]) -> Result<Status, Fault> {
-    let status = deliver_all(node, fresh)?;
-    if status != Status::Valid || !node.tip.valid {
-        return Ok(status);
-    }
-    node.aim()
-}
-
-/// Hands over one block whose parent the node has, and makes it the head.
-pub(crate) fn import(node: &mut Subject, block: &Arc<Block>) -> Result<Verdict, Fault> {
-    Ok(hand_over(node, std::slice::from_ref(block))?.into())
-}
-
-impl From<Status> for Verdict {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Valid => Self::Valid,
-            Status::Invalid(reason) | Status::Refused(reason) => Self::Invalid(reason),
-            Status::Undecided | Status::TooDeep | Status::Error => Self::Undecided,
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! One node under test: its process, its APIs, the fake peer's connections to it, and what it has
 //! said of the chain that it is being offered.
 
-use crate::api::{Answer, Api, ApiError, Payload, Status};
+use crate::api::{Answer, Api, ApiError, Status};
 use crate::library::{Block, Library};
 use crate::peer::{Peer, Phase, Seat};
 use crate::reaction::Reaction;
@@ -9,35 +9,18 @@ use crate::wire::eth::{Query, USUAL_VERSION};
 use alloy_primitives::{B256, map::B256Map};
 use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
-use dissent_devnet::{Node, cores};
+use dissent_devnet::{Client, Deadline, Node, Quirks, Wait};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long a node whose ports are open gets to answer its first call.
-const START_TIME: Duration = Duration::from_secs(90);
-/// How long a node that dropped a call gets to finish dying.
-const DYING_TIME: Duration = Duration::from_secs(2);
-/// How long a node that has been wronged gets to answer `forkchoiceUpdated`, before it is left to it.
-const BLOCKED_TIME: Duration = Duration::from_millis(300);
-/// Geth may wait a minute for each of its peers before it answers that call.
-pub(crate) const LONGEST_BLOCK: Duration = Duration::from_secs(150);
-/// A provoked node that has neither asked nor decided for this part of the time limit is usually not
-/// syncing.
-const STALLS_PER_LIMIT: u32 = 32;
 /// How long a node that lacks blocks gets to ask for something, or to decide. A new node is slower
 /// than a warm one, and a shorter wait would show the two in different states.
 const REACTION_TIME: Duration = Duration::from_millis(150);
-const TIME_PER_BLOCK: Duration = Duration::from_millis(50);
-/// How much of a core a node takes to load its KZG setup, in the first block that checks a proof.
-const KZG_SETUP_TIME: Duration = Duration::from_secs(4);
 const MAX_STALE_REQUESTS: u64 = 100;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
-/// A node may refuse a connection while it is still clearing away the last one. These are thousandths
-/// of the time limit, so that they grow with it on a crowded machine.
-const CONNECT_PAUSES: [u32; 6] = [0, 0, 1, 5, 25, 150];
-
 pub(crate) struct Subject {
     pub(crate) name: String,
     pub(crate) api: Api,
@@ -49,12 +32,20 @@ pub(crate) struct Subject {
     /// The node's last word on each block of that chain.
     said: B256Map<Status>,
     /// Every verdict that it has given on one of them, also those that it took back.
-    pub(crate) decisions: Vec<(B256, Status)>,
+    decisions: Vec<(B256, Status)>,
     /// Whether it has been told to make the tip its head.
     aimed: bool,
-    /// For any one answer: the limit, and more for the longest chain that it has been offered.
-    pub(crate) time: Duration,
-    limit: Duration,
+    /// Its answers on blocks, until [`crate::answers::judge`] takes them.
+    pub(crate) unjudged: Vec<(Arc<Block>, Answer)>,
+    /// The invalid blocks that it called valid only once another chain was on offer.
+    pub(crate) accepted_late: Vec<Arc<Block>>,
+    /// It has been handed a valid block of that chain.
+    was_handed: bool,
+    /// The length of the longest chain that it has been offered, which it may still be running.
+    longest: usize,
+    pub(crate) quirks: Quirks,
+    /// It has failed to sync a valid chain, and has yet to show that it recovers.
+    pub(crate) has_stalled: bool,
     /// The height of its head before it was offered anything.
     first_height: u64,
 
@@ -67,42 +58,49 @@ pub(crate) struct Subject {
     schedule: Schedule,
     pub(crate) node: Node,
     call: Option<OpenCall>,
+    is_held_up: bool,
     /// How many connections had closed when the chain before this one was offered, and when this one
     /// was. A node may still ask a peer that has just gone.
     losses: [u64; 2],
     had_peer: bool,
 }
 
-/// A `forkchoiceUpdated` that has no answer yet. Geth fetches a head that it does not know before
-/// it answers, and if its peer fails it, waits for a reply that cannot come. That is no hang.
+/// A `forkchoiceUpdated` that has no answer yet.
 struct OpenCall {
-    head: B256,
+    head: Arc<Block>,
     answer: Receiver<Result<Answer, ApiError>>,
-    started: Instant,
-
+    /// After this it is a hang, or the node is left to it if it is `wronged`.
+    late: Deadline,
+    blocked: Deadline,
+    /// The node fetches a head before it answers, and its peer may have failed it.
     wronged: bool,
+    /// The node had called the head valid, and so needs no sync.
+    has_head: bool,
 }
 
 impl Subject {
     /// Returns once the node answers, and has shown that it is on the library's genesis.
     pub(crate) fn new(
-        name: &str,
+        client: &Client,
         node: Node,
         library: &Arc<Library>,
         schedule: Schedule,
-        time: Duration,
     ) -> Result<Self, Fault> {
         let mut subject = Self {
-            name: name.into(),
-            api: Api::new(&node.endpoints, time),
-            peer: Peer::new(&node.endpoints, library, time),
+            name: client.name.clone(),
+            api: Api::new(&node),
+            peer: Peer::new(&node, library),
             base: library.genesis.clone(),
             tip: library.genesis.clone(),
             said: B256Map::default(),
             decisions: Vec::new(),
             aimed: false,
-            time,
-            limit: time,
+            unjudged: Vec::new(),
+            accepted_late: Vec::new(),
+            was_handed: false,
+            longest: 0,
+            quirks: client.quirks,
+            has_stalled: false,
             first_height: 0,
             provoked: false,
             eth: USUAL_VERSION,
@@ -110,6 +108,7 @@ impl Subject {
             schedule,
             node,
             call: None,
+            is_held_up: false,
             losses: [0; 2],
             had_peer: false,
         };
@@ -129,16 +128,14 @@ impl Subject {
 
     /// Forgets all about the node's last process, and returns once its new one answers.
     pub(crate) fn meet_again(&mut self, library: &Arc<Library>) -> Result<(), Fault> {
-        let endpoints = &self.node.endpoints;
-        (self.api, self.peer) =
-            (Api::new(endpoints, self.time), Peer::new(endpoints, library, self.time));
-        (self.call, self.losses, self.had_peer) = Default::default();
+        (self.api, self.peer) = (Api::new(&self.node), Peer::new(&self.node, library));
+        (self.call, self.is_held_up, self.losses, self.had_peer) = Default::default();
         self.offer(library, &library.genesis);
         self.check_genesis()
     }
 
     fn check_genesis(&mut self) -> Result<(), Fault> {
-        let (deadline, fork) = (Instant::now() + START_TIME, self.schedule.last());
+        let (deadline, fork) = (self.deadline(Wait::Start), self.schedule.last());
         loop {
             match self.api.canonical_hash(0) {
                 Ok(Some(genesis)) if genesis == self.tip.hash => return Ok(()),
@@ -148,8 +145,8 @@ impl Subject {
                     return Err(Fault::Broken(format!("it is not on dissent's genesis; {remedy}")));
                 }
                 // A container's ports are open before its node is.
-                Err(ApiError::Unreachable(_))
-                    if Instant::now() < deadline && self.node.death(POLL_INTERVAL).is_none() => {}
+                Err(ApiError::Unreachable(_) | ApiError::Late)
+                    if !deadline.has_passed() && self.node.death(POLL_INTERVAL).is_none() => {}
                 Err(error) => {
                     return Err(Fault::Broken(format!("{error}\n{}", self.node.last_lines())));
                 }
@@ -159,12 +156,11 @@ impl Subject {
 
     /// Puts another chain on offer. Requests wait until something answers them.
     pub(crate) fn offer(&mut self, library: &Arc<Library>, tip: &Arc<Block>) {
-        (self.tip, self.aimed) = (tip.clone(), false);
+        (self.tip, self.aimed, self.was_handed) = (tip.clone(), false, false);
         self.provoked |= !tip.valid;
         // A node may answer nothing while it imports a batch, even once another chain is on offer.
-        let blocks = tip.height.saturating_sub(self.base.height) as u32;
-        self.time = self.time.max(self.limit.saturating_add(TIME_PER_BLOCK * blocks));
-        (self.api, self.peer.time) = (self.api.with_time(self.time), self.time);
+        self.longest = self.longest.max(tip.height.saturating_sub(self.base.height) as usize);
+        (self.api, self.peer.wait) = (self.api.with_wait(self.import()), self.import());
         self.said.clear();
         self.decisions.clear();
         let mut desk = self.peer.desk.lock();
@@ -173,19 +169,23 @@ impl Subject {
         self.losses = [self.losses[1], desk.losses];
     }
 
-    /// Geth takes a chain that is no higher than its head only through the Engine API.
+    /// It has reason to sync the chain on offer.
     pub(crate) fn is_behind(&self) -> bool {
-        self.tip.height > if self.base.height == 0 { self.first_height } else { self.base.height }
+        let height = if self.base.height == 0 { self.first_height } else { self.base.height };
+        !self.quirks.syncs_only_higher_chains || self.tip.height > height
     }
 
-    /// How long it may be silent before it counts as not syncing.
-    pub(crate) fn patience(&self) -> Duration {
-        if self.provoked || !self.is_behind() { self.limit / STALLS_PER_LIMIT } else { self.time }
+    pub(crate) fn deadline(&self, wait: Wait) -> Deadline {
+        self.node.timer().deadline(wait)
     }
 
-    /// For an answer that may take running a block.
-    pub(crate) fn time_to_run(&self) -> Duration {
-        self.time.saturating_add(KZG_SETUP_TIME * cores::crowding())
+    /// For pauses. Only a deadline can tell that the node is late.
+    pub(crate) fn budget(&self, wait: Wait) -> Duration {
+        self.node.timer().budget(wait)
+    }
+
+    fn import(&self) -> Wait {
+        Wait::Import { blocks: self.longest }
     }
 
     /// It may still be asking a peer that has gone.
@@ -216,11 +216,49 @@ impl Subject {
 
     /// It is still busy with an earlier `forkchoiceUpdated`, and takes no other.
     pub(crate) fn is_blocked(&self) -> bool {
-        self.call.as_ref().is_some_and(|call| call.wronged && call.started.elapsed() > BLOCKED_TIME)
+        self.call.as_ref().is_some_and(|call| call.wronged && call.blocked.has_passed())
     }
 
-    pub(crate) fn has_open_call(&self) -> bool {
-        self.call.is_some()
+    pub(crate) fn has_accepted(&self, block: B256) -> bool {
+        self.decisions.contains(&(block, Status::Valid))
+    }
+
+    pub(crate) fn has_rejected(&self, block: B256) -> bool {
+        self.decisions.iter().any(|(hash, status)| *hash == block && *status != Status::Valid)
+    }
+
+    /// Its reason, if it has ever rejected one of the chain on offer.
+    pub(crate) fn rejection_of_a_valid_block(&self) -> Option<String> {
+        self.decisions.iter().find_map(|(hash, status)| match status {
+            Status::Invalid(reason) | Status::Refused(reason) => {
+                self.tip.lineage().any(|it| it.valid && it.hash == *hash).then(|| reason.clone())
+            }
+            _ => None,
+        })
+    }
+
+    /// It has been sent the honest body of a block whose body was forged.
+    pub(crate) fn may_have_twin(&self, block: B256) -> bool {
+        self.peer.desk.lock().has_ever_served_twin(block)
+    }
+
+    /// Its sync may then still be running blocks that it has already made its head.
+    pub(crate) fn has_synced_and_been_handed_blocks(&self) -> bool {
+        self.was_handed && !self.peer.desk.lock().served.is_empty()
+    }
+
+    /// Nothing, if that is no block of the library.
+    pub(crate) fn head(&mut self) -> Result<Option<Arc<Block>>, Fault> {
+        let hash = match self.api.head() {
+            // What it shows of its head is judged once it has accepted a chain.
+            Err(error) if error.is_answer() => None,
+            head => head.map_err(|error| self.fault(error))?,
+        };
+        Ok(hash.and_then(|hash| self.peer.desk.lock().library.get(hash).cloned()))
+    }
+
+    pub(crate) fn has_head(&mut self, block: &Block) -> Result<bool, Fault> {
+        Ok(self.head()?.is_some_and(|head| head.hash == block.hash))
     }
 
     pub(crate) fn tip_status(&self) -> Option<&Status> {
@@ -256,8 +294,11 @@ impl Subject {
         if let Some(seat) = self.peer.ready_seat() {
             return Ok(seat);
         }
-        for pause in CONNECT_PAUSES {
-            thread::sleep(self.limit / 1000 * pause);
+        // A node may refuse a connection while it is still clearing away the last one.
+        let (deadline, mut pause) = (self.deadline(Wait::Rpc), Duration::ZERO);
+        while !deadline.has_passed() {
+            thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(2 * pause + POLL_INTERVAL);
             self.check_alive(Duration::ZERO)?;
             let was_shaken = self.peer.dial(0) == Reaction::Answered;
             self.peer.complete(0, self.eth)?;
@@ -283,21 +324,29 @@ impl Subject {
     }
 
     /// Hands over a block with `newPayload`, unless a payload cannot carry it.
-    pub(crate) fn deliver(&mut self, block: &Block) -> Result<Option<Status>, Fault> {
-        let Some(payload) = Payload::of(&block.raw, &block.requests) else { return Ok(None) };
-        let api = self.api.with_time(self.time_to_run());
-        let status =
-            api.new_payload(&payload, self.fork(block)).map_err(|error| self.fault(error))?.status;
-        self.note(block.hash, &status);
-        Ok(Some(status))
+    pub(crate) fn deliver(&mut self, block: &Arc<Block>) -> Result<Option<Status>, Fault> {
+        let Some(payload) = block.payload() else { return Ok(None) };
+        let answer = self.api.with_wait(self.import()).new_payload(&payload, self.fork(block));
+        let answer = answer.map_err(|error| self.fault(error))?;
+        self.was_handed |= block.valid && answer.status == Status::Valid;
+        Ok(Some(self.note(block, answer)))
     }
 
     /// Tells the node to make the tip its head.
     pub(crate) fn aim(&mut self) -> Result<Status, Fault> {
-        let status = self.set_head()?;
+        let status = self.set_head(&self.tip.clone())?;
         self.aimed = true;
-        self.note(self.tip.hash, &status);
+        self.said.insert(self.tip.hash, status.clone());
         Ok(status)
+    }
+
+    /// Says whether the node calls the block valid, and now shows it as its head.
+    pub(crate) fn move_head(&mut self, block: &Arc<Block>) -> Result<bool, Fault> {
+        let has_moved = self.set_head(block)? == Status::Valid && self.has_head(block)?;
+        if has_moved {
+            self.base = block.clone();
+        }
+        Ok(has_moved)
     }
 
     /// Waits for the node's next request or, if it is aiming for the tip, for its verdict.
@@ -315,19 +364,30 @@ impl Subject {
         Ok(())
     }
 
-    fn note(&mut self, block: B256, status: &Status) {
-        if matches!(status, Status::Valid | Status::Invalid(_)) {
-            self.decisions.push((block, status.clone()));
+    fn note(&mut self, block: &Arc<Block>, answer: Answer) -> Status {
+        let status = answer.status.clone();
+        if matches!(status, Status::Valid | Status::Invalid(_) | Status::Refused(_)) {
+            self.decisions.push((block.hash, status.clone()));
         }
-        self.said.insert(block, status.clone());
+        self.said.insert(block.hash, status.clone());
+        self.unjudged.extend((status != Status::Undecided).then(|| (block.clone(), answer)));
+        status
     }
 
-    fn set_head(&mut self) -> Result<Status, Fault> {
+    fn set_head(&mut self, head: &Arc<Block>) -> Result<Status, Fault> {
         loop {
-            let mut call = self.call.take().unwrap_or_else(|| self.open_call());
+            let mut call = self.call.take().unwrap_or_else(|| self.open_call(head));
+            let is_late = call.late.has_passed();
             if let Ok(answer) = call.answer.recv_timeout(POLL_INTERVAL) {
-                let status = answer.map_err(|error| self.fault(error))?.status;
-                if call.head == self.tip.hash {
+                let has_failed = answer.as_ref().is_ok_and(Answer::may_be_a_failed_sync);
+                // A call that its server has given up on may still hold up the next.
+                self.is_held_up = has_failed && call.wronged;
+                let status = if has_failed && (call.wronged || !call.has_head) {
+                    Status::Undecided
+                } else {
+                    self.take_answer(&call.head, answer)?
+                };
+                if call.head.hash == head.hash {
                     return Ok(status);
                 }
                 continue;
@@ -335,12 +395,16 @@ impl Subject {
             let desk = self.peer.desk.lock();
             let has_honest_peers = desk.lines.iter().any(|line| line.phase == Phase::Ready)
                 && desk.lines.iter().all(|line| !line.tainted);
-            call.wronged |= desk.losses != self.losses[0] || !has_honest_peers;
+            let was_failed = desk.losses != self.losses[0] || !has_honest_peers;
+            call.wronged |= self.quirks.blocking_forkchoice && was_failed;
             let waits_for_us = !desk.waiting.is_empty();
             drop(desk);
+            // Any other node answers whether or not its requests are.
+            let waits_for_us = waits_for_us && self.quirks.blocking_forkchoice;
             if waits_for_us {
-                call.started = Instant::now();
-            } else if !call.wronged && call.started.elapsed() > self.time_to_run() {
+                call.late.restart();
+                call.blocked.restart();
+            } else if is_late && !call.wronged {
                 return Err(Fault::Hung);
             }
             self.call = Some(call);
@@ -350,12 +414,39 @@ impl Subject {
         }
     }
 
-    fn open_call(&self) -> OpenCall {
-        let api = self.api.with_time(self.time.saturating_add(LONGEST_BLOCK));
-        let (head, fork) = (self.tip.hash, self.fork(&self.tip));
+    fn take_answer(
+        &mut self,
+        head: &Arc<Block>,
+        answer: Result<Answer, ApiError>,
+    ) -> Result<Status, Fault> {
+        let mut answer = answer.map_err(|error| self.fault(error))?;
+        if answer.status == Status::TooDeep
+            && self.head()?.is_some_and(|old| old.not_in(head).is_empty())
+        {
+            answer = Answer::without_a_reorg();
+        }
+        // A node that has the state of a new head is not snap syncing.
+        if answer.status == Status::Valid && head.hash == self.tip.hash && head.height > 0 {
+            self.peer.desk.lock().wants_state = false;
+        }
+        // A late answer, on a chain that is no longer on offer, says nothing of a sync under way.
+        if answer.status == Status::Undecided && head.hash != self.tip.hash {
+            return Ok(Status::Undecided);
+        }
+        if answer.status == Status::Valid && !head.valid && head.hash != self.tip.hash {
+            self.accepted_late.push(head.clone());
+        }
+        Ok(self.note(head, answer))
+    }
+
+    fn open_call(&self, head: &Arc<Block>) -> OpenCall {
+        let api = self.api.with_wait(Wait::Recover { blocks: self.longest });
+        let (hash, fork) = (head.hash, self.fork(head));
         let (sender, answer) = mpsc::channel();
-        thread::spawn(move || sender.send(api.set_head(head, fork)));
-        OpenCall { head, answer, started: Instant::now(), wronged: false }
+        thread::spawn(move || drop(sender.send(api.set_head(hash, fork))));
+        let [late, blocked] = [self.import(), Wait::Idle { blocks: 0 }].map(|it| self.deadline(it));
+        let has_head = self.has_accepted(hash) || hash == self.base.hash;
+        OpenCall { head: head.clone(), answer, late, blocked, wronged: self.is_held_up, has_head }
     }
 
     pub(crate) fn check_alive(&mut self, grace: Duration) -> Result<(), Fault> {
@@ -364,9 +455,11 @@ impl Subject {
 
     pub(crate) fn fault(&mut self, error: ApiError) -> Fault {
         match error {
-            ApiError::Unreachable(ureq::Error::Timeout(_)) => Fault::Hung,
+            ApiError::Late | ApiError::Unreachable(ureq::Error::Timeout(_)) => {
+                self.check_alive(Duration::ZERO).err().unwrap_or(Fault::Hung)
+            }
             ApiError::Unreachable(_) => {
-                self.check_alive(DYING_TIME).err().unwrap_or(Fault::Broken(error.to_string()))
+                self.node.await_death().map_or(Fault::Broken(error.to_string()), Fault::Crashed)
             }
             _ => Fault::Broken(error.to_string()),
         }

@@ -2,30 +2,17 @@
 
 use crate::devnet::{self, Devnet, Notes, Trouble};
 use crate::library::Block;
-use crate::recovery::Encore;
-use crate::script::SealedBlock;
+use crate::properties::{Breach, NO_SYNC};
 use crate::settle::{self, Settled, Verdict};
 use crate::subject::Subject;
-use crate::{Setup, properties};
-use anyhow::Result;
+use crate::{Setup, answers};
 use dissent_adapter::Fault;
 use dissent_evm::Failure;
+use dissent_oracle::{Cause, Check};
 use std::sync::Arc;
+use std::time::Duration;
 
 impl Devnet {
-    pub(crate) fn encore(&mut self, blocks: &[SealedBlock]) -> Result<Option<Encore>> {
-        let library = Arc::make_mut(&mut self.library);
-        let blocks = blocks.iter().map(|block| library.add(block)).collect::<Result<Vec<_>>>()?;
-        let ends =
-            blocks.first().and_then(|first| first.parent.clone()).zip(blocks.last().cloned());
-        Ok(ends.map(|(base, tip)| Encore {
-            genesis: self.genesis.clone(),
-            library: self.library.clone(),
-            base,
-            tip,
-        }))
-    }
-
     /// A new node of the same client, which an honest peer has brought to `head`.
     ///
     /// Most stalls come of what the peer did before. One that the new node repeats comes of the chain.
@@ -47,21 +34,21 @@ impl Devnet {
             .map(|stall| &stall.tip)
             .filter(|tip| head.lineage().all(|block| block.hash != tip.hash));
         for tip in side_chains.chain([head]) {
-            let settled = self
-                .bring(&mut node, tip)
-                .map_err(|fault| Trouble::Failure(Failure { client: name.into(), fault }))?;
-            let sign = match settled.verdict {
+            let settled = self.bring(&mut node, tip);
+            answers::judge(&mut node, &self.genesis, &self.rules, &mut notes.report);
+            let settled = settled.map_err(|fault| Failure { client: name.into(), fault })?;
+            let cause = match settled.verdict {
                 _ if node.wants_state() => return Ok(None),
-                Verdict::Valid => settled.stalled,
+                Verdict::Valid => settled.stalled.map(|sign| NO_SYNC.about(sign.name())),
                 Verdict::Invalid(_) if stalls().all(|stall| stall.accepted) => {
-                    Some("calls it invalid")
+                    Some(Cause { is_timeout: false, ..NO_SYNC.about("calls it invalid") })
                 }
                 _ => return Ok(None),
             };
-            if let Some(sign) = sign {
-                return self
-                    .judge(properties::does_not_sync(name, sign), tip, notes)
-                    .map(|()| None);
+            if let Some(cause) = cause {
+                let breach = Breach::by(name, cause.clone(), &cause.subject);
+                self.judge(Check::Sync, breach.dispute(tip, &self.genesis), notes);
+                return Ok(None);
             }
             node.base = tip.clone();
         }
@@ -72,7 +59,8 @@ impl Devnet {
         let mut chain: Vec<_> = tip.lineage().filter(|block| block.height > 0).cloned().collect();
         chain.reverse();
         node.offer(&self.library, tip);
-        settle::settle(node, &chain)
+        let settled = settle::settle(node, &chain)?;
+        node.check_alive(Duration::ZERO).map(|()| settled)
     }
 
     /// Gives the node that was there. Without a successor, its stalls stand.

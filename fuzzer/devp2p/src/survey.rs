@@ -52,7 +52,7 @@ pub fn replays(setup: &Setup, seed: u64, scripts: usize) -> Result<Vec<Option<St
         warm.run(&mut script)?;
         if !warm.notes.paths.is_empty() {
             cold.run(&mut script)?;
-            cold.retire();
+            cold.stop();
             departures.push(setup.nodes.iter().find_map(|node| {
                 let [first, again] = [&warm, &cold].map(|runner| {
                     runner.notes.paths.get(&node.name).map_or(&[][..], Vec::as_slice)

@@ -44,6 +44,7 @@ const SENTENCES: &[(&str, &str)] = &[
     ("request-answer", "its answer to {}"),
     ("no-sync", "does not sync a valid chain: {}"),
     ("no-recovery", "does not follow an honest peer after the script"),
+    ("stops-following", "does not follow an honest peer after the script"),
     ("shown-chain", "the {} that it shows of an accepted chain"),
     ("built-hash", "the hash of a block that it built"),
     // The faults lane.

@@ -17,6 +17,16 @@ pub enum Check {
     // The devp2p lane.
     ValidChains,
     InvalidChains,
+    InvalidPayloads,
+    Sync,
+    EngineAnswers,
+    LatestValidHash,
+    ShownChain,
+    Requests,
+    Building,
+    ForgedMessages,
+    Following,
+    Liveness,
 
     // The beacon lane.
     StateTransition,
@@ -59,6 +69,11 @@ pub enum Reason {
     NoVerdict,
     SnapSync,
     DeepReorg,
+    NotReached,
+    Stalled,
+    Unsettled,
+    BuildRefused,
+    NullHash,
 
     LibrariesDiffer,
     StopUnheard,
@@ -96,6 +111,11 @@ impl fmt::Display for Reason {
             Self::NoVerdict => "it gave no verdict",
             Self::SnapSync => "it turned to snap sync, which the honest peer does not serve",
             Self::DeepReorg => "it need not reorg that far back",
+            Self::NotReached => "it never got as far as what was to be checked",
+            Self::Stalled => "it stopped syncing once, and a new node did not",
+            Self::Unsettled => "it showed the chain only after being told its head again",
+            Self::BuildRefused => "it was in no state to build",
+            Self::NullHash => "it named no latest valid block",
 
             Self::LibrariesDiffer => {
                 "the clients' libraries differ on the chain, so no node was started"

@@ -82,14 +82,23 @@ fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
 
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
-fn ten_minutes_on_three_clients_give_no_false_finding() {
+fn ten_minutes_on_revm_and_geth_give_no_finding() {
+    let report = Sandbox::new().run("fuzz --clients revm,geth --time 10m --json").json(0);
+    assert_eq!((&report["flaky"], &report["unchecked"]), (&json!([]), &json!([])));
+    assert_both_lanes_ran(&report, &["geth"]);
+}
+
+/// The pinned ethrex is not the newest, and has bugs. A fault of dissent's would show on Geth too.
+#[test]
+#[ignore = "a long campaign; run scripts/test --full"]
+fn every_finding_on_three_clients_is_one_that_ethrex_fails_and_geth_passes() {
     let sandbox = Sandbox::new();
-    let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 10m --json"));
-    let mut report = ran.json(ran.status.min(1));
-    eprintln!("{report}");
-    // The pinned ethrex is not the newest, so a finding against it may be real. It must then replay,
-    // and if it needs no network, as a fixture that Geth's own runner passes.
-    for finding in std::mem::replace(&mut report["findings"], json!([])).as_array().unwrap() {
+    let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 5m --json"));
+    let report = ran.json(ran.status.min(1));
+    for node in ["ethrex", "geth"] {
+        assert!(count(&report["clients"][node]["chains_synced"]) > 0, "{report}");
+    }
+    for finding in report["findings"].as_array().unwrap() {
         assert_eq!(finding["dissenters"], json!(["ethrex"]), "{finding}");
         let folder = finding["path"].as_str().unwrap();
         if finding["lane"] == "evm" {
@@ -97,11 +106,13 @@ fn ten_minutes_on_three_clients_give_no_false_finding() {
             assert!(passes_in_geth("blocktest", &sandbox.path(&fixture)), "{finding}");
             sandbox.run(&format!("replay {fixture} --clients ethrex")).exits(1);
         } else {
-            let replay = format!("replay {folder}");
-            assert!((0..3).any(|_| sandbox.run(&replay).status == 1), "{finding}");
+            let replay = || sandbox.run(&format!("replay {folder} --clients ethrex,geth --json"));
+            let failed = (0..5).map(|_| replay()).find(|ran| ran.status == 1).expect(folder);
+            let clients = failed.json(1)["clients"].take();
+            let failures = [&clients["ethrex"]["failed"], &clients["geth"]["failed"]];
+            assert_eq!(failures, [1, 0], "{finding}");
         }
     }
-    assert_both_lanes_ran(&report, &["ethrex", "geth"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod faults;
 mod generation;
 mod link;
 mod loopback;
+mod node_canaries;
 mod old_releases;
 mod parsers;
 mod peer;

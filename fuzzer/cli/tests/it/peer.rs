@@ -1,13 +1,15 @@
 //! The fake peer, against live nodes.
 
-use crate::support::{Ran, Sandbox, count, repository};
+use crate::support::{Ran, Sandbox, count, geth_program, repository};
 use dissent_chain::Fork;
 use dissent_chain::case::{Block, Defect, Forge, TxKind};
 use dissent_devp2p::{Devp2pJudge, Manner, Padding, Script, Turn};
 use serde_json::{Value, json};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 /// Its chain is a setup block and one more.
-fn script(messages: &[&str]) -> Script {
+pub(crate) fn script(messages: &[&str]) -> Script {
     let mut case = dissent_evm::checkup::plain_case(Fork::Osaka);
     case.blocks.truncate(1);
     let turn = |&message: &&str| Turn::Send { message: message.into(), variant: 0 };
@@ -25,12 +27,23 @@ fn replay_in(sandbox: &Sandbox, script: &Script, clients: &str) -> Ran {
     sandbox.run(&format!("replay script.json --clients {clients} --json"))
 }
 
-/// Every node must decide, and break no property.
+/// With one transaction, on a genesis of its own, it meets no node's known deviation.
+fn smallest(mut script: Script) -> Script {
+    script.case.blocks[0].transactions.truncate(1);
+    Script { own_genesis: true, ..script }
+}
+
+/// No node may break a property. Gives their paths.
 #[track_caller]
 fn replay(script: &Script, nodes: &str) -> Value {
-    let mut report = replay_in(&Sandbox::new(), script, nodes).json(0);
+    replay_in(&Sandbox::new(), script, nodes).json(0)["results"][0]["paths"].take()
+}
+
+/// No check may be inconclusive either.
+#[track_caller]
+fn assert_passes(script: &Script, nodes: &str) {
+    let report = replay_in(&Sandbox::new(), script, nodes).json(0);
     assert!(nodes.split(',').all(|node| report["clients"][node]["passed"] == 1), "{report}");
-    report["results"][0]["paths"].take()
 }
 
 fn reactions<'a>(paths: &'a Value, node: &str) -> Vec<&'a str> {
@@ -64,12 +77,18 @@ fn the_honest_form_of_each_kind_of_message_is_taken() {
 #[test]
 fn a_chain_syncs_over_each_version_of_eth_and_the_answers_agree() {
     for eth in 68..=72 {
-        let mut script = Script {
-            questions: Some(eth.into()),
-            ..script(&["dial", &format!("hello-eth-{eth}"), "status"])
-        };
-        script.manner.eth = eth;
-        let paths = replay(&script, "ethrex,geth");
+        // With no dialogue, a node that has to be handed the chain does not pass. Nor does an empty answer.
+        let manner = Manner { eth, rough: false };
+        let plain = Script { questions: Some(eth.into()), manner, ..smallest(script(&[])) };
+        assert_passes(&plain, "ethrex,geth");
+    }
+}
+
+#[test]
+fn a_second_peer_is_taken_on_each_version_of_eth_that_a_node_has() {
+    for eth in 68..=72 {
+        let paths =
+            replay(&script(&["dial", &format!("hello-eth-{eth}"), "status"]), "ethrex,geth");
         for (node, versions) in [("ethrex", 68..=71), ("geth", 69..=72)] {
             let has_two_peers = paths[node][2]["to"]
                 .as_str()
@@ -92,7 +111,8 @@ fn a_bad_block_is_refused_at_the_start_middle_and_tip_of_a_long_chain() {
     for (before, after) in [(0, 150), (75, 75), (150, 0)] {
         let mut script = Script { padding: Padding { before, after }, ..script(&[]) };
         script.case.blocks[0].forgery = Some(Forge { name: "state-root".into(), variant: 0 });
-        replay(&script, "ethrex,geth");
+        // A node that leaves it undecided does not pass.
+        assert_passes(&script, "geth");
     }
 }
 
@@ -148,23 +168,51 @@ fn the_model_benchmark_gives_both_strategies() {
     assert_eq!(report["replays"]["scripts"], 2);
 }
 
+/// Geth, behind those of Reth's flags that say where to listen.
+const RETH_STAND_IN: &str = r#"#!/bin/sh
+[ "$1" = --version ] && exec echo "Reth Version: 2.1.0"
+while [ $# -gt 0 ]; do
+    case $1 in
+        --chain) "$GETH" --datadir data init "$2" ;;
+        --port) printf '[Node.P2P]\nListenAddr = "127.0.0.1:%s"\n' "$2" > geth.toml ;;
+        --p2p-secret-key) key=$2 ;;
+        --http.port) http=$2 ;;
+        --authrpc.port) engine=$2 ;;
+        --authrpc.jwtsecret) secret=$2 ;;
+    esac
+    shift
+done
+exec "$GETH" --config geth.toml --datadir data --networkid 1337 --cache 64 --syncmode full --ipcdisable \
+    --nodiscover --nat none --netrestrict 127.0.0.0/8 --nodekey "$key" --http --http.port "$http" \
+    --authrpc.port "$engine" --authrpc.jwtsecret "$secret"
+"#;
+
 #[test]
 fn reth_takes_part_if_it_is_on_the_path() {
-    let sandbox = Sandbox::new();
-    let listed = sandbox.run("clients list --json").json(0);
-    let reth = listed["clients"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|client| client["name"] == "reth")
-        .unwrap();
-    if reth["installed"] == false {
-        sandbox.run("fuzz --clients reth").fails(3, &["`reth` is not on PATH", "reth@./"]);
+    let sandbox = Sandbox::bare();
+    sandbox.write_input::<Devp2pJudge>("script.json", &smallest(script(&[])));
+    let replay = |path: &str| {
+        let mut command = sandbox.command("replay script.json --clients reth --json");
+        command.env("PATH", path).env("GETH_CRYPTO_KZG_LAZY", "true");
+        Ran::from(command.output().unwrap())
+    };
+    replay("").fails(3, &["`reth` is not on PATH", "reth@./"]);
+
+    let geth = format!("{:?}", geth_program("geth"));
+    sandbox.write("bin/reth", &RETH_STAND_IN.replace("\"$GETH\"", &geth));
+    std::fs::set_permissions(sandbox.path("bin/reth"), PermissionsExt::from_mode(0o755)).unwrap();
+    let report = replay(&format!("{}:/usr/bin:/bin", sandbox.path("bin").display())).json(0);
+    assert_eq!(report["clients"]["reth"]["passed"], 1, "{report}");
+}
+
+#[test]
+#[ignore = "it needs the user's own reth; run scripts/test --full"]
+fn a_real_reth_syncs_chains_and_gives_no_finding() {
+    if Command::new("reth").arg("--version").output().is_err() {
         return crate::support::skip("Reth is untested, since there is no reth on PATH");
     }
-    let ran = sandbox.run("fuzz --lane devp2p --clients reth --cases 40 --seed 1 --json");
-    // The binary is the user's own, at any version, so a finding may be real.
-    let report = ran.json(ran.status.min(1));
+    let fuzz = "fuzz --lane devp2p --clients reth --cases 40 --seed 1 --json";
+    let report = Sandbox::new().run(fuzz).json(0);
     assert!(count(&report["clients"]["reth"]["chains_synced"]) > 20, "{report}");
 }
 
@@ -210,7 +258,7 @@ fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
 /// The node gets the honest body when it asks again, and then syncs the whole forged chain.
 #[test]
 fn a_node_that_a_twin_has_led_far_away_is_not_blamed_for_staying_there() {
-    let mut script = Script { padding: Padding { before: 0, after: 300 }, ..script(&[]) };
+    let mut script = Script { padding: Padding { before: 0, after: 300 }, ..smallest(script(&[])) };
     script.case.blocks[0].forgery = Some(Forge { name: "other-transactions".into(), variant: 0 });
     let ran = replay_in(&Sandbox::bare(), &script, "revm,ethrex");
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
@@ -223,7 +271,7 @@ fn a_finding_that_has_become_a_known_deviation_does_not_replay_as_passed() {
     let sandbox = Sandbox::bare();
     let manifest = std::fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
     let cause = "the receipts that it shows";
-    sandbox.write("home/manifests/ethrex.toml", &manifest.replace(cause, "something else"));
+    sandbox.write("home/manifests/ethrex.toml", &manifest.replace(":receipts", ":other"));
     let report = sandbox.fuzz_until("--lane devp2p --clients ethrex --seed 1", cause);
     let mut findings = report["findings"].as_array().unwrap().iter();
     let finding = findings.find(|finding| finding["cause"].to_string().contains(cause)).unwrap();

@@ -2,7 +2,7 @@
 
 use super::{Catalog, Choice, default_tool, missing_program};
 use crate::install::Installation;
-use crate::manifest::{Build, Launch, Layer, Manifest};
+use crate::manifest::{Build, Launch, Layer, Manifest, Quirks, Timeouts};
 use crate::source::{Origin, Source};
 use crate::template::Values;
 use crate::{ATTACHED, Attachment, Client};
@@ -13,6 +13,21 @@ use semver::Version;
 use std::env;
 
 impl Catalog {
+    /// An attached node without a client's name may be any of them.
+    fn of_any_node(&self) -> (Timeouts, Quirks) {
+        let builds = self.manifests.values().flat_map(|manifest| &manifest.builds);
+        let nodes: Vec<_> = builds.filter_map(|build| build.node.as_ref()).collect();
+        let any = |has: fn(&Quirks) -> bool| nodes.iter().any(|node| has(&node.quirks));
+        let peer = nodes.iter().map(|node| node.timeouts.peer).max().unwrap_or_default();
+        let quirks = Quirks {
+            blocking_forkchoice: any(|it| it.blocking_forkchoice),
+            syncs_only_higher_chains: any(|it| it.syncs_only_higher_chains),
+            needs_payload_after_lost_peer: any(|it| it.needs_payload_after_lost_peer),
+            ..Quirks::default()
+        };
+        (Timeouts { peer, ..Timeouts::default() }, quirks)
+    }
+
     /// A node that the user started. If `name` is a known client's, it has that one's deviations,
     /// timeouts and quirks.
     pub fn attach(
@@ -26,7 +41,10 @@ impl Catalog {
         let pinned = self.manifests.get(name).and_then(|manifest| {
             manifest.builds.iter().find(|build| build.versions.matches(&manifest.version))
         });
-        let node = pinned.and_then(|build| build.node.as_ref());
+        let (timeouts, quirks) = match pinned.and_then(|build| build.node.as_ref()) {
+            Some(node) => (node.timeouts, node.quirks),
+            None => self.of_any_node(),
+        };
         Ok(Client {
             name: format!("{name}@{ATTACHED}"),
             version,
@@ -35,8 +53,8 @@ impl Catalog {
             depths: Vec::new(),
             embedded: None,
             slowness: pinned.and_then(|build| build.slowness).unwrap_or(1),
-            timeouts: node.map(|node| node.timeouts).unwrap_or_default(),
-            quirks: node.map(|node| node.quirks).unwrap_or_default(),
+            timeouts,
+            quirks,
             voter: self
                 .manifests
                 .get(name)

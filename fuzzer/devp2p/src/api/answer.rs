@@ -115,10 +115,26 @@ impl Answer {
         })
     }
 
+    /// In place of [`Status::TooDeep`], where the new head only extends the old one.
+    pub(crate) fn without_a_reorg() -> Self {
+        let says = "it refuses as too deep a reorg a block that extends its head".into();
+        let error = Violation::Error { call: Call::Forkchoice, code: code::TOO_DEEP_REORG, says };
+        Self { status: Status::Error, latest_valid: None, error: Some(error) }
+    }
+
+    /// `forkchoiceUpdated` may start a sync, and must give an error if that fails. So on a head that the
+    /// node lacks, a server's own error says no more than SYNCING. An internal error is never that.
+    pub(crate) fn may_be_a_failed_sync(&self) -> bool {
+        matches!(&self.error, Some(Violation::Error { call: Call::Forkchoice, code, .. })
+            if code::SERVER_ERRORS.contains(code))
+    }
+
     /// What is wrong with it as an answer about `block`, other than its verdict.
     pub(crate) fn violation(&self, block: &Arc<Block>) -> Option<Violation> {
         let (is_valid, right) = match &self.status {
-            Status::Valid if self.latest_valid != Some(block.hash) => (true, block.hash),
+            Status::Valid if block.valid && self.latest_valid != Some(block.hash) => {
+                (true, block.hash)
+            }
             Status::Invalid(_) if !may_be_latest_valid(self.latest_valid?, block) => {
                 (false, block.culprit()?.parent.as_ref()?.hash)
             }
@@ -186,6 +202,16 @@ mod tests {
             assert_eq!(status(Call::NewPayload, code), Status::Error);
         }
         assert_eq!(status(Call::Forkchoice, -38006), Status::TooDeep);
+        for (call, code, may_be) in [
+            (Call::Forkchoice, -32000, true),
+            (Call::Forkchoice, -32603, false),
+            (Call::NewPayload, -32000, false),
+        ] {
+            assert_eq!(
+                answer(call, json!({ "error": { "code": code } })).may_be_a_failed_sync(),
+                may_be
+            );
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The Engine API, at the version that each fork uses.
 
-use super::answer::{Answer, Call, PayloadStatus};
+use super::answer::{Answer, Call, PayloadStatus, StatusName};
 use super::payload::{ExecutionPayload, Payload};
 use super::{Api, ApiError};
 use alloy_consensus::Header;
@@ -95,8 +95,13 @@ impl Api {
         self.call(&format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
     }
 
-    /// Asks for a block with the parent, time, coinbase and randomness of `like`.
-    pub(crate) fn start_building(&self, like: &Header, fork: Fork) -> Result<B64, ApiError> {
+    /// Asks for a block with the parent, time, coinbase and randomness of `like`. A node that is syncing
+    /// gives no id.
+    pub(crate) fn start_building(
+        &self,
+        like: &Header,
+        fork: Fork,
+    ) -> Result<Option<B64>, ApiError> {
         let mut attributes = json!({
             "timestamp": U64::from(like.timestamp),
             "prevRandao": like.mix_hash,
@@ -113,10 +118,13 @@ impl Api {
             [like.parent_hash, B256::ZERO, B256::ZERO],
             attributes,
         )?;
-        reply.payload_id.ok_or_else(|| {
-            let status = reply.payload_status.status;
-            ApiError::Malformed(format!("no payload id, with the status {status:?}"))
-        })
+        match (reply.payload_status.status, reply.payload_id) {
+            (StatusName::Valid, Some(id)) => Ok(Some(id)),
+            (StatusName::Syncing, _) => Ok(None),
+            (status, id) => Err(ApiError::Malformed(format!(
+                "forkchoiceUpdated gives the status {status:?}, and the payload id {id:?}"
+            ))),
+        }
     }
 
     pub(crate) fn finish_building(

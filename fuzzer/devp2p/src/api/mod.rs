@@ -10,7 +10,7 @@ pub(crate) use engine::Versions;
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;
 
-use dissent_devnet::Endpoints;
+use dissent_devnet::{Node, Timer, Wait};
 use jsonwebtoken::EncodingKey;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -26,6 +26,8 @@ const BATCH: usize = 50;
 pub(crate) mod code {
     pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
     pub(crate) const INVALID_PARAMS: i64 = -32602;
+    /// JSON-RPC leaves these to each server.
+    pub(crate) const SERVER_ERRORS: std::ops::RangeInclusive<i64> = -32099..=-32000;
     pub(crate) const UNKNOWN_PAYLOAD: i64 = -38001;
     pub(crate) const INVALID_FORKCHOICE_STATE: i64 = -38002;
     pub(crate) const INVALID_ATTRIBUTES: i64 = -38003;
@@ -46,6 +48,8 @@ pub(crate) enum ApiError {
     Unusable(String),
     #[error("{0}")]
     Unreachable(#[from] ureq::Error),
+    #[error("it gave no answer in time")]
+    Late,
 }
 
 impl ApiError {
@@ -61,7 +65,10 @@ pub(crate) struct Api {
     http: SocketAddr,
     engine: SocketAddr,
     secret: EncodingKey,
-    time: Duration,
+    timer: Timer,
+    wait: Wait,
+    /// In place of `wait`, by the wall clock.
+    time: Option<Duration>,
     /// How far the node's clock is to seem ahead of the tokens that it is sent.
     skew: i32,
 }
@@ -76,7 +83,8 @@ struct Reply {
 }
 
 impl Api {
-    pub(crate) fn new(endpoints: &Endpoints, time: Duration) -> Self {
+    pub(crate) fn new(node: &Node) -> Self {
+        let endpoints = &node.endpoints;
         // A proxy from the environment, or a redirect, would take requests off loopback.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         Self {
@@ -84,7 +92,9 @@ impl Api {
             http: endpoints.http,
             engine: endpoints.engine,
             secret: EncodingKey::from_secret(endpoints.jwt_secret.as_slice()),
-            time,
+            timer: node.timer().clone(),
+            wait: Wait::Rpc,
+            time: None,
             skew: 0,
         }
     }
@@ -93,8 +103,14 @@ impl Api {
         Self { skew, ..self.clone() }
     }
 
+    /// For a caller that keeps its own deadline.
     pub(crate) fn with_time(&self, time: Duration) -> Self {
-        Self { time, ..self.clone() }
+        Self { time: Some(time), ..self.clone() }
+    }
+
+    /// What each of its calls may take.
+    pub(crate) fn with_wait(&self, wait: Wait) -> Self {
+        Self { wait, ..self.clone() }
     }
 
     pub(crate) fn call<T: DeserializeOwned>(
@@ -138,18 +154,21 @@ impl Api {
         } else {
             self.agent.post(format!("http://{}", self.http))
         };
-        let mut response = request
-            .config()
-            .timeout_global(Some(self.time))
-            .build()
-            .content_type("application/json")
-            .send(body.to_string())?;
-        if matches!(response.status().as_u16(), 401 | 403) {
+        let (deadline, body) = (self.timer.deadline(self.wait), body.to_string());
+        let limit = self.time.unwrap_or(deadline.wall_limit());
+        let request = request.config().timeout_global(Some(limit)).build();
+        let send = move || -> Result<_, ureq::Error> {
+            let mut response = request.content_type("application/json").send(body)?;
+            let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
+            Ok((response.status().as_u16(), reply))
+        };
+        let sent = if self.time.is_some() { Some(send()) } else { deadline.run(send) };
+        let (status, reply) = sent.ok_or(ApiError::Late)??;
+        if matches!(status, 401 | 403) {
             return Err(ApiError::Unusable(format!(
                 "{method} is not authorised; check the JWT secret"
             )));
         }
-        let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
         serde_json::from_slice(&reply).map_err(|_| {
             ApiError::Malformed(format!(
                 "{method}: no JSON-RPC in {:.200}",

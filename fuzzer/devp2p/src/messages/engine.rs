@@ -59,7 +59,7 @@ fn has_peer(node: &Subject) -> bool {
 }
 
 fn tip_payload(node: &Subject) -> Option<Payload> {
-    Payload::of(&node.tip.raw, &node.tip.requests)
+    node.tip.payload()
 }
 
 fn carries_tip(node: &Subject) -> bool {

@@ -90,6 +90,11 @@ impl Message {
         self.on(Phase::Ready).gentle_if(Subject::is_idle).forged(duty)
     }
 
+    /// Whether some reaction to it is a finding. After any message, a node must live and recover.
+    pub(crate) fn has_a_rule(&self) -> bool {
+        !self.forbidden.is_empty()
+    }
+
     pub(crate) fn can_be_sent(&self, node: &Subject, rough: bool) -> bool {
         let has_seat = self.phase.is_none_or(|phase| !node.peer.seats(phase).is_empty());
         has_seat && (self.possible)(node) && (rough || (self.gentle)(node))

@@ -8,6 +8,7 @@ use crate::subject::Subject;
 use crate::wire::{eth, mangle::mangle};
 use alloy_primitives::{B256, Signature, U256, keccak256};
 use dissent_chain::{Fork, raw_block::list};
+use dissent_devnet::Wait;
 use dissent_seal::{Key, forgery::Variant};
 use std::time::{Duration, Instant};
 
@@ -164,7 +165,8 @@ fn announce(
     node.peer.desk.lock().announced.insert(hash, delivered.as_ref().map(Pooled::item));
     let payload = eth::announcement(node.peer.version(seat), &types, vec![size], vec![hash]);
     // A node may fetch a blob at once, and loads its trusted setup for the first proof.
-    let patience = if pool_time >= BLOB_TIME { node.time } else { node.peer.patience(seat) };
+    let patience =
+        if pool_time >= BLOB_TIME { Wait::Import { blocks: 0 } } else { node.peer.patience(seat) };
     let reaction = node.peer.provoke(seat, eth::NEW_POOLED_HASHES, patience, |desk| {
         desk.send(seat, eth::NEW_POOLED_HASHES, &payload)
     });
@@ -172,7 +174,7 @@ fn announce(
         return Ok(reaction);
     }
 
-    match node.peer.provoke(seat, eth::POOLED, node.time, |_| {}) {
+    match node.peer.provoke(seat, eth::POOLED, Wait::Import { blocks: 0 }, |_| {}) {
         Reaction::Kept => look_for(node, hash, pool_time, Reaction::Fetched),
         other => look_for(node, hash, pool_time, other),
     }

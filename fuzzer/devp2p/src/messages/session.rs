@@ -37,7 +37,9 @@ pub(super) const MESSAGES: &[Message] = &[
     Message::new("second-status", second_status).hostile(MAY_DROP),
     Message::new("mangled-disconnect", mangled_disconnect).hostile(MAY_DROP),
     Message::new("false-range", false_range).hostile(MAY_DROP),
-    Message::new("new-block", new_block).hostile("ignores the block, since the merge"),
+    Message::new("new-block", new_block)
+        .hostile("must not make it its head, since the merge")
+        .never(&[Reaction::Valid]),
     Message::new("any-code", any_code).hostile(MAY_DROP),
 ];
 
@@ -104,7 +106,11 @@ fn new_block(node: &mut Subject, seat: Seat, variant: &mut Variant) -> Sent {
         (eth::NEW_BLOCK, vec![node.tip.raw.encode(), wire::encode(U256::MAX >> 192)]),
         (eth::NEW_BLOCK_HASHES, vec![wire::fields(&[&node.tip.hash, &node.tip.height])]),
     ]);
-    Ok(node.peer.exchange(seat, code, &list(&items)))
+    // A node that the Engine API has told of these blocks may be on its way to them.
+    let tip = node.tip.clone();
+    let is_untold = node.is_idle() && node.tip_status().is_none() && !node.has_head(&tip)?;
+    let reaction = node.peer.exchange(seat, code, &list(&items));
+    Ok(if is_untold && node.has_head(&tip)? { Reaction::Valid } else { reaction })
 }
 
 /// Any code of eth or snap, defined or not, with the content of some request or with none.

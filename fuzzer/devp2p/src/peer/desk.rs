@@ -12,6 +12,7 @@ use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::map::{B256Map, B256Set};
 use alloy_primitives::{B256, Bytes};
 use dissent_chain::{RawBlock, raw_block};
+use dissent_devnet::Deadline;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -41,7 +42,7 @@ pub(crate) struct DeskState {
     pub(crate) requests: u64,
     /// How many more were for what earlier rounds forged. They are answered at once.
     pub(crate) stale_requests: u64,
-    /// It has asked for state over snap, which the fake peer does not serve.
+    /// It has asked for state over snap, which the fake peer does not serve, and taken no head since.
     pub(crate) wants_state: bool,
     /// How many connections have closed.
     pub(crate) losses: u64,
@@ -121,6 +122,24 @@ impl Desk {
             |state: &mut DeskState| state.lines[seat].phase != Phase::Closed && !done(state);
         let waited = self.changed.wait_timeout_while(self.lock(), time, goes_on);
         done(&waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    /// As [`Self::wait`], on the node's own clock.
+    pub(crate) fn wait_until(
+        &self,
+        seat: Seat,
+        deadline: &Deadline,
+        done: impl Fn(&DeskState) -> bool,
+    ) -> bool {
+        const TICK: Duration = Duration::from_millis(20);
+        loop {
+            let is_last_try =
+                deadline.has_passed() || self.lock().lines[seat].phase == Phase::Closed;
+            let is_done = self.wait(seat, TICK, &done);
+            if is_done || is_last_try {
+                return is_done;
+            }
+        }
     }
 
     pub(super) fn read(&self, seat: Seat, mut reader: Reader) {

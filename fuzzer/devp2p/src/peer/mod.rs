@@ -13,12 +13,11 @@ use crate::wire::eth::{self, HeaderQuery, Status};
 use crate::wire::{self, snap};
 use alloy_primitives::{B256, B512, Bytes};
 use dissent_adapter::Fault;
-use dissent_devnet::Endpoints;
+use dissent_devnet::{Endpoints, Node, Timer, Wait};
 use line::Line;
 use secp256k1::{SecretKey, rand};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{io, thread};
 
 pub(crate) const SEATS: usize = 2;
@@ -26,7 +25,7 @@ pub(crate) const SEATS: usize = 2;
 pub(crate) const REQUEST_ID: u64 = 1;
 const BARRIER_ID: u64 = 0x00ba_771e;
 /// A node may stop reading from a peer that it has no use for, without closing the connection.
-const SILENCE: Duration = Duration::from_millis(300);
+const SILENCE: Wait = Wait::Idle { blocks: 0 };
 /// Nodes limit how much one peer may ask for.
 const EXCHANGES_PER_LINE: u32 = 100;
 
@@ -39,7 +38,9 @@ pub(crate) type Seat = usize;
 pub(crate) struct Peer {
     pub(crate) desk: Arc<Desk>,
     endpoints: Endpoints,
-    pub(crate) time: Duration,
+    timer: Timer,
+    /// What an answer to an honest message may take.
+    pub(crate) wait: Wait,
     connections: [Option<Connection>; SEATS],
 }
 
@@ -57,11 +58,12 @@ impl Drop for Connection {
 }
 
 impl Peer {
-    pub(crate) fn new(endpoints: &Endpoints, library: &Arc<Library>, time: Duration) -> Self {
+    pub(crate) fn new(node: &Node, library: &Arc<Library>) -> Self {
         Self {
             desk: Desk::new(library.clone()),
-            endpoints: endpoints.clone(),
-            time,
+            endpoints: node.endpoints.clone(),
+            timer: node.timer().clone(),
+            wait: Wait::Rpc,
             connections: Default::default(),
         }
     }
@@ -87,13 +89,21 @@ impl Peer {
         &self,
         edit: Option<Edit>,
     ) -> io::Result<(TcpStream, B512, Reader, Writer)> {
-        let stream = TcpStream::connect_timeout(&self.endpoints.p2p, self.time)?;
+        let deadline = self.timer.deadline(self.wait);
+        let stream = TcpStream::connect_timeout(&self.endpoints.p2p, deadline.budget())?;
         stream.set_nodelay(true)?;
-        stream.set_write_timeout(Some(self.time))?;
-        stream.set_read_timeout(Some(if edit.is_some() { SILENCE } else { self.time }))?;
-        let identity = SecretKey::new(&mut rand::thread_rng());
-        let (reader, writer) =
-            rlpx::dial(stream.try_clone()?, &identity, self.endpoints.node_id, edit)?;
+        stream.set_write_timeout(Some(deadline.budget()))?;
+        let (identity, remote, own) =
+            (SecretKey::new(&mut rand::thread_rng()), self.endpoints.node_id, stream.try_clone()?);
+        let (reader, writer) = if edit.is_some() {
+            stream.set_read_timeout(Some(self.timer.budget(SILENCE)))?;
+            rlpx::dial(own, &identity, remote, edit)?
+        } else {
+            deadline.run(move || rlpx::dial(own, &identity, remote, None)).unwrap_or_else(|| {
+                stream.shutdown(Shutdown::Both).ok();
+                Err(io::ErrorKind::TimedOut.into())
+            })?
+        };
         stream.set_read_timeout(None)?;
         Ok((stream, rlpx::node_id(&identity), reader, writer))
     }
@@ -210,7 +220,7 @@ impl Peer {
     pub(crate) fn hang_up(&mut self, seat: Seat) {
         if self.phase(seat) == Phase::Ready {
             self.desk.lock().send(seat, wire::DISCONNECT, &wire::QUITTING);
-            self.desk.wait(seat, SILENCE, |_| false);
+            self.desk.wait_until(seat, &self.timer.deadline(SILENCE), |_| false);
         }
         self.connections[seat] = None;
     }
@@ -226,7 +236,7 @@ impl Peer {
         &mut self,
         seat: Seat,
         code: u8,
-        patience: Duration,
+        patience: Wait,
         act: impl FnOnce(&mut DeskState),
     ) -> Reaction {
         let mut desk = self.desk.lock();
@@ -245,7 +255,7 @@ impl Peer {
         }
     }
 
-    fn barrier(&mut self, seat: Seat, code: u8, patience: Duration) -> Reaction {
+    fn barrier(&mut self, seat: Seat, code: u8, patience: Wait) -> Reaction {
         let mut desk = self.desk.lock();
         let line = &mut desk.lines[seat];
         let (barrier, payload) = if code >= snap::FIRST && line.has_snap() {
@@ -277,13 +287,16 @@ impl Peer {
         self.desk.lock().lines[seat].reply(request + 1, |id| id != Some(BARRIER_ID)).cloned()
     }
 
-    pub(crate) fn patience(&self, seat: Seat) -> Duration {
-        if self.desk.lock().lines[seat].tainted { SILENCE } else { self.time }
+    pub(crate) fn patience(&self, seat: Seat) -> Wait {
+        if self.desk.lock().lines[seat].tainted { SILENCE } else { self.wait }
     }
 
     /// Closes the seat unless `done` comes to hold.
-    fn expect(&mut self, seat: Seat, patience: Duration, done: impl Fn(&Line) -> bool) -> Reaction {
-        if self.desk.wait(seat, patience, |desk| done(&desk.lines[seat])) {
+    fn expect(&mut self, seat: Seat, patience: Wait, done: impl Fn(&Line) -> bool) -> Reaction {
+        if self
+            .desk
+            .wait_until(seat, &self.timer.deadline(patience), |desk| done(&desk.lines[seat]))
+        {
             return Reaction::Answered;
         }
         let reaction =

@@ -2,8 +2,9 @@
 
 use crate::devnet::{Devnet, Notes, Trouble};
 use crate::library::Block;
-use crate::{properties, questions};
-use dissent_oracle::Fact;
+use crate::properties::{self, Breach, NO_ANSWER};
+use crate::questions::{self, Response};
+use dissent_oracle::{Check, ClientResult, Fact, Reason};
 use std::sync::Arc;
 
 impl Devnet {
@@ -14,26 +15,39 @@ impl Devnet {
         notes: &mut Notes,
     ) -> Result<(), Trouble> {
         let state = self.reference.state(tip.hash).map_err(|fault| self.reference_failed(fault))?;
-        let questions = questions::draw(&self.library, tip, &state, seed);
-        let answers = self.each(|node| {
-            let asked = questions.iter().filter(|_| node.base.hash == tip.hash).collect::<Vec<_>>();
-            asked.into_iter().map(|question| question.put_to(node)).collect::<Result<Vec<_>, _>>()
-        })?;
-        for (index, question) in questions.iter().enumerate() {
-            let given = answers.iter().filter_map(|(node, answers)| {
-                Some((node.as_str(), answers.get(index)?.as_slice()))
-            });
-            let given: Vec<_> = given.filter(|(_, items)| !items.is_empty()).collect();
-            given.iter().for_each(|(node, _)| {
-                notes.tally.add(&["clients", node, "answers", question.name], 1)
-            });
-            let sealer = self.reference.member.client.name.as_str();
-            for breach in properties::answers_agree(question, &given, sealer) {
+        for question in questions::draw(&self.library, tip, &state, seed) {
+            let responses = self.each(|node| {
+                (node.base.hash == tip.hash).then(|| question.put_to(node)).transpose()
+            })?;
+            let (mut given, mut breaches) = (Vec::new(), Vec::new());
+            for (node, response) in &responses {
+                match response {
+                    None => notes.report.note(node, Check::Requests, Reason::NotReached),
+                    Some(Response::NotOffered) => {}
+                    Some(Response::Missing(says)) => {
+                        breaches.push((0, Breach::by(node, NO_ANSWER.about(question.name), says)));
+                    }
+                    Some(Response::Items(items)) => {
+                        notes.report.note(node, Check::Requests, ClientResult::Passed);
+                        let counter = ["clients", node, "answers", question.name];
+                        notes.tally.add(&counter, (!items.is_empty()).into());
+                        given.push((node.as_str(), items.as_slice()));
+                    }
+                }
+            }
+            let is_unanswered = !breaches.is_empty();
+            breaches.extend(properties::answers_agree(&question, &given, self.sealer()));
+            for (place, breach) in breaches {
                 let mut dispute = breach.dispute(tip, &self.genesis);
                 dispute.facts.insert(Fact::Request, question.payload.to_string().into());
-                let most = questions::newest(tip).map(|block| block.raw.transactions.len()).max();
-                dispute.facts.insert(Fact::Transactions, most.unwrap_or(0).into());
-                self.judge_dispute(dispute, notes)?;
+                let transactions =
+                    question.block_at(place, tip).map(|it| it.raw.transactions.len());
+                dispute.facts.extend(transactions.map(|count| (Fact::Transactions, count.into())));
+                self.judge(Check::Requests, dispute, notes);
+            }
+            // Each further question could cost a whole time limit.
+            if is_unanswered && notes.report.is_finding() {
+                break;
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ use crate::script::Turn;
 use crate::subject::Subject;
 use crate::{LANE, forgeries, properties};
 use dissent_model::Step;
+use dissent_oracle::{Check, ClientResult, Fact};
 
 impl Devnet {
     /// Every dialogue starts alike, with one honest peer, so that it replays on other nodes.
@@ -71,9 +72,14 @@ impl Devnet {
             let said = reactions.iter().map(|(node, reaction)| (node.as_str(), reaction.name()));
             forgeries::count(&mut notes.tally, message.name, said);
         }
-        let Some(breach) = properties::does_its_duty(message, &reactions) else { return Ok(()) };
-        let mut dispute = breach.dispute(&self.nodes[0].tip, &self.genesis);
-        dispute.facts.insert(dissent_oracle::Fact::Forgery, message.name.into());
-        self.judge_dispute(dispute, notes)
+        for (node, _) in reactions.iter().filter(|_| message.has_a_rule()) {
+            notes.report.note(node, Check::ForgedMessages, ClientResult::Passed);
+        }
+        if let Some(breach) = properties::does_its_duty(message, &reactions) {
+            let mut dispute = breach.dispute(&self.nodes[0].tip, &self.genesis);
+            dispute.facts.insert(Fact::Forgery, message.name.into());
+            self.judge(Check::ForgedMessages, dispute, notes);
+        }
+        Ok(())
     }
 }

@@ -5,3 +5,4 @@ mod build;
 mod dialogue;
 pub(crate) mod schedule;
 mod serve;
+mod show;

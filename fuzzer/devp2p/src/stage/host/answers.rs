@@ -33,6 +33,7 @@ impl Host {
         let was_slow = took > self.timer.budget(Wait::Idle { blocks: 0 });
         let broken = match answer.violation(&self.tree.blocks[block]) {
             None => None,
+            Some(_) if answer.may_be_a_failed_sync() && !self.accepted.contains(&block) => None,
             Some(Violation::Error { code, .. })
                 if may_be_stale || code == TIMED_OUT && was_slow =>
             {

@@ -90,8 +90,7 @@ impl Host {
         let mut node = Node::start(&client, genesis, Ports::default(), *limits, scratch)?;
         let timer = node.timer().clone();
         let has_movable_clock = node.launched()?.skew(0)?;
-        let subject =
-            Subject::new(&client.name, node, &tree.library, genesis.schedule.clone(), limits.time);
+        let subject = Subject::new(&client, node, &tree.library, genesis.schedule.clone());
         let subject = subject.map_err(|fault| anyhow::anyhow!("{} {fault}", client.name))?;
         let (lives, tally, skew, told, flushed, accepted, readers) = Default::default();
         let mut host = Self {
@@ -248,11 +247,7 @@ impl Host {
 
     /// With the facts of the chain that ends in `block`.
     fn breach_on(&self, block: usize, cause: Cause, says: String) -> Trouble {
-        let mut trouble = self.trouble(Breach::by(&self.client.name, String::new(), &says), block);
-        if let Trouble::Breach(dispute) = &mut trouble {
-            dispute.cause = cause;
-        }
-        trouble
+        self.trouble(Breach::by(&self.client.name, cause, &says), block)
     }
 
     fn trouble(&self, breach: Breach, block: usize) -> Trouble {

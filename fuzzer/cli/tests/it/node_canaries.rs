@@ -1,0 +1,158 @@
+//! Real nodes with one flaw each, which the devp2p lane must catch.
+
+use crate::peer::script;
+use crate::support::{Ran, Sandbox, repository};
+use dissent_chain::case::{Block, Forge};
+use dissent_devnet::in_parallel;
+use dissent_devp2p::properties::{self, *};
+use dissent_devp2p::{Devp2pJudge, Script};
+use dissent_oracle::Property;
+use serde_json::{Value, json};
+
+/// Each property, with a flaw of `canaries/flawed_node.py` that breaks it.
+const CANARIES: &[(Property, &str)] = &[
+    (CRASH, "panics-once"),
+    (HANG, "hangs"),
+    (FORGED_BLOCK, "accepts-once"),
+    (BLOCK_VALIDITY, "rejects-valid"),
+    (NO_VERDICT, "syncs-for-ever"),
+    (ENGINE_ERROR, "internal-error"),
+    (ENGINE_ERROR, "never-reorgs"),
+    (ENGINE_RESULT, "accepted-head"),
+    (LATEST_VALID_HASH, "wrong-latest-valid"),
+    (FORGED_MESSAGE, "has-any-payload"),
+    (CALL_ERROR, "wrong-code"),
+    (SHOWN_CHAIN, "wrong-state-once"),
+    (NO_ANSWER, "forgets-blocks"),
+    (NO_BUILD, "refuses-to-build"),
+    (BUILT_ATTRIBUTES, "built-randao"),
+    (BUILT_HASH, "built-hash"),
+    (STOPS_FOLLOWING, "stops-following"),
+];
+
+/// These take over a minute to show.
+const NEVER_SYNCS_BREAKS: [Property; 2] = [NO_SYNC, NO_RECOVERY];
+/// No proxy can change what a node sends over RLPx, so a bug of ethrex's own stands in.
+const ETHREX_RECEIPTS_BREAK: Property = REQUEST_ANSWER;
+
+fn geth_with(flaw: &str) -> Sandbox {
+    let sandbox = Sandbox::with_only("geth");
+    let proxy = repository("fuzzer/cli/tests/canaries/flawed_node.py");
+    let words = format!("\"python3\", {proxy:?}, {flaw:?}, {:?},", sandbox.path(""));
+    let manifest = std::fs::read_to_string(repository("clients/geth.toml")).unwrap();
+    let flawed = manifest.replacen("\ncommand = [\n", &format!("\ncommand = [{words}\n"), 1);
+    assert_ne!(flawed, manifest);
+    sandbox.write("home/manifests/geth.toml", &flawed);
+    sandbox
+}
+
+/// It has every round: a dialogue, a build, a forged block and its twin, and the requests.
+fn every_round() -> Script {
+    let mut script =
+        Script { builder: Some(0), questions: Some(0), ..script(&["get-unknown-payload"]) };
+    let forgery = Some(Forge { name: "state-root".into(), variant: 0 });
+    script.case.blocks.push(Block { forgery, ..Block::default() });
+    script
+}
+
+fn only_requests() -> Script {
+    Script { questions: Some(0), ..script(&[]) }
+}
+
+fn replay(sandbox: &Sandbox, script: &Script, node: &str) -> Ran {
+    sandbox.write_input::<Devp2pJudge>("script.json", script);
+    sandbox.run(&format!("replay script.json --clients {node} --json"))
+}
+
+/// The codes of the findings, all of which must be against this node.
+#[track_caller]
+fn codes(findings: &Value, node: &str) -> Vec<String> {
+    let code = |finding: &Value| {
+        assert!(finding["dissenters"].as_array().unwrap().contains(&json!(node)), "{finding}");
+        finding["code"].as_str().unwrap().into()
+    };
+    findings.as_array().unwrap().iter().map(code).collect()
+}
+
+#[track_caller]
+fn assert_breaks(ran: &Ran, node: &str, property: &Property) {
+    assert_eq!(codes(&json!([ran.json(1)["results"][0]["finding"]]), node), [property.code]);
+}
+
+#[test]
+fn every_property_has_a_canary() {
+    let others = NEVER_SYNCS_BREAKS.iter().chain([&ETHREX_RECEIPTS_BREAK]);
+    let covered: Vec<_> = CANARIES.iter().map(|(property, _)| property).chain(others).collect();
+    for property in properties::ALL {
+        assert!(covered.contains(&property), "add a canary for {}", property.code);
+    }
+}
+
+#[test]
+fn each_flaw_is_caught_in_a_replay() {
+    // Most of their time is spent waiting.
+    for canaries in CANARIES.chunks(6) {
+        in_parallel(canaries, |(property, flaw)| {
+            // That node would fail an earlier round too.
+            let script = if *property == NO_ANSWER { only_requests() } else { every_round() };
+            assert_breaks(&replay(&geth_with(flaw), &script, "geth"), "geth", property);
+        });
+    }
+}
+
+#[test]
+fn the_same_node_with_no_flaw_passes_a_replay_and_a_campaign() {
+    let sandbox = geth_with("none");
+    assert_eq!(replay(&sandbox, &every_round(), "geth").json(0)["clients"]["geth"]["passed"], 1);
+    sandbox.run(SHORT_CAMPAIGN).exits(0);
+}
+
+const SHORT_CAMPAIGN: &str =
+    "fuzz --lane devp2p --clients geth --cases 3 --seed 1 --seeds none --json";
+
+#[test]
+fn a_node_that_never_names_a_latest_valid_hash_has_not_been_checked() {
+    let sandbox = geth_with("null-latest-valid");
+    replay(&sandbox, &every_round(), "geth").exits(3);
+    sandbox.run(SHORT_CAMPAIGN).fails(3, &["geth", "latest valid hash"]);
+}
+
+#[test]
+fn wrong_receipts_for_a_peer_are_caught() {
+    let sandbox = Sandbox::bare();
+    let manifest = std::fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
+    sandbox.write("home/manifests/ethrex.toml", &manifest.replace(":GetReceipts", ":Other"));
+    assert_breaks(&replay(&sandbox, &only_requests(), "ethrex"), "ethrex", &ETHREX_RECEIPTS_BREAK);
+}
+
+#[test]
+#[ignore = "it waits out a recovery; run scripts/test --full"]
+fn a_node_that_never_syncs_is_caught() {
+    // After a dialogue it need only recover.
+    in_parallel(
+        NEVER_SYNCS_BREAKS.iter().zip([script(&[]), script(&["ping"])]),
+        |(property, script)| {
+            assert_breaks(&replay(&geth_with("never-syncs"), &script, "geth"), "geth", property);
+        },
+    );
+}
+
+#[test]
+#[ignore = "each finding is confirmed and shrunk; run scripts/test --full"]
+fn a_short_campaign_fails_each_broken_node() {
+    let shown_by_any_script = [
+        "internal-error",
+        "syncs-for-ever",
+        "wrong-latest-valid",
+        "refuses-to-build",
+        "stops-following",
+        "panics-once",
+        "accepts-once",
+    ];
+    let canaries = CANARIES.iter().filter(|(_, flaw)| shown_by_any_script.contains(flaw));
+    let caught = in_parallel(canaries, |(property, flaw)| {
+        let codes = codes(&geth_with(flaw).run(SHORT_CAMPAIGN).json(1)["findings"], "geth");
+        assert!(codes.iter().any(|code| code == property.code), "{flaw}: {codes:?}");
+    });
+    assert_eq!(caught.len(), shown_by_any_script.len());
+}
