@@ -257,3 +257,67 @@ pub(crate) fn baseline(baseline: &mut toml::Table, forgeries: &[&str]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Dispute, Fact, Facts, Finding, Kind, Names, Property, Rules, Voter};
+
+    /// Whether a version 1 baseline with this entry excuses the client `a`.
+    fn excuses(entry: &str, dispute: &Dispute) -> bool {
+        let voter = Voter { version: "1.0.0".into(), evm: "a".into(), deviations: Vec::new() };
+        let mut rules = Rules { voters: [("a".into(), voter)].into(), ..Rules::default() };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("version = 1\n{entry}")).unwrap();
+        let names = Names { forgeries: vec!["signature-v", "signature-s"], ..Names::default() };
+        rules.read_baseline(file.path(), &names).unwrap();
+        !rules.judge(dispute.clone()).is_finding()
+    }
+
+    #[test]
+    fn an_old_deviation_means_the_values_that_it_named() {
+        let facts = Facts::from([
+            (Fact::Fork, "Prague".into()),
+            (Fact::Opcode, "CALLER".into()),
+            (Fact::BlocksAdded, 33_u64.into()),
+            (Fact::GasUsed, 1_000_000_u64.into()),
+            (Fact::Calls, vec!["0x05".to_owned()].into()),
+            (Fact::BlockIs, Fact::FIRST_OF_A_FORK.into()),
+            (Fact::CreatesOver, Fact::ONLY_STORAGE.into()),
+            (Fact::Forgery, "signature-v".into()),
+        ]);
+        let cause = Property::new("precompile", "reworded").about("0x100");
+        let dispute = Dispute {
+            cause,
+            ..Dispute::failure(Kind::Property, "evm", "a", "out of gas".into(), facts)
+        };
+        for (yes, no) in [
+            ("cause = 'precompile 0x100'", "cause = 'precompile 0x10'"),
+            ("cause = 'precompile'", "cause = 'reworded'"),
+            ("opcode = 'CALLER'", "opcode = 'CALL'"),
+            ("adds = 'over 32 blocks'", "adds = 'at most'"),
+            ("uses = 'a million gas'", "uses = 'over a million gas'"),
+            ("calls = 'precompile 0x05'", "calls = 'precompile 0x06'"),
+            ("block_is = 'the first of Prague'", "block_is = 'the first of Osaka'"),
+            ("creates_over = 'only storage'", "block_is = 'below'"),
+            ("forgery = 'signature'", "forgery = 'signature-s'"),
+            ("says = 'of gas'", "says = 'of .as'"),
+        ] {
+            let holds = |when| {
+                excuses(&format!("[[deviation.a]]\nname = 'old'\nwhen = {{ {when} }}"), &dispute)
+            };
+            assert_eq!((holds(yes), holds(no)), (true, false), "{yes} / {no}");
+        }
+    }
+
+    #[test]
+    fn an_old_id_still_accepts_its_crash() {
+        let words =
+            "panicked at /home/me/.cargo/registry/src/mirror-1f/evm-1.0.0/src/call.rs:6:1: empty";
+        let crash = Dispute::failure(Kind::Crash, "evm", "a", words.into(), Facts::new());
+        let digest = alloy_primitives::keccak256("evm a panicked at src call rs empty");
+        let old = format!("crash-{}", alloy_primitives::hex::encode(&digest[..5]));
+        assert_ne!(Finding::new(crash.clone(), vec!["a".into()]).id, old);
+        assert!(excuses(&format!("accept = ['{old}']"), &crash));
+        assert!(!excuses("accept = ['crash-0123456789']", &crash));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod attached;
+mod baselines;
 mod beacon;
 mod beacon_canaries;
 mod campaigns;
@@ -21,6 +22,7 @@ mod old_releases;
 mod parsers;
 mod peer;
 mod processes;
+mod released;
 mod replay;
 mod report;
 mod resuming;
@@ -30,4 +32,5 @@ mod signals;
 mod support;
 mod switched;
 mod terminal;
+mod unchecked;
 mod workflow;

@@ -2,7 +2,7 @@
 
 use crate::ci::{Check, Outcome, describe};
 use dissent_faults::{Record, scenario::About};
-use dissent_oracle::{ClientResult, Finding, Known};
+use dissent_oracle::{ClientResult, Finding, Frequency, Known};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ pub(crate) struct Replayed {
     pub(crate) dissenters: Vec<String>,
     /// Its dissenters for which none stands.
     pub(crate) absent: Vec<String>,
+    /// How often it showed, if not every time.
+    pub(crate) rarity: Option<Frequency>,
     pub(crate) paths: dissent_devp2p::Paths,
     pub(crate) scenario: Option<About>,
     /// Of the last drill.
@@ -26,7 +28,7 @@ pub(crate) struct Replayed {
 
 impl Replayed {
     pub(super) fn new(name: String, path: &Path, clients: BTreeMap<String, ClientResult>) -> Self {
-        let (finding, dissenters, absent, paths, scenario, record) = Default::default();
+        let (finding, dissenters, absent, rarity, paths, scenario, record) = Default::default();
         let known = clients.iter().filter_map(|(client, result)| match result {
             ClientResult::Known(known) => Some((client.clone(), known.clone())),
             _ => None,
@@ -40,6 +42,7 @@ impl Replayed {
             known,
             dissenters,
             absent,
+            rarity,
             paths,
             scenario,
             record,
@@ -88,7 +91,7 @@ impl Replayed {
     pub(super) fn json(&self) -> Value {
         let of_client = |(client, result): (&String, &ClientResult)| {
             let (status, reason) = result.describe();
-            (client.clone(), json!({ "status": status, "result": result.name(), "reason": reason }))
+            (client.clone(), json!({ "status": status, "reason": reason }))
         };
         json!({
             "name": self.name,
@@ -96,6 +99,7 @@ impl Replayed {
             "status": self.outcome().word(),
             "reason": (self.outcome() != Outcome::Passed).then(|| self.reason()),
             "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
+            "results": self.clients.iter().map(|(client, it)| (client, it.name())).collect::<BTreeMap<_, _>>(),
             "absent_dissenters": self.absent,
             "finding": self.finding,
             "paths": self.paths,
@@ -130,6 +134,10 @@ impl Replayed {
             self.absent
                 .iter()
                 .map(|name| format!("{name}, its dissenter, is not among the clients")),
+        );
+        let rarity = self.rarity.filter(|_| outcome == Outcome::Passed);
+        lines.extend(
+            rarity.map(|it| format!("it showed in only {it} runs, so a pass proves no fix")),
         );
         let (word, path) = (outcome.word().to_uppercase(), self.path.display());
         (!lines.is_empty())

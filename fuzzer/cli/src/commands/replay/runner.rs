@@ -12,13 +12,16 @@ use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::fixtures::{self};
 use dissent_evm::{EvmJudge, Member};
 use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{ClientResult, Judge, Reason, RunReport, bare_name, files};
+use dissent_oracle::{
+    ClientResult, Finding, Frequency, Judge, Reason, RunReport, bare_name, files,
+};
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
 
 /// Some standard fixtures burn billions of gas on purpose.
 const FIXTURE_TIME: Duration = Duration::from_secs(300);
+const MOST_TRIES: u32 = 5;
 
 pub(crate) struct Runner<'a> {
     pub(super) roster: &'a Roster,
@@ -114,6 +117,7 @@ impl<'a> Runner<'a> {
                 format!("this dissent has no {other} lane; upgrade it"),
             )),
         }?;
+        replayed.rarity = rarity(&heading);
         for dissenter in &heading.finding.dissenters {
             let stand_ins = self.stand_ins(dissenter);
             replayed.absent.extend(stand_ins.is_empty().then(|| dissenter.clone()));
@@ -122,8 +126,21 @@ impl<'a> Runner<'a> {
         Ok(replayed)
     }
 
+    /// A finding that is rare gets as many tries as it had before. It keeps the id that it is stored under.
     fn stored(&self, judge: &mut impl Judge, path: &Path, heading: &Heading) -> Result<RunReport> {
-        Ok(store::replay(judge, path)?.accepting(&heading.finding, &self.roster.rules))
+        let (stored, tries) =
+            (&heading.finding, rarity(heading).map_or(1, |it| it.runs.min(MOST_TRIES)));
+        let mut report = (0..tries.max(1)).try_fold(RunReport::default(), |so_far, _| {
+            so_far.then(|| store::replay(judge, path))
+        })?;
+        report = report.accepting(stored, &self.roster.rules);
+        let is_it = |found: &&mut Finding| {
+            found.dissenters == stored.dissenters && stored.is_shown_by(found)
+        };
+        if let Some(found) = report.findings.iter_mut().find(is_it) {
+            found.id.clone_from(&stored.id);
+        }
+        Ok(report)
     }
 
     /// The client itself, or else other releases of it.
@@ -173,6 +190,10 @@ impl<'a> Runner<'a> {
         let replayed = compared(self.roster, &mut judge, path, name, run)?;
         Ok(Replayed { paths: judge.paths().clone(), ..replayed })
     }
+}
+
+fn rarity(heading: &Heading) -> Option<Frequency> {
+    heading.frequency.filter(|frequency| frequency.shown < frequency.runs)
 }
 
 fn out_of_scope(roster: &Roster, name: String, path: &Path, why: &str) -> Replayed {
