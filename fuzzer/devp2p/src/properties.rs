@@ -19,11 +19,11 @@ dissent_oracle::properties! {
     BLOCK_VALIDITY = dissent_oracle::BLOCK_VALIDITY;
     /// `newPayload` must validate a block on top of the head.
     NO_VERDICT = Property::new("no-verdict", "gives no verdict on {} block on top of its head");
-    ENGINE_ERROR = Property::new("engine-error", "fails an honest Engine API call: {}");
-    ENGINE_RESULT = Property::new("engine-result", "gives a malformed result for {}");
-    LATEST_VALID_HASH = Property::new("latest-valid-hash", "gives a wrong latestValidHash with {}");
-    FORGED_MESSAGE = Property::new("forged-message", "takes a forged message: {}");
-    CALL_ERROR = Property::new("call-error", "answers an Engine API call wrongly: {}");
+    ENGINE_ERROR = dissent_oracle::ENGINE_ERROR;
+    ENGINE_RESULT = dissent_oracle::ENGINE_RESULT;
+    LATEST_VALID_HASH = dissent_oracle::LATEST_VALID_HASH;
+    FORGED_MESSAGE = dissent_oracle::FORGED_MESSAGE;
+    CALL_ERROR = dissent_oracle::CALL_ERROR;
     SHOWN_CHAIN = Property::new("shown-chain", "the {} that it shows of an accepted chain");
     REQUEST_ANSWER = Property::new("request-answer", "its answer to {}");
     NO_ANSWER = Property::new("no-answer", "gives nothing for {}, on a chain that it accepted");

@@ -11,10 +11,11 @@ dissent_oracle::properties! {
     // Any answer, at any time.
     FORGED_BLOCK = dissent_oracle::FORGED_BLOCK;
     VALID_BLOCK_REJECTED = Property::new("valid-block-rejected", "rejects a valid block: {}");
-    ENGINE_ERROR = Property::new("engine-error", "fails an honest Engine API call: {}");
-    ENGINE_RESULT = Property::new("engine-result", "gives a malformed result for {}");
-    LATEST_VALID_HASH = Property::new("latest-valid-hash", "gives a wrong latestValidHash with {}");
-    FORGED_MESSAGE = Property::new("forged-message", "takes a forged message: {}");
+    ENGINE_ERROR = dissent_oracle::ENGINE_ERROR;
+    ENGINE_RESULT = dissent_oracle::ENGINE_RESULT;
+    LATEST_VALID_HASH = dissent_oracle::LATEST_VALID_HASH;
+    FORGED_MESSAGE = dissent_oracle::FORGED_MESSAGE;
+    CALL_ERROR = dissent_oracle::CALL_ERROR;
     NO_HEAD = Property::new("no-head", "shows no head block");
     UNKNOWN_HEAD = Property::new("unknown-head", "its head is no block that it was sent");
     LOST_FINALITY = Property::new("lost-finality", "loses a final block {}");

@@ -18,6 +18,15 @@ pub const CRASH: Property = Property::new("crash", "{}");
 pub const HANG: Property = Property::timeout("hang", "gave no answer in time");
 pub const FORGED_BLOCK: Property = Property::new("forged-block", "accepts a forged block: {}");
 pub const BLOCK_VALIDITY: Property = Property::new("block-validity", "validity of a block: {}");
+pub const ENGINE_ERROR: Property =
+    Property::new("engine-error", "fails an honest Engine API call: {}");
+pub const ENGINE_RESULT: Property =
+    Property::new("engine-result", "gives a malformed result for {}");
+pub const LATEST_VALID_HASH: Property =
+    Property::new("latest-valid-hash", "gives a wrong latestValidHash with {}");
+pub const FORGED_MESSAGE: Property = Property::new("forged-message", "takes a forged message: {}");
+pub const CALL_ERROR: Property =
+    Property::new("call-error", "answers an Engine API call wrongly: {}");
 
 /// Declares a lane's properties as `NAME = property;`, and lists them in `ALL`. Tests take that list
 /// to see that each has a canary.

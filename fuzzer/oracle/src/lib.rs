@@ -34,7 +34,10 @@ mod tally;
 mod when;
 
 pub use baseline::Names;
-pub use cause::{BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, Property};
+pub use cause::{
+    BLOCK_VALIDITY, CALL_ERROR, CRASH, Cause, ENGINE_ERROR, ENGINE_RESULT, FORGED_BLOCK,
+    FORGED_MESSAGE, HANG, LATEST_VALID_HASH, Property,
+};
 pub use confirm::{
     Confirmation, Confirmed, Frequency, OUTSIDE_SIGNALS, Source, Suspect, Verdict, confirm,
 };

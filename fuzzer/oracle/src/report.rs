@@ -105,7 +105,7 @@ impl fmt::Display for Reason {
             Self::OutOfScope => "it cannot run this",
             Self::Alone => "no other client can run it",
             Self::OtherDraft => "it may follow another draft of the fork",
-            Self::CutShort => "another client's failure ended the input",
+            Self::CutShort => "a client's failure ended the input first",
             Self::Interrupted => "the run ended first",
 
             Self::NoVerdict => "it gave no verdict",

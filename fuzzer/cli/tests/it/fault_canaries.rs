@@ -54,6 +54,7 @@ const CANARIES: &[Canary] = &[
     (ENGINE_RESULT, Ethrex, "accepts-a-head", AS_IT_IS),
     (LATEST_VALID_HASH, Ethrex, "wrong-latest-valid", AS_IT_IS),
     (FORGED_MESSAGE, Geth, "has-any-payload", SENDS),
+    (CALL_ERROR, Geth, "wrong-code", SENDS),
     (NO_HEAD, Ethrex, "no-head-once", AS_IT_IS),
     (UNKNOWN_HEAD, Ethrex, "unknown-head-once", AS_IT_IS),
     (LOST_FINALITY, Ethrex, "drops-finality", AS_IT_IS),

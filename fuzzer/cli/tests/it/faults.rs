@@ -50,7 +50,7 @@ fn a_drill_that_no_client_has_a_node_for_is_no_pass() {
 fn a_wrong_answer_that_never_repeats_is_a_finding_that_says_so() {
     let report = two_faced(Node::Ethrex, "accepts-once", AS_IT_IS).run(ONE_DRILL).json(1);
     let finding = &report["findings"][0];
-    assert_eq!(finding["code"], "forged-block", "{report}");
+    assert_eq!(finding["code"], "forged-block:state-root", "{report}");
     assert_eq!(finding["frequency"], json!({ "shown": 1, "runs": 5 }), "{report}");
 }
 
@@ -112,7 +112,8 @@ fn a_campaign_steers_its_steps_and_goes_on_from_what_it_learned() {
         model["weights"][format!("clock when Up, shaken {shaken}")] = json!(1e12);
     }
     sandbox.write(MODEL, &model.to_string());
-    std::fs::remove_dir_all(sandbox.path("dissent-out/corpus")).unwrap();
+    // A mutant of a stored drill would repeat that one's steps. A drill that is slow to heal is not stored.
+    std::fs::remove_dir_all(sandbox.path("dissent-out/corpus")).ok();
     let second = fuzz(2);
     let steps = second["steps"].as_object().unwrap();
     assert!(2 * count(&steps["clock"]) > steps.values().map(count).sum::<u64>(), "{second}");

@@ -28,6 +28,8 @@ pub(crate) mod code {
     pub(crate) const INVALID_PARAMS: i64 = -32602;
     /// JSON-RPC leaves these to each server.
     pub(crate) const SERVER_ERRORS: std::ops::RangeInclusive<i64> = -32099..=-32000;
+    /// A server's own timeout, by the wall clock.
+    pub(crate) const TIMED_OUT: i64 = -32002;
     pub(crate) const UNKNOWN_PAYLOAD: i64 = -38001;
     pub(crate) const INVALID_FORKCHOICE_STATE: i64 = -38002;
     pub(crate) const INVALID_ATTRIBUTES: i64 = -38003;

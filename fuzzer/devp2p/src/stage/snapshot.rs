@@ -2,7 +2,7 @@
 
 use super::host::Host;
 use super::tree::Tree;
-use crate::api::{Api, ApiError};
+use crate::api::{Api, ApiError, code};
 use alloy_primitives::{B256, U64, keccak256};
 use dissent_faults::Outcome;
 use dissent_faults::properties::ENGINE_RESULT;
@@ -99,6 +99,7 @@ impl Snapshot {
             let may_be_lag = may_be_lag(reading.as_ref().ok());
             let shown = match reading {
                 Ok(value) => Ok(format!("{value:?}")),
+                Err(late @ ApiError::Rpc { code: code::TIMED_OUT, .. }) => return Err(late),
                 Err(error) if error.is_answer() => Err(error.to_string()),
                 Err(unusable) => return Err(unusable),
             };

@@ -1,13 +1,12 @@
 //! What must hold of a node's answers to its consensus client, whatever the faults.
 
 use super::Host;
-use crate::api::{Status, Violation};
+use crate::api::{Answer, Status, Violation, code};
 use crate::forgeries;
+use crate::properties::Breach;
 use crate::stage::consensus::Reply;
 use dissent_devnet::Wait;
-use dissent_faults::properties::{
-    ENGINE_ERROR, ENGINE_RESULT, FORGED_BLOCK, LATEST_VALID_HASH, VALID_BLOCK_REJECTED,
-};
+use dissent_faults::properties::{ENGINE_RESULT, FORGED_BLOCK, VALID_BLOCK_REJECTED};
 use dissent_faults::{Event, Outcome, Trouble};
 use dissent_oracle::generalise;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,70 +14,56 @@ use std::time::Duration;
 
 /// The Engine API has a node refuse a token that is a minute off, and tokens count whole seconds.
 const TOKEN_LIFE: Duration = Duration::from_secs(58);
-/// A JSON-RPC server's own timeout.
-const TIMED_OUT: i64 = -32002;
 
 impl Host {
     pub(super) fn judge(&mut self, Reply { block, finalized, answer, took }: Reply) -> Outcome {
-        let may_be_stale = took + Duration::from_secs(self.widest_skew.into()) > TOKEN_LIFE;
         let answer = match answer {
             Ok(answer) => answer,
-            Err(_) if may_be_stale => return Ok(()),
+            Err(_) if self.token_may_be_stale(took) => return Ok(()),
             Err(error) => {
                 let cause = ENGINE_RESULT.about("a call of the Engine API");
                 return Err(self.breach_on(block, cause, error.to_string()));
             }
         };
-        self.judge_verdict(block, &answer.status)?;
-        let was_slow = took > self.timer.budget(Wait::Idle { blocks: 0 });
-        let broken = match answer.violation(&self.tree.blocks[block]) {
-            None => None,
-            Some(_) if answer.may_be_a_failed_sync() && !self.accepted.contains(&block) => None,
-            Some(Violation::Error { code, .. })
-                if may_be_stale || code == TIMED_OUT && was_slow =>
-            {
-                None
-            }
-            Some(Violation::Error { call, code, says }) => {
-                Some((ENGINE_ERROR.about(format!("{} gives {code}", call.name())), says))
-            }
-            Some(Violation::Malformed { call, says }) => {
-                Some((ENGINE_RESULT.about(call.name()), says))
-            }
-            Some(Violation::LatestValidHash { is_valid, says }) => {
-                Some((LATEST_VALID_HASH.about(if is_valid { "VALID" } else { "INVALID" }), says))
-            }
-        };
-        if let Some((cause, says)) = broken {
-            return Err(self.breach_on(block, cause, says));
+        self.judge_answer(block, &answer, took)?;
+        if let Some(finalized) = finalized {
+            self.note_choice(block, finalized, &answer.status);
         }
-        finalized
-            .into_iter()
-            .for_each(|finalized| self.note_choice(block, finalized, &answer.status));
         self.note_verdict(block, &answer.status);
         Ok(())
     }
 
     /// No fault makes an invalid block valid, or a valid one invalid.
-    fn judge_verdict(&self, block: usize, status: &Status) -> Outcome {
-        match (status, self.tree.chain.is_valid(block)) {
-            (Status::Valid, false) => Err(self.accepts_forgery(block)),
-            (Status::Invalid(reason) | Status::Refused(reason), true) => Err(self.breach_on(
-                block,
-                VALID_BLOCK_REJECTED.about(generalise(reason)),
-                reason.clone(),
-            )),
-            (Status::TooDeep, _) if !self.may_take_a_reorg(block) => {
-                let says =
-                    "too deep a reorg, to a descendant of every head that it was told".into();
-                Err(self.breach_on(
-                    block,
-                    ENGINE_ERROR.about("forkchoiceUpdated gives -38006"),
-                    says,
-                ))
+    pub(super) fn judge_answer(&self, block: usize, answer: &Answer, took: Duration) -> Outcome {
+        let violation = match (&answer.status, self.tree.chain.is_valid(block)) {
+            (Status::Valid, false) => return Err(self.accepts_forgery(block)),
+            (Status::Invalid(reason) | Status::Refused(reason), true) => {
+                let cause = VALID_BLOCK_REJECTED.about(generalise(reason));
+                return Err(self.breach_on(block, cause, reason.clone()));
             }
-            _ => Ok(()),
+            (Status::TooDeep, _) if !self.may_take_a_reorg(block) => {
+                Answer::without_a_reorg().violation(&self.tree.blocks[block])
+            }
+            _ => answer.violation(&self.tree.blocks[block]),
+        };
+        let is_legal_error = |code| {
+            let was_slow = took > self.timer.budget(Wait::Idle { blocks: 0 });
+            self.token_may_be_stale(took)
+                || code == code::TIMED_OUT && was_slow
+                || answer.may_be_a_failed_sync() && !self.accepted.contains(&block)
+        };
+        match violation {
+            None => Ok(()),
+            Some(Violation::Error { code, .. }) if is_legal_error(code) => Ok(()),
+            Some(violation) => {
+                Err(self.trouble(Breach::of_violation(&self.client.name, &violation), block))
+            }
         }
+    }
+
+    /// Nodes refuse such a call each with an error of its own.
+    pub(super) fn token_may_be_stale(&self, took: Duration) -> bool {
+        took + Duration::from_secs(self.widest_skew.into()) > TOKEN_LIFE
     }
 
     pub(super) fn accepts_forgery(&self, block: usize) -> Trouble {

@@ -65,16 +65,16 @@ impl Host {
             match answer.map(|(_, status)| status) {
                 Some(Status::Valid) if !self.consensus.is_busy() => return Ok(()),
                 Some(Status::TooDeep) => return Err(Reason::DeepReorg.into()),
-                Some(Status::Undecided) if self.subject.wants_state() => {
+                Some(Status::Undecided | Status::Error) if self.subject.wants_state() => {
                     return self.turned_to_snap_sync();
                 }
-                Some(Status::Undecided) if dialled.is_none() => {
+                Some(Status::Undecided | Status::Error) if dialled.is_none() => {
                     dialled = Some(self.offer_a_peer()?)
                 }
                 status if is_late => {
-                    let last = status.map_or("gave no answer", |_| "is still syncing");
+                    let last = status.map_or("none".into(), |status| format!("{status:?}"));
                     let says = format!(
-                        "after {:?} it {last}\n{}",
+                        "after {:?}, its last answer is {last}\n{}",
                         deadline.budget(),
                         self.subject.node.last_lines()
                     );

@@ -11,6 +11,7 @@ use super::readers::Readers;
 use super::tree::Tree;
 use crate::api::{Payload, Status};
 use crate::properties::{self, Breach};
+use crate::reaction::Reaction;
 use crate::subject::Subject;
 use crate::{forgeries, messages};
 use dissent_adapter::Fault;
@@ -219,7 +220,7 @@ impl Host {
                 bad_input(format!("there is no message {name:?}; choose from {names}")).into()
             );
         };
-        let node = &mut self.subject;
+        let (node, started) = (&mut self.subject, Instant::now());
         node.offer(&self.tree.library, &self.tree.blocks[self.told.load(Relaxed)]);
         node.provoked = true;
         let sent = node.connect_afresh().and_then(|_| {
@@ -232,6 +233,16 @@ impl Host {
                 "{name} cannot open a dialogue; `dissent fuzz --lane devp2p` sends it"
             ))
         })?;
+        let reaction = match reaction {
+            Reaction::Failed(Some(_)) if self.token_may_be_stale(started.elapsed()) => {
+                Reaction::Refused
+            }
+            reaction => reaction,
+        };
+        for (block, answer) in std::mem::take(&mut self.subject.unjudged) {
+            let place = self.tree.place(block.hash);
+            place.map_or(Ok(()), |block| self.judge_answer(block, &answer, started.elapsed()))?;
+        }
         forgeries::count(
             &mut self.tally,
             message.name,

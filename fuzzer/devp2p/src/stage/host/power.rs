@@ -3,7 +3,7 @@
 use super::{Consensus, FIRST_REMINDER, Host, Readers};
 use crate::api::Status;
 use dissent_adapter::Fault;
-use dissent_devnet::{StartFailure, Stop};
+use dissent_devnet::{StartFailure, Stop, Wait};
 use dissent_faults::history::Life;
 use dissent_faults::properties::{STOP_TIMEOUT, UNCLEAN_STOP};
 use dissent_faults::{Event, GENESIS, LANE, Outcome, Power, Trouble};
@@ -101,9 +101,11 @@ impl Host {
         let skew = self.skew;
         self.set_skew(0)?;
         let started = self.subject.node.restart(tuning).and_then(|()| {
-            self.subject.meet_again(&self.tree.library).map_err(|fault| match fault {
-                Fault::Hung => StartFailure::Late(self.subject.node.last_lines()).into(),
-                fault => StartFailure::Failed(fault.to_string()).into(),
+            let deadline = self.timer.deadline(Wait::Start);
+            self.subject.meet_again(&self.tree.library).map_err(|fault| {
+                let failure =
+                    if deadline.has_passed() { StartFailure::Late } else { StartFailure::Failed };
+                failure(fault.to_string()).into()
             })
         });
         started.map_err(|error| Trouble::does_not_start(&self.client.name, error))?;

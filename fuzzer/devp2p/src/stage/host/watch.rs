@@ -1,7 +1,7 @@
 //! What a node shows while faults strike, and how long it may be silent.
 
 use super::Host;
-use crate::api::{Api, ApiError};
+use crate::api::{Api, ApiError, code};
 use crate::stage::readers;
 use alloy_primitives::U64;
 use dissent_adapter::Fault;
@@ -77,7 +77,7 @@ impl Host {
         }
     }
 
-    /// Makes reads until the node answers them, be it with an error.
+    /// Makes reads until the node answers them, be it with an error. Its own timeout is no answer.
     pub(in crate::stage) fn read<T: Send + 'static>(
         &mut self,
         read: impl Fn(&Api) -> Result<T, ApiError> + Clone + Send + 'static,
@@ -86,7 +86,10 @@ impl Host {
         loop {
             let (api, read) = (self.subject.api.with_time(deadline.wall_limit()), read.clone());
             match deadline.run(move || read(&api)) {
-                Some(Err(ApiError::Unreachable(_))) | None => {}
+                Some(Err(
+                    ApiError::Unreachable(_) | ApiError::Rpc { code: code::TIMED_OUT, .. },
+                ))
+                | None => {}
                 Some(answer) => return Ok(answer),
             }
             if let Some(death) = self.subject.node.await_death() {
