@@ -11,6 +11,7 @@ use dissent_oracle::{Cost, Lane, Mutator, Probe, Results, RunReport, Suspect, Ta
 use dissent_seal::forgery::{FORGERIES, Forgery};
 use fastrand::Rng;
 use std::hash::{BuildHasher, Hash};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -28,6 +29,8 @@ pub struct Devp2pLane {
     suspects: Vec<Suspect<Devp2pJudge>>,
     saved: Instant,
     has_run: bool,
+    /// The nodes that have yet to build the block of a closing script, by number.
+    closers: RangeInclusive<u8>,
     results: Results,
     /// Absent where the corpus has to repeat, and so may depend on no timing.
     governor: Option<Governor>,
@@ -68,6 +71,7 @@ impl Devp2pLane {
             suspects: Vec::new(),
             saved: Instant::now(),
             has_run: false,
+            closers: 0..=u8::MAX,
             results: Results::default(),
             governor,
             played: None,
@@ -93,22 +97,6 @@ impl Devp2pLane {
         for (report, past) in self.runner.ward.discharge(&mut self.runner.notes.tally)? {
             past.input.iter().for_each(|input| self.count(report.clone(), input, &past.history));
         }
-        Ok(())
-    }
-
-    /// However short the campaign, each node has then built a block, rejected one, answered requests
-    /// and followed an honest chain, after all else that it was sent.
-    fn close(&mut self) -> Result<()> {
-        let Setup { role, nodes, evm, .. } = &self.runner.setup;
-        let is_due = matches!(role, Role::Both | Role::Hostile)
-            && self.has_run
-            && !nodes.iter().any(Client::is_down);
-        let (fork, builders) = (evm.fork, if is_due { nodes.len() } else { 0 });
-        for builder in (0..=u8::MAX).take(builders) {
-            self.play(&mut mutate::closing(fork, builder))?;
-        }
-        self.runner.retire();
-        self.runner.ward.wait_for(0);
         Ok(())
     }
 
@@ -242,15 +230,30 @@ impl Lane for Devp2pLane {
         Ok(())
     }
 
-    fn finish(&mut self, hurry: bool) -> Result<()> {
+    /// However short the campaign, each node has then built a block, rejected one, answered requests
+    /// and followed an honest chain, after all else that it was sent.
+    fn wind_down(&mut self) -> Result<bool> {
+        let Setup { role, nodes, evm, .. } = &self.runner.setup;
+        let is_due = matches!(role, Role::Both | Role::Hostile)
+            && self.has_run
+            && !nodes.iter().any(Client::is_down);
+        let (fork, builders) = (evm.fork, if is_due { nodes.len() } else { 0 });
+        if let Some(builder) = self.closers.next().filter(|&it| usize::from(it) < builders) {
+            return self.play(&mut mutate::closing(fork, builder)).map(|()| true);
+        }
+        self.runner.retire();
+        self.discharge()?;
+        Ok(!self.runner.ward.is_empty())
+    }
+
+    fn finish(&mut self, _: bool) -> Result<()> {
         self.runner.notes.models.save(&self.models)?;
-        let closed = if hurry { Ok(()) } else { self.close() };
         self.runner.stop();
         let discharged = self.discharge();
         for report in self.runner.ward.abandon() {
             drop(self.results.count(report));
         }
-        closed.and(discharged)
+        discharged
     }
 
     fn suspects(&mut self) -> Vec<Suspect<Devp2pJudge>> {

@@ -62,6 +62,10 @@ impl Ward {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.patients.is_empty()
+    }
+
     /// Lets go of those that are done.
     pub(crate) fn discharge(&mut self, tally: &mut Tally) -> Result<Vec<(RunReport, Arc<Past>)>> {
         let done: Vec<_> = self.patients.extract_if(.., |it| it.outcome.is_finished()).collect();

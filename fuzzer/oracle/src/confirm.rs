@@ -225,9 +225,9 @@ impl<J: Judge> Repeats<J> {
                 self.others.push(Suspect { finding, input, history });
             }
         }
-        let took_part = |client: &String| match report.result(client) {
-            Some(ClientResult::Inconclusive(reason, _)) => !reason.is_absence(),
-            result => result.is_some(),
+        let is_decided = |result: &ClientResult| !matches!(result, ClientResult::Inconclusive(..));
+        let took_part = |client: &String| {
+            report.results.get(client).is_some_and(|checks| checks.values().any(is_decided))
         };
         let counts = !self.was_given_up && suspected.dissenters.iter().all(took_part);
         self.frequency.runs += u32::from(counts || shown.is_some());

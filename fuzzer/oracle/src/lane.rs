@@ -58,6 +58,11 @@ pub trait Lane {
 
     /// The input that just ran reached `novelty` new features, and has joined the corpus.
     fn admitted(&mut self, input: &Self::Input, novelty: u32) -> Result<()>;
+    /// Takes one step of the work that is left after the last input, and says whether there is more.
+    /// Suspects are collected between steps, and a campaign in a hurry leaves the rest out.
+    fn wind_down(&mut self) -> Result<bool> {
+        Ok(false)
+    }
     /// Gives queued work a little time, unless in a `hurry`. Nothing runs after this.
     fn finish(&mut self, hurry: bool) -> Result<()>;
     /// Hands over the suspects met since the last call.

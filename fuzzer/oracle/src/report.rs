@@ -88,11 +88,6 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// The client did not get to run the input.
-    pub(crate) fn is_absence(self) -> bool {
-        matches!(self, Self::CutShort | Self::Interrupted | Self::HarnessError)
-    }
-
     /// The client was not asked, so it has escaped nothing.
     pub fn is_out_of_scope(self) -> bool {
         matches!(self, Self::OutOfScope | Self::Alone)

@@ -3,6 +3,7 @@
 use super::parts::{ByCost, Entry, Features, LaneExecutor, Stacked, Tracked, rng};
 use super::send;
 use crate::board::Order;
+use crate::keeper::TICK;
 use crate::protocol::Event;
 use crate::{Board, Orders, Shelf};
 use alloy_primitives::keccak256;
@@ -64,6 +65,7 @@ pub fn run<L: Lane>(
     send_skipped_files()?;
     let mut campaign = Campaign::new(lane, orders, board)?;
     let fuzzed = campaign.fuzz(sources);
+    let fuzzed = fuzzed.and_then(|()| campaign.wind_down());
     // Finishing may take longer than a hurried worker has.
     let fuzzed = fuzzed.and(campaign.report());
     let hurry = fuzzed.is_err() || campaign.executor.board.order() == Order::Hurry;
@@ -132,6 +134,15 @@ impl<'a, L: Lane> Campaign<'a, L> {
                 self.recall_arrivals()?;
                 shared = Instant::now();
             }
+        }
+        Ok(())
+    }
+
+    fn wind_down(&mut self) -> Result<()> {
+        self.report()?;
+        while self.executor.board.order() != Order::Hurry && self.executor.lane.wind_down()? {
+            self.keep_in_touch()?;
+            std::thread::sleep(TICK);
         }
         Ok(())
     }
