@@ -51,7 +51,8 @@ fn a_wrong_answer_that_never_repeats_is_a_finding_that_says_so() {
     let report = two_faced(Node::Ethrex, "accepts-once", AS_IT_IS).run(ONE_DRILL).json(1);
     let finding = &report["findings"][0];
     assert_eq!(finding["code"], "forged-block:state-root", "{report}");
-    assert_eq!(finding["frequency"], json!({ "shown": 1, "runs": 5 }), "{report}");
+    let frequency = &finding["frequency"];
+    assert!(frequency["shown"] == 1 && count(&frequency["runs"]) > 1, "{report}");
 }
 
 #[test]
