@@ -126,6 +126,9 @@ impl Runner {
     pub(crate) fn close(&mut self, hurry: bool) -> Result<(Script, RunReport)> {
         let (fork, mut report) = (self.setup.fork, RunReport::default());
         let mut script = Script { chain: Default::default(), ..Script::honest(fork) };
+        for lost in self.errors_in_a_row.keys() {
+            report.note(lost, Check::FinalBeaconChain, Reason::HarnessError);
+        }
         let running = |node: &&Client| self.devnets.contains_key(&node.name);
         for node in self.setup.nodes.iter().filter(running).cloned().collect::<Vec<_>>() {
             if hurry {
