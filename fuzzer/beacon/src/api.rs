@@ -172,22 +172,18 @@ impl Api {
         })
     }
 
-    /// One error may be a race with pruning, so it is asked again.
+    /// An error may be a race, as with moving a final block to the archive, so it is asked again.
     fn insist(&self, path: &'static str) -> Result<Value> {
         let deadline = self.timer.deadline(Wait::Rpc);
         loop {
-            match self.get(path) {
-                Err(error)
-                    if matches!(
-                        error.downcast_ref(),
-                        Some(ureq::Error::StatusCode(INTERNAL_ERROR))
-                    ) =>
-                {
-                    ensure!(!deadline.has_passed(), InternalError { path });
-                    std::thread::sleep(RETRY_PAUSE);
-                }
-                answer => return answer,
+            let answer = self.get(path);
+            let error = answer.as_ref().err().and_then(anyhow::Error::downcast_ref);
+            let Some(&ureq::Error::StatusCode(status)) = error else { return answer };
+            if deadline.has_passed() {
+                ensure!(status != INTERNAL_ERROR, InternalError { path });
+                return answer;
             }
+            std::thread::sleep(RETRY_PAUSE);
         }
     }
 
