@@ -29,13 +29,3 @@ pub(crate) fn confine_thread(thread: libc::pid_t, cores: &[usize]) -> Result<()>
     ensure!(status == 0, "cannot pin to cores {cores:?}: {}", io::Error::last_os_error());
     Ok(())
 }
-
-/// How many threads have lately been waiting for each core, up to a limit. It is at least 1.
-pub fn crowding() -> u32 {
-    const MOST: u32 = 32;
-    let mut load = 0.0;
-    // SAFETY: it writes one value.
-    unsafe { libc::getloadavg(&mut load, 1) };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    ((load / cores as f64) as u32).clamp(1, MOST)
-}
