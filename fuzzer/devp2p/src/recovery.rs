@@ -128,6 +128,9 @@ impl Encore {
                 }
                 was_probed = true;
             }
+            if is_late && node.is_blocked() {
+                return Err(Fault::Hung);
+            }
             if is_late {
                 let says = format!("after {:.0?}: {status:?}", whole.budget());
                 return Ok(self.failed(node, NO_RECOVERY, &says));

@@ -261,6 +261,10 @@ impl Runner {
                 let judgement = offline::judge(&self.setup.evm, &devnet.genesis, &block, *dispute)?;
                 stopped.extend(blamed(&judgement));
                 report.judge(check, [""; 0], judgement);
+                // Not all of them are looked at again.
+                if let Err(crashes) = devnet.each(|node| node.check_alive(Duration::ZERO)) {
+                    self.judge(devnet, crashes)?;
+                }
             }
             Trouble::Failures(failures) => {
                 // It says nothing of the others.
@@ -284,7 +288,7 @@ impl Runner {
         // No script has ended on them, so there is no chain that they are known to agree on.
         for node in devnet.nodes.iter().filter(|node| node.has_stalled && devnet.encore().is_none())
         {
-            report.note(&node.name, Check::Following, Reason::CutShort);
+            self.notes.report.note(&node.name, Check::Following, Reason::CutShort);
         }
         Ok(())
     }

@@ -69,7 +69,8 @@ fn replay(sandbox: &Sandbox, script: &Script, node: &str) -> Ran {
 fn codes(findings: &Value, node: &str) -> Vec<String> {
     let code = |finding: &Value| {
         assert!(finding["dissenters"].as_array().unwrap().contains(&json!(node)), "{finding}");
-        finding["code"].as_str().unwrap().into()
+        // A campaign's summary gives the subject too.
+        finding["code"].as_str().unwrap().split(':').next().unwrap().into()
     };
     findings.as_array().unwrap().iter().map(code).collect()
 }

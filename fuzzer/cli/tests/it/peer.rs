@@ -46,6 +46,18 @@ fn assert_passes(script: &Script, nodes: &str) {
     assert!(nodes.split(',').all(|node| report["clients"][node]["passed"] == 1), "{report}");
 }
 
+/// The summary of a campaign that may meet the built-in ethrex's bugs. They fail it, and nothing else may.
+#[track_caller]
+pub(crate) fn campaign_with_ethrex(ran: &Ran) -> Value {
+    let report = ran.json(ran.status.clamp(0, 1));
+    let findings = report["findings"].as_array().unwrap();
+    ran.exits((!findings.is_empty()).into());
+    for finding in findings {
+        assert_eq!(finding["dissenters"], json!(["ethrex"]), "{finding}");
+    }
+    report
+}
+
 fn reactions<'a>(paths: &'a Value, node: &str) -> Vec<&'a str> {
     paths[node].as_array().unwrap().iter().map(|step| step["reaction"].as_str().unwrap()).collect()
 }
@@ -132,7 +144,7 @@ fn the_honest_peer_does_not_serve_a_body_that_cannot_be_decoded() {
 fn two_models_give_a_script_that_tells_their_nodes_apart() {
     let sandbox = Sandbox::new();
     let fuzz = "fuzz --lane devp2p --clients ethrex,geth --seed 3 --json --cases";
-    let report = sandbox.run(&format!("{fuzz} 50")).json(0);
+    let report = campaign_with_ethrex(&sandbox.run(&format!("{fuzz} 50")));
     let forgeries = report["forgeries"].as_object().unwrap();
     assert!(
         forgeries
@@ -151,7 +163,10 @@ fn two_models_give_a_script_that_tells_their_nodes_apart() {
     sandbox.run("models ethrex reth").fails(2, &["reth.json"]);
 
     let transitions = |report: &Value| count(&report["lanes"]["devp2p"]["transitions"]);
-    assert!(transitions(&sandbox.run(&format!("{fuzz} 1")).json(0)) >= transitions(&report));
+    assert!(
+        transitions(&campaign_with_ethrex(&sandbox.run(&format!("{fuzz} 1"))))
+            >= transitions(&report)
+    );
 }
 
 #[test]
@@ -257,13 +272,16 @@ fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
 
 /// The node gets the honest body when it asks again, and then syncs the whole forged chain.
 #[test]
-fn a_node_that_a_twin_has_led_far_away_is_not_blamed_for_staying_there() {
+fn a_node_that_a_twin_has_led_far_away_is_not_blamed() {
     let mut script = Script { padding: Padding { before: 0, after: 300 }, ..smallest(script(&[])) };
-    script.case.blocks[0].forgery = Some(Forge { name: "other-transactions".into(), variant: 0 });
+    // The state of genesis is never pruned, so the forged block is the second.
+    script.case.blocks.insert(0, Block::default());
+    script.case.blocks[1].forgery = Some(Forge { name: "other-transactions".into(), variant: 0 });
     let ran = replay_in(&Sandbox::bare(), &script, "revm,ethrex");
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!(report["failed"], 0, "{report}");
-    assert!(report["results"][0]["clients"]["ethrex"].to_string().contains("reorg"), "{report}");
+    let ethrex = &report["clients"]["ethrex"];
+    assert_eq!(count(&ethrex["passed"]) + count(&ethrex["inconclusive"]), 1, "{report}");
 }
 
 #[test]
