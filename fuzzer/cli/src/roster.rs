@@ -20,6 +20,8 @@ pub(crate) struct Roster {
     pub(crate) chosen: Vec<Client>,
     pub(crate) named: bool,
     pub(crate) sealer: Client,
+    /// It breaks ties, where it is installed and takes no part otherwise.
+    reference: Option<Client>,
     pub(crate) rules: Rules,
 }
 
@@ -61,7 +63,10 @@ impl Roster {
                 sealer.name
             )));
         }
-        let mut rules = dissent_devnet::rules(chosen.iter().chain([&sealer]));
+        let taking_part = || chosen.iter().chain([&sealer]);
+        let reference =
+            catalog.reference()?.filter(|it| taking_part().all(|client| client.name != it.name));
+        let mut rules = dissent_devnet::rules(taking_part().chain(&reference));
         let known = Names {
             clients: catalog.names(),
             lanes: vec![
@@ -84,7 +89,7 @@ impl Roster {
             .check_names(&known)
             .map_err(|error| bad_input(format!("a manifest is wrong {error}")))?;
         baseline.map_or(Ok(()), |path| rules.read_baseline(path, &known))?;
-        Ok(Self { chosen, named: !names.is_empty(), sealer, rules })
+        Ok(Self { chosen, named: !names.is_empty(), sealer, reference, rules })
     }
 
     /// The ids that the baseline accepts, and that were not met.
@@ -117,6 +122,7 @@ impl Roster {
         let fork = fork.unwrap_or(self.sealer.forks.1);
         dissent_evm::Setup {
             clients,
+            reference: self.reference.clone(),
             fork,
             limits,
             rules: self.rules.clone(),

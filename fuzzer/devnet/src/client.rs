@@ -27,6 +27,7 @@ pub struct Client {
     pub quirks: Quirks,
     pub(crate) voter: Voter,
     pub(crate) slowness: u32,
+    pub(crate) gas_in_time: Option<u64>,
     pub(crate) timeouts: Timeouts,
     pub(crate) adapter: Vec<String>,
     /// Stands in for the adapter.
@@ -103,6 +104,10 @@ impl Client {
     /// A stock tool cannot be asked anything in the middle of a block.
     pub fn can_seal(&self) -> bool {
         self.tool.is_none() && self.depths.contains(&Depth::Execute)
+    }
+
+    pub fn may_time_out_on(&self, gas: u64) -> bool {
+        self.gas_in_time.is_some_and(|most| gas > most)
     }
 
     pub fn gives_traces(&self) -> bool {

@@ -19,6 +19,9 @@ pub(crate) struct Manifest {
     pub(crate) layer: Layer,
     /// The EVM inside it, if it is not its own.
     pub(crate) evm: Option<String>,
+    /// Its pinned release breaks ties wherever it is installed.
+    #[serde(default)]
+    pub(crate) reference: bool,
     /// Its makers have not run it. It stays so until `clients check` has passed.
     #[serde(default)]
     pub(crate) untested: bool,
@@ -64,6 +67,8 @@ pub(crate) struct Build {
     pub(crate) tools: BTreeMap<ToolKind, Tool>,
     /// It is given this many times the usual time limit.
     pub(crate) slowness: Option<u32>,
+    /// On a case that uses more gas than this, it may run out of time and yet not hang.
+    pub(crate) gas_in_time: Option<u64>,
     pub(crate) node: Option<Launch>,
     pub(crate) durable: Option<Durable>,
 }

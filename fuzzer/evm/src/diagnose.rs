@@ -1,17 +1,36 @@
 //! Compares clients at `execute` depth, and follows a difference back to where it starts: the
 //! block, the transaction and the step, or else the account.
 
-use crate::difference::{ACCEPTED, Difference, all_equal, note_case, note_traces, sides};
+use crate::cause::{self, Experiments, Run};
+use crate::difference::{Difference, all_equal, sides};
 use crate::panel::{Failure, Member};
-use crate::{cause, state_diff, trace_diff};
+use crate::properties::*;
+use crate::{state_diff, storage_only, trace_diff};
 use dissent_adapter::{Outcome, Session};
 use dissent_chain::{BlockOutcome, Blocks, ExecuteBlock, Roots, SealedCase, Trace, TxOutcome};
-use dissent_oracle::{Dispute, Fact, Side, generalise};
+use dissent_oracle::{Dispute, Fact, Property, Side, Spot, generalise};
 
 pub(crate) fn compare(
     members: &mut [&mut Member],
     case: &SealedCase,
 ) -> Result<Option<Dispute>, Failure> {
+    let Some(mut difference) = locate(members, case)? else { return Ok(None) };
+    let place = |spot: &Spot| (spot.block, spot.transaction, spot.step);
+    let (last_block, last_tx, _) = place(&difference.spot);
+    let so_far =
+        |block: usize, tx| (Some(block + 1), tx) <= (last_block, last_tx.unwrap_or(usize::MAX));
+    let witness = members.iter_mut().find(|it| it.client.gives_traces() && it.client.runs(case));
+    if witness.is_some_and(|witness| storage_only::is_tried(witness, case, so_far)) {
+        // A difference that stays when the storage is gone does not come of it.
+        match locate(members, &storage_only::cleared(case))? {
+            Some(other) if place(&other.spot) == place(&difference.spot) => difference = other,
+            _ => difference.facts.extend([storage_only::fact()]),
+        }
+    }
+    Ok(Some(difference.dispute(case)))
+}
+
+fn locate(members: &mut [&mut Member], case: &SealedCase) -> Result<Option<Difference>, Failure> {
     let Blocks::Execute(blocks) = &case.blocks else { return Ok(None) };
     let able =
         members.iter_mut().map(|member| &mut **member).filter(|member| member.client.runs(case));
@@ -22,18 +41,17 @@ pub(crate) fn compare(
     let names = members.iter().map(|member| member.client.name.clone()).collect();
     let mut inquiry = Inquiry { members, names, case, outcomes };
     if all_equal(&inquiry.outcomes) {
-        return Ok(inquiry.state_test(terse)?.map(|difference| difference.dispute(case)));
+        return inquiry.state_test(terse);
     }
     let differs = |&index: &usize| {
         !all_equal(inquiry.outcomes.iter().map(|outcome| outcome.blocks.get(index)))
     };
-    let difference = match (0..blocks.len()).find(differs) {
+    Ok(Some(match (0..blocks.len()).find(differs) {
         Some(index) if all_equal(inquiry.outcomes.iter().map(|outcome| outcome.genesis_root)) => {
             inquiry.block(index, &blocks[index])?.in_block(index)
         }
         _ => inquiry.state(0, None)?,
-    };
-    Ok(Some(difference.dispute(case)))
+    }))
 }
 
 struct Inquiry<'a> {
@@ -57,13 +75,9 @@ impl Inquiry<'_> {
         if sides.len() < 2 {
             return Ok(None);
         }
-        let difference = self.rejected_state_test().unwrap_or_else(|| {
-            let mut difference = Difference::new("the state root of a state test", sides);
-            if let Some(witness) = self.members.first_mut() {
-                note_case(&mut difference.facts, witness, self.case);
-            }
-            difference
-        });
+        let rejected = self.rejected_state_test();
+        let difference =
+            rejected.unwrap_or_else(|| Difference::new(STATE_TEST_ROOT.cause(), sides));
         Ok(Some(difference.in_block(0).in_transaction(0)))
     }
 
@@ -77,7 +91,7 @@ impl Inquiry<'_> {
             let reason = block.transactions.first().and_then(TxOutcome::rejection);
             reason.or((root(block) == root(theirs)).then_some("it gives no reason"))
         });
-        Some(self.validity("transaction", rejections))
+        Some(self.validity(TRANSACTION_VALIDITY, rejections))
     }
 
     fn block(&mut self, index: usize, block: &ExecuteBlock) -> Result<Difference, Failure> {
@@ -90,42 +104,67 @@ impl Inquiry<'_> {
         if let Some(tx) =
             first_odd.filter(|&tx| !all_equal(rejections(tx).map(|reason| reason.is_some())))
         {
-            let mut difference = self.validity("transaction", rejections(tx)).in_transaction(tx);
+            let mut difference = self.validity(TRANSACTION_VALIDITY, rejections(tx));
             difference.facts.insert(Fact::Calls, self.precompiles(index, block, tx)?.into());
-            return Ok(difference);
+            let pair = self.pair(&difference.sides);
+            let experiments = pair.and_then(|pair| self.experiments(pair, index, tx));
+            let in_gas = experiments.and_then(|mut it| cause::of_validity(&mut it));
+            difference.cause = in_gas.unwrap_or(difference.cause);
+            return Ok(difference.in_transaction(tx));
         }
 
         // A transaction can go wrong and still give the same receipt, so earlier ones are traced too.
         let (tracers, traces) = self.traces(index, first_odd)?;
         for tx in 0..first_odd.map_or(block.transactions.len(), |tx| tx + 1) {
-            let so_far = up_to(&traces, Some(tx));
             let traces: Vec<_> = traces.iter().filter_map(|traces| traces.get(tx)).collect();
-            let sealed = &block.transactions[tx];
             let in_receipt = || {
                 let sides = sides(&self.names, of_tx(tx), |outcome| format!("{outcome:?}"));
-                (first_odd == Some(tx))
-                    .then(|| trace_diff::ending(traces.first().copied(), sealed, sides))
+                let steps = traces.first().map_or(&[][..], |trace| &trace.steps);
+                (first_odd == Some(tx)).then(|| trace_diff::after(steps, sides))
             };
-            if let Some(mut difference) =
-                trace_diff::compare(&tracers, &traces, sealed).or_else(in_receipt)
-            {
-                // A creation may keep or wipe old storage, which shows once that is used.
-                // Any other step differs for a reason of its own.
-                if matches!(difference.spot.opcode.as_deref(), Some("SLOAD" | "SSTORE")) {
-                    note_traces(&mut difference.facts, &self.case.genesis, so_far);
-                } else if difference.spot.next.is_empty()
-                    || difference.cause.contains(cause::CREATION)
-                {
-                    note_traces(&mut difference.facts, &self.case.genesis, traces);
-                }
-                return Ok(difference.in_transaction(tx));
-            }
+            let Some(mut difference) = trace_diff::compare(&tracers, &traces).or_else(in_receipt)
+            else {
+                continue;
+            };
+            let closer = self.pair(&difference.sides).and_then(|pair| {
+                let [first, second] = pair.map(|member| {
+                    let tracer = tracers.iter().position(|name| *name == self.names[member])?;
+                    let receipt = results[member].transactions[tx].clone();
+                    Some(Run { trace: Trace::clone(traces.get(tracer)?), receipt })
+                });
+                cause::of_runs(&mut self.experiments(pair, index, tx)?, &[first?, second?])
+            });
+            difference.cause = closer.unwrap_or(difference.cause);
+            return Ok(difference.in_transaction(tx));
         }
         let mut difference = self.results(index, block, &results)?;
         difference.spot.transaction = self.first_to_part(index)?;
-        let so_far = up_to(&traces, difference.spot.transaction);
-        note_traces(&mut difference.facts, &self.case.genesis, so_far);
         Ok(difference)
+    }
+
+    /// Two members that give traces and are on different sides. The fastest come first among them.
+    fn pair(&self, sides: &[Side]) -> Option<[usize; 2]> {
+        let mut tracers = sides.iter().filter_map(|side| {
+            self.members.iter().position(|member| {
+                member.client.gives_traces() && side.clients.contains_key(&member.client.name)
+            })
+        });
+        Some([tracers.next()?, tracers.next()?])
+    }
+
+    fn experiments(
+        &mut self,
+        pair: [usize; 2],
+        block: usize,
+        tx: usize,
+    ) -> Option<Experiments<'_>> {
+        let members = self.members.get_disjoint_mut(pair).ok()?.map(|member| &mut **member);
+        Experiments::new(
+            members,
+            self.case,
+            block,
+            &self.outcomes[0].blocks[block].transactions[..tx],
+        )
     }
 
     /// The first transaction after which a block would end differently, unless even an empty one does.
@@ -147,35 +186,36 @@ impl Inquiry<'_> {
 
     fn validity<'a>(
         &self,
-        what: &str,
+        property: Property,
         rejections: impl Iterator<Item = Option<&'a str>> + Clone,
     ) -> Difference {
         let reason = generalise(rejections.clone().flatten().next().unwrap_or_default());
         let said = self.names.iter().zip(rejections).map(|(name, rejection)| {
-            let words = rejection.map_or(ACCEPTED.into(), |reason| format!("rejected: {reason}"));
+            let words = rejection.map_or("accepted".into(), |reason| format!("rejected: {reason}"));
             (name.clone(), rejection.is_none(), words)
         });
-        Difference::new(format!("validity of a {what}: {reason}"), Side::group(said, |_| false))
+        Difference::new(property.about(reason), Side::group(said, |_| false))
     }
 
-    /// Those that a transaction calls, as the first member runs it. A client may give up in one.
+    /// Those that a transaction calls, as a member that accepts it runs it. Another may give up in one.
     fn precompiles(
         &mut self,
         index: usize,
         block: &ExecuteBlock,
         tx: usize,
     ) -> Result<Vec<String>, Failure> {
-        let Some(member) = self.members.iter_mut().find(|member| member.client.gives_traces())
-        else {
-            return Ok(Vec::new());
-        };
-        let steps = member
-            .rehearse(self.case, |in_block, nth| (in_block, nth) == (index, tx))?
-            .pop()
-            .unwrap_or_default()
-            .steps;
-        let called = cause::precompiles(&steps, &block.transactions[tx]);
-        Ok(called.iter().filter_map(|it| it.split([' ', ',']).nth(1)).map(String::from).collect())
+        let accepts =
+            |outcome: &Outcome| outcome.blocks[index].transactions[tx].rejection().is_none();
+        let mut members = self.members.iter_mut().zip(&self.outcomes);
+        let traces =
+            match members.find(|(it, outcome)| it.client.gives_traces() && accepts(outcome)) {
+                Some((member, _)) => {
+                    member.rehearse(self.case, |in_block, nth| (in_block, nth) == (index, tx))?
+                }
+                None => Vec::new(),
+            };
+        let steps = traces.first().map_or(&[][..], |trace| &trace.steps);
+        Ok(Vec::from_iter(cause::precompiles_called(steps, &block.transactions[tx])))
     }
 
     /// The members that give traces, and their traces of one block, up to a transaction.
@@ -198,28 +238,26 @@ impl Inquiry<'_> {
         block: &ExecuteBlock,
         results: &[BlockOutcome],
     ) -> Result<Difference, Failure> {
-        type Field = (&'static str, fn(&Roots) -> String);
+        type Field = (Property, fn(&Roots) -> String);
         const FIELDS: [Field; 6] = [
-            ("logs", |roots| roots.logs_hash.to_string()),
-            ("requests", |roots| format!("{:?}", roots.requests)),
-            ("gas used", |roots| roots.gas_used.to_string()),
-            ("logs bloom", |roots| roots.bloom.to_string()),
-            ("receipts root", |roots| roots.receipts_root.to_string()),
-            ("block access list", |roots| format!("{:?}", roots.access_list_hash)),
+            (LOGS, |roots| format!("logs {}", roots.logs_hash)),
+            (REQUESTS, |roots| format!("requests {:?}", roots.requests)),
+            (BLOCK_GAS, |roots| format!("gas used {}", roots.gas_used)),
+            (LOGS_BLOOM, |roots| format!("logs bloom {}", roots.bloom)),
+            (RECEIPTS_ROOT, |roots| format!("receipts root {}", roots.receipts_root)),
+            (BLOCK_ACCESS_LIST, |roots| format!("block access list {:?}", roots.access_list_hash)),
         ];
         let verdicts = || results.iter().map(|result| &result.verdict);
         if verdicts().any(Result::is_err) {
             return Ok(self.validity(
-                "block",
+                BLOCK_VALIDITY,
                 verdicts().map(|verdict| verdict.as_ref().err().map(String::as_str)),
             ));
         }
-        for (name, field) in FIELDS {
+        for (property, field) in FIELDS {
             if !all_equal(verdicts().flatten().map(field)) {
-                let sides = sides(&self.names, verdicts().flatten().map(field), |value| {
-                    format!("{name} {value}")
-                });
-                return Ok(Difference::new(name, sides));
+                let sides = sides(&self.names, verdicts().flatten().map(field), String::clone);
+                return Ok(Difference::new(property.cause(), sides));
             }
         }
         self.state(index + 1, Some(block))
@@ -232,9 +270,8 @@ impl Inquiry<'_> {
         };
         let dumps = self.members.iter_mut().map(dump).collect::<Result<Vec<_>, _>>()?;
         let in_accounts = state_diff::compare(&self.names, &dumps, block);
-        Ok(in_accounts.unwrap_or_else(|| {
-            Difference::new("state root over the same accounts", self.state_roots(state))
-        }))
+        Ok(in_accounts
+            .unwrap_or_else(|| Difference::new(STATE_ROOT.cause(), self.state_roots(state))))
     }
 
     fn state_roots(&self, state: usize) -> Vec<Side> {
@@ -248,9 +285,4 @@ impl Inquiry<'_> {
         };
         sides(&self.names, self.outcomes.iter().map(root), |root| format!("state root {root}"))
     }
-}
-
-/// Each client's traces of a block, up to and including the `last` transaction, if one is given.
-fn up_to(traces: &[Vec<Trace>], last: Option<usize>) -> impl Iterator<Item = &Trace> {
-    traces.iter().flat_map(move |traces| traces.iter().take(last.map_or(usize::MAX, |tx| tx + 1)))
 }

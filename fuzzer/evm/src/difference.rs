@@ -1,16 +1,14 @@
-//! A difference between clients on its way to becoming a dispute, and the facts that go with it.
+//! A difference between clients on its way to becoming a dispute.
 
 use crate::LANE;
-use crate::panel::{Member, facts};
-use dissent_chain::{Account, Blocks, Fork, Genesis, RawBlock, SealedCase, Trace};
-use dissent_oracle::{Dispute, Fact, Facts, Kind, Side, Spot};
-
-pub(crate) const ACCEPTED: &str = "accepted";
+use crate::panel::facts;
+use dissent_chain::{Blocks, Fork, RawBlock, SealedCase};
+use dissent_oracle::{Cause, Dispute, Fact, Facts, Kind, Side, Spot};
 
 /// What a comparison found. Each level of the search adds its own part of the spot.
 #[derive(Default)]
 pub(crate) struct Difference {
-    pub(crate) cause: String,
+    pub(crate) cause: Cause,
     /// Its place within the transaction or the block.
     pub(crate) detail: Option<String>,
     pub(crate) sides: Vec<Side>,
@@ -19,8 +17,8 @@ pub(crate) struct Difference {
 }
 
 impl Difference {
-    pub(crate) fn new(cause: impl Into<String>, sides: Vec<Side>) -> Self {
-        Self { cause: cause.into(), sides, ..Self::default() }
+    pub(crate) fn new(cause: Cause, sides: Vec<Side>) -> Self {
+        Self { cause, sides, ..Self::default() }
     }
 
     pub(crate) fn in_block(mut self, index: usize) -> Self {
@@ -46,8 +44,7 @@ impl Difference {
             kind: Kind::Divergence,
             lane: LANE.into(),
             place,
-            // TODO(owner): take a `Cause` from the registry, with the codes of `migration::SENTENCES`.
-            cause: dissent_oracle::migration::cause(Kind::Divergence, &cause),
+            cause,
             sides,
             facts: all_facts,
             spot,
@@ -55,7 +52,8 @@ impl Difference {
     }
 }
 
-fn fork_of(case: &SealedCase, block: usize) -> Option<Fork> {
+/// Gives nothing past the last block, or for one that does not decode.
+pub(crate) fn fork_of(case: &SealedCase, block: usize) -> Option<Fork> {
     let header = match &case.blocks {
         Blocks::Execute(blocks) => blocks.get(block)?.env.header.clone(),
         Blocks::Import(blocks) => {
@@ -63,6 +61,13 @@ fn fork_of(case: &SealedCase, block: usize) -> Option<Fork> {
         }
     };
     Some(case.genesis.schedule.at(header.number, header.timestamp))
+}
+
+pub(crate) fn block_count(case: &SealedCase) -> usize {
+    match &case.blocks {
+        Blocks::Execute(blocks) => blocks.len(),
+        Blocks::Import(blocks) => blocks.len(),
+    }
 }
 
 pub(crate) fn all_equal<T: PartialEq>(items: impl IntoIterator<Item = T>) -> bool {
@@ -81,25 +86,4 @@ pub(crate) fn sides<T: PartialEq>(
         (name.clone(), answer, words)
     });
     Side::group(said, |_| false)
-}
-
-/// Notes what the traced transactions tried that clients are known to treat differently.
-pub(crate) fn note_traces<'a>(
-    facts: &mut Facts,
-    genesis: &Genesis,
-    traces: impl IntoIterator<Item = &'a Trace>,
-) {
-    let mut creations = traces.into_iter().flat_map(|trace| &trace.creations);
-    if creations.any(|address| genesis.alloc.get(address).is_some_and(Account::has_only_storage)) {
-        facts.insert(Fact::CreatesOver, Fact::ONLY_STORAGE.into());
-    }
-}
-
-/// Notes the same of every transaction of a case, as one client traces them.
-pub(crate) fn note_case(facts: &mut Facts, witness: &mut Member, case: &SealedCase) {
-    if case.genesis.alloc.values().any(Account::has_only_storage) {
-        // Invalid blocks may make no sense at `execute` depth. Then there is nothing to note.
-        let traces = witness.rehearse(&case.at_execute_depth().0, |_, _| true);
-        note_traces(facts, &case.genesis, &traces.unwrap_or_default());
-    }
 }

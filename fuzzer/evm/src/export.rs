@@ -1,14 +1,14 @@
 //! A finding as standard fixtures, which clients' own runners take.
 
-use crate::difference::ACCEPTED;
 use crate::fixtures;
 use crate::panel::{Member, Panel};
+use crate::properties::TRANSACTION_VALIDITY;
 use anyhow::Result;
 use dissent_adapter::Session;
 use dissent_chain::fixture;
 use dissent_chain::fixture::export::{self, PostState, StateTest};
 use dissent_chain::{Case, Depth};
-use dissent_oracle::{ClientResult, Export, Facts, Finding, Judgement, Kind, Side};
+use dissent_oracle::{ClientResult, Export, Finding, Kind, Side};
 use dissent_seal::{AddressBook, Sealed};
 
 /// They are sealed by the majority, or once for each side where there is none.
@@ -49,7 +49,7 @@ fn verdicts(panel: &mut Panel, content: &str, finding: &Finding) -> String {
         return "It has not been run.".into();
     };
     let verdict = |member: &mut Member| {
-        let word = match fixtures::run(member, &test, &mut Facts::new()) {
+        let word = match fixtures::run(member, &test, &mut None) {
             Ok(ClientResult::Passed) => "passes",
             Ok(ClientResult::Failed(_)) | Err(_) => "fails",
             Ok(_) => "cannot run",
@@ -70,14 +70,19 @@ fn wrongly_accepted(
     finding: &Finding,
 ) -> Option<String> {
     let dispute = &finding.dispute;
-    let accepting =
-        dispute.sides.iter().find(|side| side.clients.values().all(|says| says == ACCEPTED))?;
-    let accepts = |member: &Member| accepting.clients.contains_key(&member.client.name);
-    if dispute.spot.transaction.is_none() || accepts(&panel.members[sealer]) {
+    let (block, tx) = (dispute.spot.block? - 1, dispute.spot.transaction?);
+    let accepts = |member: &mut Member| {
+        let sealed = dissent_seal::seal(case, Depth::Execute, &mut *member.adapter).ok()?;
+        Some(sealed.outcome.blocks.get(block)?.transactions.get(tx)?.rejection().is_none())
+    };
+    if accepts(&mut panel.members[sealer])? {
         return None;
     }
-    let lenient =
-        panel.members.iter_mut().find(|member| accepts(member) && member.client.can_seal())?;
+    let mut parties = panel
+        .members
+        .iter_mut()
+        .filter(|member| member.client.can_seal() && dispute.says(&member.client.name).is_some());
+    let lenient = parties.find_map(|member| accepts(member)?.then_some(member))?;
     let mut case = Case { bare: false, ..case.clone() };
     case.blocks.truncate(dispute.spot.block?);
     let last = case.blocks.last_mut()?;
@@ -111,8 +116,8 @@ fn as_state_test(panel: &mut Panel, case: &Case, finding: &Finding) -> Result<Op
     let alone = case.state_test(0).filter(|_| case.transactions().count() == 1);
     let Some(alone) = alone else { return Ok(None) };
     let Ok(sealed) = panel.seal(&alone, Depth::Execute)? else { return Ok(None) };
-    let judgement = panel.examine(&sealed.execute)?;
-    Ok(matches!(judgement, Judgement::Found(found) if found.id == finding.id).then_some(alone))
+    let report = panel.report(&sealed.execute)?;
+    Ok(report.finding().is_some_and(|found| found.id == finding.id).then_some(alone))
 }
 
 fn comment(sealer: &Member) -> String {
@@ -122,7 +127,7 @@ fn comment(sealer: &Member) -> String {
 fn blockchain_test(sealer: &mut Member, case: &Case, finding: &Finding) -> Option<String> {
     let mut case = Case { bare: false, ..case.clone() };
     // A block is the only way to hand over a transaction that must be rejected.
-    if finding.dispute.cause.code == "transaction-validity" {
+    if finding.dispute.cause.is(&TRANSACTION_VALIDITY) {
         case.blocks.get_mut(finding.dispute.spot.block? - 1)?.keeps_rejected = true;
     }
     let sealed = dissent_seal::seal(&case, Depth::Import, &mut *sealer.adapter).ok()?;

@@ -57,6 +57,14 @@ fn flatten(body: &mut Vec<Statement>, levels: usize) {
     });
 }
 
+/// Reasons for a rejection are never compared, so a second fault in a forged block would hide a
+/// client that does not check for the forgery.
+pub(crate) fn isolate_forgeries(case: &mut Case) {
+    for block in case.blocks.iter_mut().filter(|block| block.forgery.is_some()) {
+        (block.keeps_rejected, block.extends_invalid) = (false, false);
+    }
+}
+
 /// Drops or repeats transactions until there are exactly `count`.
 pub(crate) fn set_transaction_count(case: &mut Case, count: usize) {
     let all: Vec<_> = case.transactions().cloned().collect();

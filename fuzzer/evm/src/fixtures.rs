@@ -1,13 +1,13 @@
 //! Holds one client to a standard fixture's expected results.
 
-use crate::difference::{self, Difference};
-use crate::import;
+use crate::difference::Difference;
 use crate::panel::{Failure, Member};
+use crate::{import, storage_only};
 use anyhow::Result;
-use dissent_adapter::Verdict;
+use dissent_adapter::{Fault, Verdict};
 use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
 use dissent_chain::{SealedCase, state_root};
-use dissent_oracle::{ClientResult, Facts, Known, Rules};
+use dissent_oracle::{Cause, ClientResult, Dispute, Known, Reason, Rules};
 
 /// A client without `import` depth is asked about an invalid block only if its exceptions all start
 /// like these, which running the block shows.
@@ -34,30 +34,32 @@ pub fn check(
     test: &Test,
     rules: &Rules,
 ) -> Result<ClientResult> {
-    let (case, mut facts) = (&test.case, Facts::new());
-    match run(member, test, &mut facts) {
-        Ok(ClientResult::Failed(why)) => {
-            let difference = Difference { facts, ..Difference::new(why, Vec::new()) };
-            Ok(excuse(&member.client.name, witness, case, difference, rules))
+    let (case, client) = (&test.case, member.client.name.clone());
+    let excused = |dispute: &Dispute, why: String| match rules.deviation(&client, dispute, &why) {
+        Some(known) => ClientResult::Known(Known::Deviation(known.name.clone())),
+        None => ClientResult::Failed(why),
+    };
+    let mut wrong_block = None;
+    Ok(match run(member, test, &mut wrong_block) {
+        Ok(ClientResult::Failed(why)) => excused(&dispute(witness, case, wrong_block), why),
+        Ok(result) => result,
+        Err(Failure { fault: Fault::Hung, .. })
+            if witness.gas_used(case).is_some_and(|gas| member.client.may_time_out_on(gas)) =>
+        {
+            Reason::TooSlow.into()
         }
-        Ok(status) => Ok(status),
         Err(failure) => {
-            let words = failure.fault.to_string();
-            let (client, dispute) = (&member.client.name, failure.dispute(case)?);
-            Ok(rules
-                .deviation(client, &dispute, &words)
-                .map_or(ClientResult::Failed(words), |known| {
-                    ClientResult::Known(Known::Deviation(known.name.clone()))
-                }))
+            let why = failure.fault.to_string();
+            excused(&member.dispute(failure, case)?, why)
         }
-    }
+    })
 }
 
-/// As [`check`], with no excuses.
+/// As [`check`], with no excuses. It notes the index of the first block that is wrong.
 pub(crate) fn run(
     member: &mut Member,
     test: &Test,
-    facts: &mut Facts,
+    wrong_block: &mut Option<usize>,
 ) -> Result<ClientResult, Failure> {
     let case = &test.case;
     if let Some(why) = member.client.objection(case).filter(|_| !member.client.has_a_say_on(case)) {
@@ -66,8 +68,9 @@ pub(crate) fn run(
     let root_only = member.client.runs_only_state_tests();
 
     match &test.expected {
-        Expected::Chain(expected) => check_chain(member, case, expected, facts),
+        Expected::Chain(expected) => check_chain(member, case, expected, wrong_block),
         Expected::State { root, logs_hash, exception } => member.run(case).map(|outcome| {
+            *wrong_block = Some(0);
             let block = &outcome.blocks[0];
             let results = block.verdict.as_ref().map(|roots| (roots.state_root, roots.logs_hash));
             let rejection = block.transactions.first().and_then(|tx| tx.rejection());
@@ -99,19 +102,16 @@ fn executable(block: &ExpectedBlock) -> bool {
     }
 }
 
-/// Adds to `facts` what sets the first wrong block apart.
 fn check_chain(
     member: &mut Member,
     case: &SealedCase,
     expected: &ExpectedChain,
-    facts: &mut Facts,
+    wrong_block: &mut Option<usize>,
 ) -> Result<ClientResult, Failure> {
     let verdicts = import::verdicts(member, case, |index| executable(&expected.blocks[index]))?;
     let status = ClientResult::from(compare_chain(case, expected, &verdicts));
     let is_wrong = |(verdict, block)| compare_block(verdict, block).is_err();
-    if let Some(index) = verdicts.iter().zip(&expected.blocks).position(is_wrong) {
-        import::note_block(facts, case, index);
-    }
+    *wrong_block = verdicts.iter().zip(&expected.blocks).position(is_wrong);
 
     let judged_none = !verdicts.is_empty() && verdicts.iter().all(Option::is_none);
     if status == ClientResult::Passed && judged_none {
@@ -159,18 +159,13 @@ fn compare_block(verdict: &Option<Verdict>, block: &ExpectedBlock) -> Result<(),
     }
 }
 
-/// Looks for a known deviation behind a failure.
-fn excuse(
-    client: &str,
-    witness: &mut Member,
-    case: &SealedCase,
-    mut difference: Difference,
-    rules: &Rules,
-) -> ClientResult {
-    difference::note_case(&mut difference.facts, witness, case);
-    let dispute = difference.dispute(case);
-    match rules.deviation(client, &dispute, &dispute.cause.text) {
-        Some(known) => ClientResult::Known(Known::Deviation(known.name.clone())),
-        None => ClientResult::Failed(dispute.cause.text),
+/// The facts that a deviation can match. A failed fixture has no cause: it is not traced to one.
+fn dispute(witness: &mut Member, case: &SealedCase, wrong_block: Option<usize>) -> Dispute {
+    let mut difference = Difference::new(Cause::default(), Vec::new());
+    let Some(index) = wrong_block else { return difference.dispute(case) };
+    import::note_block(&mut difference.facts, case, index);
+    if storage_only::is_tried(witness, case, |block, _| block == index) {
+        difference.facts.extend([storage_only::fact()]);
     }
+    difference.in_block(index).dispute(case)
 }

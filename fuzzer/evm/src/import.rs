@@ -4,9 +4,10 @@
 //! transactions, and accepts the block if its header holds the results. It has none on a forged
 //! block, whose fault may lie in the header or the body.
 
-use crate::diagnose;
-use crate::difference::{self, Difference};
+use crate::difference::Difference;
 use crate::panel::{Failure, Member};
+use crate::properties::*;
+use crate::{diagnose, storage_only};
 use alloy_consensus::{Header, Transaction, TxEnvelope};
 use alloy_eips::Decodable2718;
 use alloy_eips::eip7685::Requests;
@@ -35,10 +36,11 @@ pub(crate) fn compare(
         let without_rejected =
             SealedCase { genesis: case.genesis.clone(), blocks: Blocks::Import(kept.clone()) };
         if kept.len() <= index && first_difference(members, &without_rejected, &kept)?.is_none() {
-            difference.cause = "a rejected block changes the verdict on a later one".into();
+            difference.cause = REJECTED_BLOCK_LEAKS.cause();
         }
-        if let Some(witness) = members.iter_mut().find(|member| member.client.can_seal()) {
-            difference::note_case(&mut difference.facts, witness, case);
+        let witness = members.iter_mut().find(|member| member.client.can_seal());
+        if witness.is_some_and(|it| storage_only::is_tried(it, case, |block, _| block == index)) {
+            difference.facts.extend([storage_only::fact()]);
         }
     }
     Ok(Some(difference.in_block(index).dispute(case)))
@@ -68,11 +70,9 @@ fn first_difference(
             continue;
         }
         let cause = match (&block.forgery, reason) {
-            (Some(forgery), _) => format!("accepts a forged block: {forgery}"),
-            (None, Some(reason)) => {
-                format!("validity of an imported block: {}", generalise(reason))
-            }
-            (None, None) => "what is stored of an imported block".into(),
+            (Some(forgery), _) => FORGED_BLOCK.about(forgery),
+            (None, Some(reason)) => IMPORT_VALIDITY.about(generalise(reason)),
+            (None, None) => STORED_BLOCK.cause(),
         };
         let mut difference = Difference::new(cause, sides);
         difference

@@ -1,6 +1,7 @@
 //! Repeats cases with every client in a process of its own, where a crash or a hang costs nothing.
 
 use crate::panel::{Member, Panel};
+use crate::reference::Reference;
 use crate::{LANE, Setup, export, simplify};
 use anyhow::Result;
 use dissent_chain::format::Format;
@@ -37,14 +38,22 @@ impl Judge for EvmJudge {
             .iter()
             .map(|client| Member::in_own_process(client, self.setup.limits))
             .collect();
+        self.panel.reference = Reference::of(&self.setup);
         self.imports = true;
     }
 
     /// Drops the slow clients that only swell the majority.
     fn focus(&mut self, finding: &Finding) {
         self.imports = finding.dispute.facts.get(&Fact::Depth) != Some(&Depth::Execute.into());
+        self.panel.reference.remember();
         let members = &mut self.panel.members;
-        let dissents = |member: &Member| finding.dissenters.contains(&member.client.name);
+        let dissents = |member: &Member| {
+            finding
+                .dissenters
+                .iter()
+                .chain(&finding.outvoted)
+                .any(|name| *name == member.client.name)
+        };
         let took_a_side = |member: &Member| {
             finding.dispute.sides.iter().any(|side| side.clients.contains_key(&member.client.name))
         };
@@ -76,8 +85,8 @@ impl Judge for EvmJudge {
             Ok(match self.panel.seal(case, depth)? {
                 Ok(sealed) => {
                     let sealed = sealed.import.unwrap_or(sealed.execute);
-                    let judgement = self.panel.report(&sealed)?;
-                    (sealed, judgement)
+                    let report = self.panel.report(&sealed)?;
+                    (sealed, report)
                 }
                 Err((so_far, judgement)) => {
                     (so_far, RunReport::of(Check::Execution, [""; 0], judgement))
@@ -89,7 +98,7 @@ impl Judge for EvmJudge {
             return Ok(executed);
         }
         let imported = at(Depth::Import)?;
-        if imported.1.is_finding() || imported.1.known().next().is_some() {
+        if imported.1.is_finding() {
             executed.0 = imported.0;
         }
         executed.1.merge(imported.1);

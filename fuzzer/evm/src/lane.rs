@@ -1,7 +1,7 @@
 //! The hot path: seal a case, run it on the embedded clients, and queue it for the others.
 
 use crate::bare_loop::BareLoop;
-use crate::panel::{Member, Panel};
+use crate::panel::Member;
 use crate::queue::Queue;
 use crate::trial::{Bench, Trial};
 use crate::{EvmJudge, LANE, MUTATORS, Setup, Watched, cost, fit, generate};
@@ -52,7 +52,7 @@ impl EvmLane {
                 None => queues.push(Queue::start(client, &setup)),
             }
         }
-        let bench = Bench::new(Panel::new(members, setup.rules.clone()));
+        let bench = Bench::new(&setup, members, Vec::new());
         Self {
             bare: setup.measured.then(BareLoop::default),
             phases: Phases::default(),
@@ -93,7 +93,7 @@ impl EvmLane {
         }
         self.unnoted.drain(..).try_for_each(|trial| bare.note(trial.case()))?;
         if last || bare.is_due() {
-            self.bench.panel.tally.merge(&bare.run(&self.setup.clients)?);
+            self.bench.tally.merge(&bare.run(&self.setup.clients)?);
         }
         self.phases.add("measuring", started.elapsed());
         Ok(())
@@ -119,14 +119,14 @@ impl EvmLane {
             return Ok(());
         }
         let Some(trial) = self.seal(input, Depth::Import)? else { return Ok(()) };
-        let tally = &mut self.bench.panel.tally;
+        let tally = &mut self.bench.tally;
         tally.add(&["lanes", LANE, "imported"], 1);
         tally.add(
             &["lanes", LANE, "invalid_blocks"],
             trial.sealed.valid.iter().filter(|&&valid| !valid).count() as u64,
         );
-        if let Some(difference) = self.huddle.around(|| self.bench.run(&trial))? {
-            self.bench.follow_up(&trial, difference)?;
+        if let Some(mismatch) = self.huddle.around(|| self.bench.run(&trial)) {
+            self.bench.follow_up(&trial, mismatch)?;
         }
         // Only an invalid block, and what follows it, shows more than `execute` depth did.
         let invalid = trial.sealed.valid.iter().position(|&valid| !valid);
@@ -140,14 +140,16 @@ impl EvmLane {
 
     /// Seals a case and runs it on the other embedded clients. Says whether they all agreed.
     fn execute(&mut self, input: &Case) -> Result<bool> {
+        // A case that has a finding goes no deeper.
+        self.imported = true;
         let sealed = self.timed("sealing", |lane| lane.seal(input, Depth::Execute))?;
         let Some(trial) = sealed else { return Ok(false) };
         self.count(&trial);
-        let Some(difference) = self.timed("other clients", |lane| lane.bench.run(&trial))? else {
-            self.unqueued = Some(trial);
+        let Some(mismatch) = self.timed("other clients", |lane| lane.bench.run(&trial)) else {
+            (self.unqueued, self.imported) = (Some(trial), false);
             return Ok(true);
         };
-        self.timed("explaining", |lane| lane.bench.follow_up(&trial, difference))?;
+        self.imported = self.timed("explaining", |lane| lane.bench.follow_up(&trial, mismatch))?;
         trial.contested.store(true, Relaxed);
         self.contested += 1;
         self.enqueue(&trial, CONTESTED_NOVELTY / self.contested).map(|()| false)
@@ -157,7 +159,7 @@ impl EvmLane {
         let transactions =
             || trial.sealed.outcome.blocks.iter().flat_map(|block| &block.transactions);
         let gas: u64 = transactions().filter_map(TxOutcome::gas_used).sum();
-        let tally = &mut self.bench.panel.tally;
+        let tally = &mut self.bench.tally;
         tally.add(&["clients", &self.setup.sealer().name, "cases"], 1);
         tally.add(&["lanes", LANE, "transactions"], transactions().count() as u64);
         tally.add(
@@ -188,6 +190,7 @@ impl Lane for EvmLane {
 
     fn fit(&self, case: &mut Case) {
         fit::fit(case, self.setup.fork);
+        fit::isolate_forgeries(case);
         if let Some(count) = self.setup.transactions {
             fit::set_transaction_count(case, count);
         }
@@ -205,8 +208,6 @@ impl Lane for EvmLane {
         if !agreed || !self.setup.feedback {
             features.fill(0);
         }
-        // Nor does such a case go any deeper.
-        self.imported = !agreed;
         let forged = input.blocks.iter().any(|block| block.forgery.is_some());
         if forged || self.cases.is_multiple_of(IMPORT_SHARE) {
             self.timed("importing", |lane| lane.import(input, 0))?;
@@ -241,13 +242,13 @@ impl Lane for EvmLane {
     }
 
     fn results(&mut self) -> Results {
-        let mut results = self.bench.panel.results.clone();
+        let mut results = self.bench.results.clone();
         self.queues.iter().for_each(|queue| results.merge(&queue.results()));
         results
     }
 
     fn tally(&mut self) -> Tally {
-        let mut tally = self.bench.panel.tally.clone();
+        let mut tally = self.bench.tally.clone();
         self.phases.count_into(&mut tally, LANE);
         self.queues.iter().for_each(|queue| tally.merge(&queue.tally()));
         tally

@@ -11,6 +11,8 @@ pub mod checkup;
 mod cost;
 mod diagnose;
 mod difference;
+mod draft;
+mod examine;
 mod export;
 mod fit;
 pub mod fixtures;
@@ -21,9 +23,12 @@ mod lane;
 mod lift;
 mod mutate;
 mod panel;
+pub mod properties;
 mod queue;
+mod reference;
 mod simplify;
 mod state_diff;
+mod storage_only;
 mod trace_diff;
 mod trial;
 mod walk;
@@ -52,6 +57,8 @@ pub const LANE: &str = "evm";
 pub struct Setup {
     /// The first one seals.
     pub clients: Vec<Client>,
+    /// It is asked only to break a tie.
+    pub reference: Option<Client>,
     pub fork: Fork,
     pub limits: Limits,
     pub rules: Rules,

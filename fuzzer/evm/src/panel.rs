@@ -1,11 +1,13 @@
 //! The clients that are compared, and what they make of one sealed case.
 
+use crate::difference::{block_count, fork_of};
+use crate::reference::Reference;
 use crate::{LANE, diagnose, import};
 use anyhow::Result;
 use dissent_adapter::{Adapter, Fault, Outcome};
-use dissent_chain::{Case, Depth, SealedCase, TxOutcome};
+use dissent_chain::{Blocks, Case, Depth, SealedCase, TxOutcome};
 use dissent_devnet::{Client, Limits};
-use dissent_oracle::{Check, Dispute, Fact, Facts, Judgement, Results, Rules, RunReport, Tally};
+use dissent_oracle::{Check, Dispute, Fact, Facts, Judgement, Rules};
 use dissent_seal::Sealed;
 
 pub struct Member {
@@ -32,9 +34,38 @@ impl Member {
             .map_err(|fault| self.failure(fault))
     }
 
+    pub(crate) fn gas_used(&mut self, case: &SealedCase) -> Option<u64> {
+        let outcome = self.run(&case.at_execute_depth().0).ok()?;
+        let transactions = outcome.blocks.iter().flat_map(|block| &block.transactions);
+        Some(transactions.filter_map(TxOutcome::gas_used).sum())
+    }
+
     pub fn failure(&self, fault: Fault) -> Failure {
         Failure { client: self.client.name.clone(), fault }
     }
+
+    /// Its crash or hang. In a case that crosses a fork, a crash may have come before it.
+    pub(crate) fn dispute(&mut self, failure: Failure, case: &SealedCase) -> Result<Dispute> {
+        let (mut facts, schedule) = (facts(case), &case.genesis.schedule);
+        let is_earlier =
+            |&block: &usize| fork_of(case, block).is_some_and(|it| it < schedule.last());
+        let count = (0..block_count(case)).rfind(is_earlier).map_or(0, |block| block + 1);
+        if matches!(failure.fault, Fault::Crashed(_)) {
+            // A side chain can go back before the fork, so each beginning is tried.
+            let crashed = (0..count).find(|&last| self.run(&up_to(case, last)).is_err());
+            facts
+                .extend(crashed.and_then(|it| fork_of(case, it)).map(|it| (Fact::Fork, it.into())));
+        }
+        failure.dispute_in(LANE, facts)
+    }
+}
+
+fn up_to(case: &SealedCase, last: usize) -> SealedCase {
+    let blocks = match &case.blocks {
+        Blocks::Execute(blocks) => Blocks::Execute(blocks[..=last].into()),
+        Blocks::Import(blocks) => Blocks::Import(blocks[..=last].into()),
+    };
+    SealedCase { genesis: case.genesis.clone(), blocks }
 }
 
 /// A client that gave no outcome.
@@ -48,10 +79,6 @@ impl Failure {
     /// A broken adapter is an error instead.
     pub fn dispute_in(self, lane: &str, facts: Facts) -> Result<Dispute> {
         dissent_devnet::failure(self.fault, lane, &self.client, facts)
-    }
-
-    pub(crate) fn dispute(self, case: &SealedCase) -> Result<Dispute> {
-        self.dispute_in(LANE, facts(case))
     }
 }
 
@@ -71,13 +98,12 @@ pub(crate) fn check(depth: Depth) -> Check {
 pub struct Panel {
     pub members: Vec<Member>,
     pub rules: Rules,
-    pub tally: Tally,
-    pub results: Results,
+    pub(crate) reference: Reference,
 }
 
 impl Panel {
     pub fn new(members: Vec<Member>, rules: Rules) -> Self {
-        Self { members, rules, tally: Tally::default(), results: Results::default() }
+        Self { members, rules, reference: Reference::default() }
     }
 
     /// If the sealer itself crashes or hangs, gives what it had been given, and the judgement on that.
@@ -90,50 +116,47 @@ impl Panel {
         match dissent_seal::seal(case, depth, &mut *sealer.adapter) {
             Ok(sealed) => Ok(Ok(sealed)),
             Err(interrupted) => {
-                let dispute = sealer.failure(interrupted.fault).dispute(&interrupted.so_far)?;
+                let dispute =
+                    sealer.dispute(sealer.failure(interrupted.fault), &interrupted.so_far)?;
                 Ok(Err((interrupted.so_far, self.rules.judge(dispute))))
             }
         }
     }
 
-    /// Runs a case on every member that can run it, and explains any difference.
-    pub fn examine(&mut self, case: &SealedCase) -> Result<Judgement> {
-        let mut able: Vec<_> =
-            self.members.iter_mut().filter(|member| member.client.has_a_say_on(case)).collect();
-        for member in &able {
-            self.tally.add(&["clients", &member.client.name, "cases"], 1);
-        }
-        let dispute = match case.depth() {
-            Depth::Execute => diagnose::compare(&mut able, case),
-            Depth::Import => import::compare(&mut able, case),
-        };
-        Ok(match dispute {
-            Ok(None) => Judgement::Agreed,
-            Ok(Some(dispute)) => self.rules.judge(dispute),
-            Err(failure) => {
-                let dispute = self.blame(failure, case)?;
-                self.rules.judge(dispute)
-            }
-        })
+    /// The names of the members that can run a case.
+    pub(crate) fn able(&self, case: &SealedCase) -> Vec<String> {
+        let clients = self.members.iter().map(|member| &member.client);
+        clients.filter(|it| it.has_a_say_on(case)).map(|it| it.name.clone()).collect()
     }
 
-    pub fn report(&mut self, case: &SealedCase) -> Result<RunReport> {
-        let judgement = self.examine(case)?;
-        let able = self.members.iter().filter(|member| member.client.has_a_say_on(case));
-        Ok(RunReport::of(check(case.depth()), able.map(|member| &member.client.name), judgement))
+    /// The first difference between these members, or else the first of them to crash or hang.
+    pub(crate) fn first_difference(
+        &mut self,
+        asked: &[String],
+        case: &SealedCase,
+    ) -> Result<Option<Dispute>, Failure> {
+        let mut members: Vec<_> =
+            self.members.iter_mut().filter(|member| asked.contains(&member.client.name)).collect();
+        match case.depth() {
+            Depth::Execute => diagnose::compare(&mut members, case),
+            Depth::Import => import::compare(&mut members, case),
+        }
     }
 
     /// A hang also says how heavy the case is, since a slow client may only have needed longer.
-    pub(crate) fn blame(&mut self, failure: Failure, case: &SealedCase) -> Result<Dispute> {
-        let (mut facts, sealer) = (facts(case), &mut self.members[0]);
-        if matches!(failure.fault, Fault::Hung)
-            && failure.client != sealer.client.name
-            && let Ok(outcome) = sealer.run(&case.at_execute_depth().0)
-        {
-            let transactions = outcome.blocks.iter().flat_map(|block| &block.transactions);
-            let gas: u64 = transactions.filter_map(TxOutcome::gas_used).sum();
-            facts.insert(Fact::GasUsed, gas.into());
+    /// Gives nothing where its manifest says so.
+    pub(crate) fn blame(&mut self, failure: Failure, case: &SealedCase) -> Result<Option<Dispute>> {
+        let index = self.members.iter().position(|member| member.client.name == failure.client);
+        let index = index.expect("only a member can fail");
+        let gas = (failure.fault == Fault::Hung && index > 0)
+            .then(|| self.members[0].gas_used(case))
+            .flatten();
+        let member = &mut self.members[index];
+        if gas.is_some_and(|gas| member.client.may_time_out_on(gas)) {
+            return Ok(None);
         }
-        failure.dispute_in(LANE, facts)
+        let mut dispute = member.dispute(failure, case)?;
+        dispute.facts.extend(gas.map(|gas| (Fact::GasUsed, gas.into())));
+        Ok(Some(dispute))
     }
 }

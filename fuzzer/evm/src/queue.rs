@@ -2,7 +2,7 @@
 //! the campaign's pace.
 
 use crate::backlog::Backlog;
-use crate::panel::{Member, Panel};
+use crate::panel::Member;
 use crate::trial::{Bench, Trial};
 use crate::{EvmJudge, Setup};
 use anyhow::{Result, anyhow};
@@ -43,12 +43,7 @@ impl Queue {
             let members = [setup.sealer(), &client].map(start);
             let embedded = setup.clients.iter().skip(1).filter(|client| client.embedded.is_some());
             let referees = embedded.map(start).collect();
-            let error = work(
-                &shared,
-                Bench::new(Panel::new(members.into(), setup.rules.clone())),
-                referees,
-            )
-            .err();
+            let error = work(&shared, Bench::new(&setup, members.into(), referees)).err();
             let mut state = lock(&shared);
             (state.error, state.busy, state.closed) = (error, false, true);
             shared.1.notify_all();
@@ -98,16 +93,12 @@ impl Queue {
     }
 }
 
-fn work(
-    shared: &(Mutex<State>, Condvar),
-    mut bench: Bench,
-    mut referees: Vec<Member>,
-) -> Result<()> {
+fn work(shared: &(Mutex<State>, Condvar), mut bench: Bench) -> Result<()> {
     loop {
         let mut state = lock(shared);
         state.busy = false;
-        state.tally.clone_from(&bench.panel.tally);
-        state.results.clone_from(&bench.panel.results);
+        state.tally.clone_from(&bench.tally);
+        state.results.clone_from(&bench.results);
         state.suspects.append(&mut bench.suspects);
         shared.1.notify_all();
         let idle = |state: &mut State| !state.closed && state.waiting.len() == 0;
@@ -120,7 +111,7 @@ fn work(
         if bench.panel.members[1].client.runs_only_state_tests() {
             run_as_state_tests(&mut bench, &trial)?;
         } else if trial.is_contested() {
-            bench.review(&trial, &mut referees)?;
+            bench.review(&trial)?;
         } else {
             bench.run_and_follow_up(&trial)?;
         }

@@ -1,19 +1,23 @@
 //! Finds the first account on which state dumps differ.
 
 use crate::difference::{Difference, all_equal, sides};
+use crate::properties::*;
 use alloy_primitives::Address;
 use dissent_chain::case::SystemContract;
 use dissent_chain::{Account, Alloc, ExecuteBlock};
+use dissent_oracle::{Cause, Property};
 use dissent_seal::system;
 use std::collections::BTreeSet;
 
-type Field = (&'static str, fn(&Account) -> String);
+pub(crate) const ANY_ACCOUNT: &str = "an account";
+
+type Field = (Property, fn(&Account) -> String);
 
 const FIELDS: [Field; 4] = [
-    ("code", |account| account.code.to_string()),
-    ("nonce", |account| account.nonce.to_string()),
-    ("storage", |account| format!("{:x?}", account.storage)),
-    ("balance", |account| account.balance.to_string()),
+    (ACCOUNT_CODE, |account| format!("code {}", account.code)),
+    (ACCOUNT_NONCE, |account| format!("nonce {}", account.nonce)),
+    (ACCOUNT_STORAGE, |account| format!("storage {:x?}", account.storage)),
+    (ACCOUNT_BALANCE, |account| format!("balance {}", account.balance)),
 ];
 
 pub(crate) fn compare(
@@ -26,7 +30,7 @@ pub(crate) fn compare(
         dumps.iter().map(|dump| dump.get(address)).collect::<Vec<_>>().into_iter()
     };
     let address = addresses.into_iter().find(|address| !all_equal(of(address)))?;
-    let at_account = |cause: String, sides| Difference {
+    let at_account = |cause: Cause, sides| Difference {
         detail: Some(format!("account {address:#x}")),
         ..Difference::new(cause, sides)
     };
@@ -35,14 +39,14 @@ pub(crate) fn compare(
             account.map_or("absent".into(), |account| format!("{account:?}"))
         };
         return Some(at_account(
-            format!("whether {} exists", role(address, block)),
+            ACCOUNT_EXISTS.about(role(address, block)),
             sides(names, of(address), words),
         ));
     }
-    let (name, field) =
+    let (property, field) =
         FIELDS.into_iter().find(|(_, field)| !all_equal(of(address).flatten().map(field)))?;
-    let sides = sides(names, of(address).flatten().map(field), |value| format!("{name} {value}"));
-    Some(at_account(format!("the {name} of {}", role(address, block)), sides))
+    let sides = sides(names, of(address).flatten().map(field), String::clone);
+    Some(at_account(property.about(role(address, block)), sides))
 }
 
 fn role(address: &Address, block: Option<&ExecuteBlock>) -> &'static str {
@@ -51,6 +55,6 @@ fn role(address: &Address, block: Option<&ExecuteBlock>) -> &'static str {
         Some(_) if SystemContract::ALL.map(system::address).contains(address) => {
             "a system contract"
         }
-        Some(_) => "an account",
+        Some(_) => ANY_ACCOUNT,
     }
 }

@@ -1,8 +1,8 @@
 //! Finds the first step at which traces differ.
 
-use crate::cause;
 use crate::difference::{Difference, sides};
-use dissent_chain::{SealedTx, Step, Trace, opcode};
+use crate::properties::TRANSACTION_RESULT;
+use dissent_chain::{Step, Trace, opcode};
 use dissent_oracle::{Fact, Side};
 
 /// How many of the steps before a difference are kept with it.
@@ -27,32 +27,26 @@ impl PartialEq for Next<'_> {
     }
 }
 
-pub(crate) fn compare(names: &[String], traces: &[&Trace], tx: &SealedTx) -> Option<Difference> {
+/// It gives the place, and leaves a closer cause to [`crate::cause`].
+pub(crate) fn compare(names: &[String], traces: &[&Trace]) -> Option<Difference> {
     let longest = traces.iter().map(|trace| trace.steps.len()).max()?;
     let at = |index: usize| traces.iter().map(move |trace| Next(trace.steps.get(index)));
     let (index, respect) = (0..longest).find_map(|index| {
         let first = at(index).next()?;
         Some((index, at(index).find_map(|next| next.difference(&first))?))
     })?;
-    let agreed = &traces[0].steps[..index];
     let words =
         |next: &Next| next.0.map_or("the transaction ends".into(), |step| format!("next: {step}"));
-    let next_depths: Vec<_> = at(index).map(|next| next.0.map_or(0, |step| step.depth)).collect();
-    let cause = cause::of_step(agreed, respect, &next_depths, tx);
-    let mut difference = after(agreed, Difference::new(cause, sides(names, at(index), words)));
+    let mut difference = after(&traces[0].steps[..index], sides(names, at(index), words));
     let lines = at(index).map(|next| next.0.map(Step::eip3155).unwrap_or_default());
     difference.spot.next = names.iter().cloned().zip(lines).collect();
     difference.facts.insert(Fact::DiffersIn, respect.into());
     Some(difference)
 }
 
-/// The steps agree, and only the receipt differs.
-pub(crate) fn ending(trace: Option<&Trace>, tx: &SealedTx, sides: Vec<Side>) -> Difference {
-    let steps = trace.map_or(&[][..], |trace| &trace.steps);
-    after(steps, Difference::new(cause::of_receipt(steps, tx), sides))
-}
-
-fn after(agreed: &[Step], mut difference: Difference) -> Difference {
+/// The clients take these sides after the steps that they agree on.
+pub(crate) fn after(agreed: &[Step], sides: Vec<Side>) -> Difference {
+    let mut difference = Difference::new(TRANSACTION_RESULT.cause(), sides);
     if let Some(last) = agreed.last() {
         let (index, name) = (agreed.len() - 1, opcode::name(last.opcode));
         difference.detail = Some(format!("step {index}: {last}"));

@@ -1,11 +1,13 @@
 //! One sealed case on its way to the clients, and what a client made of it.
 
-use crate::panel::{Member, Panel, check};
-use crate::{EvmJudge, LANE};
+use crate::panel::{Failure, Member, Panel, check, facts};
+use crate::properties::DEPENDS_ON_HISTORY;
+use crate::reference::Reference;
+use crate::{EvmJudge, LANE, Setup};
 use anyhow::Result;
 use dissent_adapter::Outcome;
 use dissent_chain::{Case, Depth, Roots, SealedCase};
-use dissent_oracle::{Dispute, Facts, Judgement, Kind, RunReport, Suspect};
+use dissent_oracle::{Check, ClientResult, Dispute, Kind, Results, RunReport, Suspect, Tally};
 use dissent_seal::Sealed;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -55,16 +57,30 @@ impl Trial {
     }
 }
 
-/// A panel at work in a campaign. It remembers recent cases, and gathers suspects.
+/// The first member that did not give what the sealer did.
+pub(crate) enum Mismatch {
+    Differs(String),
+    Fails(Failure),
+}
+
+/// A panel at work in a campaign. It remembers recent cases, counts results and gathers suspects.
 pub(crate) struct Bench {
     pub(crate) panel: Panel,
     pub(crate) suspects: Vec<Suspect<EvmJudge>>,
+    pub(crate) results: Results,
+    pub(crate) tally: Tally,
+    /// Clients that run elsewhere, and here only vote on a difference.
+    referees: Vec<Member>,
     recent: VecDeque<Arc<Trial>>,
 }
 
 impl Bench {
-    pub(crate) fn new(panel: Panel) -> Self {
-        Self { panel, suspects: Vec::new(), recent: VecDeque::new() }
+    pub(crate) fn new(setup: &Setup, members: Vec<Member>, referees: Vec<Member>) -> Self {
+        let mut panel =
+            Panel { reference: Reference::of(setup), ..Panel::new(members, setup.rules.clone()) };
+        panel.reference.remember();
+        let (results, tally) = (Results::default(), Tally::default());
+        Self { panel, suspects: Vec::new(), results, tally, referees, recent: VecDeque::new() }
     }
 
     /// Gives nothing if the sealer crashed.
@@ -72,109 +88,106 @@ impl Bench {
         Ok(match self.panel.seal(input, depth)? {
             Ok(sealed) => Some(Trial::new(input.clone(), sealed)),
             Err((_, judgement)) => {
-                self.record(judgement, input);
+                self.record(RunReport::of(Check::Execution, [""; 0], judgement), input);
                 None
             }
         })
     }
 
     pub(crate) fn run_and_follow_up(&mut self, trial: &Arc<Trial>) -> Result<()> {
-        self.run(trial)?.map_or(Ok(()), |difference| self.follow_up(trial, difference))
+        self.run(trial).map_or(Ok(()), |mismatch| self.follow_up(trial, mismatch).map(drop))
     }
 
-    /// Runs a trial on each member but the sealer. Gives the name of the first that differs, with
-    /// the dispute if that member crashed or hung.
-    pub(crate) fn run(&mut self, trial: &Arc<Trial>) -> Result<Option<(String, Option<Dispute>)>> {
+    /// Runs a trial on each member but the sealer. Unless one differs, they have all passed.
+    pub(crate) fn run(&mut self, trial: &Arc<Trial>) -> Option<Mismatch> {
+        self.remember(trial);
+        let (case, depth) = (trial.case(), trial.case().depth());
+        let (sealer, others) = self.panel.members.split_first_mut()?;
+        let mut ran = false;
+        for member in others.iter_mut().filter(|member| member.client.runs(case)) {
+            count_run(&mut self.tally, member, depth);
+            match member.run(case) {
+                Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {
+                    ran = true
+                }
+                Ok(_) => return Some(Mismatch::Differs(member.client.name.clone())),
+                Err(failure) => return Some(Mismatch::Fails(failure)),
+            }
+        }
+        let sealer = Some(&*sealer).filter(|_| ran);
+        for member in others.iter().filter(|member| member.client.runs(case)).chain(sealer) {
+            self.results.count_one(&member.client.name, check(depth), &ClientResult::Passed);
+        }
+        None
+    }
+
+    /// Works out why a member differed on the trial that just ran. Says whether that is a finding.
+    pub(crate) fn follow_up(&mut self, trial: &Trial, mismatch: Mismatch) -> Result<bool> {
+        let case = trial.case();
+        let report = match mismatch {
+            Mismatch::Fails(failure) => self.panel.report_after(Some(failure), case)?,
+            Mismatch::Differs(client) => {
+                let mut report = self.with_referees(case)?;
+                if !report.is_finding() && report.clients().all(|name| report.passed(name)) {
+                    let judgement = self.panel.rules.judge(unsteady(&client, case));
+                    report.judge(check(case.depth()), [client], judgement);
+                }
+                report
+            }
+        };
+        let is_finding = report.is_finding();
+        self.record(report, &trial.input);
+        Ok(is_finding)
+    }
+
+    /// Runs a trial with the referees, for a difference that the sealer alone cannot show.
+    pub(crate) fn review(&mut self, trial: &Arc<Trial>) -> Result<()> {
+        self.remember(trial);
+        let mut report = self.with_referees(trial.case())?;
+        // The sealer's result is counted with the other embedded clients'.
+        report.retain(|client| client != self.panel.members[0].client.name);
+        for member in &self.panel.members[1..] {
+            count_run(&mut self.tally, member, trial.case().depth());
+        }
+        self.record(report, &trial.input);
+        Ok(())
+    }
+
+    /// They have counted their own results.
+    fn with_referees(&mut self, case: &SealedCase) -> Result<RunReport> {
+        let usual = self.panel.members.len();
+        self.panel.members.append(&mut self.referees);
+        let report = self.panel.report(case);
+        self.referees = self.panel.members.split_off(usual);
+        let mut report = report?;
+        report.retain(|client| self.referees.iter().all(|referee| referee.client.name != client));
+        Ok(report)
+    }
+
+    fn remember(&mut self, trial: &Arc<Trial>) {
         if self.recent.len() > HISTORY {
             self.recent.pop_front();
         }
         self.recent.push_back(trial.clone());
-        let (case, depth) = (trial.case(), trial.case().depth());
-        for index in 1..self.panel.members.len() {
-            let member = &mut self.panel.members[index];
-            if !member.client.runs(case) {
-                continue;
-            }
-            let outcome = member.run(case);
-            let name = &member.client.name;
-            let counts_as_case =
-                depth == Depth::Execute || !member.client.depths.contains(&Depth::Execute);
-            self.panel.tally.add(&["clients", name, "cases"], counts_as_case.into());
-            self.panel.tally.add(&["clients", name, "imports"], (depth == Depth::Import).into());
-            match outcome {
-                Ok(outcome) if trial.expects(&outcome, member.client.runs_only_state_tests()) => {
-                    self.panel.results.count_one(
-                        name,
-                        check(depth),
-                        &dissent_oracle::ClientResult::Passed,
-                    );
-                }
-                Ok(_) => return Ok(Some((name.clone(), None))),
-                Err(failure) => {
-                    return Ok(Some((name.clone(), Some(self.panel.blame(failure, case)?))));
-                }
-            }
-        }
-        Ok(None)
     }
 
-    /// Works out why `client` differed on the trial that just ran.
-    pub(crate) fn follow_up(
-        &mut self,
-        trial: &Trial,
-        (client, failure): (String, Option<Dispute>),
-    ) -> Result<()> {
-        let counted = self.panel.tally.clone();
-        let judgement = match failure {
-            Some(dispute) => self.panel.rules.judge(dispute),
-            None => match self.panel.examine(trial.case())? {
-                Judgement::Agreed => self.panel.rules.judge(unsteady(client)),
-                judgement => judgement,
-            },
-        };
-        // Running a case again does not make it another case.
-        self.panel.tally = counted;
-        self.record(judgement, &trial.input);
-        Ok(())
-    }
-
-    /// Runs a trial with more members, for a difference that the usual ones cannot see.
-    pub(crate) fn review(&mut self, trial: &Arc<Trial>, referees: &mut Vec<Member>) -> Result<()> {
-        let (usual, counted) = (self.panel.members.len(), self.panel.tally.clone());
-        self.panel.members.append(referees);
-        let judgement = self.panel.examine(trial.case());
-        (*referees, self.panel.tally) = (self.panel.members.split_off(usual), counted);
-        // The embedded clients have counted their own deviations.
-        if let found @ Judgement::Found(_) = judgement? {
-            self.record(found, &trial.input);
-        }
-        Ok(())
-    }
-
-    pub(crate) fn record(&mut self, judgement: Judgement, input: &Case) {
-        for finding in
-            self.panel.results.count(RunReport::of(check(Depth::Execute), [""; 0], judgement))
-        {
+    fn record(&mut self, report: RunReport, input: &Case) {
+        for finding in self.results.count(report) {
             let history = self.recent.iter().map(|trial| trial.case().clone()).collect();
             self.suspects.push(Suspect { finding, input: input.clone(), history });
         }
     }
 }
 
+fn count_run(tally: &mut Tally, Member { client, .. }: &Member, depth: Depth) {
+    let counts_as_case = depth == Depth::Execute || !client.depths.contains(&Depth::Execute);
+    tally.add(&["clients", &client.name, "cases"], counts_as_case.into());
+    tally.add(&["clients", &client.name, "imports"], (depth == Depth::Import).into());
+}
+
 /// A client differed, and then agreed when given the same case again.
-fn unsteady(client: String) -> Dispute {
-    let dispute = Dispute::failure(
-        Kind::Property,
-        LANE,
-        &client,
-        "two answers to one case".into(),
-        Facts::new(),
-    );
-    Dispute {
-        cause: dissent_oracle::migration::cause(
-            Kind::Property,
-            "its answer depends on what it ran before",
-        ),
-        ..dispute
-    }
+fn unsteady(client: &str, case: &SealedCase) -> Dispute {
+    let words = "two answers to one case".into();
+    let dispute = Dispute::failure(Kind::Property, LANE, client, words, facts(case));
+    Dispute { cause: DEPENDS_ON_HISTORY.cause(), ..dispute }
 }

@@ -130,6 +130,10 @@ impl Dispute {
 pub struct Finding {
     pub id: String,
     pub dissenters: Vec<String>,
+    /// Those that the vote alone would blame, where it is overruled. The id rests on them, so that
+    /// it is the same whether or not a reference is installed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outvoted: Vec<String>,
     /// The clients that had no vote, each with its known deviation.
     #[serde(default)]
     pub known: Vec<(String, Known)>,
@@ -143,17 +147,33 @@ impl Finding {
         Self {
             id: id(&dispute, &dissenters, &dispute.cause.key()),
             dissenters,
+            outvoted: Vec::new(),
             known: Vec::new(),
             dispute,
         }
     }
 
+    /// No side has a majority, and nothing else says which is right.
+    pub fn is_tie(&self) -> bool {
+        let dissents = |side: &Side| {
+            !side.breaks_rule && side.clients.keys().all(|it| self.dissenters.contains(it))
+        };
+        self.dispute.sides.len() > 1 && self.dispute.sides.iter().all(dissents)
+    }
+
+    /// Blames others than the vote did.
+    pub fn overrule(&mut self, mut dissenters: Vec<String>) {
+        dissenters.sort();
+        if dissenters != self.dissenters {
+            self.outvoted = std::mem::replace(&mut self.dissenters, dissenters);
+        }
+    }
+
     /// Its own, and then those that version 1 can have given it, which baselines and folders hold.
     pub fn ids(&self) -> impl Iterator<Item = String> {
+        let voted = if self.outvoted.is_empty() { &self.dissenters } else { &self.outvoted };
         let old = migration::sentences(&self.dispute).into_iter();
-        [self.id.clone()]
-            .into_iter()
-            .chain(old.map(|cause| id(&self.dispute, &self.dissenters, &cause)))
+        [self.id.clone()].into_iter().chain(old.map(|cause| id(&self.dispute, voted, &cause)))
     }
 }
 

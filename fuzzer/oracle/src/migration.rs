@@ -22,9 +22,10 @@ const SENTENCES: &[(&str, &str)] = &[
     ("depends-on-history", "its answer depends on what it ran before"),
     ("precompile", "precompile {}"),
     ("creation", "contract creation"),
-    ("frame-result", "the result of {}"),
+    ("creation", "the result of contract creation"),
+    ("opcode", "the result of {}"),
     ("return-data", "return data changes between calls"),
-    ("transaction-start", "the start of a transaction"),
+    ("intrinsic-gas", "the start of a transaction"),
     ("transaction-result", "the gas or status of a transaction"),
     ("state-test-root", "the state root of a state test"),
     ("state-root", "state root over the same accounts"),
@@ -98,6 +99,12 @@ const SENTENCES: &[(&str, &str)] = &[
     ("head-state", "its head has another state"),
     // An instruction's sentence was its bare name.
     ("opcode", "{}"),
+    // Gas had no causes of its own.
+    ("opcode-gas", "{}"),
+    ("opcode-gas", "the result of {}"),
+    ("precompile-gas", "precompile {}"),
+    ("precompile-gas", "precompile {}, on input that it must pad"),
+    ("transaction-gas", "the gas or status of a transaction"),
 ];
 
 // TODO(lead): take these from the lanes' registries.

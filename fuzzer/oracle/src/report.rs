@@ -64,6 +64,8 @@ pub enum Reason {
     Alone,
     OtherDraft,
     CutShort,
+    AfterDeviation,
+    TooSlow,
     Interrupted,
 
     NoVerdict,
@@ -101,6 +103,10 @@ impl fmt::Display for Reason {
             Self::Alone => "no other client can run it",
             Self::OtherDraft => "it may follow another draft of the fork",
             Self::CutShort => "a client's failure ended the input first",
+            Self::AfterDeviation => {
+                "what follows another client's known deviation was not compared"
+            }
+            Self::TooSlow => "it is too slow for so much gas",
             Self::Interrupted => "the run ended first",
 
             Self::NoVerdict => "it gave no verdict",
@@ -260,6 +266,12 @@ impl RunReport {
         }
         self.known.extend(other.known);
         other.findings.into_iter().for_each(|finding| self.add_finding(finding));
+    }
+
+    /// Keeps every finding, and the results of these clients only.
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.results.retain(|client, _| is_kept(client));
+        self.known.retain(|(client, _)| is_kept(client));
     }
 
     /// Goes on to `next` unless there is a finding. A known deviation must not hide one.

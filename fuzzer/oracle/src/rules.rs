@@ -9,11 +9,13 @@ pub fn bare_name(client: &str) -> &str {
     client.split_once('@').map_or(client, |(bare, _)| bare)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Voter {
     pub version: String,
     /// Clients that share an EVM cast one vote while they agree.
     pub evm: String,
+    /// Its side wins a tie.
+    pub is_reference: bool,
     pub deviations: Vec<Deviation>,
 }
 
@@ -49,13 +51,15 @@ impl Rules {
             .find(|deviation| deviation.matches(dispute, says))
     }
 
-    /// A client with a known deviation has no vote. The others must still agree.
+    /// A client with a known deviation has no vote. The others must still agree, and one that gives
+    /// the same answer as a proven deviation is wrong.
     pub fn judge(&self, mut dispute: Dispute) -> Judgement {
         if !dispute.is_contested() {
             return Judgement::Agreed;
         }
         let mut known = Vec::new();
         let mut sides = dispute.sides.clone();
+        let deviating = self.beside_proven_deviations(&dispute);
         for side in &mut sides {
             side.clients.retain(|client, says| {
                 let deviation = self.deviation(client, &dispute, says);
@@ -76,7 +80,10 @@ impl Rules {
             dispute.kind = Kind::Property;
         }
         let dissenters = self.dissenters(&dispute.sides);
-        let finding = Finding::new(dispute, dissenters);
+        let mut finding = Finding::new(dispute, dissenters);
+        if let Some(wrong) = self.better_than_the_vote(&finding, &deviating) {
+            finding.overrule(wrong);
+        }
         if let Some(id) = finding.ids().find(|id| self.accepted.contains(id)) {
             let accepted = |client: &String| (client.clone(), Known::Accepted(id.clone()));
             known.extend(finding.dissenters.iter().map(accepted));
@@ -95,6 +102,41 @@ impl Rules {
             Judgement::Known(known) => Some(known),
             _ => None,
         }
+    }
+
+    /// The clients of each side that holds a deviation with an input to show it. One without, as in a
+    /// baseline, may be wide enough to match its client's right answers too.
+    fn beside_proven_deviations(&self, dispute: &Dispute) -> BTreeSet<String> {
+        let is_proven = |(client, says): (&String, &String)| {
+            self.deviation(client, dispute, says).is_some_and(|it| it.input.is_some())
+        };
+        let sides = dispute.sides.iter().filter(|side| side.clients.iter().any(is_proven));
+        sides.flat_map(|side| side.clients.keys().cloned()).collect()
+    }
+
+    fn better_than_the_vote(
+        &self,
+        finding: &Finding,
+        deviating: &BTreeSet<String>,
+    ) -> Option<Vec<String>> {
+        let sides = &finding.dispute.sides;
+        let clients = |side: &Side| side.clients.keys().cloned().collect::<Vec<_>>();
+        if sides.iter().any(|side| side.breaks_rule) {
+            return None;
+        }
+        let (wrong, rest): (Vec<_>, Vec<_>) = sides
+            .iter()
+            .cloned()
+            .partition(|side| side.clients.keys().any(|it| deviating.contains(it)));
+        if !wrong.is_empty() && !rest.is_empty() {
+            return Some(wrong.iter().flat_map(clients).chain(self.dissenters(&rest)).collect());
+        }
+        let is_reference =
+            |client: &String| self.voters.get(client).is_some_and(|it| it.is_reference);
+        let (right, others): (Vec<_>, Vec<_>) =
+            sides.iter().partition(|side| side.clients.keys().any(is_reference));
+        (finding.is_tie() && right.len() == 1)
+            .then(|| others.into_iter().flat_map(clients).collect())
     }
 
     fn dissenters(&self, sides: &[Side]) -> Vec<String> {
@@ -141,8 +183,12 @@ mod tests {
 
     fn excusing(client: &str, fact: &str, text: &str) -> Rules {
         let deviation = toml::from_str(&format!("name = 'quirk'\nwhen.{fact} = '{text}'")).unwrap();
-        let voter =
-            Voter { version: "1.0.0".into(), evm: client.into(), deviations: vec![deviation] };
+        let voter = Voter {
+            version: "1.0.0".into(),
+            evm: client.into(),
+            deviations: vec![deviation],
+            ..Voter::default()
+        };
         Rules { voters: [(client.into(), voter)].into(), ..Rules::default() }
     }
 
@@ -156,8 +202,7 @@ mod tests {
 
     #[test]
     fn clients_that_share_an_evm_cast_one_vote() {
-        let voter =
-            || Voter { version: "1.0.0".into(), evm: "revm".into(), deviations: Vec::new() };
+        let voter = || Voter { evm: "revm".into(), ..Voter::default() };
         let rules = Rules {
             voters: [("revm".into(), voter()), ("reth".into(), voter())].into(),
             ..Rules::default()
@@ -178,6 +223,28 @@ mod tests {
             let judgement = rules.judge(dispute(&[("a", 1), ("b", 2)], None));
             assert_eq!(matches!(judgement, Judgement::Known(_)), applies, "{name}");
         }
+    }
+
+    #[test]
+    fn the_reference_wins_a_tie_under_the_same_id_and_loses_to_a_majority() {
+        let reference = Voter { evm: "spec".into(), is_reference: true, ..Voter::default() };
+        let rules = Rules { voters: [("spec".into(), reference)].into(), ..Rules::default() };
+        let tie = || dispute(&[("a", 1), ("b", 1), ("c", 2), ("spec", 2)], None);
+        assert_eq!(found(&rules, tie()).dissenters, ["a", "b"]);
+        assert!(found(&rules, tie()).ids().eq(found(&Rules::default(), tie()).ids()));
+        let outvoted = dispute(&[("a", 1), ("b", 1), ("spec", 2)], None);
+        assert_eq!(found(&rules, outvoted).dissenters, ["spec"]);
+    }
+
+    #[test]
+    fn the_answer_of_a_proven_deviation_is_wrong_whoever_else_gives_it() {
+        let mut rules = excusing("a", "opcode", "CREATE2");
+        rules.voters.get_mut("a").unwrap().deviations[0].input = Some("shown.json".into());
+        let tie = found(&rules, dispute(&[("a", 1), ("b", 2), ("c", 1)], None));
+        assert_eq!(tie.dissenters, ["c"]);
+        assert_eq!(tie.known, [("a".into(), Known::Deviation("quirk".into()))]);
+        let majority = dispute(&[("a", 1), ("b", 2), ("c", 1), ("d", 1)], None);
+        assert_eq!(found(&rules, majority).dissenters, ["c", "d"]);
     }
 
     #[test]

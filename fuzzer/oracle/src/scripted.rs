@@ -74,7 +74,7 @@ pub(crate) fn known(client: &str, deviation: &str) -> RunReport {
 pub(crate) fn rules() -> Rules {
     let deviation = "name = 'sloppy-sub'\nwhen = { cause = 'opcode:SUB', differs_in = 'gas' }";
     let deviations = vec![toml::from_str(deviation).unwrap()];
-    let voter = Voter { version: "1.0.0".into(), evm: "b".into(), deviations };
+    let voter = Voter { version: "1.0.0".into(), evm: "b".into(), deviations, is_reference: false };
     Rules { voters: [("b".into(), voter)].into(), ..Rules::default() }
 }
 

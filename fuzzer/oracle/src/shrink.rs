@@ -19,7 +19,7 @@ pub fn shrink<J: Judge>(
     judge.focus(&original.finding);
     let (mut smallest, mut finding) = (original.input.clone(), original.finding.clone());
     loop {
-        smallest = simplest(judge, smallest, &finding, &keep_on)?;
+        smallest = simplest(judge, smallest, &mut finding, &keep_on)?;
         match earlier_sign(judge, &smallest, &finding, &keep_on)? {
             Some(earlier) => (smallest, finding) = earlier,
             None => break,
@@ -41,14 +41,25 @@ pub fn shrink<J: Judge>(
     })
 }
 
-/// Keeps each simplification that gives the same finding.
+/// Keeps each simplification that gives the same finding. A tie may rest on a known deviation in the
+/// input, which took a vote away, so one that gives a majority on the same cause takes its place.
 fn simplest<J: Judge>(
     judge: &mut J,
     mut input: J::Input,
-    finding: &Finding,
+    finding: &mut Finding,
     keep_on: impl Fn() -> bool,
 ) -> Result<J::Input> {
-    let same = |report: RunReport| report.findings.iter().any(|found| found.id == finding.id);
+    let mut same = |report: RunReport| {
+        let is_decided = |finding: &Finding| !finding.is_tie() && finding.outvoted.is_empty();
+        let settles = |found: &Finding| {
+            found.dispute.cause == finding.dispute.cause
+                && (is_decided(found) && !is_decided(finding))
+                && found.dissenters.iter().all(|client| finding.dissenters.contains(client))
+        };
+        let kept =
+            report.findings.into_iter().find(|found| found.id == finding.id || settles(found));
+        kept.map(|kept| *finding = kept).is_some()
+    };
     let (mut nth, mut progressed) = (0, false);
     while keep_on() {
         match judge.simplify(&input, nth) {

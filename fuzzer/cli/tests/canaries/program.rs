@@ -1,5 +1,7 @@
 //! dissent, with canaries: the real revm, each with one instruction's rule changed.
 
+mod evm;
+
 use dissent::Builtin;
 use dissent_adapter::Client;
 use dissent_adapter_revm::{Evm, Revm, VERSION};
@@ -37,7 +39,7 @@ fn main() -> ExitCode {
         canary!("hangs", SIGNEXTEND => endless_signextend),
         canary!("swells", SAR => swelling_sar),
     ];
-    dissent::main(&[dissent::BUILTINS, &canaries].concat())
+    dissent::main(&[dissent::BUILTINS, &canaries, &evm::canaries()].concat())
 }
 
 /// A sender and its nonce.

@@ -4,12 +4,27 @@ use crate::support::{cases, ethrex, geth, revm};
 use alloy_primitives::{Bytes, U256};
 use dissent_adapter::{Adapter, Request, Session, rehearse, run, wire};
 use dissent_chain::case::{Block, Calldata, Forge, Target, Transaction, TxKind};
-use dissent_chain::{Blocks, Case, Depth, Fork, Schedule};
+use dissent_chain::{Blocks, Case, Depth, Fork, Schedule, SealedCase};
+use dissent_devnet::Catalog;
+use dissent_evm::{Member, Panel};
+use dissent_oracle::Judgement;
 use dissent_seal::{forgery::FORGERIES, seal};
 use std::collections::BTreeSet;
 
 fn others() -> [(&'static str, Box<dyn Adapter>); 2] {
     [("ethrex", Box::new(ethrex())), ("geth", geth())]
+}
+
+/// For a case on which a client does not give what revm does.
+#[track_caller]
+fn assert_known_deviation(other: &str, case: &SealedCase) {
+    let adapter = others().into_iter().find(|(name, _)| *name == other).unwrap().1;
+    let member =
+        |name, adapter| Member { client: Catalog::open().unwrap().resolve(name).unwrap(), adapter };
+    let members = vec![member("revm", Box::new(revm())), member(other, adapter)];
+    let rules = dissent_devnet::rules(members.iter().map(|member| &member.client));
+    let judgement = Panel::new(members, rules).examine(case).unwrap();
+    assert!(matches!(judgement, Judgement::Known(_)), "{other}: {judgement:?}");
 }
 
 /// A wrong trace would turn a known deviation into a false finding.
@@ -22,6 +37,7 @@ fn clients_that_agree_give_the_same_traces_and_dumps() {
         let dump = Session(&mut sealer).dump(case.blocks.len()).unwrap();
         for (name, other) in &mut others {
             if run(&mut **other, &sealed.execute).unwrap() != sealed.outcome {
+                assert_known_deviation(name, &sealed.execute);
                 continue;
             }
             for (ours, theirs) in
@@ -36,33 +52,32 @@ fn clients_that_agree_give_the_same_traces_and_dumps() {
             compared += 1;
         }
     }
-    assert!(compared > 570, "only {compared} of 600 runs agreed");
+    assert!(compared > 300, "deviations left only {compared} of 600 runs to compare");
 }
 
 #[test]
 fn any_client_can_seal() {
     let mut others = others();
-    let mut same = 0;
     for case in cases(Fork::Prague, 40) {
-        let expected = seal(&case, Depth::Import, &mut revm()).unwrap().import;
-        for (_, other) in &mut others {
-            same +=
-                usize::from(seal(&case, Depth::Import, &mut **other).unwrap().import == expected);
+        let expected = seal(&case, Depth::Import, &mut revm()).unwrap();
+        for (name, other) in &mut others {
+            if seal(&case, Depth::Import, &mut **other).unwrap().import != expected.import {
+                assert_known_deviation(name, &expected.execute);
+            }
         }
     }
-    assert!(same >= 76, "only {same} of 80 sealings matched revm's");
 }
 
 #[test]
-fn geth_agrees_with_revm_before_the_merge() {
+fn geth_agrees_with_revm_before_the_merge_but_for_known_deviations() {
     let mut geth = geth();
     for fork in [Fork::Istanbul, Fork::Berlin, Fork::London] {
-        let mut agrees = |case: &Case| {
-            let sealed = seal(case, Depth::Execute, &mut revm()).unwrap();
-            run(&mut *geth, &sealed.execute).unwrap() == sealed.outcome
-        };
-        let agreed = cases(fork, 100).filter(&mut agrees).count();
-        assert!(agreed >= 97, "{fork}: {agreed} of 100");
+        for case in cases(fork, 100) {
+            let sealed = seal(&case, Depth::Execute, &mut revm()).unwrap();
+            if run(&mut *geth, &sealed.execute).unwrap() != sealed.outcome {
+                assert_known_deviation("geth", &sealed.execute);
+            }
+        }
     }
 }
 

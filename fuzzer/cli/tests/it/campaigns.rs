@@ -143,11 +143,25 @@ fn each_earlier_fork_gives_no_false_finding() {
 #[test]
 fn amsterdam_is_marked_experimental_and_another_client_can_seal() {
     let ran = Sandbox::bare()
-        .run("fuzz --fork amsterdam --sealer ethrex --cases 1 --seed 1 --seeds none --json");
+        .run("fuzz --fork amsterdam --sealer ethrex --cases 30 --seed 1 --seeds none --json");
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert!(ran.stderr.contains("Amsterdam is experimental"), "{}", ran.stderr);
     assert_eq!((&report["sealer"], &report["error"]), (&json!("ethrex"), &Value::Null));
-    assert_eq!(report["clients"]["revm"]["cases"], 1);
+    // The two follow different drafts, which price gas differently. Nothing else may differ.
+    let findings = report["findings"].as_array().unwrap();
+    ran.exits(i32::from(!findings.is_empty()));
+    let is_of_gas = |it: &Value| {
+        ["opcode-gas", "intrinsic-gas"]
+            .iter()
+            .any(|code| it["code"].as_str().unwrap().starts_with(code))
+    };
+    assert!(findings.iter().all(is_of_gas), "{report}");
+    let revm = &report["clients"]["revm"]["checks"]["execution"];
+    assert_eq!(
+        ["passed", "failed", "known"].map(|result| count(&revm[result])).iter().sum::<u64>(),
+        30
+    );
+    assert!(count(&revm["passed"]) > 0, "{report}");
     assert!(report["lanes"].get("devp2p").is_none());
 }
 

@@ -23,7 +23,7 @@ fn a_leak_between_transactions_is_found_shrunk_replayed_and_can_be_accepted() {
     let report = sandbox.run(fuzz).json(1);
     let finding = only_finding(&report, "divergence", "evm", "leaks");
     let (id, folder) = (finding["id"].as_str().unwrap(), finding["path"].as_str().unwrap());
-    assert_eq!(finding["cause"], "TLOAD");
+    assert_eq!(finding["cause"], "the result of TLOAD");
     let stored = sandbox.read_json(&format!("{folder}/case.json"));
     let case: Case = serde_json::from_value(stored["input"].clone()).unwrap();
     assert_eq!(case.transactions().count(), 2);

@@ -29,7 +29,7 @@ fn a_finding_fails_until_the_baseline_accepts_it() {
     assert!(
         sandbox
             .read("out/summary.md")
-            .contains(&format!("| failed | findings | {id} | leaks: TLOAD |"))
+            .contains(&format!("| failed | findings | {id} | leaks: the result of TLOAD |"))
     );
 
     sandbox.write("accepted.toml", &format!("version = 1\naccept = ['{id}']"));

@@ -111,7 +111,7 @@ fn campaigns_share_corpus_and_findings_and_outlive_each_other() {
     eventually("it goes on alone", || corpus(&sandbox, "late").len() > before + 10);
     stop(late).exits(130);
     let report = sandbox.run(&format!("{with_canary} --cases 1 --out late")).json(1);
-    assert_eq!(report["findings"][0]["cause"], "TLOAD");
+    assert_eq!(report["findings"][0]["cause"], "the result of TLOAD");
 }
 
 #[test]

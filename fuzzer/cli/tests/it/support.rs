@@ -57,10 +57,18 @@ impl Sandbox {
     pub(crate) fn with_only(client: &str) -> Self {
         Self::new().run(&format!("clients install {client}")).exits(0);
         let sandbox = Self::bare();
-        fs::create_dir_all(sandbox.path("home/clients")).unwrap();
-        let installed = Catalog::open().unwrap().home().join("clients").join(client);
-        std::os::unix::fs::symlink(installed, sandbox.path("home/clients").join(client)).unwrap();
+        sandbox.also_installed(client);
         sandbox
+    }
+
+    /// Shares the user's installed releases of a client, if there are any.
+    pub(crate) fn also_installed(&self, client: &str) {
+        let installed = Catalog::open().unwrap().home().join("clients").join(client);
+        let link = self.path("home/clients").join(client);
+        if installed.exists() && !link.exists() {
+            fs::create_dir_all(self.path("home/clients")).unwrap();
+            std::os::unix::fs::symlink(installed, link).unwrap();
+        }
     }
 
     /// With one of `tests/canaries/program.rs`'s clients.

@@ -37,7 +37,7 @@ impl Catalog {
         allow_remote: bool,
     ) -> Result<Client> {
         let version = String::from("unknown");
-        let stranger = Voter { version: version.clone(), evm: name.into(), deviations: Vec::new() };
+        let stranger = Voter { version: version.clone(), evm: name.into(), ..Voter::default() };
         let pinned = self.manifests.get(name).and_then(|manifest| {
             manifest.builds.iter().find(|build| build.versions.matches(&manifest.version))
         });
@@ -52,6 +52,7 @@ impl Catalog {
             forks: (Fork::Paris, Fork::Amsterdam),
             depths: Vec::new(),
             embedded: None,
+            gas_in_time: None,
             slowness: pinned.and_then(|build| build.slowness).unwrap_or(1),
             timeouts,
             quirks,
@@ -92,6 +93,7 @@ impl Catalog {
             depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
             embedded: (build.embedded && tool.is_none()).then(|| name.into()),
             slowness: build.slowness.unwrap_or(1),
+            gas_in_time: build.gas_in_time,
             timeouts: build.node.as_ref().map(|node| node.timeouts).unwrap_or_default(),
             quirks: build.node.as_ref().map(|node| node.quirks).unwrap_or_default(),
             voter: voter(name, manifest, &source.version),
@@ -105,6 +107,7 @@ impl Catalog {
                 .with_path("dissent", &env::current_exe()?)
                 .with("version", &source.version),
         };
+        client.voter.is_reference = manifest.reference && full_name == name;
         match (&source.origin, self.installation(name, build, &source)) {
             (Origin::Binary(binary), _) => client.use_binary(binary)?,
             (_, Some(installation)) => {
@@ -146,6 +149,18 @@ impl Catalog {
         Ok(client)
     }
 
+    /// The client that breaks ties, if it is ready to run. Nothing is installed for that.
+    pub fn reference(&self) -> Result<Option<Client>> {
+        for (name, _) in self.manifests.iter().filter(|(_, manifest)| manifest.reference) {
+            let Choice { build, source, .. } = self.parse(name)?;
+            let installation = self.installation(name, build, &source);
+            if installation.map_or(Ok(missing_program(build).is_none()), |it| it.is_current())? {
+                return self.resolve(name).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// Builds a client's durable node, if its manifest has one.
     pub fn install_durable(&self, full_name: &str) -> Result<()> {
         let Choice { name, build, source, .. } = self.parse(full_name)?;
@@ -173,6 +188,7 @@ fn voter(name: &str, manifest: &Manifest, version: &Version) -> Voter {
     Voter {
         version: version.to_string(),
         evm: manifest.evm.clone().unwrap_or_else(|| name.into()),
+        is_reference: false,
         deviations: applying.cloned().collect(),
     }
 }

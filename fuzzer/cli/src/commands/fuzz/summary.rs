@@ -283,6 +283,7 @@ fn client_line(tally: &Tally, client: &str) -> String {
     let extras = [
         ("imports", "imports"),
         ("backlog", "still queued"),
+        ("dropped", "dropped from its queue"),
         ("chains_synced", "chains synced"),
         ("stalls", "stalled syncs"),
         ("recoveries", "recoveries from them"),

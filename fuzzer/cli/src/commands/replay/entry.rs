@@ -100,6 +100,7 @@ impl Replayed {
             "reason": (self.outcome() != Outcome::Passed).then(|| self.reason()),
             "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
             "results": self.clients.iter().map(|(client, it)| (client, it.name())).collect::<BTreeMap<_, _>>(),
+            "known_deviations": self.known.iter().map(|(client, known)| format!("{client}: {known}")).collect::<Vec<_>>(),
             "absent_dissenters": self.absent,
             "finding": self.finding,
             "paths": self.paths,
