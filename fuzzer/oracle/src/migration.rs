@@ -271,7 +271,7 @@ mod tests {
 
     /// Whether a version 1 baseline with this entry excuses the client `a`.
     fn excuses(entry: &str, dispute: &Dispute) -> bool {
-        let voter = Voter { version: "1.0.0".into(), evm: "a".into(), deviations: Vec::new() };
+        let voter = Voter { version: "1.0.0".into(), evm: "a".into(), ..Voter::default() };
         let mut rules = Rules { voters: [("a".into(), voter)].into(), ..Rules::default() };
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("version = 1\n{entry}")).unwrap();

@@ -112,7 +112,7 @@ pub(crate) fn canaries() -> Vec<Builtin> {
         flawed!(
             "wrong-access-list",
             revm,
-            Results(|roots| roots.access_list_hash = Some(B256::ZERO))
+            Results(|roots| roots.access_list_hash = Some(B256::repeat_byte(1)))
         ),
         flawed!("wrong-root", revm, Results(|roots| roots.state_root = B256::ZERO)),
         flawed!(
