@@ -280,6 +280,8 @@ impl Stage for Rig {
             .for_each(|check| self.devnet.tally.add(&["lanes", LANE, "checks", check], 1));
         let healed = self.with(|devnet| devnet.sync().and_then(|()| devnet.check()));
         checks.note(&self.devnet.name, Check::Healing, [healed])?;
+        // It is the other side of the comparison, without which the node would have run alone.
+        checks.note(&self.devnet.spec_name, Check::Healing, [Ok(())])?;
         Ok(())
     }
 
