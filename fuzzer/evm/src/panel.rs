@@ -52,7 +52,12 @@ impl Member {
         let count = (0..block_count(case)).rfind(is_earlier).map_or(0, |block| block + 1);
         if matches!(failure.fault, Fault::Crashed(_)) {
             // A side chain can go back before the fork, so each beginning is tried.
-            let crashed = (0..count).find(|&last| self.run(&up_to(case, last)).is_err());
+            let crashed = (0..count).find(|&last| {
+                let beginning = up_to(case, last);
+                // An import may catch a panic, which then shows only when its transactions are run.
+                let depths = [beginning.at_execute_depth().0, beginning];
+                depths.iter().any(|case| self.client.runs(case) && self.run(case).is_err())
+            });
             facts
                 .extend(crashed.and_then(|it| fork_of(case, it)).map(|it| (Fact::Fork, it.into())));
         }

@@ -169,11 +169,17 @@ impl Finding {
         }
     }
 
+    /// The dissenters that its id rests on.
+    pub(crate) fn voted(&self) -> &[String] {
+        if self.outvoted.is_empty() { &self.dissenters } else { &self.outvoted }
+    }
+
     /// Its own, and then those that version 1 can have given it, which baselines and folders hold.
     pub fn ids(&self) -> impl Iterator<Item = String> {
-        let voted = if self.outvoted.is_empty() { &self.dissenters } else { &self.outvoted };
         let old = migration::sentences(&self.dispute).into_iter();
-        [self.id.clone()].into_iter().chain(old.map(|cause| id(&self.dispute, voted, &cause)))
+        [self.id.clone()]
+            .into_iter()
+            .chain(old.map(|cause| id(&self.dispute, self.voted(), &cause)))
     }
 }
 

@@ -80,8 +80,7 @@ impl Finding {
             |client: &String| self.dissenters.iter().any(|it| bare_name(it) == bare_name(client));
         let is_tie = !breaks_rule(&found.dispute)
             && parties(&found.dispute).all(|client| found.dissenters.contains(client));
-        let is_of_this_release =
-            Self::new(self.dispute.clone(), self.dissenters.clone()).id == self.id;
+        let is_of_this_release = Self::new(self.dispute.clone(), self.voted().into()).id == self.id;
         let is_another_cause = self.dispute.cause != found.dispute.cause
             && is_of_this_release
             && parties(&self.dispute).collect::<BTreeSet<_>>() == parties(&found.dispute).collect();
