@@ -170,7 +170,7 @@ impl Finding {
     }
 
     /// The dissenters that its id rests on.
-    pub(crate) fn voted(&self) -> &[String] {
+    pub fn voted(&self) -> &[String] {
         if self.outvoted.is_empty() { &self.dissenters } else { &self.outvoted }
     }
 

@@ -134,9 +134,8 @@ impl<'a> Runner<'a> {
             so_far.then(|| store::replay(judge, path))
         })?;
         report = report.accepting(stored, &self.roster.rules);
-        let is_it = |found: &&mut Finding| {
-            found.dissenters == stored.dissenters && stored.is_shown_by(found)
-        };
+        let is_it =
+            |found: &&mut Finding| found.voted() == stored.voted() && stored.is_shown_by(found);
         if let Some(found) = report.findings.iter_mut().find(is_it) {
             found.id.clone_from(&stored.id);
         }
