@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 use ethrex_blockchain::{Blockchain, BlockchainOptions};
-use ethrex_common::types::Genesis;
+use ethrex_common::types::{ChainConfig, Genesis};
 use ethrex_p2p::network::{P2PContext, start_network};
 use ethrex_p2p::peer_table::PeerTableServer;
 use ethrex_p2p::rlpx::initiator::RLPxInitiator;
@@ -34,6 +34,9 @@ pub struct Options {
     /// A file with the Engine API's secret, in hex
     #[arg(long)]
     jwt_secret: PathBuf,
+    /// [default: the chain id]
+    #[arg(long)]
+    network_id: Option<u64>,
     #[arg(long)]
     p2p_port: u16,
     #[arg(long)]
@@ -72,13 +75,14 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
     let signer: SecretKey = read(&options.node_key)?.trim().parse()?;
     let jwt_secret = alloy_primitives::hex::decode(read(&options.jwt_secret)?.trim())?;
     let gas_limit = genesis.gas_limit;
+    let network_id = options.network_id.unwrap_or(genesis.config.chain_id);
     let (store, chain) = open(options, genesis).await?;
 
     let public_key = public_key_from_signing_key(&signer);
     let node =
         Node::new(Ipv4Addr::LOCALHOST.into(), options.p2p_port, options.p2p_port, public_key);
     let record = NodeRecord::from_node(&node, 1, &signer)?;
-    let peers = join_network(&node, signer, &store, &chain).await?;
+    let peers = join_network(&node, signer, &on_network(&store, network_id).await?, &chain).await?;
     let cancel = CancellationToken::new();
     #[cfg(not(feature = "before-24"))]
     crate::durable::cancel_on_signal(cancel.clone())?;
@@ -154,6 +158,16 @@ async fn open(options: &Options, genesis: Genesis) -> anyhow::Result<(Store, Arc
         durable::recover(&store, &chain).await?;
     }
     Ok((store, chain.into()))
+}
+
+/// ethrex takes its network id from the chain id in the store that its peer connections hold, and they
+/// use that for nothing else. Each handle has its own copy of the configuration.
+async fn on_network(store: &Store, network_id: u64) -> anyhow::Result<Store> {
+    let (mut for_peers, config) = (store.clone(), store.get_chain_config());
+    for_peers.set_chain_config(&ChainConfig { chain_id: network_id, ..config }).await?;
+    // That also wrote it to the database.
+    store.clone().set_chain_config(&config).await?;
+    Ok(for_peers)
 }
 
 async fn join_network(

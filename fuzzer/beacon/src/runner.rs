@@ -129,6 +129,13 @@ impl Runner {
         for lost in self.errors_in_a_row.keys() {
             report.note(lost, Check::FinalBeaconChain, Reason::HarnessError);
         }
+        // A finding or a timeout has ended the last devnet of these.
+        let is_down = |node: &&Client| {
+            !self.devnets.contains_key(&node.name) && !self.errors_in_a_row.contains_key(&node.name)
+        };
+        for node in self.setup.nodes.iter().filter(is_down) {
+            report.note(&node.name, Check::FinalBeaconChain, Reason::CutShort);
+        }
         let running = |node: &&Client| self.devnets.contains_key(&node.name);
         for node in self.setup.nodes.iter().filter(running).cloned().collect::<Vec<_>>() {
             if hurry {

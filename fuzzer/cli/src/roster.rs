@@ -66,7 +66,12 @@ impl Roster {
         let taking_part = || chosen.iter().chain([&sealer]);
         let reference =
             catalog.reference()?.filter(|it| taking_part().all(|client| client.name != it.name));
-        let mut rules = dissent_devnet::rules(taking_part().chain(&reference));
+        let engine = chosen
+            .iter()
+            .any(Client::has_beacon_node)
+            .then(|| catalog.resolve(ENGINE))
+            .transpose()?;
+        let mut rules = dissent_devnet::rules(taking_part().chain(&reference).chain(&engine));
         let known = Names {
             clients: catalog.names(),
             lanes: vec![
@@ -75,11 +80,16 @@ impl Roster {
                 dissent_beacon::LANE,
                 dissent_faults::LANE,
             ],
-            codes: dissent_devp2p::properties::ALL
-                .iter()
-                .map(|property| property.code)
-                .chain(dissent_oracle::migration::codes())
-                .collect(),
+            codes: [
+                dissent_evm::properties::ALL,
+                dissent_devp2p::properties::ALL,
+                dissent_beacon::properties::ALL,
+                dissent_faults::properties::ALL,
+            ]
+            .concat()
+            .iter()
+            .map(|property| property.code)
+            .collect(),
             forgeries: dissent_seal::forgery::FORGERIES
                 .iter()
                 .map(|forgery| forgery.name)
@@ -169,19 +179,15 @@ impl Roster {
                 .cloned()
                 .collect()
         };
-        let (engine, mut rules) = (Catalog::open()?.resolve(ENGINE)?, self.rules.clone());
-        for (name, voter) in dissent_devnet::rules([&engine]).voters {
-            rules.voters.entry(name).or_insert(voter);
-        }
         let setup = dissent_beacon::Setup {
             fork: fork.unwrap_or(spec.forks.1),
             spec: spec.clone(),
             transitions: subjects(Client::has_state_transition),
             nodes: subjects(Client::has_beacon_node),
-            engine,
+            engine: Catalog::open()?.resolve(ENGINE)?,
             sealer: self.sealer.clone(),
             limits,
-            rules,
+            rules: self.rules.clone(),
             scratch: scratch.into(),
         };
         Ok(Some(setup).filter(|setup| setup.subjects().next().is_some()))

@@ -58,6 +58,19 @@ mod tests {
     use dissent_oracle::{ClientResult, Reason};
 
     #[test]
+    fn timeouts_that_are_set_aside_are_no_answers() {
+        let mut results = Results::default();
+        for result in [Ok(()), Err("late".into()), Err("late".into())] {
+            ["flaky", "blamed"]
+                .iter()
+                .for_each(|it| results.count_one(it, Check::Sync, &result.clone().into()));
+        }
+        results.set_failures_aside(|client| client == "blamed");
+        let unchecked: Vec<_> = mostly_escaped(&results).into_iter().map(|it| it.client).collect();
+        assert_eq!(unchecked, ["flaky"]);
+    }
+
+    #[test]
     fn one_check_that_is_mostly_escaped_is_not_outweighed_by_another() {
         let mut results = Results::default();
         (0..100).for_each(|_| results.count_one("a", Check::Execution, &ClientResult::Passed));

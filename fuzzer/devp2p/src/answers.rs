@@ -13,7 +13,9 @@ use std::sync::Arc;
 pub(crate) fn judge(node: &mut Subject, genesis: &Genesis, rules: &Rules, report: &mut RunReport) {
     for block in std::mem::take(&mut node.accepted_late) {
         let culprit = block.culprit().filter(|culprit| culprit.honest_twin.is_none());
-        if let Some(forgery) = culprit.and_then(|culprit| culprit.forgery.as_ref()) {
+        if let Some(culprit) = culprit {
+            let forgery =
+                culprit.forgery.as_deref().unwrap_or(crate::forgeries::INVALID_TRANSACTION);
             let breach = Breach::by(&node.name, FORGED_BLOCK.about(forgery), "accepted");
             let judgement = rules.judge(breach.dispute(&block, genesis));
             report.judge(Check::InvalidChains, [&node.name], judgement);

@@ -1,6 +1,8 @@
 //! A set of running nodes on one chain, and what all rounds do with them.
 
+use crate::LANE;
 use crate::library::{Block, Library};
+use crate::properties::{self, Breach, STOPS_FOLLOWING};
 use crate::recovery::Encore;
 use crate::reference::Reference;
 use crate::script::{Round, SealedBlock, SealedScript};
@@ -143,6 +145,24 @@ impl Devnet {
         let (first, tip) = self.encore.clone()?;
         let (genesis, library) = (self.genesis.clone(), self.library.clone());
         Some(Encore { genesis, library, base: first.parent.clone()?, tip })
+    }
+
+    /// For a node that hangs before there is any honest chain to check it on.
+    pub(crate) fn probe_at_genesis(&mut self, name: &str) -> Result<RunReport> {
+        let (genesis, mut report) = (self.library.genesis.clone(), RunReport::default());
+        let Some(node) = self.nodes.iter_mut().find(|node| node.name == name) else {
+            return Ok(report);
+        };
+        node.offer(&self.library, &genesis);
+        let dispute = match (0..2).map(|_| node.aim()).find(|aimed| *aimed != Err(Fault::Hung)) {
+            None => Breach::by(name, STOPS_FOLLOWING.cause(), "it no longer answers")
+                .dispute(&genesis, &self.genesis),
+            Some(Err(fault)) => Failure { client: name.into(), fault }
+                .dispute_in(LANE, properties::facts(&self.genesis))?,
+            Some(Ok(_)) => return Ok(report),
+        };
+        report.judge(Check::Following, [name], self.rules.judge(dispute));
+        Ok(report)
     }
 
     /// Fixes each steered turn of the script to the message that was sent.

@@ -280,6 +280,9 @@ impl Runner {
                     // A hang may be set aside as flaky, which one that lasts for good must not be.
                     let is_watched = hung && judgement.is_finding() && self.input.is_some();
                     report.judge(Check::Liveness, [&client], judgement);
+                    if is_watched && devnet.encore().is_none() {
+                        report.merge(devnet.probe_at_genesis(&client)?);
+                    }
                     stopped.extend((!is_watched).then_some(client));
                 }
             }

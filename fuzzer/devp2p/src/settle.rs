@@ -151,8 +151,14 @@ fn on_an_invalid_chain(
     let is_empty = twin.transactions.is_empty()
         && twin.withdrawals().is_ok_and(|listed| listed.is_none_or(|listed| listed.is_empty()));
     let may_have_twin = is_empty || node.may_have_twin(culprit.hash);
-    let took_twin = may_have_twin && questions::body_of(node, culprit)? != Some(culprit.raw.body());
-    Ok(if took_twin { Verdict::TookTwin } else { Verdict::Valid })
+    if !may_have_twin {
+        return Ok(Verdict::Valid);
+    }
+    Ok(match questions::body_of(node, culprit)? {
+        Some(body) if body == culprit.raw.body() => Verdict::Valid,
+        Some(_) => Verdict::TookTwin,
+        None => Verdict::Undecided(Reason::NoVerdict),
+    })
 }
 
 fn sync(node: &mut Subject, blocks: usize) -> Result<Result<Status, GaveUp>, Fault> {

@@ -1,7 +1,7 @@
 //! One node under test: its process, its APIs, the fake peer's connections to it, and what it has
 //! said of the chain that it is being offered.
 
-use crate::api::{Answer, Api, ApiError, Status};
+use crate::api::{Answer, Api, ApiError, Call, Status};
 use crate::library::{Block, Library};
 use crate::peer::{Peer, Phase, Seat};
 use crate::reaction::Reaction;
@@ -10,6 +10,7 @@ use alloy_primitives::{B256, map::B256Map};
 use dissent_adapter::Fault;
 use dissent_chain::{Fork, Schedule};
 use dissent_devnet::{Client, Deadline, Node, Quirks, Wait};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -327,7 +328,7 @@ impl Subject {
     pub(crate) fn deliver(&mut self, block: &Arc<Block>) -> Result<Option<Status>, Fault> {
         let Some(payload) = block.payload() else { return Ok(None) };
         let answer = self.api.with_wait(self.import()).new_payload(&payload, self.fork(block));
-        let answer = answer.map_err(|error| self.fault(error))?;
+        let answer = answer.or_else(|error| self.unanswered(Call::NewPayload, error))?;
         self.was_handed |= block.valid && answer.status == Status::Valid;
         Ok(Some(self.note(block, answer)))
     }
@@ -384,6 +385,10 @@ impl Subject {
                 self.is_held_up = has_failed && call.wronged;
                 let status = if has_failed && (call.wronged || !call.has_head) {
                     Status::Undecided
+                } else if answer.as_ref().is_ok_and(Answer::has_timed_out)
+                    && call.blocked.has_passed()
+                {
+                    return Err(Fault::Hung);
                 } else {
                     self.take_answer(&call.head, answer)?
                 };
@@ -419,7 +424,7 @@ impl Subject {
         head: &Arc<Block>,
         answer: Result<Answer, ApiError>,
     ) -> Result<Status, Fault> {
-        let mut answer = answer.map_err(|error| self.fault(error))?;
+        let mut answer = answer.or_else(|error| self.unanswered(Call::Forkchoice, error))?;
         if answer.status == Status::TooDeep
             && self.head()?.is_some_and(|old| old.not_in(head).is_empty())
         {
@@ -451,6 +456,16 @@ impl Subject {
 
     pub(crate) fn check_alive(&mut self, grace: Duration) -> Result<(), Fault> {
         self.node.death(grace).map_or(Ok(()), |death| Err(Fault::Crashed(death)))
+    }
+
+    /// A node that drops one call and answers the next has left that one without a reply.
+    fn unanswered(&mut self, call: Call, error: ApiError) -> Result<Answer, Fault> {
+        let was_dropped = matches!(&error, ApiError::Unreachable(ureq::Error::Io(cause)) if cause.kind() != ErrorKind::ConnectionRefused);
+        let answer = Answer::dropped(call, &error);
+        match self.fault(error) {
+            Fault::Broken(_) if was_dropped && self.api.head().is_ok() => Ok(answer),
+            fault => Err(fault),
+        }
     }
 
     pub(crate) fn fault(&mut self, error: ApiError) -> Fault {

@@ -4,7 +4,7 @@ use crate::learner::{Learner, lock};
 use crate::runner::Runner;
 use crate::{Checks, Drill, FaultJudge, Hurry, LANE, Plot, Setup, Stages, mutate};
 use anyhow::{Context, Result, anyhow};
-use dissent_devnet::{Deadline, Layer, Timer, Wait};
+use dissent_devnet::{Layer, Timer, Wait};
 use dissent_oracle::{Cost, Lane, Mutator, Probe, Reason, Results, RunReport, Suspect, Tally};
 use fastrand::Rng;
 use std::path::{Path, PathBuf};
@@ -36,8 +36,6 @@ pub struct FaultLane {
     probe: Rc<dyn Probe>,
     hurry: Hurry,
     ward: Vec<Run>,
-    /// For the drills that are still healing when the campaign ends.
-    last_healing: Option<Deadline>,
     suspects: Vec<Suspect<FaultJudge>>,
     tally: Tally,
     results: Results,
@@ -59,7 +57,6 @@ impl FaultLane {
             probe,
             hurry,
             ward,
-            last_healing: None,
             suspects,
             tally,
             results,
@@ -198,10 +195,8 @@ impl Lane for FaultLane {
 
     fn wind_down(&mut self) -> Result<bool> {
         self.discharge()?;
-        let timer = Timer::new(self.setup.evm.limits);
-        let deadline =
-            self.last_healing.get_or_insert_with(|| timer.deadline(Wait::Recover { blocks: 0 }));
-        Ok(!self.ward.is_empty() && !deadline.has_passed())
+        // Each drill has deadlines of its own.
+        Ok(!self.ward.is_empty())
     }
 
     fn finish(&mut self, _: bool) -> Result<()> {

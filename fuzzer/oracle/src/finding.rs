@@ -1,6 +1,6 @@
 //! A difference as a lane describes it, and the finding that it may become.
 
-use crate::{CRASH, Cause, Fact, Facts, HANG, Known, message, migration};
+use crate::{CRASH, Cause, Check, Fact, Facts, HANG, Known, message, migration};
 use alloy_primitives::{hex, keccak256};
 use dissent_chain::Fork;
 use serde::{Deserialize, Serialize};
@@ -137,6 +137,9 @@ pub struct Finding {
     /// The clients that had no vote, each with its known deviation.
     #[serde(default)]
     pub known: Vec<(String, Known)>,
+    /// The one that the dissenters failed. Neither version 1 nor a dead worker says.
+    #[serde(default)]
+    pub check: Option<Check>,
     #[serde(flatten)]
     pub dispute: Dispute,
 }
@@ -149,6 +152,7 @@ impl Finding {
             dissenters,
             outvoted: Vec::new(),
             known: Vec::new(),
+            check: None,
             dispute,
         }
     }
@@ -172,6 +176,10 @@ impl Finding {
     /// The dissenters that its id rests on.
     pub fn voted(&self) -> &[String] {
         if self.outvoted.is_empty() { &self.dissenters } else { &self.outvoted }
+    }
+
+    pub(crate) fn has_the_kind_of(&self, id: &str) -> bool {
+        id.split_once('-').is_some_and(|(kind, _)| kind == self.dispute.kind.to_string())
     }
 
     /// Its own, and then those that version 1 can have given it, which baselines and folders hold.

@@ -16,7 +16,7 @@ mod finding;
 mod lane;
 mod limits;
 mod message;
-pub mod migration;
+mod migration;
 mod phases;
 mod readme;
 mod recheck;

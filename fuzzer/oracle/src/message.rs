@@ -27,7 +27,15 @@ pub(crate) fn of_crash(message: &str) -> String {
         LazyLock::new(|| Regex::new(r"panicked at (?:[^:]*/)?([\w-]+\.rs:\d+)").expect("valid"));
     match LOCATION.captures(message) {
         Some(found) => {
-            let rest = generalise(&message[found.get_match().end()..]);
+            // A process that lives on logs other things between the panic's message and its frame.
+            let mut lines = message[found.get_match().end()..]
+                .lines()
+                .filter(|line| line.contains(char::is_alphabetic));
+            let (first, frame) = (
+                lines.next(),
+                lines.next_back().filter(|line| line.contains("::") && !line.trim().contains(' ')),
+            );
+            let rest = generalise(&first.into_iter().chain(frame).collect::<Vec<_>>().join(" "));
             format!("panicked at {} {rest}", &found[1]).trim_end().into()
         }
         None => generalise(message),
@@ -46,6 +54,13 @@ mod tests {
         assert_eq!(at("/home/me", 6), "panicked at call.rs:6 index is out");
         assert_eq!(at("/home/me", 6), at("/Users/you and me", 6));
         assert_ne!(at("/home/me", 6), at("/home/me", 9));
+    }
+
+    #[test]
+    fn what_is_logged_after_a_panic_is_no_part_of_its_cause() {
+        let log = "panicked at src/a.rs:6:1:\nempty\nWARN p2p::peers: one has left";
+        assert_eq!(of_crash(log), "panicked at a.rs:6 empty");
+        assert_eq!(of_crash(&format!("{log}\nevm::run")), "panicked at a.rs:6 empty evm run");
     }
 
     #[test]

@@ -107,11 +107,6 @@ const SENTENCES: &[(&str, &str)] = &[
     ("transaction-gas", "the gas or status of a transaction"),
 ];
 
-// TODO(lead): take these from the lanes' registries.
-pub fn codes() -> Vec<&'static str> {
-    SENTENCES.iter().map(|row| row.0).chain(["crash"]).collect()
-}
-
 /// Facts that were prose: the old name and value, and the fact and range that they stood for.
 const RANGES: [(&str, &str, Fact, &str); 6] = [
     ("adds", "over 32 blocks", Fact::BlocksAdded, ">32"),
@@ -153,7 +148,7 @@ pub(crate) fn cause_holds(dispute: &Dispute, words: &str) -> bool {
     sentences(dispute).iter().any(|sentence| spaced(sentence).contains(&spaced(words)))
 }
 
-pub fn cause(kind: Kind, sentence: &str) -> Cause {
+fn cause(kind: Kind, sentence: &str) -> Cause {
     let read = |&(code, text): &(&'static str, &str)| {
         let subject = match text.replace("{words}", "{}").split_once("{}") {
             Some((before, after)) => sentence.strip_prefix(before)?.strip_suffix(after)?,

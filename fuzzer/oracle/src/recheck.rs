@@ -110,7 +110,10 @@ pub fn recheck<J: Judge>(
             settled => return Ok(Recheck { outcome: settled, runs, others }),
         }
     }
-    if outcome == Rechecked::NoLongerRepeats && !stored.is_steady() {
+    // Whatever else its runs met, a rare finding is no likelier to be gone.
+    if !stored.is_steady()
+        && !matches!(outcome, Rechecked::Unchecked(NotChecked::DissenterAbsent(_)))
+    {
         outcome = Rechecked::Unchecked(NotChecked::TooRare);
     }
     Ok(Recheck { outcome, runs, others })
@@ -151,7 +154,7 @@ fn without_it(finding: &Finding, report: &RunReport, rules: &Rules) -> Rechecked
         return Rechecked::Known(known);
     }
     let other_finding = || report.finding().map(|other| NotChecked::HiddenBy(other.id.clone()));
-    let doubt = |client: &String| match report.result(client) {
+    let doubt = |client: &String| match report.result_on(finding, client) {
         Some(ClientResult::Passed) => None,
         Some(ClientResult::Known(known)) => Some(NotChecked::HiddenBy(known.to_string())),
         Some(ClientResult::Failed(why)) => {
@@ -191,6 +194,20 @@ mod tests {
         assert!(matches!(outcome(&crash, 5, judge.passes().finds(&crash)), Rechecked::Repeats(_)));
         assert_eq!(outcome(&crash, 5, &mut judge), Rechecked::NoLongerRepeats);
         assert_eq!(outcome(&crash, 2, &mut judge), Rechecked::Unchecked(NotChecked::TooRare));
+    }
+
+    #[test]
+    fn what_else_a_replay_meets_neither_clears_a_rare_finding_nor_keeps_a_fixed_one() {
+        let (crash, mut report) = (crash("b", "overflow"), known("b", "sloppy-sub"));
+        let rare = outcome(&crash, 1, Scripted::default().gives(report.clone()));
+        assert_eq!(rare, Rechecked::Unchecked(NotChecked::TooRare));
+        report.note("b", Check::Building, Reason::BuildRefused);
+        report.note("b", Check::Liveness, Ok(()));
+        let fixed = Finding { check: Some(Check::Liveness), ..crash };
+        assert_eq!(
+            outcome(&fixed, 5, Scripted::default().gives(report)),
+            Rechecked::NoLongerRepeats
+        );
     }
 
     #[test]

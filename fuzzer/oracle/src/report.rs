@@ -87,6 +87,7 @@ pub enum Reason {
     HarnessError,
     Killed,
     OutOfMemory,
+    Unconfirmed,
 }
 
 impl Reason {
@@ -129,6 +130,7 @@ impl fmt::Display for Reason {
 
             Self::HarnessError => "dissent could not drive it",
             Self::Killed => "a signal that dissent did not send killed it",
+            Self::Unconfirmed => "it differed or timed out, and no finding against it stands",
             Self::OutOfMemory => "its worker ran out of memory",
         })
     }
@@ -250,7 +252,7 @@ impl RunReport {
             for client in &finding.dissenters {
                 self.note(client, check, ClientResult::Failed(finding.dispute.cause.to_string()));
             }
-            self.add_finding(finding);
+            self.add_finding(Finding { check: Some(check), ..finding });
         }
     }
 
@@ -307,6 +309,11 @@ impl RunReport {
     /// The worst over all its checks.
     pub fn result(&self, client: &str) -> Option<&ClientResult> {
         self.results.get(client)?.values().max()
+    }
+
+    /// What it says of a dissenter of an earlier finding. Its other checks have no bearing on that.
+    pub fn result_on(&self, finding: &Finding, client: &str) -> Option<&ClientResult> {
+        finding.check.and_then(|check| self.checked(client, check)).or(self.result(client))
     }
 
     pub fn passed(&self, client: &str) -> bool {

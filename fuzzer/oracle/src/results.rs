@@ -125,6 +125,18 @@ impl Results {
         add_up(&mut self.sightings, &other.sightings);
     }
 
+    /// A sighting that became no finding, such as a flaky timeout, has decided nothing.
+    pub fn set_failures_aside(&mut self, is_blamed: impl Fn(&str) -> bool) {
+        for (_, own) in self.clients.iter_mut().filter(|(client, _)| !is_blamed(client)) {
+            for counts in
+                own.checks.values_mut().chain([&mut own.inputs]).filter(|it| it.failed > 0)
+            {
+                *counts.inconclusive.entry(Reason::Unconfirmed).or_default() +=
+                    std::mem::take(&mut counts.failed);
+            }
+        }
+    }
+
     /// How often each was met, as `client: name` or `baseline: id`.
     pub fn known_deviations(&self) -> BTreeMap<String, u64> {
         let own = self.clients.iter().flat_map(|(client, results)| {

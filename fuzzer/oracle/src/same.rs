@@ -1,6 +1,6 @@
 //! Whether two runs show the same thing, though their ids differ.
 
-use crate::{Dispute, Finding, Judge, Kind, Known, Rules, RunReport, Source, bare_name};
+use crate::{Deviation, Dispute, Finding, Judge, Kind, Known, Rules, RunReport, Source, bare_name};
 use std::collections::BTreeSet;
 
 /// Whether a repeat's finding is the suspect, as more clients or a better view describe it.
@@ -32,11 +32,16 @@ pub(crate) fn explained(
     report: &RunReport,
     rules: &Rules,
 ) -> Option<Vec<(String, Known)>> {
-    let knows_more = source != Source::Lane
-        || !breaks_rule(&suspect.dispute)
-            && report.clients().any(|client| suspect.dispute.says(client).is_none());
+    let knows_more = !breaks_rule(&suspect.dispute)
+        && report.clients().any(|client| suspect.dispute.says(client).is_none());
     let is_about_it = |(client, known): &&(String, Known)| match known {
-        Known::Accepted(_) if source != Source::Lane => true,
+        // A death has no facts, so only a known failure of its own kind can explain it.
+        Known::Accepted(id) if source != Source::Lane => suspect.has_the_kind_of(id),
+        Known::Deviation(name) if source != Source::Lane => {
+            let mut named = deviations(rules, client, name);
+            let says = suspect.dispute.says(client).unwrap_or_default();
+            named.any(|it| it.when.names_the_failure() && it.when.may_match(&suspect.dispute, says))
+        }
         _ => knows_more && may_be(suspect, client, known, report, rules),
     };
     let known: Vec<_> = report.known().filter(is_about_it).cloned().collect();
@@ -65,11 +70,18 @@ pub(crate) fn may_be(
             Finding::new(dispute.clone(), dissenters).ids().any(|own| own == *id)
         }
         Known::Deviation(name) => {
-            let deviations = rules.voters.get(client).into_iter().flat_map(|it| &it.deviations);
-            let mut named = deviations.filter(|deviation| deviation.name == *name);
-            named.any(|deviation| deviation.when.may_match(dispute, says))
+            deviations(rules, client, name).any(|it| it.when.may_match(dispute, says))
         }
     }
+}
+
+fn deviations<'a>(
+    rules: &'a Rules,
+    client: &str,
+    name: &'a str,
+) -> impl Iterator<Item = &'a Deviation> + use<'a> {
+    let all = rules.voters.get(client).into_iter().flat_map(|it| &it.deviations);
+    all.filter(move |deviation| deviation.name == name)
 }
 
 impl Finding {
@@ -80,9 +92,14 @@ impl Finding {
             |client: &String| self.dissenters.iter().any(|it| bare_name(it) == bare_name(client));
         let is_tie = !breaks_rule(&found.dispute)
             && parties(&found.dispute).all(|client| found.dissenters.contains(client));
-        let is_of_this_release = Self::new(self.dispute.clone(), self.voted().into()).id == self.id;
+        let is_of_this_release =
+            Self::new(self.dispute.clone(), self.voted().into()).id == self.id;
+        // Version 1 may have named the same difference otherwise, but not a crash.
+        let place = |it: &Self| (it.dispute.spot.block, it.dispute.spot.transaction);
+        let may_be_renamed = self.dispute.kind != Kind::Crash && place(self) == place(found);
         let is_another_cause = self.dispute.cause != found.dispute.cause
-            && is_of_this_release
+            && found.ids().all(|id| id != self.id)
+            && (is_of_this_release || !may_be_renamed)
             && parties(&self.dispute).collect::<BTreeSet<_>>() == parties(&found.dispute).collect();
         is_same_kind(&self.dispute, &found.dispute)
             && !is_another_cause

@@ -64,6 +64,14 @@ impl When {
         self.holds(dispute, says, true)
     }
 
+    /// Whether it says what goes wrong, and not only in which circumstances.
+    pub(crate) fn names_the_failure(&self) -> bool {
+        use Condition::{Cause, Kind, Says, Version1Cause};
+        self.conditions
+            .iter()
+            .any(|it| matches!(it, Says(_) | Cause(_) | Version1Cause(_) | Kind(_)))
+    }
+
     fn holds(&self, dispute: &Dispute, says: &str, if_lacking: bool) -> bool {
         let fact = |fact: &Fact| dispute.facts.get(fact);
         self.conditions.iter().all(|condition| match condition {

@@ -1,11 +1,10 @@
+use crate::storage::Storage;
 use alloy_primitives::map::{AddressMap, B256Map};
 use alloy_primitives::{Address, B256, U256, keccak256};
-use alloy_trie::root::{state_root_unsorted, storage_root_unsorted};
-use alloy_trie::{EMPTY_ROOT_HASH, TrieAccount};
+use alloy_trie::{TrieAccount, root::state_root_unsorted};
 use dissent_chain::{Account, Alloc, BlockEnv};
 use revm::database::BundleState;
 use revm::state::{AccountInfo, Bytecode};
-use rpds::RedBlackTreeMapSync;
 use std::{convert::Infallible, sync::Arc};
 
 /// The state after one block. Accounts are shared with the states before it.
@@ -19,16 +18,13 @@ pub struct World {
 struct Stored {
     hashed_address: B256,
     info: AccountInfo,
-    /// Each slot's hashed key and value. The slots are shared with earlier states too: each block
-    /// adds one to the history contract, so copies would grow with the square of a chain's length.
-    storage: RedBlackTreeMapSync<U256, (B256, U256)>,
-    storage_root: B256,
+    storage: Storage,
 }
 
 impl Stored {
     fn new(address: Address) -> Self {
         let (info, storage) = Default::default();
-        Self { hashed_address: keccak256(address), info, storage, storage_root: EMPTY_ROOT_HASH }
+        Self { hashed_address: keccak256(address), info, storage }
     }
 
     fn at_genesis(address: Address, account: &Account) -> (Arc<Self>, Bytecode) {
@@ -38,21 +34,8 @@ impl Stored {
         let mut stored = Self::new(address);
         (stored.info.nonce, stored.info.balance, stored.info.code_hash) =
             (account.nonce, account.balance, code.hash_slow());
-        stored.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
+        stored.storage.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
         (Arc::new(stored), code)
-    }
-
-    fn write(&mut self, slots: impl Iterator<Item = (U256, U256)>) {
-        for (slot, value) in slots {
-            if value.is_zero() {
-                self.storage.remove_mut(&slot);
-            } else {
-                let known = self.storage.get(&slot).map(|&(hashed, _)| hashed);
-                let hashed = known.unwrap_or_else(|| keccak256(B256::from(slot)));
-                self.storage.insert_mut(slot, (hashed, value));
-            }
-        }
-        self.storage_root = storage_root_unsorted(self.storage.values().copied());
     }
 }
 
@@ -89,6 +72,7 @@ impl World {
             stored.info = info;
             if !change.storage.is_empty() {
                 stored
+                    .storage
                     .write(change.storage.iter().map(|(&slot, value)| (slot, value.present_value)));
             }
         }
@@ -98,7 +82,7 @@ impl World {
     pub fn root(&self) -> B256 {
         state_root_unsorted(self.accounts.values().map(|stored| {
             let AccountInfo { nonce, balance, code_hash, .. } = stored.info;
-            let storage_root = stored.storage_root;
+            let storage_root = stored.storage.root;
             (stored.hashed_address, TrieAccount { nonce, balance, storage_root, code_hash })
         }))
     }
@@ -108,7 +92,7 @@ impl World {
             nonce: stored.info.nonce,
             balance: stored.info.balance,
             code: self.code(stored.info.code_hash).original_bytes(),
-            storage: stored.storage.iter().map(|(&slot, &(_, value))| (slot, value)).collect(),
+            storage: stored.storage.slots().collect(),
         };
         self.accounts.iter().map(|(&address, stored)| (address, account(stored))).collect()
     }
@@ -138,9 +122,11 @@ impl revm::Database for BlockView {
     }
 
     fn storage(&mut self, address: Address, slot: U256) -> Result<U256, Infallible> {
-        let stored =
-            self.parent.accounts.get(&address).and_then(|stored| stored.storage.get(&slot));
-        Ok(stored.map_or(U256::ZERO, |&(_, value)| value))
+        Ok(self
+            .parent
+            .accounts
+            .get(&address)
+            .map_or(U256::ZERO, |stored| stored.storage.get(&slot)))
     }
 
     fn block_hash(&mut self, number: u64) -> Result<B256, Infallible> {

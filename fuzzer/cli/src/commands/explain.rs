@@ -67,10 +67,13 @@ fn describe(options: &Options) -> Result<(String, Conclusion)> {
         );
     }
     let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
+    let caveats: Vec<_> = results.iter().flat_map(Replayed::caveats).collect();
+    let lines = caveats.iter().fold(lines, |lines, caveat| format!("{lines}\nNote: {caveat}"));
     let text = if options.json {
         let mut report =
             explanation.as_ref().map_or(json!({ "differs": false }), Explanation::json);
         report["interrupted"] = false.into();
+        report["notes"] = json!(caveats);
         report["paths"] = json!(paths);
         report["not_compared"] = dropped
             .iter()

@@ -26,6 +26,7 @@ OTHER_HASH = "0x" + "11" * 32
 flaw, memory, command = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
 heads: list[str] = []
 handed: set[str] = set()
+has_stopped = threading.Event()
 
 
 def first_time() -> bool:
@@ -53,6 +54,12 @@ def judge_block(call: Json, forward: Forward) -> Json:
     is_new = not heads or block != heads[0]
     if flaw == "stops-following" and len(heads) > 2:
         return answer(SYNCING)
+    if flaw == "stops-once" and len(heads) > 4 and (has_stopped.is_set() or first_time()):
+        has_stopped.set()
+        return answer(SYNCING)
+    if flaw == "freezes-once" and (has_stopped.is_set() or (is_new and first_time())):
+        has_stopped.set()
+        time.sleep(3600)
     if flaw == "never-syncs" and not is_payload and is_new and block not in handed:
         return answer(SYNCING)
     if flaw == "refuses-to-build" and not is_payload and call["params"][1]:
@@ -77,7 +84,10 @@ def judge_block(call: Json, forward: Forward) -> Json:
     if status.get("status") == "INVALID":
         if flaw == "accepts-once" and first_time():
             return answer({"status": "VALID", "latestValidHash": block})
+        if flaw == "drops-the-call":
+            raise ConnectionAbortedError
         spoiled = {
+            "invalid-params": error(-32602) if is_payload else reply,
             "internal-error": error(-32603),
             "syncs-for-ever": answer(SYNCING),
             "wrong-latest-valid": answer(status | {"latestValidHash": heads[0]}),

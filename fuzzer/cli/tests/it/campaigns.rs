@@ -1,6 +1,5 @@
 //! Campaigns on clients that have nothing new to disagree on.
 
-use crate::peer::campaign_with_ethrex;
 use crate::support::{Sandbox, THREE_CLIENTS, count, passes_in_geth};
 use serde_json::{Value, json};
 
@@ -29,7 +28,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
     let sandbox = Sandbox::bare();
     let report =
         sandbox.command("fuzz --cases 6000 --seed 1 --json").env("PATH", "").output().unwrap();
-    let report = campaign_with_ethrex(&report.into());
+    let report = sandbox.with_ethrex(&report.into());
     assert_both_lanes_ran(&report, &["ethrex"]);
     assert_eq!(
         (&report["lanes"]["evm"]["cases"], &report["lanes"]["devp2p"]["cases"]),
@@ -43,7 +42,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
 fn geth_joins_both_lanes_once_it_is_installed() {
     let sandbox = Sandbox::with_only("geth");
     assert_both_lanes_ran(
-        &campaign_with_ethrex(&sandbox.run("fuzz --cases 6000 --seed 2 --json")),
+        &sandbox.with_ethrex(&sandbox.run("fuzz --cases 6000 --seed 2 --json")),
         &["ethrex", "geth"],
     );
 }
@@ -52,7 +51,7 @@ fn geth_joins_both_lanes_once_it_is_installed() {
 fn a_seed_gives_the_same_corpus_and_a_campaign_resumes_from_it() {
     let sandbox = Sandbox::bare();
     let fuzz = |out: &str, seed: u8| {
-        let report = campaign_with_ethrex(
+        let report = sandbox.with_ethrex(
             &sandbox.run(&format!("fuzz --cases 800 --seed {seed} --out {out} --json")),
         );
         (["evm", "devp2p"].map(|lane| sandbox.list(&format!("{out}/corpus/{lane}"))), report)
@@ -120,11 +119,14 @@ fn every_finding_on_three_clients_is_one_that_ethrex_fails_and_geth_passes() {
 #[ignore = "a long campaign; run scripts/test --full"]
 fn each_earlier_fork_gives_no_false_finding() {
     for fork in ["berlin", "london", "paris", "shanghai", "cancun", "prague"] {
-        let clients =
-            if ["berlin", "london"].contains(&fork) { "revm,geth" } else { THREE_CLIENTS };
         let sandbox = Sandbox::new();
+        let fuzz = format!("fuzz --clients revm,geth --fork {fork} --cases 3000 --seed 1 --json");
+        assert!(count(&sandbox.run(&fuzz).json(0)["clients"]["geth"]["cases"]) > 0, "{fork}");
+        if ["berlin", "london"].contains(&fork) {
+            continue;
+        }
         let ran = sandbox
-            .run(&format!("fuzz --clients {clients} --fork {fork} --cases 3000 --seed 1 --json"));
+            .run(&format!("fuzz --lane evm --clients {THREE_CLIENTS} --fork {fork} --cases 3000 --seed 1 --out three --json"));
         let report = ran.json(ran.status.min(1));
         assert!(count(&report["clients"]["geth"]["cases"]) > 0, "{fork}");
         // The pinned ethrex is not the newest, so a finding may be real. Geth's own runner must agree.

@@ -18,7 +18,9 @@ const CANARIES: &[(Property, &str)] = &[
     (NO_VERDICT, "syncs-for-ever"),
     (ENGINE_ERROR, "internal-error"),
     (ENGINE_ERROR, "never-reorgs"),
+    (ENGINE_ERROR, "invalid-params"),
     (ENGINE_RESULT, "accepted-head"),
+    (ENGINE_RESULT, "drops-the-call"),
     (LATEST_VALID_HASH, "wrong-latest-valid"),
     (FORGED_MESSAGE, "has-any-payload"),
     (CALL_ERROR, "wrong-code"),
@@ -110,6 +112,28 @@ fn the_same_node_with_no_flaw_passes_a_replay_and_a_campaign() {
 
 const SHORT_CAMPAIGN: &str =
     "fuzz --lane devp2p --clients geth --cases 3 --seed 1 --seeds none --json";
+
+#[test]
+fn a_flaw_that_shows_once_in_a_campaign_is_a_finding_that_says_so() {
+    let flaws = [
+        (CRASH, "panics-once"),
+        (FORGED_BLOCK, "accepts-once"),
+        (STOPS_FOLLOWING, "stops-once"),
+        (STOPS_FOLLOWING, "freezes-once"),
+    ];
+    in_parallel(flaws, |(property, flaw)| {
+        let sandbox = geth_with(flaw);
+        sandbox.write("quick.toml", "hang_time = '4s'");
+        let report = sandbox.run(&format!("{SHORT_CAMPAIGN} --config quick.toml")).json(1);
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        let own = findings.find(|it| it["code"].as_str().unwrap().starts_with(property.code));
+        let frequency = &own.unwrap_or_else(|| panic!("{flaw}: {report}"))["frequency"];
+        assert!(
+            frequency["shown"] == 1 && frequency["runs"].as_u64() > Some(1),
+            "{flaw}: {frequency}"
+        );
+    });
+}
 
 #[test]
 fn a_node_that_never_names_a_latest_valid_hash_has_not_been_checked() {

@@ -46,18 +46,6 @@ fn assert_passes(script: &Script, nodes: &str) {
     assert!(nodes.split(',').all(|node| report["clients"][node]["passed"] == 1), "{report}");
 }
 
-/// The summary of a campaign that may meet the built-in ethrex's bugs. They fail it, and nothing else may.
-#[track_caller]
-pub(crate) fn campaign_with_ethrex(ran: &Ran) -> Value {
-    let report = ran.json(ran.status.clamp(0, 1));
-    let findings = report["findings"].as_array().unwrap();
-    ran.exits((!findings.is_empty()).into());
-    for finding in findings {
-        assert_eq!(finding["dissenters"], json!(["ethrex"]), "{finding}");
-    }
-    report
-}
-
 fn reactions<'a>(paths: &'a Value, node: &str) -> Vec<&'a str> {
     paths[node].as_array().unwrap().iter().map(|step| step["reaction"].as_str().unwrap()).collect()
 }
@@ -144,7 +132,7 @@ fn the_honest_peer_does_not_serve_a_body_that_cannot_be_decoded() {
 fn two_models_give_a_script_that_tells_their_nodes_apart() {
     let sandbox = Sandbox::new();
     let fuzz = "fuzz --lane devp2p --clients ethrex,geth --seed 3 --json --cases";
-    let report = campaign_with_ethrex(&sandbox.run(&format!("{fuzz} 50")));
+    let report = sandbox.with_ethrex(&sandbox.run(&format!("{fuzz} 50")));
     let forgeries = report["forgeries"].as_object().unwrap();
     assert!(
         forgeries
@@ -164,7 +152,7 @@ fn two_models_give_a_script_that_tells_their_nodes_apart() {
 
     let transitions = |report: &Value| count(&report["lanes"]["devp2p"]["transitions"]);
     assert!(
-        transitions(&campaign_with_ethrex(&sandbox.run(&format!("{fuzz} 1"))))
+        transitions(&sandbox.with_ethrex(&sandbox.run(&format!("{fuzz} 1"))))
             >= transitions(&report)
     );
 }

@@ -143,7 +143,8 @@ fn damaged_files_are_set_aside_and_newer_ones_are_left_alone() {
     damaged.iter().for_each(|name| sandbox.write(&path(name), DAMAGE));
     sandbox.write(&path("findings/crash-a/README.md"), "Its page");
     let fuzz = || {
-        let report = sandbox.run("fuzz --clients revm,ethrex --seed 1 --cases 800 --json").json(0);
+        let report = sandbox
+            .with_ethrex(&sandbox.run("fuzz --clients revm,ethrex --seed 1 --cases 800 --json"));
         let files = report["skipped_files"].as_array().unwrap().iter();
         files.map(|file| json!([file["path"], file["problem"]])).collect::<Vec<_>>()
     };

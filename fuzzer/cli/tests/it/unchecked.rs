@@ -36,11 +36,32 @@ fn replay_and_explain_name_each_entry_that_they_drop() {
 }
 
 #[test]
+fn a_key_that_is_no_test_hides_none_beside_it() {
+    let sandbox = Sandbox::bare();
+    sandbox.write("folder/tests.json", &fixture(&["runs", "_comment", "odd"]));
+    let report = sandbox.run("replay folder --json").json(0);
+    assert_eq!((&report["passed"], &report["skipped"]), (&json!(1), &json!(1)), "{report}");
+    assert_eq!(report["results"][1]["name"], "odd");
+}
+
+#[test]
+fn a_damaged_file_loses_no_result_of_the_others() {
+    let sandbox = Sandbox::bare();
+    sandbox.write("folder/a.json", "{");
+    sandbox.write("folder/b.json", &fixture(&["runs"]));
+    let ran = sandbox.run("replay folder --json");
+    ran.fails(2, &["a.json", "not valid JSON"]);
+    assert_eq!(ran.json(2)["passed"], 1);
+}
+
+#[test]
 fn a_replay_in_which_nothing_ran_exits_3() {
     let sandbox = Sandbox::bare();
     sandbox.write("none.json", &fixture(&["dropped"]));
     sandbox.run("replay none.json --junit out.xml").fails(3, &["nothing ran", "Frontier"]);
     assert!(sandbox.read("out.xml").contains("<error"));
+    sandbox.write("folder/package.json", r#"{"name": "no test"}"#);
+    sandbox.run("replay folder").fails(3, &["nothing to replay"]);
     sandbox.run("explain none.json").fails(3, &["dropped", "Frontier"]);
 }
 

@@ -104,8 +104,14 @@ impl Answer {
             }
             (
                 Call::NewPayload,
-                Err(ApiError::Rpc { code: code::INVALID_PARAMS | code::UNSUPPORTED_FORK, says }),
-            ) => plain(Status::Refused(says)),
+                Err(ApiError::Rpc {
+                    code: code @ (code::INVALID_PARAMS | code::UNSUPPORTED_FORK),
+                    says,
+                }),
+            ) => Self {
+                status: Status::Refused(says.clone()),
+                ..broken(Violation::Error { call, code, says })
+            },
             (Call::Forkchoice, Err(ApiError::Rpc { code: code::TOO_DEEP_REORG, .. })) => {
                 plain(Status::TooDeep)
             }
@@ -120,6 +126,16 @@ impl Answer {
         let says = "it refuses as too deep a reorg a block that extends its head".into();
         let error = Violation::Error { call: Call::Forkchoice, code: code::TOO_DEEP_REORG, says };
         Self { status: Status::Error, latest_valid: None, error: Some(error) }
+    }
+
+    /// Of a node that ends the call with no reply, and lives on.
+    pub(crate) fn dropped(call: Call, error: &ApiError) -> Self {
+        let error = Violation::Malformed { call, says: format!("no reply: {error}") };
+        Self { status: Status::Error, latest_valid: None, error: Some(error) }
+    }
+
+    pub(crate) fn has_timed_out(&self) -> bool {
+        matches!(self.error, Some(Violation::Error { code: code::TIMED_OUT, .. }))
     }
 
     /// `forkchoiceUpdated` may start a sync, and must give an error if that fails. So on a head that the
@@ -137,6 +153,10 @@ impl Answer {
             }
             Status::Invalid(_) if !may_be_latest_valid(self.latest_valid?, block) => {
                 (false, block.culprit()?.parent.as_ref()?.hash)
+            }
+            // A payload that only running it shows to be invalid must get the status INVALID.
+            Status::Refused(_) if block.forgery.is_none() || !block.is_well_formed() => {
+                return None;
             }
             _ => return self.error.clone(),
         };

@@ -5,7 +5,7 @@ mod engine;
 mod payload;
 mod read;
 
-pub(crate) use answer::{Answer, Status, StatusName, Violation, may_be_latest_valid};
+pub(crate) use answer::{Answer, Call, Status, StatusName, Violation, may_be_latest_valid};
 pub(crate) use engine::Versions;
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;
@@ -16,7 +16,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::fmt::Display;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_REPLY: u64 = 1 << 28;
 /// Nodes limit how many calls one batch may hold.
@@ -120,7 +120,13 @@ impl Api {
         method: &str,
         params: Value,
     ) -> Result<T, ApiError> {
-        self.post::<Reply>(method, &request(method, 0, params))?.outcome(method)
+        let started = Instant::now();
+        let outcome = self.post::<Reply>(method, &request(method, 0, params))?.outcome(method);
+        // That call may wait for a peer, and only its caller knows whether it did.
+        if method.starts_with("engine_forkchoiceUpdated") {
+            return outcome;
+        }
+        self.unless_timed_out(started, outcome)
     }
 
     /// One call for each of `params`, in batches. The outer error is the node's, and an inner one that call's.
@@ -131,7 +137,7 @@ impl Api {
     ) -> Result<Vec<Result<T, ApiError>>, ApiError> {
         let requests: Vec<_> =
             (0..).zip(params).map(|(id, params)| request(method, id, params)).collect();
-        let mut replies = Vec::new();
+        let (mut replies, started) = (Vec::new(), Instant::now());
         for batch in requests.chunks(BATCH) {
             replies.extend(self.post::<Vec<Reply>>(method, &batch.into())?);
         }
@@ -141,7 +147,28 @@ impl Api {
                 "{method}: it left calls in a batch unanswered"
             )));
         }
-        Ok(replies.into_iter().map(|reply| reply.outcome(method)).collect())
+        let outcome = |reply: Reply| match self.unless_timed_out(started, reply.outcome(method)) {
+            Err(ApiError::Late) => Err(ApiError::Late),
+            outcome => Ok(outcome),
+        };
+        replies.into_iter().map(outcome).collect()
+    }
+
+    /// A server's own timeout runs by the wall clock, so it proves no more than a late answer.
+    fn unless_timed_out<T>(
+        &self,
+        started: Instant,
+        outcome: Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        let was_slow = || started.elapsed() > self.timer.budget(Wait::Idle { blocks: 0 });
+        match outcome {
+            Err(ApiError::Rpc { code: code::TIMED_OUT, .. })
+                if self.time.is_none() && was_slow() =>
+            {
+                Err(ApiError::Late)
+            }
+            outcome => outcome,
+        }
     }
 
     fn post<T: DeserializeOwned>(&self, method: &str, body: &Value) -> Result<T, ApiError> {

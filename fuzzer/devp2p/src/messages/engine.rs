@@ -213,7 +213,9 @@ fn get_payload_bodies(node: &mut Subject, _: Seat, variant: &mut Variant) -> Sen
     let start = variant.of([0, 1, node.tip.height, u64::MAX - 1, u64::MAX]);
     let count = variant.of([0, 1, 3, 1_025, u64::MAX]);
     let is_empty = start == 0 || count == 0;
-    let codes = [(is_empty, INVALID_PARAMS), (count > LEAST_BODIES, TOO_LARGE_REQUEST)];
+    // A node may hold heights in signed numbers.
+    let is_odd = is_empty || i64::try_from(start.max(count)).is_err();
+    let codes = [(is_odd, INVALID_PARAMS), (count > LEAST_BODIES, TOO_LARGE_REQUEST)];
     let codes: Vec<_> = codes.into_iter().filter_map(|(fits, code)| fits.then_some(code)).collect();
     let range = json!([start, count].map(U64::from));
     let reply = node.api.call::<Vec<Value>>("engine_getPayloadBodiesByRangeV1", range);

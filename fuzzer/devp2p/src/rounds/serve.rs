@@ -6,6 +6,7 @@ use crate::library::Block;
 use crate::properties::{self, Breach, NO_VERDICT, Vote};
 use crate::script::SealedBlock;
 use crate::settle::{self, Settled, Verdict};
+use crate::subject::Subject;
 use crate::{LANE, forgeries};
 use alloy_primitives::B256;
 use dissent_oracle::{Check, ClientResult, Fact, Reason, Tally};
@@ -51,7 +52,28 @@ impl Devnet {
             }
         }
         self.compare_verdicts(tip, fresh, &votes, notes)?;
+        self.compare_valid_part(tip, fresh, notes)?;
         self.compare_chains(tip, fresh, &votes, notes)
+    }
+
+    /// To reject an invalid chain for one of its valid blocks is no right verdict.
+    fn compare_valid_part(
+        &mut self,
+        tip: &Arc<Block>,
+        fresh: &[Arc<Block>],
+        notes: &mut Notes,
+    ) -> Result<(), Trouble> {
+        let valid: Vec<_> = fresh.iter().take_while(|block| block.valid).cloned().collect();
+        let rejection = |node: &Subject| {
+            Some((node.name.clone(), Verdict::Invalid(node.rejection_of_a_valid_block()?)))
+        };
+        let votes: Vec<_> = self.nodes.iter().filter_map(rejection).collect();
+        match valid.last() {
+            Some(last) if !tip.valid && !votes.is_empty() => {
+                self.compare_verdicts(last, &valid, &votes, notes)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// No valid block is refused, even after its forged twin.

@@ -121,9 +121,12 @@ fn order_does_not_matter(twin: &mut Host) -> Outcome {
         return Err(Reason::OutOfScope.into());
     }
     let mut state_at = |block| twin.hand_over(block).and_then(|()| Snapshot::of_state(twin));
-    let difference = state_at(chain.reordered)?.difference(&state_at(chain.head)?);
+    let reordered = state_at(chain.reordered)?;
+    let difference = reordered.difference(&state_at(chain.head)?);
     twin.tally.add(&["lanes", LANE, "checks", "order"], 1);
-    difference.map_or(Ok(()), |difference| Err(twin.breach(ORDER_MATTERS.cause(), difference.says)))
+    difference.map_or(reordered.ensure_shows_state(), |difference| {
+        Err(twin.breach(ORDER_MATTERS.cause(), difference.says))
+    })
 }
 
 impl Host {
@@ -203,8 +206,9 @@ impl Host {
             ([&self.timer, &twin.timer].map(|it| it.deadline(wait)), FIRST_PAUSE);
         loop {
             let is_late = deadlines.iter().all(|deadline| deadline.has_passed());
-            match Snapshot::of_chain(self)?.difference(&Snapshot::of_chain(twin)?) {
-                None => return Ok(()),
+            let own = Snapshot::of_chain(self)?;
+            match own.difference(&Snapshot::of_chain(twin)?) {
+                None => return own.ensure_shows_state(),
                 Some(Difference { what, says, may_be_lag: false }) => {
                     return Err(self.breach(otherwise.about(what), says));
                 }

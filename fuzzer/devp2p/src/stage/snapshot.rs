@@ -6,11 +6,14 @@ use crate::api::{Api, ApiError, code};
 use alloy_primitives::{B256, U64, keccak256};
 use dissent_faults::Outcome;
 use dissent_faults::properties::ENGINE_RESULT;
+use dissent_oracle::Reason;
 use serde_json::json;
 use std::fmt::Debug;
 
 /// Of a long chain, only the ends are read.
 const HEIGHTS_AT_EACH_END: u64 = 16;
+
+const STATE: &str = "state";
 
 #[derive(Default)]
 pub(super) struct Snapshot(Vec<Reading>);
@@ -53,7 +56,7 @@ impl Snapshot {
         let wanted: Vec<_> =
             watched.iter().map(|(address, slots)| (*address, &slots[..])).collect();
         let addresses = watched.iter().map(|(address, _)| address);
-        snapshot.add("state", addresses, api.accounts(&wanted)?, |_| false)?;
+        snapshot.add(STATE, addresses, api.accounts(&wanted)?, |_| false)?;
         Ok(snapshot)
     }
 
@@ -106,6 +109,13 @@ impl Snapshot {
             self.0.push(Reading { what, place: format!("{place:?}"), shown, may_be_lag });
         }
         Ok(())
+    }
+
+    /// Two nodes that refuse every read of their state have shown nothing to agree on.
+    pub(super) fn ensure_shows_state(&self) -> Outcome {
+        let mut state = self.0.iter().filter(|reading| reading.what == STATE).peekable();
+        let shows_none = state.peek().is_some() && state.all(|reading| reading.shown.is_err());
+        if shows_none { Err(Reason::NoReads.into()) } else { Ok(()) }
     }
 
     /// The first that no lag explains, or else the first.

@@ -47,6 +47,11 @@ fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
     })?;
     drop(progress);
     summary.error = unrecorded.or(summary.error);
+    let standing = || summary.findings.iter().filter(|found| !found.flaky);
+    let is_blamed = |client: &str| {
+        standing().any(|found| found.finding.dissenters.iter().any(|it| it == client))
+    };
+    summary.results.set_failures_aside(is_blamed);
     let (run, saved) = recorder.end(&summary, plan.unchecked(&summary));
     summary.error = summary.error.or(saved.err());
     *checks = checks::of_campaign(&run, &summary.findings);

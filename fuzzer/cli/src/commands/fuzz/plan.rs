@@ -271,7 +271,8 @@ impl Plan {
                     self.seeds.clone(),
                 ))
             };
-            let clients = setup.clients().chain([&self.roster.sealer]);
+            let engine = setup.beacon.iter().filter(|it| !it.nodes.is_empty()).map(|it| &it.engine);
+            let clients = setup.clients().chain(engine).chain([&self.roster.sealer]);
             lanes.push(LanePlan {
                 name: dissent_faults::LANE,
                 clients: clients

@@ -66,6 +66,9 @@ impl Replayed {
         let any = |wanted| self.clients.values().any(|result| Outcome::from(result) == wanted);
         match () {
             _ if any(Outcome::Failed) => Outcome::Failed,
+            _ if self.known.iter().any(|(_, known)| matches!(known, Known::Accepted(_))) => {
+                Outcome::Skipped
+            }
             _ if any(Outcome::Passed) && self.unanswered().next().is_none() => Outcome::Passed,
             _ => Outcome::Skipped,
         }
@@ -116,7 +119,25 @@ impl Replayed {
             Outcome::Failed => (outcome, self.text().unwrap_or_default()),
             _ => (Outcome::Skipped, String::new()),
         };
-        Check { group, name, outcome, message: self.reasons(wanted).join("; "), detail }
+        Check {
+            group,
+            name,
+            outcome,
+            message: [self.reasons(wanted), self.caveats()].concat().join("; "),
+            detail,
+        }
+    }
+
+    /// Why the result says nothing of whether a stored finding is fixed.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let absent = self
+            .absent
+            .iter()
+            .map(|name| format!("{name}, its dissenter, is not among the clients"));
+        let rarity = self.rarity.filter(|_| self.outcome() == Outcome::Passed);
+        absent
+            .chain(rarity.map(|it| format!("it showed in only {it} runs, so a pass proves no fix")))
+            .collect()
     }
 
     /// Nothing, for one that plainly passed.
@@ -131,15 +152,7 @@ impl Replayed {
                     .map(|(client, known)| format!("{client}: known deviation {known}")),
             );
         }
-        lines.extend(
-            self.absent
-                .iter()
-                .map(|name| format!("{name}, its dissenter, is not among the clients")),
-        );
-        let rarity = self.rarity.filter(|_| outcome == Outcome::Passed);
-        lines.extend(
-            rarity.map(|it| format!("it showed in only {it} runs, so a pass proves no fix")),
-        );
+        lines.extend(self.caveats());
         let (word, path) = (outcome.word().to_uppercase(), self.path.display());
         (!lines.is_empty())
             .then(|| format!("{word} {} ({path})\n  {}", self.name, lines.join("\n  ")))

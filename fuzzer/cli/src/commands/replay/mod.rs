@@ -11,7 +11,7 @@ use crate::ci::{self, Checks, Outcome};
 use crate::inputs::{self, Content, InputFile};
 use crate::roster::Roster;
 use crate::{Conclusion, print, unless_interrupted};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use dissent_devnet::{ATTACHED, Catalog, Layer, loopback};
 use dissent_engine::interrupt::{self, Signal};
 use dissent_oracle::{Reason, Status, bad_input, store::CASE_FILE};
@@ -49,7 +49,7 @@ pub(crate) fn run(options: Options) -> Result<Conclusion> {
     options.outputs.clone().around("replay", |checks| replay(options, checks))
 }
 
-/// Sends what comes of each file, in order.
+/// Sends what comes of each file, in order. One that cannot be read is an error once the others have run.
 fn run_files(
     files: &[InputFile],
     roster: &Roster,
@@ -57,21 +57,27 @@ fn run_files(
     results: &mpsc::Sender<Result<Vec<Replayed>, String>>,
 ) -> Result<()> {
     let (mut runner, mut status, mut failed) = (Runner::new(roster, lane)?, Status::default(), 0);
+    let mut unreadable = None;
     for (number, file) in (1..).zip(files) {
         let path = file.path.display();
         status.show(&format!("{number} of {} files, {failed} failed: {path}", files.len()));
-        let result = match file.read()? {
-            Content::Other(why) => {
+        let result = match file.read() {
+            Err(error) => {
+                let why = error.to_string();
+                unreadable.get_or_insert(error);
+                Err(why)
+            }
+            Ok(Content::Other(why)) => {
                 status.say(&format!("Passing over {path}: {why}"));
                 Err(why)
             }
-            content => Ok(loopback::unless_stopped(runner.run(&file.path, content))?),
+            Ok(content) => Ok(loopback::unless_stopped(runner.run(&file.path, content))?),
         };
         failed += result.iter().flatten().filter(|it| it.outcome() == Outcome::Failed).count();
         interrupt::check()?;
         results.send(result).ok();
     }
-    Ok(())
+    unreadable.map_or(Ok(()), Err)
 }
 
 fn replay(options: Options, checks: &mut Checks) -> Result<Conclusion> {
@@ -84,11 +90,13 @@ fn replay(options: Options, checks: &mut Checks) -> Result<Conclusion> {
         Ok(Arc::new((files, roster)))
     })?;
     let ((sender, results), own) = (mpsc::channel(), prepared.clone());
-    let interrupted =
-        match interrupt::unless_caught(move || run_files(&own.0, &own.1, lane, &sender)) {
-            Ok(()) => None,
-            Err(error) => Some(error.downcast::<Signal>()?),
-        };
+    let ran = interrupt::unless_caught(move || run_files(&own.0, &own.1, lane, &sender));
+    let (interrupted, error) = match ran.map_err(anyhow::Error::downcast::<Signal>) {
+        Ok(()) => (None, None),
+        Err(signal_or_error) => {
+            signal_or_error.map_or_else(|error| (None, Some(error)), |signal| (Some(signal), None))
+        }
+    };
     let (files, roster) = &*prepared;
     let mut report = Report::new(roster, named, interrupted);
     for file in files {
@@ -99,11 +107,12 @@ fn replay(options: Options, checks: &mut Checks) -> Result<Conclusion> {
     }
     *checks = report.checks();
     if report.is_empty() && interrupted.is_none() {
-        return Err(bad_input(
-            "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures",
-        ));
+        let nothing = "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures";
+        let nothing = if files.is_empty() { bad_input(nothing) } else { anyhow!(nothing) };
+        return Err(error.unwrap_or(nothing));
     }
     print(if json { report.json().to_string() } else { report.text() })?;
+    error.map_or(Ok(()), Err)?;
     if report.failures() > 0 {
         return Ok(Conclusion::Differed);
     }

@@ -12,16 +12,13 @@ use dissent_devp2p::{Devp2pJudge, Script};
 use dissent_evm::fixtures::{self};
 use dissent_evm::{EvmJudge, Member};
 use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{
-    ClientResult, Finding, Frequency, Judge, Reason, RunReport, bare_name, files,
-};
+use dissent_oracle::{ClientResult, Finding, Judge, Reason, RunReport, bare_name, files};
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
 
 /// Some standard fixtures burn billions of gas on purpose.
 const FIXTURE_TIME: Duration = Duration::from_secs(300);
-const MOST_TRIES: u32 = 5;
 
 pub(crate) struct Runner<'a> {
     pub(super) roster: &'a Roster,
@@ -117,7 +114,7 @@ impl<'a> Runner<'a> {
                 format!("this dissent has no {other} lane; upgrade it"),
             )),
         }?;
-        replayed.rarity = rarity(&heading);
+        replayed.rarity = heading.frequency.filter(|it| it.shown < it.runs);
         for dissenter in &heading.finding.dissenters {
             let stand_ins = self.stand_ins(dissenter);
             replayed.absent.extend(stand_ins.is_empty().then(|| dissenter.clone()));
@@ -126,16 +123,13 @@ impl<'a> Runner<'a> {
         Ok(replayed)
     }
 
-    /// A finding that is rare gets as many tries as it had before. It keeps the id that it is stored under.
+    /// It keeps the id that it is stored under.
     fn stored(&self, judge: &mut impl Judge, path: &Path, heading: &Heading) -> Result<RunReport> {
-        let (stored, tries) =
-            (&heading.finding, rarity(heading).map_or(1, |it| it.runs.min(MOST_TRIES)));
-        let mut report = (0..tries.max(1)).try_fold(RunReport::default(), |so_far, _| {
-            so_far.then(|| store::replay(judge, path))
-        })?;
-        report = report.accepting(stored, &self.roster.rules);
-        let is_it =
-            |found: &&mut Finding| found.voted() == stored.voted() && stored.is_shown_by(found);
+        let stored = &heading.finding;
+        let mut report = store::replay(judge, path)?.accepting(stored, &self.roster.rules);
+        let is_it = |found: &&mut Finding| {
+            found.voted() == stored.voted() && stored.is_shown_by(found)
+        };
         if let Some(found) = report.findings.iter_mut().find(is_it) {
             found.id.clone_from(&stored.id);
         }
@@ -191,10 +185,6 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn rarity(heading: &Heading) -> Option<Frequency> {
-    heading.frequency.filter(|frequency| frequency.shown < frequency.runs)
-}
-
 fn out_of_scope(roster: &Roster, name: String, path: &Path, why: &str) -> Replayed {
     let skipped = |client: &Client| (client.name.clone(), ClientResult::out_of_scope(why));
     Replayed::new(name, path, roster.everyone().map(skipped).collect())
@@ -212,17 +202,19 @@ pub(super) fn compared<J: Judge>(
     let answered =
         |client: &&str| !matches!(report.result(client), Some(ClientResult::Inconclusive(..)));
     let alone = report.clients().filter(answered).count() < 2;
-    let result = |client: &Client| {
-        let result = match report.result(&client.name) {
+    let result = |client: &str| {
+        let result = match report.result(client) {
             Some(ClientResult::Passed) if alone => Reason::Alone.into(),
             Some(result) => result.clone(),
             None => {
                 ClientResult::out_of_scope(format!("it cannot run this in the {} lane", J::LANE))
             }
         };
-        (client.name.clone(), result)
+        (client.to_owned(), result)
     };
-    let mut replayed = Replayed::new(name, path, roster.everyone().map(result).collect());
+    // The execution node beside a beacon node takes part without being named.
+    let clients = roster.everyone().map(|client| client.name.as_str()).chain(report.clients());
+    let mut replayed = Replayed::new(name, path, clients.map(result).collect());
     (replayed.finding, replayed.known) =
         (report.finding().cloned(), report.known().cloned().collect());
     Ok(replayed)

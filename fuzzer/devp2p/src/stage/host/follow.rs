@@ -5,21 +5,20 @@ use super::{FIRST_REMINDER, Host};
 use crate::api::Status;
 use crate::peer::SEATS;
 use dissent_adapter::Fault;
-use dissent_devnet::Wait;
+use dissent_devnet::{Deadline, Wait};
 use dissent_faults::Outcome;
 use dissent_faults::properties::{CHAIN_NOT_TAKEN, LOST_STATE};
 use dissent_oracle::{Property, Reason};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// A node may have stopped trusting one peer, so it gets a new one this often.
-const PEER_TIME: Duration = Duration::from_secs(12);
 /// One that has dropped its peer is dialled again this often.
 const DIAL_PAUSE: Duration = Duration::from_millis(250);
 
-/// When the honest peer was last replaced, and last dialled.
+/// The honest peer.
 struct Dialled {
-    replaced: Instant,
+    /// A node may have stopped trusting one peer, so it gets a new one after this.
+    replaced: Deadline,
     last: Instant,
 }
 
@@ -103,16 +102,16 @@ impl Host {
         node.peer.desk.lock().answer_from_now_on();
         let connected = node.connect_afresh();
         self.unless_crashed(connected.err())?;
-        Ok(Dialled { replaced: Instant::now(), last: Instant::now() })
+        Ok(Dialled { replaced: self.timer.deadline(Wait::Rpc), last: Instant::now() })
     }
 
     fn keep_a_peer(&mut self, dialled: &mut Dialled) -> Outcome {
         if dialled.last.elapsed() < DIAL_PAUSE {
             return Ok(());
         }
-        if dialled.replaced.elapsed() > PEER_TIME {
+        if dialled.replaced.has_passed() {
             (0..SEATS).for_each(|seat| self.subject.peer.hang_up(seat));
-            dialled.replaced = Instant::now();
+            dialled.replaced.restart();
         }
         let connected = self.subject.connect();
         dialled.last = Instant::now();

@@ -83,9 +83,9 @@ impl<J: Judge> Sitting<J> {
             {
                 return record.remove_suspect(path);
             }
-            if let Some(absent) =
-                suspected.dissenters.iter().find(|it| !now.clients.contains_key(*it))
-            {
+            let has_left =
+                |it: &&String| origin.clients != now.clients && !now.clients.contains_key(*it);
+            if let Some(absent) = suspected.dissenters.iter().find(has_left) {
                 record.keep_suspect(path, NotChecked::DissenterAbsent(absent.clone()));
                 return Ok(());
             }
