@@ -92,8 +92,7 @@ impl Finding {
             |client: &String| self.dissenters.iter().any(|it| bare_name(it) == bare_name(client));
         let is_tie = !breaks_rule(&found.dispute)
             && parties(&found.dispute).all(|client| found.dissenters.contains(client));
-        let is_of_this_release =
-            Self::new(self.dispute.clone(), self.voted().into()).id == self.id;
+        let is_of_this_release = Self::new(self.dispute.clone(), self.voted().into()).id == self.id;
         // Version 1 may have named the same difference otherwise, but not a crash.
         let place = |it: &Self| (it.dispute.spot.block, it.dispute.spot.transaction);
         let may_be_renamed = self.dispute.kind != Kind::Crash && place(self) == place(found);

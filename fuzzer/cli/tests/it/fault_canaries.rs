@@ -167,6 +167,6 @@ fn the_same_nodes_with_no_flaw_pass_the_same_scenarios() {
         all.map(|&(_, node, _, edit)| (node, edit)).collect();
     in_parallel(controls, |(node, edit)| {
         let result = replay(&two_faced(node, "none", edit), 0);
-        assert_eq!(result["clients"]["canary"]["result"], "passed", "{node:?}: {result}");
+        assert_eq!(result["results"]["canary"], "passed", "{node:?}: {result}");
     });
 }

@@ -10,9 +10,8 @@ const ONE_DRILL: &str =
 
 #[track_caller]
 fn assert_inconclusive(result: &Value, reason: Reason) {
-    let own = &result["clients"]["canary"];
     assert_eq!(
-        [&own["result"], &own["reason"]],
+        [&result["results"]["canary"], &result["clients"]["canary"]["reason"]],
         [&json!("inconclusive"), &json!(reason.to_string())]
     );
 }

@@ -127,9 +127,8 @@ impl<'a> Runner<'a> {
     fn stored(&self, judge: &mut impl Judge, path: &Path, heading: &Heading) -> Result<RunReport> {
         let stored = &heading.finding;
         let mut report = store::replay(judge, path)?.accepting(stored, &self.roster.rules);
-        let is_it = |found: &&mut Finding| {
-            found.voted() == stored.voted() && stored.is_shown_by(found)
-        };
+        let is_it =
+            |found: &&mut Finding| found.voted() == stored.voted() && stored.is_shown_by(found);
         if let Some(found) = report.findings.iter_mut().find(is_it) {
             found.id.clone_from(&stored.id);
         }
