@@ -38,7 +38,8 @@ fn each_names_its_source_and_says_whether_it_triggers_the_bug() {
 
 #[test]
 fn those_of_the_execution_layer_pass_on_the_pinned_clients() {
-    let report = sandbox().run("replay scenarios --clients ethrex,geth --json").json(0);
+    let ran = sandbox().run("replay scenarios --clients ethrex,geth --json");
+    let report: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
     let results = report["results"].as_array().unwrap();
     for (name, Scenario { drill, .. }) in bundled() {
         let result =
@@ -50,6 +51,7 @@ fn those_of_the_execution_layer_pass_on_the_pinned_clients() {
             assert_eq!(result["clients"][client]["status"], wanted, "{client}: {result}");
         }
     }
+    ran.exits(0);
 }
 
 #[test]
