@@ -92,7 +92,7 @@ impl Keeper {
         thread::spawn(move || {
             lines
                 .filter_map(|line| serde_json::from_slice(&line).ok())
-                .try_for_each(|event| sender.send(event))
+                .try_for_each(|event| sender.send(event).ok())
         });
         let timer = Timer::new(self.duty.limits);
         timer.watch(&process);

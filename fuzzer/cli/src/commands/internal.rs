@@ -52,6 +52,7 @@ fn work(orders: &Orders, builtins: &[Builtin]) -> Result<()> {
     }
     match serde_json::from_str(orders.setup.get())? {
         WorkerSetup::Evm(setup, seeds) => {
+            let setup = *setup;
             let sources = Sources { seeds: seeds.load()?.cases, inflow: Box::new(|_| None) };
             worker::run(EvmLane::new(setup, builtins, board.clone()), orders, board, sources)
         }

@@ -253,9 +253,9 @@ mod tests {
             let reply = json!({ "result": { "status": status, "latestValidHash": hash } });
             answer(Call::NewPayload, reply).violation(&chain[block]).is_none()
         };
-        for named in 0..chain.len() {
-            assert_eq!(is_right("VALID", Some(chain[named].hash), 1), named == 1);
-            assert_eq!(is_right("INVALID", Some(chain[named].hash), 3), named == 1);
+        for (named, block) in chain.iter().enumerate() {
+            assert_eq!(is_right("VALID", Some(block.hash), 1), named == 1);
+            assert_eq!(is_right("INVALID", Some(block.hash), 3), named == 1);
         }
         assert!(is_right("INVALID", None, 3) && !is_right("VALID", None, 1));
         assert!(!is_right("INVALID", Some(B256::ZERO), 3));

@@ -29,7 +29,7 @@ const CASES_PER_DRILL: u64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerSetup {
-    Evm(dissent_evm::Setup, Seeds),
+    Evm(Box<dissent_evm::Setup>, Seeds),
     Devp2p(Box<dissent_devp2p::Setup>, Seeds),
     Beacon(Box<dissent_beacon::Setup>, Seeds),
     Faults(Box<FaultsSetup>, Seeds),
@@ -214,7 +214,8 @@ impl Plan {
         };
         let mut lanes = Vec::new();
         if let Some(setup) = self.evm.clone() {
-            let for_worker = to_raw_value(&WorkerSetup::Evm(setup.clone(), self.seeds.clone()))?;
+            let for_worker =
+                to_raw_value(&WorkerSetup::Evm(setup.clone().into(), self.seeds.clone()))?;
             let workers = self.options.cores.map_or(1, NonZeroU64::get).try_into()?;
             lanes.push(LanePlan {
                 name: dissent_evm::LANE,
