@@ -14,7 +14,7 @@ NEEDS_SHUFFLING = "expected proposer"
 
 
 class GoOn(ast.NodeTransformer):
-    def visit_Raise(self, node: ast.Raise) -> ast.stmt:  # noqa: N802
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
         if node.exc is None:
             return node
         return ast.Expr(ast.Call(ast.Name("note_broken", ast.Load()), [node.exc], []))
@@ -46,6 +46,6 @@ def refusals(spec: Any, rule: Callable[..., None], *arguments: Any, **named: Any
     try:
         going_on(rule)(*arguments, **named, note_broken=note_broken)
     except INVALID:
-        # The later conditions rest on one that is broken, and a node may count any of them as failed.
+        # The later conditions rest on a broken one, so a node may count any of them as failed.
         return {IGNORE, REJECT}
     return found

@@ -122,7 +122,7 @@ class Author:
 
 
 def trait(forged: Any) -> str | None:
-    """What a forged value has in common with those of other fields, so that they are one finding."""
+    """What a forged value shares with those of other fields, so that they are one finding."""
     if isinstance(forged, int):
         return HUGE if int(forged) > 2**53 else None
     if isinstance(forged, bytes) and len(forged) == SIGNATURE_BYTES:

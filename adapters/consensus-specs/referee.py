@@ -70,7 +70,7 @@ class Referee:
         return verdict, rule
 
     def may_refuse(self, gossip: Gossip, refusal: str, times_ms: list[int]) -> bool:
-        """Whether the message breaks a condition that calls for this refusal, at one of these times."""
+        """Whether, at one of these times, the message breaks a condition with this refusal."""
         if gossip.message is None:
             # The specification asks only that it fails validation.
             return True

@@ -154,7 +154,10 @@ impl Devnet {
             return Ok(report);
         };
         node.offer(&self.library, &genesis);
-        let dispute = match (0..2).map(|_| node.aim()).find(|aimed| *aimed != Err(Fault::Hung)) {
+        let dispute = match (0..2)
+            .map(|_| node.deliver(&genesis).and_then(|_| node.aim()))
+            .find(|aimed| *aimed != Err(Fault::Hung))
+        {
             None => Breach::by(name, STOPS_FOLLOWING.cause(), "it no longer answers")
                 .dispute(&genesis, &self.genesis),
             Some(Err(fault)) => Failure { client: name.into(), fault }

@@ -21,25 +21,24 @@ pub(crate) fn words(message: &str) -> impl Iterator<Item = &str> {
     parts.filter(|word| !word.is_empty())
 }
 
-/// As [`generalise`], with the file and line of a panic, which tell two in one file apart.
+/// As [`generalise`]. A Rust panic is told by its message, file and line. Its function depends on what
+/// was inlined, and counts only for an allocation, whose line is the same wherever it is made.
 pub(crate) fn of_crash(message: &str) -> String {
-    static LOCATION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"panicked at (?:[^:]*/)?([\w-]+\.rs:\d+)").expect("valid"));
-    match LOCATION.captures(message) {
-        Some(found) => {
-            // A process that lives on logs other things between the panic's message and its frame.
-            let mut lines = message[found.get_match().end()..]
-                .lines()
-                .filter(|line| line.contains(char::is_alphabetic));
-            let (first, frame) = (
-                lines.next(),
-                lines.next_back().filter(|line| line.contains("::") && !line.trim().contains(' ')),
-            );
-            let rest = generalise(&first.into_iter().chain(frame).collect::<Vec<_>>().join(" "));
-            format!("panicked at {} {rest}", &found[1]).trim_end().into()
-        }
-        None => generalise(message),
-    }
+    static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let embedded =
+            r"^panicked: (?<says>.*) in (?<function>.*), at (?<line>[\w-]+\.rs:\d+):\d+$";
+        // A process that lives on logs other things between the message and the function.
+        let logged = r"panicked at (?:[^:]*/)?(?<line>[\w-]+\.rs:\d+):\d+:\s*(?<says>.*)(?:(?s:.*)\n(?<function>\S+::\S+)$)?";
+        [embedded, logged].map(|form| Regex::new(form).expect("valid"))
+    });
+    let Some(found) = FORMS.iter().find_map(|form| form.captures(message)) else {
+        return generalise(message);
+    };
+    let is_allocation =
+        ["allocation", "capacity overflow"].iter().any(|it| found["says"].contains(it));
+    let function = found.name("function").filter(|_| is_allocation).map_or("", |it| it.as_str());
+    let says = generalise(&format!("{} {function}", &found["says"]));
+    format!("panicked at {} {says}", &found["line"]).trim_end().into()
 }
 
 #[cfg(test)]
@@ -57,10 +56,19 @@ mod tests {
     }
 
     #[test]
-    fn what_is_logged_after_a_panic_is_no_part_of_its_cause() {
-        let log = "panicked at src/a.rs:6:1:\nempty\nWARN p2p::peers: one has left";
-        assert_eq!(of_crash(log), "panicked at a.rs:6 empty");
-        assert_eq!(of_crash(&format!("{log}\nevm::run")), "panicked at a.rs:6 empty evm run");
+    fn a_panic_has_one_cause_in_a_log_and_in_a_worker_whatever_was_inlined() {
+        for (says, cause) in
+            [("empty in it", "empty in it"), ("capacity overflow", "capacity overflow evm run")]
+        {
+            let logged = format!(
+                "panicked at src/a.rs:6:1:\n{says}\nWARN p2p::peers: one has left\nevm::run"
+            );
+            let embedded = format!("panicked: {says} in evm::run, at a.rs:6:1");
+            assert_eq!(
+                [of_crash(&logged), of_crash(&embedded)],
+                [(); 2].map(|()| format!("panicked at a.rs:6 {cause}"))
+            );
+        }
     }
 
     #[test]

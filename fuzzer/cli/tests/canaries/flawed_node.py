@@ -67,7 +67,8 @@ def judge_block(call: Json, forward: Forward) -> Json:
     if flaw == "hangs" and is_new:
         time.sleep(3600)
     if flaw == "panics-once" and is_new and first_time():
-        print("thread 'engine' panicked at src/engine.rs:7:1:\nspoiled", file=sys.stderr, flush=True)
+        panic = "thread 'engine' panicked at src/engine.rs:7:1:\nspoiled"
+        print(panic, file=sys.stderr, flush=True)
 
     reply = forward(call)
     status = reply.get("result", {})

@@ -1,4 +1,4 @@
-"""The specification's adapter, whose folder is the first argument, with the flaw that is the second.
+"""The specification's adapter with one flaw. Its arguments are the adapter's folder and the flaw.
 
 A flaw can also be named by the file FLAW_FILE, which is read for each chain.
 """

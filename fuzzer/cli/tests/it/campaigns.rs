@@ -28,7 +28,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
     let sandbox = Sandbox::bare();
     let report =
         sandbox.command("fuzz --cases 6000 --seed 1 --json").env("PATH", "").output().unwrap();
-    let report = sandbox.with_ethrex(&report.into());
+    let report = crate::support::Ran::from(report).json_with_ethrex();
     assert_both_lanes_ran(&report, &["ethrex"]);
     assert_eq!(
         (&report["lanes"]["evm"]["cases"], &report["lanes"]["devp2p"]["cases"]),
@@ -42,7 +42,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
 fn geth_joins_both_lanes_once_it_is_installed() {
     let sandbox = Sandbox::with_only("geth");
     assert_both_lanes_ran(
-        &sandbox.with_ethrex(&sandbox.run("fuzz --cases 6000 --seed 2 --json")),
+        &sandbox.run("fuzz --cases 6000 --seed 2 --json").json_with_ethrex(),
         &["ethrex", "geth"],
     );
 }
@@ -51,9 +51,9 @@ fn geth_joins_both_lanes_once_it_is_installed() {
 fn a_seed_gives_the_same_corpus_and_a_campaign_resumes_from_it() {
     let sandbox = Sandbox::bare();
     let fuzz = |out: &str, seed: u8| {
-        let report = sandbox.with_ethrex(
-            &sandbox.run(&format!("fuzz --cases 800 --seed {seed} --out {out} --json")),
-        );
+        let report = sandbox
+            .run(&format!("fuzz --cases 800 --seed {seed} --out {out} --json"))
+            .json_with_ethrex();
         (["evm", "devp2p"].map(|lane| sandbox.list(&format!("{out}/corpus/{lane}"))), report)
     };
     let (first, report) = fuzz("first", 5);

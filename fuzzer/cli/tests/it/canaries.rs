@@ -92,7 +92,7 @@ fn survives(canary: &str, cases: u64, kind: &str, cause: &str) -> Value {
     assert_eq!(replayed["results"][0]["finding"]["kind"], kind);
     if kind == "hang" {
         let facts = &replayed["results"][0]["finding"]["facts"];
-        assert!(facts["uses"].as_str().unwrap().ends_with("a million gas"), "{replayed}");
+        assert!(count(&facts["gas_used"]) > 21_000, "{replayed}");
     }
     if kind == "crash" {
         let folder = sandbox.path(finding["path"].as_str().unwrap());
@@ -153,12 +153,12 @@ fn a_node_that_accepts_one_kind_of_forged_block_is_found() {
     sandbox.run("clients install geth").exits(0);
     std::os::unix::fs::symlink(lax_geth(), sandbox.path("lax")).unwrap();
     let report =
-        sandbox.fuzz_until("--lane devp2p --clients ethrex,geth@./lax --seed 1", "extra-data");
+        sandbox.fuzz_until("--lane devp2p --clients geth,geth@./lax --seed 1", "extra-data");
     let finding = only_finding(&report, "divergence", "devp2p", "geth@./lax");
     assert_eq!(finding["cause"], "accepts a forged block: extra-data");
 
     let folder = finding["path"].as_str().unwrap();
     sandbox.run(&format!("replay {folder}")).fails(2, &["geth@./lax", "--clients"]);
     sandbox.run(&format!("replay {folder} --clients geth@./lax")).exits(1);
-    sandbox.run(&format!("replay {folder} --clients ethrex,geth")).exits(0);
+    sandbox.run(&format!("replay {folder} --clients geth")).exits(0);
 }

@@ -26,11 +26,9 @@ fn a_finding_fails_until_the_baseline_accepts_it() {
             && !cases.contains(&"clients leaks passed".into()),
         "{cases:?}"
     );
-    assert!(
-        sandbox
-            .read("out/summary.md")
-            .contains(&format!("| failed | findings | {id} | leaks: the result of TLOAD |"))
-    );
+    assert!(sandbox.read("out/summary.md").contains(&format!(
+        "| failed | findings | {id} | leaks: the result of TLOAD (in 2 of 2 runs) |"
+    )));
 
     sandbox.write("accepted.toml", &format!("version = 1\naccept = ['{id}']"));
     let replay = format!("replay dissent-out/findings/{id} {OUTPUTS}");

@@ -24,7 +24,7 @@ fn the_longest_scenario_is_no_hang() {
 }
 
 #[test]
-fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_has_none() {
+fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_may_be_any_client() {
     let sandbox = Sandbox::new();
     sandbox.write("secret", &"1".repeat(64));
     let attachment = Attachment {
@@ -34,13 +34,14 @@ fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_has_no
         http: None,
     };
     let catalog = Catalog::open().unwrap();
-    let [geth, stranger] =
-        ["geth", "node"].map(|name| catalog.attach(name, &attachment, false).unwrap());
-    assert!(geth.quirks.blocking_forkchoice);
-    assert_eq!(stranger.quirks, Quirks::default());
+    let [geth, ethrex, stranger] =
+        ["geth", "ethrex", "node"].map(|name| catalog.attach(name, &attachment, false).unwrap());
+    assert!(geth.quirks.blocking_forkchoice && stranger.quirks.blocking_forkchoice);
+    assert_eq!(ethrex.quirks, Quirks::default());
     let recovery =
         |client| Timer::of(client, Limits::default()).budget(Wait::Recover { blocks: 1 });
-    assert!(recovery(&geth) >= recovery(&stranger) + Duration::from_secs(60));
+    assert!(recovery(&geth) >= recovery(&ethrex) + Duration::from_secs(60));
+    assert_eq!(recovery(&stranger), recovery(&geth));
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn a_full_disk_ends_the_campaign_and_loses_nothing() {
         assert!(corpus(&sandbox).is_superset(&before));
         sandbox.run(&format!("replay {finding}")).exits(1);
     }
-    sandbox.with_ethrex(&sandbox.run("fuzz --clients revm,ethrex --cases 100 --json"));
+    sandbox.run("fuzz --clients revm,ethrex --cases 100 --json").json_with_ethrex();
 }
 
 #[test]
@@ -134,7 +134,8 @@ fn two_campaigns_with_live_nodes_do_not_collide() {
             .unwrap()
     };
     for child in ["first", "second"].map(start) {
-        let report = sandbox.with_ethrex(&child.wait_with_output().unwrap().into());
+        let report =
+            crate::support::Ran::from(child.wait_with_output().unwrap()).json_with_ethrex();
         assert_eq!(report["lanes"]["devp2p"]["cases"], 20);
     }
 }

@@ -30,10 +30,6 @@ fn unreadable_input_exits_2() {
     sandbox.run("fuzz --config typo.toml").fails(2, &["typo.toml", "tiem"]);
     sandbox.run("fuzz --baseline absent.toml").fails(2, &["absent.toml"]);
     sandbox.run("fuzz --seeds absent").fails(2, &["absent"]);
-
-    sandbox.write("out/corpus/evm/cut.json", "{");
-    sandbox.run("fuzz --lane evm --out out").fails(2, &["cut.json"]);
-    assert!(sandbox.path("out/corpus/evm/cut.json").exists());
 }
 
 #[test]

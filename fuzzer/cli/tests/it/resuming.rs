@@ -34,8 +34,6 @@ fn each_fate_of_a_stored_finding_is_told_and_its_file_is_left_alone() {
     assert_eq!(report["findings"][0]["first_seen_s"], first["findings"][0]["first_seen_s"]);
     let absent = fate("fuzz --lane evm --clients revm,ethrex --cases 1 --json", 0).0;
     assert_eq!(absent, json!(["unchecked", "dissenter_absent"]));
-    let elsewhere = fate("fuzz --lane devp2p --clients revm,ethrex --seed 1 --cases 8 --json", 0).0;
-    assert_eq!(elsewhere, json!(["unchecked", "lane_not_running"]));
     sandbox.write("baseline.toml", &format!("version = 2\naccept = [\"{id}\"]"));
     assert_eq!(fate(&format!("{RESUME} --baseline baseline.toml"), 0).0, json!(["known", null]));
 
@@ -48,6 +46,12 @@ fn each_fate_of_a_stored_finding_is_told_and_its_file_is_left_alone() {
     assert_eq!(fate(RESUME, 0).0, json!(["no_longer_repeats", null]));
     let text = sandbox.run(&RESUME.replace(" --json", "")).stdout;
     assert!(text.contains(&format!("{id}: no longer repeats")), "{text}");
+
+    let other_lane = "fuzz --lane devp2p --clients revm,ethrex --seed 1 --cases 1 --json";
+    let report = sandbox.run(other_lane).json_with_ethrex();
+    let entry = only(&report["stored_findings"]);
+    assert_eq!([&entry["status"], &entry["reason"]], ["unchecked", "lane_not_running"]);
+    assert_eq!(sandbox.read(&case), stored);
 }
 
 #[test]
@@ -144,7 +148,8 @@ fn damaged_files_are_set_aside_and_newer_ones_are_left_alone() {
     sandbox.write(&path("findings/crash-a/README.md"), "Its page");
     let fuzz = || {
         let report = sandbox
-            .with_ethrex(&sandbox.run("fuzz --clients revm,ethrex --seed 1 --cases 800 --json"));
+            .run("fuzz --clients revm,ethrex --seed 1 --cases 800 --json")
+            .json_with_ethrex();
         let files = report["skipped_files"].as_array().unwrap().iter();
         files.map(|file| json!([file["path"], file["problem"]])).collect::<Vec<_>>()
     };

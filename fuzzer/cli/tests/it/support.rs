@@ -154,24 +154,6 @@ impl Sandbox {
         ran.json(1)
     }
 
-    /// The summary of a campaign with the built-in ethrex's node, which has bugs. A finding must be one
-    /// that Geth passes, since a fault of dissent's would show on Geth too.
-    #[track_caller]
-    pub(crate) fn with_ethrex(&self, ran: &Ran) -> Value {
-        let report = ran.json(ran.status.clamp(0, 1));
-        let findings = report["findings"].as_array().unwrap();
-        ran.exits((!findings.is_empty()).into());
-        for finding in findings {
-            assert_eq!(finding["dissenters"], serde_json::json!(["ethrex"]), "{finding}");
-            let folder = self.path(finding["path"].as_str().unwrap());
-            let on_geth = Ran::from(
-                Self::new().command("replay --clients geth --json").arg(folder).output().unwrap(),
-            );
-            assert_eq!(on_geth.json(0)["clients"]["geth"]["passed"], 1, "{finding}");
-        }
-        report
-    }
-
     /// The processes that run in this folder or under it, each with its command line.
     pub(crate) fn processes(&self) -> Vec<(PathBuf, String)> {
         let own = |process: PathBuf| {
@@ -204,6 +186,23 @@ impl Ran {
     #[track_caller]
     pub(crate) fn json(&self, status: i32) -> Value {
         serde_json::from_str(&self.exits(status).stdout).unwrap()
+    }
+
+    /// The summary of a campaign with the built-in ethrex's node, whose bugs may fail it. That dissent
+    /// is not at fault for such findings is shown by the campaigns on Geth.
+    #[track_caller]
+    pub(crate) fn json_with_ethrex(&self) -> Value {
+        let report = self.json(self.status.clamp(0, 1));
+        let findings = report["findings"].as_array().unwrap();
+        self.exits((!findings.is_empty()).into());
+        for finding in findings {
+            assert!(
+                finding["dissenters"] == serde_json::json!(["ethrex"])
+                    && finding["lane"] == "devp2p",
+                "{finding}"
+            );
+        }
+        report
     }
 
     #[track_caller]

@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 const MAX_REPLY: u64 = 1 << 28;
 /// Nodes limit how many calls one batch may hold.
 const BATCH: usize = 50;
+const SHORTEST_SERVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The errors of JSON-RPC and of the Engine API.
 pub(crate) mod code {
@@ -121,11 +122,9 @@ impl Api {
         params: Value,
     ) -> Result<T, ApiError> {
         let started = Instant::now();
-        let outcome = self.post::<Reply>(method, &request(method, 0, params))?.outcome(method);
-        // That call may wait for a peer, and only its caller knows whether it did.
-        if method.starts_with("engine_forkchoiceUpdated") {
-            return outcome;
-        }
+        let outcome = self
+            .post::<Reply>(method, &request(method, 0, params))
+            .and_then(|reply| reply.outcome(method));
         self.unless_timed_out(started, outcome)
     }
 
@@ -139,7 +138,9 @@ impl Api {
             (0..).zip(params).map(|(id, params)| request(method, id, params)).collect();
         let (mut replies, started) = (Vec::new(), Instant::now());
         for batch in requests.chunks(BATCH) {
-            replies.extend(self.post::<Vec<Reply>>(method, &batch.into())?);
+            replies.extend(
+                self.unless_timed_out(started, self.post::<Vec<Reply>>(method, &batch.into()))?,
+            );
         }
         replies.sort_by_key(|reply| reply.id.as_u64());
         if replies.len() != requests.len() {
@@ -160,11 +161,11 @@ impl Api {
         started: Instant,
         outcome: Result<T, ApiError>,
     ) -> Result<T, ApiError> {
+        // A call that may wait for a peer is left to its caller, who knows whether it did.
+        let is_ours = self.time.is_none() && !matches!(self.wait, Wait::Recover { .. });
         let was_slow = || started.elapsed() > self.timer.budget(Wait::Idle { blocks: 0 });
         match outcome {
-            Err(ApiError::Rpc { code: code::TIMED_OUT, .. })
-                if self.time.is_none() && was_slow() =>
-            {
+            Err(ApiError::Rpc { code: code::TIMED_OUT, .. }) if is_ours && was_slow() => {
                 Err(ApiError::Late)
             }
             outcome => outcome,
@@ -191,8 +192,18 @@ impl Api {
             let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
             Ok((response.status().as_u16(), reply))
         };
+        let started = Instant::now();
         let sent = if self.time.is_some() { Some(send()) } else { deadline.run(send) };
-        let (status, reply) = sent.ok_or(ApiError::Late)??;
+        let (status, reply) = match sent.ok_or(ApiError::Late)? {
+            // A busy server can miss its moment to say that it gives up, and then only hangs up.
+            Err(ureq::Error::Io(cause))
+                if self.time.is_none() && started.elapsed() > SHORTEST_SERVER_TIMEOUT =>
+            {
+                let says = format!("{method}: {cause}, after {:.0?}", started.elapsed());
+                return Err(ApiError::Rpc { code: code::TIMED_OUT, says });
+            }
+            sent => sent?,
+        };
         if matches!(status, 401 | 403) {
             return Err(ApiError::Unusable(format!(
                 "{method} is not authorised; check the JWT secret"
