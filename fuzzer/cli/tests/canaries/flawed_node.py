@@ -26,6 +26,7 @@ OTHER_HASH = "0x" + "11" * 32
 flaw, memory, command = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
 heads: list[str] = []
 handed: set[str] = set()
+asked: set[tuple[bool, str]] = set()
 has_stopped = threading.Event()
 
 
@@ -64,6 +65,11 @@ def judge_block(call: Json, forward: Forward) -> Json:
         return answer(SYNCING)
     if flaw == "refuses-to-build" and not is_payload and call["params"][1]:
         return error(-38003)
+    is_known = is_payload or block in handed
+    if flaw == "times-out-at-first" and is_known and (is_payload, block) not in asked:
+        asked.add((is_payload, block))
+        time.sleep(0.5)
+        return error(-32002)
     if flaw == "hangs" and is_new:
         time.sleep(3600)
     if flaw == "panics-once" and is_new and first_time():

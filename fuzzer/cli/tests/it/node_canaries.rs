@@ -110,6 +110,12 @@ fn the_same_node_with_no_flaw_passes_a_replay_and_a_campaign() {
     sandbox.run(SHORT_CAMPAIGN).exits(0);
 }
 
+#[test]
+fn a_server_that_gives_up_by_the_wall_clock_is_asked_again() {
+    let ran = replay(&geth_with("times-out-at-first"), &every_round(), "geth");
+    assert_eq!(ran.json(0)["clients"]["geth"]["passed"], 1);
+}
+
 const SHORT_CAMPAIGN: &str =
     "fuzz --lane devp2p --clients geth --cases 3 --seed 1 --seeds none --json";
 

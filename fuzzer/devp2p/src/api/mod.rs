@@ -10,7 +10,7 @@ pub(crate) use engine::Versions;
 pub(crate) use payload::Payload;
 pub(crate) use read::AccountView;
 
-use dissent_devnet::{Node, Timer, Wait};
+use dissent_devnet::{Deadline, Node, Timer, Wait};
 use jsonwebtoken::EncodingKey;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -121,11 +121,8 @@ impl Api {
         method: &str,
         params: Value,
     ) -> Result<T, ApiError> {
-        let started = Instant::now();
-        let outcome = self
-            .post::<Reply>(method, &request(method, 0, params))
-            .and_then(|reply| reply.outcome(method));
-        self.unless_timed_out(started, outcome)
+        let request = request(method, 0, params);
+        self.retrying(|deadline| self.post::<Reply>(method, &request, deadline)?.outcome(method))
     }
 
     /// One call for each of `params`, in batches. The outer error is the node's, and an inner one that call's.
@@ -136,43 +133,68 @@ impl Api {
     ) -> Result<Vec<Result<T, ApiError>>, ApiError> {
         let requests: Vec<_> =
             (0..).zip(params).map(|(id, params)| request(method, id, params)).collect();
-        let (mut replies, started) = (Vec::new(), Instant::now());
+        let mut outcomes = Vec::new();
         for batch in requests.chunks(BATCH) {
-            replies.extend(
-                self.unless_timed_out(started, self.post::<Vec<Reply>>(method, &batch.into()))?,
-            );
+            outcomes.extend(self.retrying(|deadline| self.post_batch(method, batch, deadline))?);
         }
+        Ok(outcomes)
+    }
+
+    fn post_batch<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        batch: &[Value],
+        deadline: &Deadline,
+    ) -> Result<Vec<Result<T, ApiError>>, ApiError> {
+        let mut replies: Vec<Reply> = self.post(method, &batch.into(), deadline)?;
         replies.sort_by_key(|reply| reply.id.as_u64());
-        if replies.len() != requests.len() {
+        if replies.len() != batch.len() {
             return Err(ApiError::Unusable(format!(
                 "{method}: it left calls in a batch unanswered"
             )));
         }
-        let outcome = |reply: Reply| match self.unless_timed_out(started, reply.outcome(method)) {
-            Err(ApiError::Late) => Err(ApiError::Late),
+        let outcome = |reply: Reply| match reply.outcome(method) {
+            Err(late @ ApiError::Rpc { code: code::TIMED_OUT, .. }) => Err(late),
             outcome => Ok(outcome),
         };
         replies.into_iter().map(outcome).collect()
     }
 
-    /// A server's own timeout runs by the wall clock, so it proves no more than a late answer.
-    fn unless_timed_out<T>(
+    /// A server's own timeout and a token's life run by the wall clock, so on a busy machine they pass
+    /// long before the node's own time is up. Until it is, the call is made again.
+    fn retrying<T>(
         &self,
-        started: Instant,
-        outcome: Result<T, ApiError>,
+        attempt: impl Fn(&Deadline) -> Result<T, ApiError>,
     ) -> Result<T, ApiError> {
+        let deadline = self.timer.deadline(self.wait);
         // A call that may wait for a peer is left to its caller, who knows whether it did.
-        let is_ours = self.time.is_none() && !matches!(self.wait, Wait::Recover { .. });
-        let was_slow = || started.elapsed() > self.timer.budget(Wait::Idle { blocks: 0 });
-        match outcome {
-            Err(ApiError::Rpc { code: code::TIMED_OUT, .. }) if is_ours && was_slow() => {
-                Err(ApiError::Late)
+        let may_wait_for_a_peer = matches!(self.wait, Wait::Recover { .. });
+        loop {
+            let started = Instant::now();
+            let outcome = attempt(&deadline);
+            let took_over = |time| self.time.is_none() && started.elapsed() > time;
+            let has_expired = match &outcome {
+                Err(ApiError::Rpc { code: code::TIMED_OUT, .. }) => {
+                    !may_wait_for_a_peer && took_over(self.timer.budget(Wait::Idle { blocks: 0 }))
+                }
+                Err(ApiError::Unusable(_)) => took_over(SHORTEST_SERVER_TIMEOUT),
+                _ => false,
+            };
+            if !has_expired {
+                return outcome;
             }
-            outcome => outcome,
+            if deadline.has_passed() {
+                return Err(ApiError::Late);
+            }
         }
     }
 
-    fn post<T: DeserializeOwned>(&self, method: &str, body: &Value) -> Result<T, ApiError> {
+    fn post<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        body: &Value,
+        deadline: &Deadline,
+    ) -> Result<T, ApiError> {
         let request = if method.starts_with("engine_") || self.http == self.engine {
             let now = jsonwebtoken::get_current_timestamp();
             let claims = json!({ "iat": now.saturating_sub_signed(self.skew.into()) });
@@ -184,7 +206,7 @@ impl Api {
         } else {
             self.agent.post(format!("http://{}", self.http))
         };
-        let (deadline, body) = (self.timer.deadline(self.wait), body.to_string());
+        let body = body.to_string();
         let limit = self.time.unwrap_or(deadline.wall_limit());
         let request = request.config().timeout_global(Some(limit)).build();
         let send = move || -> Result<_, ureq::Error> {

@@ -99,7 +99,13 @@ impl Subject {
                 } else if answer.as_ref().is_ok_and(Answer::has_timed_out)
                     && call.blocked.has_passed()
                 {
-                    return Err(self.fault(ApiError::Late));
+                    if is_late {
+                        return Err(self.fault(ApiError::Late));
+                    }
+                    // Its server has given up by the wall clock, and its own time is not up.
+                    let again = self.open_call(&call.head);
+                    self.call = Some(OpenCall { answer: again.answer, ..call });
+                    continue;
                 } else {
                     self.take_answer(&call.head, answer)?
                 };
