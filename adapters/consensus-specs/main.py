@@ -1,8 +1,11 @@
-"""The executable specification as the beacon lane's sealer and oracle."""
+"""The executable specification as the beacon lane's sealer and oracle.
 
-import chains
+`transition` answers the requests `seal` and `run`, and `live.session` answers the rest.
+"""
+
 import wire
-from session import Session
+from live.session import Session
+from transition import chains
 
 
 def main() -> None:

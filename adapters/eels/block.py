@@ -1,4 +1,4 @@
-"""The phases of a fork's `apply_body`, taken one by one, as EELS's `t8n` takes them."""
+"""Executes a block in the phases of a fork's `apply_body`, one by one, as EELS's `t8n` does."""
 
 import dataclasses
 from typing import Any
@@ -9,7 +9,7 @@ from ethereum_rlp import rlp
 from ethereum_types.bytes import Bytes20, Bytes32
 from ethereum_types.numeric import Uint
 
-import faults
+import errors
 import wire
 from forks import Schedule
 from header import Header
@@ -17,7 +17,7 @@ from state import State
 from tracer import Tracer
 from wire import Message
 
-REACH_OF_BLOCKHASH = 256
+BLOCKHASH_WINDOW = 256
 RLP_LIST_START = b"\xc0"
 
 
@@ -28,7 +28,7 @@ class OpenBlock:
         self.parent = parent
         self.state = parent.copy_for(self.fork)
         # A state test names fewer ancestors than its number implies.
-        unknown = [Bytes32(bytes(32))] * (REACH_OF_BLOCKHASH - len(ancestors))
+        unknown = [Bytes32(bytes(32))] * (BLOCKHASH_WINDOW - len(ancestors))
         self.env = Header(header).environment(
             self.fork.vm.BlockEnvironment,
             chain_id=schedule.chain_id,
@@ -56,13 +56,13 @@ class OpenBlock:
         backup, gas_before = self.state.copy(), self.output.block_gas_used
         try:
             self.apply(envelope, sender, self.env, self.output)
-        except faults.REJECTIONS as rejection:
+        except errors.REJECTIONS as rejection:
             self.state, self.env.state = backup, backup.inner
-            return [b"rejected", faults.reason(rejection)]
+            return [b"rejected", errors.rejection_reason(rejection)]
         gas_used = self.output.block_gas_used - gas_before
         return [b"included", wire.integer(self.last_succeeded()), wire.integer(gas_used)]
 
-    def rehearse(self, envelope: bytes, sender: bytes, *, detailed: bool) -> Message:
+    def trace_transaction(self, envelope: bytes, sender: bytes, *, detailed: bool) -> Message:
         env = dataclasses.replace(self.env, state=self.state.copy().inner)
         output = dataclasses.replace(
             self.output,
@@ -73,7 +73,7 @@ class OpenBlock:
         try:
             with tracer.attached_to(self.fork):
                 self.apply(envelope, sender, env, output)
-        except faults.REJECTIONS:
+        except errors.REJECTIONS:
             return [b"trace", [], []]
         return [b"trace", tracer.steps, tracer.creations]
 

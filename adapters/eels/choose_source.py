@@ -14,21 +14,23 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--release")
     source.add_argument("--checkout", type=Path)
-    chosen = parser.parse_args()
+    arguments = parser.parse_args()
 
     pins = dict(re.findall(r"^([\w-]+)==(\S+)$", REQUIREMENTS.read_text(), re.MULTILINE))
     pinned = pins.pop(EELS)
     # Earlier releases fit the lock, and so stay reproducible. Others may need newer packages.
-    if chosen.checkout or numbers(chosen.release) > numbers(pinned):
+    if arguments.checkout or version_numbers(arguments.release) > version_numbers(pinned):
         pins = {CODEC: pins[CODEC]}
     eels = (
-        f"--editable {chosen.checkout.as_uri()}" if chosen.checkout else f"{EELS}=={chosen.release}"
+        f"--editable {arguments.checkout.as_uri()}"
+        if arguments.checkout
+        else f"{EELS}=={arguments.release}"
     )
     lines = [eels, *(f"{name}=={version}" for name, version in pins.items())]
     REQUIREMENTS.write_text("\n".join(lines) + "\n")
 
 
-def numbers(version: str) -> list[int]:
+def version_numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
 

@@ -1,12 +1,12 @@
-"""Turns requests into calls."""
+"""Dispatches each request of the adapter protocol."""
 
 import traceback
 
 from ethereum_types.numeric import U64
 
-import faults
+import errors
+from errors import AdapterError
 from executor import Executor
-from faults import AdapterError
 from forks import Schedule
 from importer import Importer
 from state import State
@@ -17,16 +17,16 @@ class Client:
     def __init__(self) -> None:
         self.chain: Executor | Importer | None = None
 
-    def answer_all(self, batch: list[Message]) -> list[Message]:
+    def handle_batch(self, batch: list[Message]) -> list[Message]:
         try:
-            return [self.answer(request) for request in batch]
+            return [self.handle(request) for request in batch]
         except Exception as error:
-            if crash := faults.crash(error):
+            if crash := errors.describe_crash(error):
                 return [[b"panic", crash.encode()]]
-            told = str(error) if isinstance(error, AdapterError) else traceback.format_exc()
-            return [[b"error", told.encode()]]
+            message = str(error) if isinstance(error, AdapterError) else traceback.format_exc()
+            return [[b"error", message.encode()]]
 
-    def answer(self, request: Message) -> Message:
+    def handle(self, request: Message) -> Message:
         match self.chain, request:
             case _, [b"load", depth, chain_id, activations, header, accounts, *_]:
                 schedule = Schedule(U64.from_be_bytes(chain_id), activations)
@@ -40,7 +40,7 @@ class Client:
             case Executor() as chain, [b"nonce", address, *_]:
                 return chain.block.nonce(address)
             case Executor() as chain, [b"rehearse", envelope, sender, detailed, *_]:
-                return chain.block.rehearse(envelope, sender, detailed=bool(detailed))
+                return chain.block.trace_transaction(envelope, sender, detailed=bool(detailed))
             case Executor() as chain, [b"transact", envelope, sender, *_]:
                 return chain.block.transact(envelope, sender)
             case Executor() as chain, [b"close", *_]:
@@ -50,7 +50,7 @@ class Client:
         raise AdapterError(f"{request[:1]} is unknown, lacks a field, or needs another `load`")
 
     def load(self, depth: bytes, schedule: Schedule, header: Item, accounts: Item) -> Message:
-        genesis = State.of_accounts(schedule.fork_of(header), accounts)
+        genesis = State.from_accounts(schedule.fork_of(header), accounts)
         if depth == b"import":
             self.chain = Importer(schedule, header, genesis)
         else:

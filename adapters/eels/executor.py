@@ -1,8 +1,8 @@
 """A chain at `execute` depth."""
 
-import faults
+import errors
 from block import OpenBlock
-from faults import AdapterError
+from errors import AdapterError
 from forks import Schedule
 from state import State
 from wire import Message
@@ -12,13 +12,13 @@ class Executor:
     def __init__(self, schedule: Schedule, genesis: State) -> None:
         self.schedule = schedule
         self.states = [genesis]
-        self.opened: OpenBlock | None = None
+        self.open_block: OpenBlock | None = None
 
     @property
     def block(self) -> OpenBlock:
-        if self.opened is None:
+        if self.open_block is None:
             raise AdapterError("no block is open; send `open` first")
-        return self.opened
+        return self.open_block
 
     def state(self, index: int) -> State:
         if index >= len(self.states):
@@ -26,16 +26,16 @@ class Executor:
         return self.states[index]
 
     def open(self, parent: int, environment: Message) -> Message:
-        self.opened = OpenBlock(self.schedule, self.state(parent), environment)
+        self.open_block = OpenBlock(self.schedule, self.state(parent), environment)
         return [b"opened"]
 
     def close(self) -> Message:
-        block, self.opened = self.block, None
+        block, self.open_block = self.block, None
         try:
             block.finish()
-        except faults.REJECTIONS as rejection:
+        except errors.REJECTIONS as rejection:
             self.states.append(block.parent)
-            return [b"invalid", faults.reason(rejection)]
+            return [b"invalid", errors.rejection_reason(rejection)]
         self.states.append(block.state)
         return block.results()
 

@@ -9,7 +9,7 @@ import ethereum
 from ethereum.fork_criteria import ByBlockNumber
 from ethereum_types.numeric import U64
 
-from faults import AdapterError
+from errors import AdapterError
 from header import Header
 from wire import Item
 

@@ -8,7 +8,7 @@ from ethereum_types.numeric import U64, U256, Uint
 
 from wire import Item
 
-FIELDS_OF_EVERY_FORK = 15
+MIN_HEADER_FIELDS = 15
 
 
 class Header:
@@ -22,7 +22,7 @@ class Header:
     def is_readable(fields: Item) -> bool:
         return (
             isinstance(fields, list)
-            and len(fields) >= FIELDS_OF_EVERY_FORK
+            and len(fields) >= MIN_HEADER_FIELDS
             and all(isinstance(field, bytes) for field in fields)
         )
 

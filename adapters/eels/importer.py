@@ -6,7 +6,7 @@ from typing import Any
 from ethereum.crypto.hash import keccak256
 from ethereum_rlp import rlp
 
-import faults
+import errors
 import wire
 from forks import Fork, Schedule
 from header import Header
@@ -35,21 +35,21 @@ class Importer:
 
     def import_block(self, raw: bytes) -> Message:
         try:
-            fork, parent = self.place(raw)
+            fork, parent = self.fork_and_parent(raw)
             block = rlp.decode_to(fork.blocks.Block, raw)
             state = parent.state.copy_for(fork)
             chain = fork.rules.BlockChain(list(parent.blocks), state.inner, self.schedule.chain_id)
             fork.rules.state_transition(chain, block)
-        except faults.REJECTIONS as rejection:
-            return [b"invalid", faults.reason(rejection)]
+        except errors.REJECTIONS as rejection:
+            return [b"invalid", errors.rejection_reason(rejection)]
         # EELS keeps no receipts or roots, only the header that it has checked them against.
         header = chain.blocks[-1].header
         self.latest = self.tips[keccak256(rlp.encode(header))] = Tip(chain.blocks, state)
         results = [header.state_root, header.receipt_root, wire.integer(header.gas_used)]
         return [b"valid", *results, NO_LOGS_HASH, NO_BLOOM, []]
 
-    def place(self, raw: bytes) -> tuple[Fork, Tip]:
-        """A block with no place goes after the latest, so that the rejection is EELS's own."""
+    def fork_and_parent(self, raw: bytes) -> tuple[Fork, Tip]:
+        """A block with no known parent goes after the latest, so that EELS itself rejects it."""
         match rlp.decode(raw):
             case [fields, *_] if Header.is_readable(fields):
                 parent = self.tips.get(Header(fields).parent_hash, self.latest)

@@ -24,7 +24,7 @@ def main() -> None:
     write_frame(replies, [wire.integer(PROTOCOL_VERSION), ethereum.__version__.encode()])
     client = Client()
     while length := int.from_bytes(sys.stdin.buffer.read(LENGTH_BYTES)):
-        write_frame(replies, client.answer_all(wire.decode(sys.stdin.buffer.read(length))))
+        write_frame(replies, client.handle_batch(wire.decode(sys.stdin.buffer.read(length))))
 
 
 def write_frame(output: BinaryIO, content: wire.Item) -> None:

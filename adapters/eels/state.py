@@ -1,4 +1,4 @@
-"""EELS changes its one state in place, so side chains and rehearsals need copies."""
+"""A world state that can be copied: EELS changes its own in place, even for a trace."""
 
 import copy
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class State:
     inner: Any
 
     @staticmethod
-    def of_accounts(fork: Fork, accounts: Item) -> "State":
+    def from_accounts(fork: Fork, accounts: Item) -> "State":
         inner = fork.state.State()
         for raw_address, nonce, balance, code, storage in accounts:
             address = Bytes20(raw_address)
@@ -63,4 +63,4 @@ class State:
 
     def copy_for(self, fork: Fork) -> "State":
         """A fork knows only its own `Account` type. EELS's `t8n` also loads each state anew."""
-        return self.copy() if fork is self.fork else State.of_accounts(fork, self.accounts())
+        return self.copy() if fork is self.fork else State.from_accounts(fork, self.accounts())

@@ -1,4 +1,4 @@
-"""Records a rehearsal."""
+"""Records the steps of a transaction, and the addresses that it tries to create at."""
 
 import zlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from wire import Item, integer
 
 MAX_STEPS = 100_000
 STACK_ITEMS = 7
-CHECKED_BYTES = 4096
+CHECKSUM_BYTES = 4096
 STOP = 0x00
 
 
@@ -70,4 +70,4 @@ class Tracer:
 
 
 def checksum(data: bytes) -> bytes:
-    return integer(zlib.crc32(data[:CHECKED_BYTES]))
+    return integer(zlib.crc32(data[:CHECKSUM_BYTES]))

@@ -1,5 +1,5 @@
-// The calls that differ between major versions, as version 10 spells them. `7/api.js` takes this
-// file's place for versions 7 and 8.
+// Version shims: the calls that differ between major versions, as version 10 spells them.
+// `7/api.js` takes this file's place for versions 7 and 8.
 
 import { keccak256, verifyProof } from "./crypto.js";
 import { blockchains, blocks, commons, states, transactions, vms } from "./packages.js";

@@ -1,9 +1,9 @@
-// Turns requests into calls.
+// Dispatches each request of the adapter protocol.
 
-import { Executor } from "./executor.js";
-import { AdapterError } from "./failure.js";
+import { Executor } from "./execute/executor.js";
+import { AdapterError } from "./errors.js";
 import { Importer } from "./importer.js";
-import { Understudy } from "./understudy.js";
+import { TraceVM } from "./execute/trace-vm.js";
 import { flag, text } from "./wire.js";
 
 /** @import { Genesis } from "./genesis.js" */
@@ -12,14 +12,14 @@ import { flag, text } from "./wire.js";
 export class Client {
   /** @type {Importer | undefined} */
   #importer;
-  /** @type {{ executor: Executor, understudy: Understudy } | undefined} */
+  /** @type {{ executor: Executor, traceVM: TraceVM } | undefined} */
   #executing;
 
   /**
    * @param {any[]} request
    * @returns {Promise<Message>}
    */
-  async answer([label, ...fields]) {
+  async handle([label, ...fields]) {
     const kind = text(label);
     if (kind === "load")
       return this.#load(text(fields[0]), /** @type {Genesis} */ (fields.slice(1)));
@@ -27,17 +27,17 @@ export class Client {
     if (kind === "import" && this.#importer) return this.#importer.import(fields[0]);
     if (!this.#executing) throw new AdapterError(`"${kind}" came before its chain was loaded`);
 
-    const { executor, understudy } = this.#executing;
+    const { executor, traceVM } = this.#executing;
     switch (kind) {
       case "open":
       case "transact":
       case "close":
-        understudy.follow({ kind, fields });
+        traceVM.record({ kind, fields });
         return executor.perform({ kind, fields });
       case "nonce":
         return ["nonce", await executor.nonce(fields[0])];
       case "rehearse":
-        return understudy.rehearse(fields[0], fields[1], flag(fields[2]));
+        return traceVM.traceTransaction(fields[0], fields[1], flag(fields[2]));
       case "dump":
         return ["dump", await executor.dump(fields[0])];
       default:
@@ -57,7 +57,7 @@ export class Client {
       return ["loaded", await this.#importer.stateRoot()];
     }
     const executor = await Executor.create(genesis);
-    this.#executing = { executor, understudy: new Understudy(genesis) };
+    this.#executing = { executor, traceVM: new TraceVM(genesis) };
     return ["loaded", executor.roots[0]];
   }
 }

@@ -1,7 +1,7 @@
 // A chain's rules and first state, from a `load` request.
 
 import { createCommon, createStateManager, createVM } from "./api.js";
-import { AdapterError, watchForCrashes } from "./failure.js";
+import { AdapterError, watchForCrashes } from "./errors.js";
 import { util } from "./packages.js";
 import { integer, text } from "./wire.js";
 
@@ -44,7 +44,7 @@ function transitions([label, activation]) {
  * The chain's rules, set to the fork of its genesis.
  * @param {Genesis} genesis
  */
-export function createRules([chainId, forks, header]) {
+export function createChainConfig([chainId, forks, header]) {
   const early = EARLY_FORKS.map((name) => ({ name, block: 0 }));
   const common = createCommon(integer(chainId), [...early, ...forks.flatMap(transitions)]);
   enterFork(common, header);

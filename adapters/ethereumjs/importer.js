@@ -8,8 +8,8 @@ import {
   createBlockHeaderFromBytesArray,
   runBlock,
 } from "./api.js";
-import { reason, rejection } from "./failure.js";
-import { createRules, startVM, writeAccounts } from "./genesis.js";
+import { reason, rejection } from "./errors.js";
+import { createChainConfig, startVM, writeAccounts } from "./genesis.js";
 import { hex } from "./wire.js";
 
 /** @import { Block } from "@ethereumjs/block" */
@@ -19,7 +19,7 @@ import { hex } from "./wire.js";
 /** @import { Message } from "./wire.js" */
 
 /** The logs hash, bloom and requests, which this depth does not report. */
-const UNREPORTED = [new Uint8Array(32), new Uint8Array(256), []];
+const UNREPORTED_FIELDS = [new Uint8Array(32), new Uint8Array(256), []];
 
 export class Importer {
   #vm;
@@ -30,11 +30,11 @@ export class Importer {
    */
   #accepted = new Map();
   /** The hash of the block whose state the VM should hold. */
-  #position;
+  #currentHash;
 
   /** @param {Genesis} genesis */
   static async create(genesis) {
-    const common = createRules(genesis);
+    const common = createChainConfig(genesis);
     const options = { common, skipConsensusFormatValidation: true };
     const genesisBlock = createBlock(
       { header: createBlockHeaderFromBytesArray(genesis[2], options) },
@@ -59,8 +59,8 @@ export class Importer {
   constructor(vm, blockchain, genesisRoot) {
     this.#vm = vm;
     this.#blockchain = blockchain;
-    this.#position = hex(blockchain.genesisBlock.hash());
-    this.#accepted.set(this.#position, genesisRoot);
+    this.#currentHash = hex(blockchain.genesisBlock.hash());
+    this.#accepted.set(this.#currentHash, genesisRoot);
   }
 
   stateRoot() {
@@ -96,8 +96,8 @@ export class Importer {
   async #execute(block) {
     const parent = hex(block.header.parentHash);
     // Only a change of branch sets the root. Undoing a rejected block is left to `runBlock`.
-    const root = parent === this.#position ? undefined : this.#accepted.get(parent);
-    this.#position = parent;
+    const root = parent === this.#currentHash ? undefined : this.#accepted.get(parent);
+    this.#currentHash = parent;
     const { receiptsRoot, gasUsed } = await runBlock(this.#vm, {
       block,
       root,
@@ -105,8 +105,8 @@ export class Importer {
       skipHeaderValidation: true,
     });
     const stateRoot = await this.stateRoot();
-    this.#position = hex(block.hash());
-    this.#accepted.set(this.#position, stateRoot);
-    return ["valid", stateRoot, receiptsRoot, gasUsed, ...UNREPORTED];
+    this.#currentHash = hex(block.hash());
+    this.#accepted.set(this.#currentHash, stateRoot);
+    return ["valid", stateRoot, receiptsRoot, gasUsed, ...UNREPORTED_FIELDS];
   }
 }

@@ -2,7 +2,7 @@
 // standard input and output. docs/adapters.md specifies the protocol.
 
 import { Client } from "./client.js";
-import { failureReply } from "./failure.js";
+import { failureReply } from "./errors.js";
 import { version } from "./packages.js";
 import { readFrames, writeFrame } from "./wire.js";
 
@@ -21,7 +21,7 @@ writeFrame([PROTOCOL_VERSION, version]);
 for await (const batch of readFrames(process.stdin)) {
   const replies = [];
   try {
-    for (const request of batch) replies.push(await client.answer(request));
+    for (const request of batch) replies.push(await client.handle(request));
     writeFrame(replies);
   } catch (error) {
     writeFrame([failureReply(error)]);

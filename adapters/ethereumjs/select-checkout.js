@@ -5,7 +5,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { install, SELECTED } from "./selected.js";
+import { install, SELECTED } from "./npm-install.js";
 
 const SCOPE = "@ethereumjs/";
 const ESBUILD_VERSION = "0.25.12";

@@ -3,7 +3,7 @@
 // version ranges would otherwise bring in a later EVM, with later fixes.
 
 import { execFileSync } from "node:child_process";
-import { install } from "./selected.js";
+import { install } from "./npm-install.js";
 
 /** The packages of one release are published a few minutes apart. */
 const PUBLISHING_MS = 60 * 60 * 1000;

@@ -1,4 +1,4 @@
-// Frames, and the values inside them.
+// Reads and writes the protocol's frames, and the values inside them.
 
 import { RLP } from "@ethereumjs/rlp";
 

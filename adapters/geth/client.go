@@ -1,3 +1,5 @@
+// Dispatches each request of the adapter protocol.
+
 package main
 
 import (
@@ -14,11 +16,11 @@ type client struct {
 	importer *importer
 }
 
-// answerAll does not recover from a panic: the process dies with Geth's own stack trace.
-func (c *client) answerAll(batch [][]rlp.RawValue) []message {
+// handleBatch does not recover from a panic: the process dies with Geth's own stack trace.
+func (c *client) handleBatch(batch [][]rlp.RawValue) []message {
 	replies := make([]message, len(batch))
 	for i, request := range batch {
-		reply, err := c.answer(&fields{rest: request})
+		reply, err := c.handle(&requestReader{rest: request})
 		if err != nil {
 			return []message{{"error", err.Error()}}
 		}
@@ -27,9 +29,9 @@ func (c *client) answerAll(batch [][]rlp.RawValue) []message {
 	return replies
 }
 
-func (c *client) answer(request *fields) (message, error) {
+func (c *client) handle(request *requestReader) (message, error) {
 	var kind string
-	if err := request.take(&kind); err != nil {
+	if err := request.read(&kind); err != nil {
 		return nil, err
 	}
 	switch {
@@ -47,56 +49,56 @@ func (c *client) answer(request *fields) (message, error) {
 		return nil, fmt.Errorf("%q came before its chain was loaded or its block was opened", kind)
 	case kind == "nonce":
 		var address common.Address
-		err := request.take(&address)
-		return message{"nonce", c.executor.block.state.GetNonce(address)}, err
+		err := request.read(&address)
+		return message{"nonce", c.executor.block.Nonce(address)}, err
 	case kind == "transact":
-		return c.executor.block.transact(request)
+		return c.executor.transact(request)
 	case kind == "rehearse":
-		return c.executor.block.rehearse(request)
+		return c.executor.traceTransaction(request)
 	case kind == "close":
 		return c.executor.close()
 	}
 	return nil, fmt.Errorf("unknown request %q", kind)
 }
 
-func (c *client) load(request *fields) (message, error) {
+func (c *client) load(request *requestReader) (message, error) {
 	if c.importer != nil {
 		c.importer.stop()
 	}
 	*c = client{}
 	var depth string
-	if err := request.take(&depth); err != nil {
+	if err := request.read(&depth); err != nil {
 		return nil, err
 	}
-	start, err := decodeGenesis(request)
+	gen, err := decodeGenesis(request)
 	if err != nil {
 		return nil, err
 	}
 	if depth == "import" {
 		var root common.Hash
-		c.importer, root, err = newImporter(start)
+		c.importer, root, err = newImporter(gen)
 		return message{"loaded", root}, err
 	}
-	if c.executor, err = newExecutor(start); err != nil {
+	if c.executor, err = newExecutor(gen); err != nil {
 		return nil, err
 	}
 	return message{"loaded", c.executor.roots[0]}, nil
 }
 
-// fields reads a request from the front. Fields past those that it knows are ignored.
-type fields struct {
+// requestReader reads a request from the front. Fields past those that it knows are ignored.
+type requestReader struct {
 	rest []rlp.RawValue
 }
 
-func (f *fields) take(targets ...any) error {
-	if len(f.rest) < len(targets) {
+func (r *requestReader) read(targets ...any) error {
+	if len(r.rest) < len(targets) {
 		return errors.New("a request lacks a field")
 	}
 	for i, target := range targets {
-		if err := rlp.DecodeBytes(f.rest[i], target); err != nil {
+		if err := rlp.DecodeBytes(r.rest[i], target); err != nil {
 			return err
 		}
 	}
-	f.rest = f.rest[len(targets):]
+	r.rest = r.rest[len(targets):]
 	return nil
 }

@@ -1,3 +1,5 @@
+// The requests at execute depth.
+
 package main
 
 import (
@@ -6,8 +8,12 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/state"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/ethereum/go-ethereum/rlp"
+
+	"dissent/adapters/geth/compat"
+	"dissent/adapters/geth/execute"
 )
 
 // executor is a chain at execute depth: a state database, and the root of each numbered state.
@@ -15,19 +21,19 @@ type executor struct {
 	config   *params.ChainConfig
 	database state.Database
 	roots    []common.Hash
-	block    *openBlock
+	block    *execute.OpenBlock
 }
 
-func newExecutor(start *genesis) (*executor, error) {
-	e := &executor{config: start.config, database: newDatabase()}
+func newExecutor(gen *genesis) (*executor, error) {
+	e := &executor{config: gen.config, database: compat.NewDatabase()}
 	pre, err := e.stateAt(types.EmptyRootHash)
 	if err != nil {
 		return nil, err
 	}
-	for _, a := range start.accounts {
-		call(pre.SetNonce, a.Address, a.Nonce, unspecified{})
-		call(pre.SetBalance, a.Address, amount(pre.GetBalance, a.Balance), unspecified{})
-		call(pre.SetCode, a.Address, a.Code, unspecified{})
+	for _, a := range gen.accounts {
+		compat.Call(pre.SetNonce, a.Address, a.Nonce, compat.Unspecified{})
+		compat.Call(pre.SetBalance, a.Address, newBalance(pre.GetBalance, a.Balance), compat.Unspecified{})
+		compat.Call(pre.SetCode, a.Address, a.Code, compat.Unspecified{})
 		for _, s := range a.Storage {
 			pre.SetState(a.Address, common.BytesToHash(s.Key), common.BytesToHash(s.Value))
 		}
@@ -38,8 +44,8 @@ func newExecutor(start *genesis) (*executor, error) {
 	return e, err
 }
 
-// amount makes a number of the type that the getter returns, which was big.Int before uint256.Int.
-func amount[N any, P interface {
+// newBalance makes a number of the type that the getter returns, which was big.Int before uint256.Int.
+func newBalance[N any, P interface {
 	*N
 	SetBytes([]byte) P
 }](_ func(common.Address) P, bigEndian []byte) P {
@@ -47,18 +53,18 @@ func amount[N any, P interface {
 }
 
 func commit(changed *state.StateDB, rules params.Rules, number uint64) (common.Hash, error) {
-	deleteEmpty, noStorageWiping := rules.IsEIP158, field(&rules, "IsCancun")
-	return outcome[common.Hash](call(changed.Commit, rules, number, deleteEmpty, noStorageWiping))
+	deleteEmpty, noStorageWiping := rules.IsEIP158, compat.Field(&rules, "IsCancun")
+	return compat.ResultAndError[common.Hash](compat.Call(changed.Commit, rules, number, deleteEmpty, noStorageWiping))
 }
 
 func rulesAt(config *params.ChainConfig, header *types.Header) params.Rules {
 	merged := header.Difficulty.Sign() == 0
-	return result[params.Rules](call(config.Rules, header.Number, merged, header.Time))
+	return compat.Result[params.Rules](compat.Call(config.Rules, header.Number, merged, header.Time))
 }
 
 func (e *executor) stateAt(root common.Hash) (*state.StateDB, error) {
-	noSnapshots := unspecified{}
-	return outcome[*state.StateDB](call(state.New, root, e.database, noSnapshots))
+	noSnapshots := compat.Unspecified{}
+	return compat.ResultAndError[*state.StateDB](compat.Call(state.New, root, e.database, noSnapshots))
 }
 
 func (e *executor) state(index uint64) (*state.StateDB, error) {
@@ -68,38 +74,63 @@ func (e *executor) state(index uint64) (*state.StateDB, error) {
 	return e.stateAt(e.roots[index])
 }
 
-func (e *executor) open(request *fields) (message, error) {
-	env := environment{body: new(types.Body)}
+func (e *executor) open(request *requestReader) (message, error) {
+	env := execute.Environment{Body: new(types.Body)}
 	var withdrawals rlp.RawValue
-	err := request.take(&env.parent, &env.header, &env.ancestors, &env.body.Uncles, &withdrawals, &env.bare)
+	err := request.read(&env.Parent, &env.Header, &env.Ancestors, &env.Body.Uncles, &withdrawals, &env.Bare)
 	if err == nil {
-		err = decodeField(env.body, "Withdrawals", withdrawals)
+		err = compat.DecodeField(env.Body, "Withdrawals", withdrawals)
 	}
 	if err != nil {
 		return nil, err
 	}
-	parent, err := e.state(env.parent)
+	parent, err := e.state(env.Parent)
 	if err != nil {
 		return nil, err
 	}
-	e.block = newBlock(e.config, parent, env)
+	e.block = execute.Open(e.config, parent, env)
 	return message{"opened"}, nil
+}
+
+func (e *executor) transact(request *requestReader) (message, error) {
+	var tx execute.SealedTx
+	if err := request.read(&tx.Envelope, &tx.Sender); err != nil {
+		return nil, err
+	}
+	receipt, err := e.block.Transact(tx)
+	if err != nil {
+		return message{"rejected", err.Error()}, nil
+	}
+	return message{"included", receipt.Status == types.ReceiptStatusSuccessful, receipt.GasUsed}, nil
+}
+
+func (e *executor) traceTransaction(request *requestReader) (message, error) {
+	var (
+		tx       execute.SealedTx
+		detailed bool
+	)
+	if err := request.read(&tx.Envelope, &tx.Sender, &detailed); err != nil {
+		return nil, err
+	}
+	trace := e.block.Trace(tx, detailed)
+	return message{"trace", trace.Steps, trace.Creations}, nil
 }
 
 func (e *executor) close() (message, error) {
 	block := e.block
 	e.block = nil
-	defer block.release()
+	defer block.Release()
 	var root common.Hash
-	requests, err := block.finish()
+	requests, err := block.Finish()
 	if err == nil {
 		// The node too gives up on a block whose state it will not commit.
-		root, err = commit(block.state, rulesAt(e.config, block.header), block.header.Number.Uint64())
+		root, err = commit(block.State, rulesAt(e.config, block.Header), block.Header.Number.Uint64())
 	}
 	if err != nil {
-		e.roots = append(e.roots, e.roots[block.parent])
+		e.roots = append(e.roots, e.roots[block.Parent])
 		return message{"invalid", err.Error()}, nil
 	}
 	e.roots = append(e.roots, root)
-	return block.valid(root, requests), nil
+	logs, _ := rlp.EncodeToBytes(block.Logs) // Logs always encode.
+	return message{"valid", root, compat.ReceiptsRoot(block.Receipts), block.GasUsed(), crypto.Keccak256Hash(logs), compat.Bloom(block.Receipts), requests, block.AccessListHash()}, nil
 }

@@ -1,3 +1,5 @@
+// Reads a chain's rules and first state from a load request.
+
 package main
 
 import (
@@ -7,6 +9,8 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
+
+	"dissent/adapters/geth/compat"
 )
 
 type genesis struct {
@@ -33,17 +37,17 @@ type slot struct {
 	Key, Value []byte
 }
 
-func decodeGenesis(request *fields) (start *genesis, err error) {
+func decodeGenesis(request *requestReader) (gen *genesis, err error) {
 	var (
 		chainID big.Int
 		forks   []activation
 	)
-	start = new(genesis)
-	if err := request.take(&chainID, &forks, &start.header, &start.accounts); err != nil {
+	gen = new(genesis)
+	if err := request.read(&chainID, &forks, &gen.header, &gen.accounts); err != nil {
 		return nil, err
 	}
-	start.config, err = chainConfig(&chainID, forks)
-	return start, err
+	gen.config, err = chainConfig(&chainID, forks)
+	return gen, err
 }
 
 func chainConfig(chainID *big.Int, forks []activation) (*params.ChainConfig, error) {
@@ -59,11 +63,11 @@ func chainConfig(chainID *big.Int, forks []activation) (*params.ChainConfig, err
 		PetersburgBlock:     zero,
 	}
 	for _, name := range []string{"BlobScheduleConfig", "DepositContractAddress"} {
-		setField(config, name, field(params.MainnetChainConfig, name))
+		compat.SetField(config, name, compat.Field(params.MainnetChainConfig, name))
 	}
 	for _, fork := range forks {
 		if !activate(config, fork) {
-			return nil, fmt.Errorf("Geth %s has no fork %q", release(), fork.Fork)
+			return nil, fmt.Errorf("Geth %s has no fork %q", compat.Release(), fork.Fork)
 		}
 	}
 	return config, nil
@@ -73,12 +77,12 @@ func activate(config *params.ChainConfig, fork activation) bool {
 	number, time := new(big.Int).SetUint64(fork.At), &fork.At
 	switch fork.Fork {
 	case "Istanbul", "Berlin", "London":
-		return setField(config, fork.Fork+"Block", number)
+		return compat.SetField(config, fork.Fork+"Block", number)
 	case "Paris":
-		return setField(config, "MergeNetsplitBlock", number) && setField(config, "TerminalTotalDifficulty", new(big.Int))
+		return compat.SetField(config, "MergeNetsplitBlock", number) && compat.SetField(config, "TerminalTotalDifficulty", new(big.Int))
 	case "Amsterdam":
-		return setField(config, "BPO1Time", time) && setField(config, "BPO2Time", time) && setField(config, "AmsterdamTime", time)
+		return compat.SetField(config, "BPO1Time", time) && compat.SetField(config, "BPO2Time", time) && compat.SetField(config, "AmsterdamTime", time)
 	default:
-		return setField(config, fork.Fork+"Time", time)
+		return compat.SetField(config, fork.Fork+"Time", time)
 	}
 }

@@ -1,5 +1,7 @@
 //go:build !before1.16.0
 
+// The requests at import depth.
+
 package main
 
 import (
@@ -13,6 +15,8 @@ import (
 	"github.com/ethereum/go-ethereum/core/state"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/rlp"
+
+	"dissent/adapters/geth/compat"
 )
 
 // importer is a chain at import depth: a real BlockChain, fed as engine_newPayload feeds it.
@@ -20,29 +24,29 @@ type importer struct {
 	chain *core.BlockChain
 }
 
-func newImporter(start *genesis) (*importer, common.Hash, error) {
+func newImporter(gen *genesis) (*importer, common.Hash, error) {
 	// The caches would take longer to allocate than a case takes to run.
 	options := &core.BlockChainConfig{StateScheme: rawdb.HashScheme, ArchiveMode: true, TxLookupLimit: -1}
-	setField(options, "SlowBlockThreshold", -1)
-	chain, err := core.NewBlockChain(rawdb.NewMemoryDatabase(), specification(start), newEngine(), options)
+	compat.SetField(options, "SlowBlockThreshold", -1)
+	chain, err := core.NewBlockChain(rawdb.NewMemoryDatabase(), toGethGenesis(gen), compat.NewEngine(), options)
 	if err != nil {
 		return nil, common.Hash{}, err
 	}
 	return &importer{chain}, chain.Genesis().Root(), nil
 }
 
-func specification(start *genesis) *core.Genesis {
-	alloc := make(types.GenesisAlloc, len(start.accounts))
-	for _, a := range start.accounts {
+func toGethGenesis(gen *genesis) *core.Genesis {
+	alloc := make(types.GenesisAlloc, len(gen.accounts))
+	for _, a := range gen.accounts {
 		storage := make(map[common.Hash]common.Hash, len(a.Storage))
 		for _, s := range a.Storage {
 			storage[common.BytesToHash(s.Key)] = common.BytesToHash(s.Value)
 		}
 		alloc[a.Address] = types.Account{Nonce: a.Nonce, Balance: new(big.Int).SetBytes(a.Balance), Code: a.Code, Storage: storage}
 	}
-	header := &start.header
-	specified := &core.Genesis{
-		Config:        start.config,
+	header := &gen.header
+	converted := &core.Genesis{
+		Config:        gen.config,
 		Alloc:         alloc,
 		Nonce:         header.Nonce.Uint64(),
 		Timestamp:     header.Time,
@@ -57,17 +61,17 @@ func specification(start *genesis) *core.Genesis {
 		BlobGasUsed:   header.BlobGasUsed,
 		ExcessBlobGas: header.ExcessBlobGas,
 	}
-	setField(specified, "SlotNumber", field(header, "SlotNumber"))
-	return specified
+	compat.SetField(converted, "SlotNumber", compat.Field(header, "SlotNumber"))
+	return converted
 }
 
 func (i *importer) stop() {
 	i.chain.Stop()
 }
 
-func (i *importer) importBlock(request *fields) (message, error) {
+func (i *importer) importBlock(request *requestReader) (message, error) {
 	var raw []byte
-	if err := request.take(&raw); err != nil {
+	if err := request.read(&raw); err != nil {
 		return nil, err
 	}
 	block := new(types.Block)
@@ -75,19 +79,19 @@ func (i *importer) importBlock(request *fields) (message, error) {
 		return message{"invalid", err.Error()}, nil
 	}
 	header := block.Header()
-	stored, err := outcome[*state.StateDB](call(i.chain.StateAt, header, header.Root, header.Number, header.Time))
+	stored, err := compat.ResultAndError[*state.StateDB](compat.Call(i.chain.StateAt, header, header.Root, header.Number, header.Time))
 	if err != nil {
 		return nil, err
 	}
 	rules := rulesAt(i.chain.Config(), header)
-	root := result[common.Hash](call(stored.IntermediateRoot, rules, rules.IsEIP158))
+	root := compat.Result[common.Hash](compat.Call(stored.IntermediateRoot, rules, rules.IsEIP158))
 	receipts := i.chain.GetReceiptsByHash(block.Hash())
-	gasUsed := cumulativeGas(receipts)
+	gasUsed := compat.CumulativeGas(receipts)
 	// From Amsterdam on, a block's gas is not the sum of its receipts'. Geth has checked the header's.
-	if field(&rules, "IsAmsterdam") == true {
+	if compat.Field(&rules, "IsAmsterdam") == true {
 		gasUsed = i.chain.GetHeaderByHash(block.Hash()).GasUsed
 	}
-	return message{"valid", root, receiptsRoot(receipts), gasUsed, common.Hash{}, types.Bloom{}, [][]byte{}}, nil
+	return message{"valid", root, compat.ReceiptsRoot(receipts), gasUsed, common.Hash{}, types.Bloom{}, [][]byte{}}, nil
 }
 
 func (i *importer) insert(raw []byte, block *types.Block) error {
@@ -98,5 +102,5 @@ func (i *importer) insert(raw []byte, block *types.Block) error {
 		return consensus.ErrUnknownAncestor
 	}
 	makeWitness := false
-	return result[error](call(i.chain.InsertBlockWithoutSetHead, context.Background(), block, makeWitness))
+	return compat.Result[error](compat.Call(i.chain.InsertBlockWithoutSetHead, context.Background(), block, makeWitness))
 }

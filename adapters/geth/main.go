@@ -1,9 +1,9 @@
 // The Geth adapter drives go-ethereum's libraries through dissent's adapter protocol, on standard
 // input and output. docs/adapters.md specifies the protocol.
 //
-// It builds against every release from 1.9.7 on. This folder alone fits the newest. A file that does
-// not fit them all has counterparts in older/, each named after the first release that it fits. The
-// build tag beforeX.Y.Z chooses between them, and setup.go sets it for the releases before X.Y.Z.
+// It builds against every release from 1.9.7 on. A file that does not fit them all has version shims
+// beside it, each named after the first release that it fits, such as gas_1.9.7.go. The build tag
+// beforeX.Y.Z chooses between them, and setup.go sets it for the releases before X.Y.Z.
 package main
 
 import (
@@ -16,6 +16,8 @@ import (
 	"runtime/debug"
 
 	"github.com/ethereum/go-ethereum/rlp"
+
+	"dissent/adapters/geth/compat"
 )
 
 const protocolVersion uint64 = 1
@@ -30,7 +32,7 @@ func main() {
 	debug.SetGCPercent(heapGrowthPercent)
 	run := serve
 	if len(os.Args) > 1 && os.Args[1] == "loop" {
-		run = loop
+		run = benchmark
 	}
 	if err := run(bufio.NewReader(os.Stdin), os.Stdout); err != nil && !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
@@ -39,7 +41,7 @@ func main() {
 }
 
 func serve(input io.Reader, output io.Writer) error {
-	if err := writeFrame(output, message{protocolVersion, release()}); err != nil {
+	if err := writeFrame(output, message{protocolVersion, compat.Release()}); err != nil {
 		return err
 	}
 	client := new(client)
@@ -48,7 +50,7 @@ func serve(input io.Reader, output io.Writer) error {
 		if err := readFrame(input, &batch); err != nil {
 			return err
 		}
-		if err := writeFrame(output, client.answerAll(batch)); err != nil {
+		if err := writeFrame(output, client.handleBatch(batch)); err != nil {
 			return err
 		}
 	}

@@ -20,11 +20,12 @@ import (
 )
 
 const (
-	geth = "github.com/ethereum/go-ethereum"
+	adapter = "dissent/adapters/geth"
+	geth    = "github.com/ethereum/go-ethereum"
 	// This folder exists only if the adapter is built outside module mode.
 	gopath = "gopath"
 	// With no other requirement, Geth gets the dependencies that it was released with, and their bugs.
-	bareModule = "module dissent/adapters/geth\n\ngo 1.25.0\n\nrequire " + geth + " v%s\n"
+	bareModule = "module " + adapter + "\n\ngo 1.25.0\n\nrequire " + geth + " v%s\n"
 )
 
 var versionTag = regexp.MustCompile(`\bbefore(\d+\.\d+\.\d+)`)
@@ -50,9 +51,9 @@ func run(arguments []string) error {
 	}
 }
 
-// selectRelease prefers VERSION.mod, which stands in for a release that has no go.mod.
+// selectRelease prefers older/VERSION.mod, which is for a release that has no go.mod.
 func selectRelease(version string) error {
-	module, err := os.ReadFile(version + ".mod")
+	module, err := os.ReadFile(filepath.Join("older", version+".mod"))
 	if errors.Is(err, os.ErrNotExist) {
 		module, err = fmt.Appendf(nil, bareModule, version), nil
 	}
@@ -71,13 +72,21 @@ func selectCheckout(folder string) error {
 		module := fmt.Sprintf(bareModule+"\nreplace %s => %q\n", "1.0.0", geth, folder)
 		return os.WriteFile("go.mod", []byte(module), 0o644)
 	case exists(filepath.Join(folder, "vendor", "github.com")):
-		link := filepath.Join(gopath, "src", geth)
-		if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
-			return err
-		}
-		return os.Symlink(folder, link)
+		return errors.Join(linkIntoGopath(geth, folder), linkIntoGopath(adapter, "."))
 	}
 	return fmt.Errorf("%s has neither go.mod nor the packages of vendor/; name a git checkout of go-ethereum", folder)
+}
+
+func linkIntoGopath(importPath, folder string) error {
+	target, err := filepath.Abs(folder)
+	if err != nil {
+		return err
+	}
+	link := filepath.Join(gopath, "src", importPath)
+	if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(target, link)
 }
 
 func runTool(tool, version string, arguments []string) error {
@@ -103,14 +112,16 @@ func runTool(tool, version string, arguments []string) error {
 
 // tagsFor gives each tag in the sources that names a later release.
 func tagsFor(version string) (tags []string, err error) {
-	sources, _ := filepath.Glob("*.go") // The pattern is well formed.
-	for _, source := range sources {
+	// The patterns are well formed.
+	libraries, _ := filepath.Glob("*/*.go")
+	program, _ := filepath.Glob("*.go")
+	for _, source := range append(libraries, program...) {
 		text, err := os.ReadFile(source)
 		if err != nil {
 			return nil, err
 		}
 		for _, tag := range versionTag.FindAllStringSubmatch(string(text), -1) {
-			if slices.Compare(numbers(version), numbers(tag[1])) < 0 {
+			if slices.Compare(versionNumbers(version), versionNumbers(tag[1])) < 0 {
 				tags = append(tags, tag[0])
 			}
 		}
@@ -119,8 +130,8 @@ func tagsFor(version string) (tags []string, err error) {
 	return slices.Compact(tags), nil
 }
 
-// numbers ignores a suffix such as -rc.1.
-func numbers(version string) (parts []int) {
+// versionNumbers ignores a suffix such as -rc.1.
+func versionNumbers(version string) (parts []int) {
 	release, _, _ := strings.Cut(version, "-")
 	for part := range strings.SplitSeq(release, ".") {
 		number, _ := strconv.Atoi(part)

@@ -1,3 +1,5 @@
+// ESLint's rules for scripts/lint-javascript.
+
 import js from "@eslint/js";
 import globals from "globals";
 

@@ -15,7 +15,7 @@ import { ssz } from "@lodestar/types";
 /** @typedef {import("@lodestar/state-transition").CachedBeaconStateAllForks} State */
 /** @typedef {{rejected: string | null, state?: Record<string, string>}} Verdict */
 
-const PAYLOAD_IS_FINE = {
+const ASSUME_VALID_PAYLOAD = {
   executionPayloadStatus: ExecutionPayloadStatus.valid,
   dataAvailabilityStatus: DataAvailabilityStatus.Available,
 };
@@ -40,7 +40,7 @@ function run({ fork, config, state, blocks }) {
     /** @param {boolean} verifyStateRoot */
     const apply = (verifyStateRoot) => {
       const signed = ssz[fork].SignedBeaconBlock.deserialize(fromHex(block.ssz));
-      return stateTransition(current, signed, { ...PAYLOAD_IS_FINE, verifyStateRoot });
+      return stateTransition(current, signed, { ...ASSUME_VALID_PAYLOAD, verifyStateRoot });
     };
     try {
       current = apply(true);

@@ -1,7 +1,7 @@
 //! Preloaded into a node, it adds to the wall clock the seconds that dissent keeps in the file
 //! `DISSENT_CLOCK`. The file is mapped, so the clock can jump while the node runs.
 //!
-//! Allocators read the clock while they start, so nothing here allocates. `fuzzer/devnet` compiles this
+//! Allocators read the clock while they start, so nothing here allocates. `fuzzer/clients` compiles this
 //! file alone, so it has no dependencies.
 
 use std::ffi::{c_char, c_int, c_long, c_void};
@@ -15,7 +15,7 @@ const PROT_READ: c_int = 1;
 const MAP_SHARED: c_int = 1;
 
 /// Seconds, and then nanoseconds or microseconds.
-type Time = [c_long; 2];
+type Timespec = [c_long; 2];
 
 static SKEW: AtomicPtr<AtomicI64> = AtomicPtr::new(null_mut());
 
@@ -50,7 +50,7 @@ extern "C" fn map_skew() {
 /// # Safety
 /// As for the C library's.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Time) -> c_int {
+pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Timespec) -> c_int {
     // SAFETY: the kernel has just written to `time`, and the mapping is never removed.
     unsafe {
         let result = syscall(SYS_CLOCK_GETTIME, clock, time) as c_int;
@@ -63,15 +63,15 @@ pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Time) -> c_int {
     }
 }
 
-fn now() -> Time {
-    let mut time = Time::default();
+fn now() -> Timespec {
+    let mut time = Timespec::default();
     // SAFETY: it points to a value of the right type.
     unsafe { clock_gettime(CLOCK_REALTIME, &mut time) };
     time
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn gettimeofday(time: Option<&mut Time>, _zone: *mut c_void) -> c_int {
+pub extern "C" fn gettimeofday(time: Option<&mut Timespec>, _zone: *mut c_void) -> c_int {
     let [seconds, nanoseconds] = now();
     time.into_iter().for_each(|time| *time = [seconds, nanoseconds / 1_000]);
     0

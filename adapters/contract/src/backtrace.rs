@@ -1,6 +1,6 @@
-//! Finds the place of a fault in a Rust backtrace.
+//! Finds the place of a crash in a Rust backtrace.
 
-/// How the frames of the standard library, and of what reports the fault, begin.
+/// How the frames of the standard library, and of what reports the crash, begin.
 const PLUMBING: [&str; 8] =
     ["std::", "core::", "alloc::", "__rust", "rust_", "T as ", "u8 as ", "dissent"];
 

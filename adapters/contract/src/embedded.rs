@@ -1,6 +1,6 @@
 //! Drives a client in this process, with no copies or encoding.
 
-use crate::{Adapter, Client, Fault, Reply, Request, coverage, first_own_frame};
+use crate::{Adapter, ClientError, ClientLibrary, Reply, Request, coverage, first_own_frame};
 use std::backtrace::Backtrace;
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
@@ -12,12 +12,12 @@ thread_local! {
 }
 
 pub struct Embedded {
-    make: fn() -> Box<dyn Client>,
-    client: Box<dyn Client>,
+    make: fn() -> Box<dyn ClientLibrary>,
+    client: Box<dyn ClientLibrary>,
 }
 
 impl Embedded {
-    pub fn new(make: fn() -> Box<dyn Client>) -> Self {
+    pub fn new(make: fn() -> Box<dyn ClientLibrary>) -> Self {
         static HOOK: Once = Once::new();
         HOOK.call_once(record_client_panics);
         Self { make, client: make() }
@@ -29,7 +29,7 @@ impl Embedded {
             Request::Load(genesis, depth) => Reply::Loaded(client.load(genesis, *depth)?),
             Request::Open(env) => client.open(env).map(|()| Reply::Opened)?,
             Request::Nonce(address) => Reply::Nonce(client.nonce(*address)?),
-            Request::Rehearse(tx, detailed) => Reply::Trace(client.rehearse(tx, *detailed)?),
+            Request::Trace(tx, detailed) => Reply::Trace(client.trace(tx, *detailed)?),
             Request::Transact(tx) => Reply::Transacted(client.transact(tx)?),
             Request::Close => Reply::Block(Box::new(client.close()?)),
             Request::Dump(state) => Reply::Dump(client.dump(*state)?),
@@ -44,19 +44,19 @@ impl Embedded {
 }
 
 impl Adapter for Embedded {
-    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, Fault> {
+    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, ClientError> {
         CLIENT_PANIC.set(Some(String::new()));
         let answer_all = || batch.iter().map(|request| self.answer(request)).collect();
         let replies: Result<Result<_, String>, _> =
             panic::catch_unwind(AssertUnwindSafe(answer_all));
         let message = CLIENT_PANIC.take().unwrap_or_default();
         match replies {
-            Ok(replies) => replies.map_err(Fault::Broken),
+            Ok(replies) => replies.map_err(ClientError::Broken),
             Err(_) => {
                 // A client that stopped halfway may panic again as it goes.
                 let spent = std::mem::replace(&mut self.client, (self.make)());
                 panic::catch_unwind(AssertUnwindSafe(|| drop(spent))).ok();
-                Err(Fault::Crashed(message))
+                Err(ClientError::Crashed(message))
             }
         }
     }

@@ -1,12 +1,13 @@
 //! The contract between dissent and a client's libraries.
 //!
-//! A client implements [`Client`]. dissent drives it with batches of [`Request`]s through an
+//! A client implements [`ClientLibrary`]. dissent drives it with batches of [`Request`]s through an
 //! [`Adapter`]: [`Embedded`] in the same process, or over the [`wire`] protocol when the client is a
 //! program of its own, which [`serve`] makes of any Rust client.
 
 mod backtrace;
 pub mod coverage;
 mod embedded;
+mod protocol;
 mod run;
 pub mod semantics;
 mod serve;
@@ -14,82 +15,6 @@ pub mod wire;
 
 pub use backtrace::first_own_frame;
 pub use embedded::Embedded;
-pub use run::{Outcome, Session, rehearse, requests, run};
+pub use protocol::{Adapter, ClientError, ClientLibrary, Reply, Request, Verdict};
+pub use run::{CaseOutcome, Session, requests, run, trace};
 pub use serve::serve;
-
-use alloy_primitives::{Address, B256, Bytes};
-use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, Roots, SealedTx, Trace, TxOutcome};
-use std::sync::Arc;
-
-/// A rejected block's reason, or an accepted block's results.
-pub type Verdict = Result<Roots, String>;
-
-/// One client's own code. It keeps its state from one call to the next, as its node would.
-///
-/// States are numbered: 0 is genesis, and each `close` adds one. A rejected block's number stands
-/// for its parent's state. An error means that the adapter could not drive the client, never that
-/// the client rejected something.
-pub trait Client {
-    /// Forgets everything, and starts a new chain. Gives the genesis state root.
-    fn load(&mut self, genesis: &Arc<Genesis>, depth: Depth) -> Result<B256, String>;
-    /// Starts a block, and makes its opening system calls.
-    fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String>;
-    /// An account's nonce in the open block.
-    fn nonce(&mut self, address: Address) -> Result<u64, String>;
-    /// Traces a transaction in the open block, and keeps none of its effects. Unless `detailed`, a
-    /// client may leave out the stack and the checksums.
-    fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String>;
-    fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String>;
-    /// Ends the open block: requests, withdrawals, rewards and roots.
-    fn close(&mut self) -> Result<Verdict, String>;
-    /// Every account of a numbered state.
-    fn dump(&mut self, state: usize) -> Result<Alloc, String>;
-    /// Hands a raw block to the entry point that the client's node calls.
-    fn import(&mut self, raw: &Bytes) -> Result<Verdict, String>;
-}
-
-/// One call of a [`Client`] method.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Request {
-    Load(Arc<Genesis>, Depth),
-    Open(Arc<BlockEnv>),
-    Nonce(Address),
-    Rehearse(SealedTx, bool),
-    Transact(SealedTx),
-    Close,
-    Dump(usize),
-    Import(Bytes),
-    /// The edges reached since the last such request. A client without counters gives none.
-    Coverage,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
-    Loaded(B256),
-    Opened,
-    Nonce(u64),
-    Trace(Trace),
-    Transacted(TxOutcome),
-    Block(Box<Verdict>),
-    Dump(Alloc),
-    Coverage(Bytes),
-}
-
-/// Why a batch got no replies.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// The client panicked, died or ran out of memory. This is a finding.
-    #[error("crashed: {0}")]
-    Crashed(String),
-    /// So is this.
-    #[error("gave no answer in time")]
-    Hung,
-    /// The adapter failed. This is an error, and never a finding or agreement.
-    #[error("could not be driven: {0}")]
-    Broken(String),
-}
-
-pub trait Adapter {
-    /// Gives one reply for each request. After a fault, the next batch must start with a load.
-    fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, Fault>;
-}

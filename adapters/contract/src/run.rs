@@ -1,6 +1,6 @@
 //! Whole cases and single steps, on top of [`Adapter::call`].
 
-use crate::{Adapter, Fault, Reply, Request, Verdict};
+use crate::{Adapter, ClientError, Reply, Request, Verdict};
 use alloy_primitives::{Address, B256};
 use dissent_chain::{
     Alloc, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Genesis, SealedCase, SealedTx,
@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 /// What one client made of a case.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outcome {
+pub struct CaseOutcome {
     pub genesis_root: B256,
     pub blocks: Vec<BlockOutcome>,
 }
 
 /// Runs a case in one batch.
-pub fn run(adapter: &mut dyn Adapter, case: &SealedCase) -> Result<Outcome, Fault> {
-    let (mut outcome, mut transactions) = (Outcome::default(), Vec::new());
+pub fn run(adapter: &mut dyn Adapter, case: &SealedCase) -> Result<CaseOutcome, ClientError> {
+    let (mut outcome, mut transactions) = (CaseOutcome::default(), Vec::new());
     for reply in adapter.call(&requests(case))? {
         match reply {
             Reply::Loaded(root) => outcome.genesis_root = root,
@@ -35,17 +35,17 @@ pub fn run(adapter: &mut dyn Adapter, case: &SealedCase) -> Result<Outcome, Faul
 
 /// Runs a case at `execute` depth, tracing each transaction for which `wanted(block, transaction)`
 /// holds. Gives the traces in order.
-pub fn rehearse(
+pub fn trace(
     adapter: &mut dyn Adapter,
     case: &SealedCase,
     wanted: impl Fn(usize, usize) -> bool,
-) -> Result<Vec<Trace>, Fault> {
+) -> Result<Vec<Trace>, ClientError> {
     let mut batch = Vec::new();
     let (mut block, mut index) = (0, 0);
     for request in requests(case) {
         match &request {
             Request::Transact(tx) => {
-                batch.extend(wanted(block, index).then(|| Request::Rehearse(tx.clone(), true)));
+                batch.extend(wanted(block, index).then(|| Request::Trace(tx.clone(), true)));
                 index += 1;
             }
             Request::Close => (block, index) = (block + 1, 0),
@@ -85,8 +85,8 @@ pub fn requests(case: &SealedCase) -> Vec<Request> {
     batch
 }
 
-fn out_of_turn() -> Fault {
-    Fault::Broken("a reply does not match its request".into())
+fn out_of_turn() -> ClientError {
+    ClientError::Broken("a reply does not match its request".into())
 }
 
 /// One request at a time, for a caller whose next step depends on the last answer.
@@ -102,32 +102,32 @@ macro_rules! ask {
 }
 
 impl Session<'_> {
-    pub fn load(&mut self, genesis: Arc<Genesis>) -> Result<B256, Fault> {
+    pub fn load(&mut self, genesis: Arc<Genesis>) -> Result<B256, ClientError> {
         ask!(self, Request::Load(genesis, Depth::Execute), Reply::Loaded(root) => root)
     }
 
-    pub fn open(&mut self, env: Arc<BlockEnv>) -> Result<(), Fault> {
+    pub fn open(&mut self, env: Arc<BlockEnv>) -> Result<(), ClientError> {
         ask!(self, Request::Open(env), Reply::Opened => ())
     }
 
-    pub fn nonce(&mut self, address: Address) -> Result<u64, Fault> {
+    pub fn nonce(&mut self, address: Address) -> Result<u64, ClientError> {
         ask!(self, Request::Nonce(address), Reply::Nonce(nonce) => nonce)
     }
 
     /// Only for seeing where gas goes: the steps may lack their details.
-    pub fn rehearse(&mut self, tx: SealedTx) -> Result<Trace, Fault> {
-        ask!(self, Request::Rehearse(tx, false), Reply::Trace(trace) => comparable(trace))
+    pub fn trace(&mut self, tx: SealedTx) -> Result<Trace, ClientError> {
+        ask!(self, Request::Trace(tx, false), Reply::Trace(trace) => comparable(trace))
     }
 
-    pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, Fault> {
+    pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, ClientError> {
         ask!(self, Request::Transact(tx), Reply::Transacted(outcome) => outcome)
     }
 
-    pub fn close(&mut self) -> Result<Verdict, Fault> {
+    pub fn close(&mut self) -> Result<Verdict, ClientError> {
         ask!(self, Request::Close, Reply::Block(verdict) => *verdict)
     }
 
-    pub fn execute(&mut self, block: &ExecuteBlock) -> Result<BlockOutcome, Fault> {
+    pub fn execute(&mut self, block: &ExecuteBlock) -> Result<BlockOutcome, ClientError> {
         self.open(block.env.clone())?;
         let transactions = block.transactions.iter().map(|tx| self.transact(tx.clone()));
         Ok(BlockOutcome {
@@ -136,7 +136,7 @@ impl Session<'_> {
         })
     }
 
-    pub fn dump(&mut self, state: usize) -> Result<Alloc, Fault> {
+    pub fn dump(&mut self, state: usize) -> Result<Alloc, ClientError> {
         ask!(self, Request::Dump(state), Reply::Dump(alloc) => alloc)
     }
 }

@@ -65,7 +65,7 @@ struct Earlier {
 }
 
 #[derive(Default)]
-pub struct Recorder {
+pub struct FeatureRecorder {
     marks: Vec<usize>,
     earlier: HashMap<Resource, Earlier>,
     current: HashMap<Resource, Uses>,
@@ -74,11 +74,11 @@ pub struct Recorder {
     is_creation: bool,
 }
 
-thread_local!(static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) });
+thread_local!(static RECORDER: RefCell<Option<FeatureRecorder>> = const { RefCell::new(None) });
 
 /// Marks in `map` the features of what `run` has an embedded client do.
 pub fn record<T>(map: &mut [u8], run: impl FnOnce() -> T) -> T {
-    RECORDER.set(Some(Recorder::default()));
+    RECORDER.set(Some(FeatureRecorder::default()));
     let result = run();
     RECORDER.take().into_iter().flat_map(|recorder| recorder.marks).for_each(|mark| map[mark] = 1);
     result
@@ -88,11 +88,11 @@ pub fn is_recording() -> bool {
     RECORDER.with_borrow(Option::is_some)
 }
 
-pub fn report(event: impl FnOnce(&mut Recorder)) {
+pub fn report(event: impl FnOnce(&mut FeatureRecorder)) {
     RECORDER.with_borrow_mut(|recorder| recorder.as_mut().map(event));
 }
 
-impl Recorder {
+impl FeatureRecorder {
     fn mark(&mut self, feature: impl Hash) {
         self.marks.push(DefaultHashBuilder::default().hash_one(feature) as usize % FEATURES);
     }
@@ -155,7 +155,7 @@ mod tests {
 
     fn features(transactions: &[&[Use]]) -> Vec<u8> {
         let mut map = vec![0; FEATURES];
-        let play = |recorder: &mut Recorder| {
+        let play = |recorder: &mut FeatureRecorder| {
             for uses in transactions {
                 uses.iter().for_each(|&how| recorder.used(Resource::Account(Address::ZERO), how));
                 recorder.transaction_ended(true);

@@ -60,14 +60,14 @@ impl OpenBlock {
         Ok(account.map_err(|error| error.to_string())?.info.nonce)
     }
 
-    pub(crate) fn rehearse(&self, tx: &SealedTx) -> Trace {
+    pub(crate) fn trace(&self, tx: &SealedTx) -> Trace {
         let trace = |decoded| crate::tracer::trace(&self.evm, &self.header, &decoded, tx.sender);
-        self.admit(tx).ok().and_then(trace).unwrap_or_default()
+        self.check_block_gas(tx).ok().and_then(trace).unwrap_or_default()
     }
 
     /// The error is the reason for rejecting the transaction.
     pub(crate) fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
-        let (decoded, sender) = (self.admit(tx)?, convert::address(tx.sender));
+        let (decoded, sender) = (self.check_block_gas(tx)?, convert::address(tx.sender));
         self.evm.set_bal_index(self.receipts.len() as u32 + 1);
         let checkpoint = self.evm.db.bal_recorder_mut().map(|recorder| {
             let checkpoint = recorder.tx_checkpoint();
@@ -94,7 +94,7 @@ impl OpenBlock {
     }
 
     /// `execute_tx` leaves the block's gas limit to its caller.
-    fn admit(&self, tx: &SealedTx) -> Result<Transaction, String> {
+    fn check_block_gas(&self, tx: &SealedTx) -> Result<Transaction, String> {
         let decoded =
             Transaction::decode_canonical(&tx.envelope).map_err(|error| error.to_string())?;
         if let Some((regular, state)) = self.gas_by_kind {

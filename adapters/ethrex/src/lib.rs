@@ -10,7 +10,7 @@ mod tracer;
 mod world;
 
 use alloy_primitives::{Address, B256, Bytes};
-use dissent_adapter::{Client, Verdict};
+use dissent_adapter::{ClientLibrary, Verdict};
 use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, SealedTx, Trace, TxOutcome};
 use ethrex_common::types::ChainConfig;
 use execute::OpenBlock;
@@ -34,7 +34,7 @@ struct Ethrex {
     importer: Option<Importer>,
 }
 
-pub fn client() -> Box<dyn Client> {
+pub fn client() -> Box<dyn ClientLibrary> {
     Box::new(Ethrex::default())
 }
 
@@ -50,7 +50,7 @@ impl Ethrex {
     }
 }
 
-impl Client for Ethrex {
+impl ClientLibrary for Ethrex {
     fn load(&mut self, genesis: &Arc<Genesis>, depth: Depth) -> Result<B256, String> {
         (self.states, self.block) = (Vec::new(), None);
         if depth == Depth::Import {
@@ -77,8 +77,8 @@ impl Client for Ethrex {
         self.block()?.nonce(address)
     }
 
-    fn rehearse(&mut self, tx: &SealedTx, _: bool) -> Result<Trace, String> {
-        Ok(self.block()?.rehearse(tx))
+    fn trace(&mut self, tx: &SealedTx, _: bool) -> Result<Trace, String> {
+        Ok(self.block()?.trace(tx))
     }
 
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {

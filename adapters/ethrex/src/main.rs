@@ -8,7 +8,7 @@ enum Command {
     /// Speak the adapter protocol on standard input and output
     Adapter,
     /// Run a node on loopback
-    Node(node::Options),
+    Node(node::NodeOptions),
 }
 
 fn main() -> anyhow::Result<()> {

@@ -25,7 +25,7 @@ const BROADCAST_INTERVAL_MS: u64 = 50;
 const LOOKUP_INTERVAL_MS: f64 = 1000.0;
 
 #[derive(Debug, clap::Args)]
-pub struct Options {
+pub struct NodeOptions {
     #[arg(long)]
     genesis: PathBuf,
     /// A file with the node's secret key, in hex
@@ -54,7 +54,7 @@ pub struct Options {
 }
 
 /// Runs until the process is killed, or asked to stop.
-pub fn run(options: &Options) -> anyhow::Result<()> {
+pub fn run(options: &NodeOptions) -> anyhow::Result<()> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -70,7 +70,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(serve(options))
 }
 
-async fn serve(options: &Options) -> anyhow::Result<()> {
+async fn serve(options: &NodeOptions) -> anyhow::Result<()> {
     let genesis: Genesis = serde_json::from_str(&read(&options.genesis)?)?;
     let signer: SecretKey = read(&options.node_key)?.trim().parse()?;
     let jwt_secret = alloy_primitives::hex::decode(read(&options.jwt_secret)?.trim())?;
@@ -135,14 +135,14 @@ async fn serve(options: &Options) -> anyhow::Result<()> {
 }
 
 #[cfg(feature = "before-24")]
-async fn open(_: &Options, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
+async fn open(_: &NodeOptions, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
     let mut store = Store::new("", EngineType::InMemory)?;
     store.add_initial_state(genesis).await?;
     Ok((store.clone(), Blockchain::new(store, BlockchainOptions::default()).into()))
 }
 
 #[cfg(not(feature = "before-24"))]
-async fn open(options: &Options, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
+async fn open(options: &NodeOptions, genesis: Genesis) -> anyhow::Result<(Store, Arc<Blockchain>)> {
     use crate::durable;
     let mut store = options
         .data

@@ -18,13 +18,13 @@ use std::sync::Arc;
 /// The state after one block. Accounts and trie nodes are shared with the states before it.
 #[derive(Clone, Default)]
 pub(crate) struct World {
-    accounts: HashMap<Address, Arc<Stored>>,
+    accounts: HashMap<Address, Arc<StoredAccount>>,
     code: HashMap<H256, Code>,
     trie: NodeRef,
 }
 
 #[derive(Clone, Default)]
-struct Stored {
+struct StoredAccount {
     state: AccountState,
     storage: HashMap<H256, U256>,
     trie: NodeRef,
@@ -83,7 +83,7 @@ impl World {
         if update.removed_storage {
             let storage_root = AccountState::default().storage_root;
             let state = AccountState { storage_root, ..stored.state };
-            *stored = Stored { state, ..Stored::default() };
+            *stored = StoredAccount { state, ..StoredAccount::default() };
         }
         if let Some(AccountInfo { code_hash, balance, nonce }) = update.info {
             stored.state = AccountState { nonce, balance, code_hash, ..stored.state };
@@ -100,7 +100,7 @@ impl World {
     }
 
     pub(crate) fn dump(&self) -> Alloc {
-        let account = |Stored { state, storage, .. }: &Stored| Account {
+        let account = |StoredAccount { state, storage, .. }: &StoredAccount| Account {
             nonce: state.nonce,
             balance: from_word(state.balance),
             code: Bytes(self.code.get(&state.code_hash).map(Code::code_bytes).unwrap_or_default()),
@@ -113,7 +113,7 @@ impl World {
     }
 }
 
-impl Stored {
+impl StoredAccount {
     fn write(&mut self, slots: impl IntoIterator<Item = (H256, U256)>) -> Result<(), TrieError> {
         let mut trie = Trie::new_temp_with_root(std::mem::take(&mut self.trie));
         for (slot, value) in slots {

@@ -18,22 +18,22 @@ use alloy_evm::eth::{EthBlockExecutionCtx, EthBlockExecutor, EthEvmBuilder};
 use alloy_evm::precompiles::PrecompilesMap;
 use alloy_evm::{EthEvm, Evm as _, EvmEnv};
 use alloy_primitives::{Address, B256, Bytes};
-use dissent_adapter::{Client, Verdict, semantics};
+use dissent_adapter::{ClientLibrary, Verdict, semantics};
 use dissent_chain::{Alloc, BlockEnv, Depth, Fork, Genesis, Roots, SealedTx, Trace, TxOutcome};
 use dissent_revm_state::{BlockView, World, block_roots};
 use revm::Database as _;
 use revm::context::either::Either;
 use revm::database::{State, states::bundle_state::BundleRetention};
-use spec::Spec;
+use spec::ChainSpec;
 use std::{mem::replace, sync::Arc};
 
 /// The release that `Cargo.toml` pins.
 pub const VERSION: &str = "43.0.3";
 
-/// Switched off except in a rehearsal, or while semantics are recorded.
+/// Switched off except while tracing, or while semantics are recorded.
 type Inspector = Either<Tracer, Observer>;
 pub type Evm = EthEvm<State<BlockView>, Inspector, PrecompilesMap>;
-type Executor<'a> = EthBlockExecutor<'a, Evm, Spec, AlloyReceiptBuilder>;
+type Executor<'a> = EthBlockExecutor<'a, Evm, ChainSpec, AlloyReceiptBuilder>;
 
 pub struct Revm {
     configure: fn(Evm) -> Evm,
@@ -49,7 +49,7 @@ struct OpenBlock {
     failure: Option<String>,
 }
 
-pub fn client() -> Box<dyn Client> {
+pub fn client() -> Box<dyn ClientLibrary> {
     Box::new(Revm::configured(|evm| evm))
 }
 
@@ -71,7 +71,7 @@ impl Revm {
 
 const NO_BLOCK: &str = "no block is open";
 
-impl Client for Revm {
+impl ClientLibrary for Revm {
     fn load(&mut self, genesis: &Arc<Genesis>, _: Depth) -> Result<B256, String> {
         let last = self.genesis.as_ref().zip(self.states.first());
         let world =
@@ -88,7 +88,7 @@ impl Client for Revm {
         let fork = genesis.schedule.at(header.number, header.timestamp);
         let state = State::builder().with_database(view).with_bundle_update();
         let state = state.with_bal_builder_if(fork >= Fork::Amsterdam && !env.bare).build();
-        let spec = Spec(genesis.clone());
+        let spec = ChainSpec(genesis.clone());
         let evm_env = EvmEnv::for_eth_block(header, &spec, genesis.chain_id, fork.blob_params());
         let evm = EthEvmBuilder::new(state, evm_env)
             .inspector(Either::Right(Observer::default()))
@@ -117,7 +117,7 @@ impl Client for Revm {
         Ok(account.map_or(0, |account| account.nonce))
     }
 
-    fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
+    fn trace(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
         let executor = self.executor()?;
         let observer = replace(executor.evm.inspector_mut(), Either::Left(Tracer::new(detailed)));
         let ran = execute(executor, tx, true).is_ok();
@@ -153,7 +153,7 @@ impl Client for Revm {
                 }
             });
         self.states.push(world);
-        semantics::report(semantics::Recorder::block_ended);
+        semantics::report(semantics::FeatureRecorder::block_ended);
         Ok(verdict)
     }
 

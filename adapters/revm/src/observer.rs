@@ -1,7 +1,7 @@
 //! Reports what revm does to [`dissent_adapter::semantics`].
 
 use alloy_primitives::{Address, U256};
-use dissent_adapter::semantics::{AccountKind, End, Recorder, Resource, Use, report};
+use dissent_adapter::semantics::{AccountKind, End, FeatureRecorder, Resource, Use, report};
 use dissent_chain::opcode::*;
 use revm::Inspector;
 use revm::context::{ContextTr, JournalTr};
@@ -123,7 +123,7 @@ impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Observer {
 
     fn create(&mut self, _: &mut Context, _: &mut CreateInputs) -> Option<CreateOutcome> {
         if self.openers.is_empty() {
-            report(Recorder::transaction_creates);
+            report(FeatureRecorder::transaction_creates);
         }
         self.open_frame(AccountKind::Unloaded);
         None

@@ -8,9 +8,9 @@ use dissent_chain::{Fork, Genesis};
 use std::sync::Arc;
 
 #[derive(Clone)]
-pub(crate) struct Spec(pub(crate) Arc<Genesis>);
+pub(crate) struct ChainSpec(pub(crate) Arc<Genesis>);
 
-impl EthereumHardforks for Spec {
+impl EthereumHardforks for ChainSpec {
     fn ethereum_fork_activation(&self, hardfork: EthereumHardfork) -> ForkCondition {
         use EthereumHardfork as H;
         let fork = match hardfork {
@@ -39,7 +39,7 @@ impl EthereumHardforks for Spec {
     }
 }
 
-impl EthExecutorSpec for Spec {
+impl EthExecutorSpec for ChainSpec {
     fn deposit_contract_address(&self) -> Option<Address> {
         Some(MAINNET_DEPOSIT_CONTRACT_ADDRESS)
     }

@@ -1,3 +1,5 @@
+//! Records a transaction's steps.
+
 use dissent_chain::{Step, Trace};
 use revm::Inspector;
 use revm::context::{ContextTr, JournalTr};
@@ -5,7 +7,6 @@ use revm::inspector::JournalExt;
 use revm::interpreter::interpreter_types::{Jumps, ReturnData};
 use revm::interpreter::{CreateInputs, CreateOutcome, Interpreter};
 
-/// Records a rehearsal.
 #[derive(Debug, Default)]
 pub struct Tracer {
     pub(crate) trace: Trace,

@@ -1,37 +1,28 @@
 //! Forks and when they activate. To add a fork, extend [`Fork`] and follow the compiler's errors.
 
+use crate::listed_enum::listed_enum;
 use alloy_eips::eip7840::BlobParams;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
-/// Stored and sent by name, so that a new fork breaks no format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Fork {
-    Istanbul,
-    Berlin,
-    London,
-    Paris,
-    Shanghai,
-    Cancun,
-    Prague,
-    Osaka,
-    Amsterdam,
+listed_enum! {
+    /// Stored and sent by name, so that a new fork breaks no format.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    #[serde(try_from = "String", into = "String")]
+    pub enum Fork {
+        Istanbul,
+        Berlin,
+        London,
+        Paris,
+        Shanghai,
+        Cancun,
+        Prague,
+        Osaka,
+        Amsterdam,
+    }
 }
 
 impl Fork {
-    pub const ALL: [Self; 9] = [
-        Self::Istanbul,
-        Self::Berlin,
-        Self::London,
-        Self::Paris,
-        Self::Shanghai,
-        Self::Cancun,
-        Self::Prague,
-        Self::Osaka,
-        Self::Amsterdam,
-    ];
-
     /// Its rules still move, so clients that follow different drafts will differ.
     pub fn is_experimental(self) -> bool {
         self == Self::Amsterdam
@@ -88,12 +79,9 @@ impl FromStr for Fork {
         if name.eq_ignore_ascii_case("merge") {
             return Ok(Self::Paris);
         }
-        let named = |fork: &Self| {
-            let mut names = [Some(fork.to_string()), fork.consensus_name().map(String::from)]
-                .into_iter()
-                .flatten();
-            names.any(|own| own.eq_ignore_ascii_case(name))
-        };
+        let is_name = |own: &str| own.eq_ignore_ascii_case(name);
+        let named =
+            |it: &Self| is_name(&it.to_string()) || it.consensus_name().is_some_and(is_name);
         Self::ALL.into_iter().find(named).ok_or_else(|| UnknownFork(name.into()))
     }
 }
@@ -114,13 +102,13 @@ impl From<Fork> for String {
 
 /// The fork at genesis, and each later one with the block number or timestamp that activates it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct ForkSchedule {
     pub first: Fork,
     #[serde(default)]
     pub upgrades: Vec<(Fork, u64)>,
 }
 
-impl Schedule {
+impl ForkSchedule {
     pub fn fixed(fork: Fork) -> Self {
         Self { first: fork, upgrades: Vec::new() }
     }
@@ -145,7 +133,7 @@ impl Schedule {
 }
 
 /// Reads a fixture's network name, such as `Cancun` or `CancunToPragueAtTime15k`.
-impl FromStr for Schedule {
+impl FromStr for ForkSchedule {
     type Err = UnknownFork;
 
     fn from_str(network: &str) -> Result<Self, UnknownFork> {
@@ -167,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_transition_by_time_ignores_block_numbers() {
-        let schedule: Schedule = "CancunToPragueAtTime15k".parse().unwrap();
+        let schedule: ForkSchedule = "CancunToPragueAtTime15k".parse().unwrap();
         assert_eq!(schedule.at(20_000, 14_999), Fork::Cancun);
         assert_eq!(schedule.at(1, 15_000), Fork::Prague);
         assert_eq!(schedule.activation(Fork::Shanghai), Some(0));
@@ -176,14 +164,14 @@ mod tests {
 
     #[test]
     fn a_transition_before_the_merge_goes_by_block_number() {
-        let schedule: Schedule = "BerlinToLondonAt5".parse().unwrap();
+        let schedule: ForkSchedule = "BerlinToLondonAt5".parse().unwrap();
         assert_eq!(schedule.at(4, 1_000), Fork::Berlin);
         assert_eq!(schedule.at(5, 0), Fork::London);
     }
 
     #[test]
     fn an_unknown_fork_is_named_with_the_known_ones() {
-        let error = "Frontier".parse::<Schedule>().unwrap_err().to_string();
+        let error = "Frontier".parse::<ForkSchedule>().unwrap_err().to_string();
         assert!(error.contains("\"Frontier\"") && error.contains("Osaka"), "{error}");
     }
 }

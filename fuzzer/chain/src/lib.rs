@@ -1,13 +1,15 @@
 //! The data that every other crate shares. It does no I/O.
 //!
 //! A [`Case`] holds intent: senders, contracts and created addresses are references. Sealing turns
-//! it into a [`SealedCase`], which holds the bytes that clients run. A client answers each block
-//! with a [`BlockOutcome`]. Standard fixtures load straight into sealed cases.
+//! it into a [`SealedCase`], which holds the bytes that clients run. That is what execution-spec-tests
+//! calls filling: one client, the sealer, runs the case to supply nonces and roots. It is under test
+//! like the others. A client answers each block with a [`BlockOutcome`]. Standard fixtures load
+//! straight into sealed cases.
 
 pub mod case;
 pub mod fixture;
 mod fork;
-pub mod format;
+mod listed_enum;
 pub mod opcode;
 mod outcome;
 pub mod raw_block;
@@ -16,7 +18,7 @@ mod served;
 mod state;
 
 pub use case::Case;
-pub use fork::{Fork, Schedule, UnknownFork};
+pub use fork::{Fork, ForkSchedule, UnknownFork};
 pub use outcome::{BlockOutcome, Roots, Step, Trace, TxOutcome};
 pub use raw_block::RawBlock;
 pub use sealed::{

@@ -138,3 +138,19 @@ opcodes! {
     INVALID = 0xfe, 0 -> 0, Istanbul;
     SELFDESTRUCT = 0xff, 1 -> 0, Istanbul;
 }
+
+pub fn returns(opcode: u8) -> bool {
+    matches!(opcode, STOP | RETURN | REVERT)
+}
+
+pub fn calls(opcode: u8) -> bool {
+    matches!(opcode, CALL | CALLCODE | DELEGATECALL | STATICCALL)
+}
+
+pub fn creates(opcode: u8) -> bool {
+    matches!(opcode, CREATE | CREATE2)
+}
+
+pub fn opens_frame(opcode: u8) -> bool {
+    calls(opcode) || creates(opcode)
+}

@@ -10,11 +10,16 @@ pub enum TxOutcome {
 }
 
 impl TxOutcome {
-    pub fn gas_used(&self) -> Option<u64> {
+    /// Whether it succeeded and the gas that it used, unless it was rejected.
+    pub fn included(&self) -> Option<(bool, u64)> {
         match *self {
-            Self::Included { gas_used, .. } => Some(gas_used),
+            Self::Included { success, gas_used } => Some((success, gas_used)),
             Self::Rejected(_) => None,
         }
+    }
+
+    pub fn gas_used(&self) -> Option<u64> {
+        self.included().map(|(_, gas_used)| gas_used)
     }
 
     pub fn rejection(&self) -> Option<&str> {
@@ -27,11 +32,7 @@ impl TxOutcome {
 
 impl PartialEq for TxOutcome {
     fn eq(&self, other: &Self) -> bool {
-        let key = |outcome: &Self| match *outcome {
-            Self::Included { success, gas_used } => Some((success, gas_used)),
-            Self::Rejected(_) => None,
-        };
-        key(self) == key(other)
+        self.included() == other.included()
     }
 }
 
@@ -56,6 +57,13 @@ pub struct BlockOutcome {
     pub transactions: Vec<TxOutcome>,
     /// The error is the client's reason for rejecting the block.
     pub verdict: Result<Roots, String>,
+}
+
+impl BlockOutcome {
+    /// Gives nothing for a rejected block.
+    pub fn state_root(&self) -> Option<B256> {
+        self.verdict.as_ref().ok().map(|roots| roots.state_root)
+    }
 }
 
 impl PartialEq for BlockOutcome {

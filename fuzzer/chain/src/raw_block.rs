@@ -3,7 +3,7 @@
 use alloy_consensus::Header;
 use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::{B256, Bytes, keccak256};
-use alloy_rlp::{Decodable, EMPTY_LIST_CODE, Encodable, PayloadView};
+use alloy_rlp::{Decodable, EMPTY_LIST_CODE, PayloadView};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,11 +22,12 @@ impl RawBlock {
         ommers: &[Header],
         withdrawals: Option<&[Withdrawal]>,
     ) -> Self {
-        let lists = [Some(encode_all(ommers)), withdrawals.map(encode_all)];
+        let withdrawals = withdrawals.map(|list| alloy_rlp::encode(Vec::from_iter(list)));
+        let lists = [Some(alloy_rlp::encode(Vec::from_iter(ommers))), withdrawals];
         Self {
             header: alloy_rlp::encode(header).into(),
             transactions: envelopes.iter().map(Self::item).collect(),
-            rest: lists.into_iter().flatten().collect(),
+            rest: lists.into_iter().flatten().map(Bytes::from).collect(),
         }
     }
 
@@ -109,10 +110,4 @@ pub fn items(list: &Bytes) -> alloy_rlp::Result<Vec<Bytes>> {
         PayloadView::List(_) => Err(alloy_rlp::Error::UnexpectedLength),
         PayloadView::String(_) => Err(alloy_rlp::Error::UnexpectedString),
     }
-}
-
-fn encode_all<T: Encodable>(values: &[T]) -> Bytes {
-    let mut out = Vec::new();
-    alloy_rlp::encode_list::<T, T>(values, &mut out);
-    out.into()
 }

@@ -1,6 +1,6 @@
 //! The bytes that clients run. Findings and fixtures hold only these.
 
-use crate::{Alloc, RawBlock, Schedule};
+use crate::{Alloc, Fork, ForkSchedule, RawBlock};
 use alloy_consensus::transaction::SignerRecoverable;
 use alloy_consensus::{Header, Transaction, TxEnvelope};
 use alloy_eips::{Decodable2718, eip4895::Withdrawal};
@@ -22,17 +22,14 @@ pub enum Depth {
 
 impl fmt::Display for Depth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Execute => "execute",
-            Self::Import => "import",
-        })
+        f.write_str(if *self == Self::Execute { "execute" } else { "import" })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Genesis {
     pub chain_id: u64,
-    pub schedule: Schedule,
+    pub schedule: ForkSchedule,
     pub header: Header,
     pub alloc: Alloc,
 }
@@ -76,8 +73,7 @@ impl BlockEnv {
     pub fn bare(header: Header) -> Self {
         let numbers = (0..header.number).rev().take(BLOCK_HASH_WINDOW);
         let ancestors = numbers.map(|number| keccak256(number.to_string())).collect();
-        let (ommers, withdrawals) = (Vec::new(), Vec::new());
-        Self { parent: 0, header, ancestors, ommers, withdrawals, bare: true }
+        Self { parent: 0, header, ancestors, ommers: vec![], withdrawals: vec![], bare: true }
     }
 
     pub fn block_hash(&self, number: u64) -> Option<B256> {
@@ -121,6 +117,29 @@ impl SealedCase {
         }
     }
 
+    /// Other blocks on the same genesis.
+    pub fn with_blocks(&self, blocks: Blocks) -> Self {
+        Self { genesis: self.genesis.clone(), blocks }
+    }
+
+    pub fn block_count(&self) -> usize {
+        match &self.blocks {
+            Blocks::Execute(blocks) => blocks.len(),
+            Blocks::Import(blocks) => blocks.len(),
+        }
+    }
+
+    /// Gives nothing past the last block, or for one that does not decode.
+    pub fn fork_of(&self, block: usize) -> Option<Fork> {
+        let header = match &self.blocks {
+            Blocks::Execute(blocks) => blocks.get(block)?.env.header.clone(),
+            Blocks::Import(blocks) => {
+                RawBlock::split(&blocks.get(block)?.raw).ok()?.decode_header().ok()?
+            }
+        };
+        Some(self.genesis.schedule.at(header.number, header.timestamp))
+    }
+
     /// How many transactions it has, and how many bytes of code outside the `standard` accounts.
     pub fn size(&self, standard: &[Address]) -> (usize, usize) {
         let Blocks::Execute(blocks) = self.at_execute_depth().0.blocks else { return (0, 0) };
@@ -152,7 +171,7 @@ impl SealedCase {
             Some((decoder.decode(&RawBlock::split(&block.raw).ok()?)?, index))
         };
         let (blocks, indices) = raw_blocks.iter().enumerate().filter_map(decode).unzip();
-        (Self { genesis: self.genesis.clone(), blocks: Blocks::Execute(blocks) }, indices)
+        (self.with_blocks(Blocks::Execute(blocks)), indices)
     }
 }
 

@@ -14,11 +14,12 @@ pub struct ServedBlock {
     pub valid: bool,
     pub forgery: Option<String>,
     /// The valid block that it was forged from. Where only the body is forged, it has the same hash.
-    pub honest_twin: Option<RawBlock>,
+    #[serde(rename = "honest_twin")]
+    pub honest_original: Option<RawBlock>,
 }
 
 impl ServedBlock {
     pub fn honest(raw: RawBlock, parent: B256, requests: Vec<Bytes>) -> Self {
-        Self { raw, parent, requests, valid: true, forgery: None, honest_twin: None }
+        Self { raw, parent, requests, valid: true, forgery: None, honest_original: None }
     }
 }

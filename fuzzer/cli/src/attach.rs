@@ -1,8 +1,8 @@
 //! The flags that name a node which the user started.
 
 use anyhow::Result;
-use dissent_devnet::{Attachment, Catalog, Client};
-use dissent_oracle::bad_input;
+use dissent_clients::{Attachment, Catalog, Client};
+use dissent_util::bad_input;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -36,10 +36,8 @@ impl AttachFlags {
         if let (Some(enode), Some(engine), Some(jwt_secret)) =
             (flags.enode, flags.engine, flags.jwt_secret)
         {
-            all.insert(
-                flags.attach_as.unwrap_or("node".into()),
-                Attachment { enode, engine, jwt_secret, http: flags.http },
-            );
+            let name = flags.attach_as.unwrap_or("node".into());
+            all.insert(name, Attachment { enode, engine, jwt_secret, http: flags.http });
         }
         let mut engines = BTreeMap::new();
         for (name, Attachment { engine, .. }) in &all {

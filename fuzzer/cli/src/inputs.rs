@@ -1,25 +1,24 @@
 //! Finds the files under the paths that a user gives, and tells what each one is.
 
+use crate::lanes;
+use crate::lanes::entry::{AnyInput, LaneEntry};
 use anyhow::Result;
-use dissent_beacon::BeaconJudge;
 use dissent_chain::Case;
-use dissent_chain::fixture::{self, Entry, FixtureError};
-use dissent_devp2p::{Devp2pJudge, Script};
-use dissent_evm::EvmJudge;
+use dissent_chain::fixture::{self, FixtureEntry, FixtureError};
+use dissent_diff::CaseReproducer;
 use dissent_faults::scenario::{self, Scenario};
-use dissent_faults::{Drill, FaultJudge};
-use dissent_oracle::store::{CASE_FILE, FINDING, Heading};
-use dissent_oracle::{Judge, files};
+use dissent_oracle::Reproducer;
+use dissent_oracle::store::{CASE_FILE, FINDING, FindingHeader};
+use dissent_util::files;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 pub(crate) enum Content {
-    Fixtures(Vec<Entry>),
-    Finding(Box<Heading>),
+    Fixtures(Vec<FixtureEntry>),
+    Finding(Box<FindingHeader>),
     Case(Case),
-    Script(Script),
-    BeaconScript(dissent_beacon::Script),
-    Drill(Box<Drill>),
+    /// A corpus entry of any other lane.
+    Input(&'static LaneEntry, AnyInput),
     Scenario(Box<Scenario>),
     /// A file of some other kind, with why it cannot be run.
     Other(String),
@@ -27,7 +26,7 @@ pub(crate) enum Content {
 
 /// A file that says which of dissent's formats it has, whatever else is wrong with it.
 #[derive(serde::Deserialize)]
-struct Named {
+struct FormatTag {
     format: String,
 }
 
@@ -45,21 +44,17 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
         let visible = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };
-        for entry in WalkDir::new(root)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(visible)
-        {
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(visible) {
             let entry = entry.map_err(|error| {
                 let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
                 files::unreadable(error.path().unwrap_or(root), cause)
             })?;
             let (path, named) = (entry.path(), entry.depth() == 0);
-            let is_input = has_extension(path, "json") || has_extension(path, "toml");
+
             let is_export =
                 !path.ends_with(CASE_FILE) && is_finding(&path.with_file_name(CASE_FILE));
-            if !entry.file_type().is_dir() && (named || is_input && !is_export) {
+            if !entry.file_type().is_dir() && (named || looks_like_input(path) && !is_export) {
                 found.push(InputFile { path: path.into(), named });
             }
         }
@@ -67,12 +62,16 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
     Ok(found)
 }
 
+pub(crate) fn looks_like_input(path: &Path) -> bool {
+    has_extension(path, "json") || has_extension(path, "toml")
+}
+
 fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 fn is_finding(path: &Path) -> bool {
-    let label = || serde_json::from_str::<Named>(&files::read_text(path).ok()?).ok();
+    let label = || serde_json::from_str::<FormatTag>(&files::read_text(path).ok()?).ok();
     label().is_some_and(|label| label.format == FINDING.name)
 }
 
@@ -99,7 +98,7 @@ impl InputFile {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Content> {
-    let Ok(Named { format }) = serde_json::from_str(text) else {
+    let Ok(FormatTag { format }) = serde_json::from_str(text) else {
         return match fixture::parse(text) {
             Ok(entries) => Ok(Content::Fixtures(entries)),
             Err(FixtureError::Json(error)) if !error.is_data() => {
@@ -111,14 +110,12 @@ pub(crate) fn parse(text: &str) -> Result<Content> {
     };
     Ok(match format.as_str() {
         name if name == FINDING.name => Content::Finding(FINDING.decode(text)?),
-        name if name == EvmJudge::INPUT.name => Content::Case(EvmJudge::INPUT.decode(text)?),
-        name if name == Devp2pJudge::INPUT.name => {
-            Content::Script(Devp2pJudge::INPUT.decode(text)?)
+        name if name == CaseReproducer::INPUT.name => {
+            Content::Case(CaseReproducer::INPUT.decode(text)?)
         }
-        name if name == BeaconJudge::INPUT.name => {
-            Content::BeaconScript(BeaconJudge::INPUT.decode(text)?)
-        }
-        name if name == FaultJudge::INPUT.name => Content::Drill(FaultJudge::INPUT.decode(text)?),
-        other => Content::Other(format!("a {other} file holds nothing to run")),
+        other => match lanes::all().find(|lane| lane.format.name == other) {
+            Some(lane) => Content::Input(lane, (lane.decode)(text)?),
+            None => Content::Other(format!("a {other} file holds nothing to run")),
+        },
     })
 }

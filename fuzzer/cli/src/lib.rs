@@ -1,4 +1,7 @@
 //! The `dissent` command: one module for each subcommand, and the reports that they print.
+//!
+//! `lanes` is the registry of lanes, which the commands loop over. `inputs` tells what a file holds,
+//! `selection` which clients take part, and `ci` writes results as JUnit XML and Markdown.
 
 #![cfg_attr(allocation_hook, feature(alloc_error_hook))]
 
@@ -6,22 +9,24 @@ mod allocator;
 mod attach;
 mod ci;
 mod commands;
-mod faults;
 mod inputs;
-mod roster;
+mod lanes;
+mod output;
 mod runs;
 mod seeds;
+mod selection;
 mod unchecked;
 
-pub use dissent_devnet::Builtin;
-
+use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use commands::{
     bench, clients, explain, fuzz, genesis, internal, models, replay, report, scenarios,
 };
+use dissent_clients::Builtin;
 use dissent_engine::interrupt::{self, Signal};
-use dissent_oracle::{BadInput, printable};
-use std::io::{ErrorKind, Write};
+use dissent_util::{BadInput, printable};
+use output::{Conclusion, print_whole};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// The clients that run inside dissent's own workers.
@@ -41,7 +46,7 @@ pub const BUILTINS: &[Builtin] = &[
 /// Finds the Ethereum client that disagrees.
 #[derive(Parser)]
 #[command(name = "dissent", version, after_help = EXIT_HELP)]
-enum Command {
+enum Subcommand {
     /// Run a campaign
     Fuzz(Box<fuzz::Options>),
     /// Run findings, scenarios, corpus entries and standard fixtures
@@ -58,7 +63,7 @@ enum Command {
     Genesis(genesis::Options),
     /// List, install and check clients
     #[command(subcommand)]
-    Clients(clients::Action),
+    Clients(clients::ClientsCommand),
     /// Measure dissent itself
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -67,7 +72,7 @@ enum Command {
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     #[command(flatten)]
-    Internal(internal::Role),
+    Internal(internal::InternalCommand),
 }
 
 const EXIT_HELP: &str = "Exit status:
@@ -77,33 +82,11 @@ const EXIT_HELP: &str = "Exit status:
   3  a client could not be installed, started or checked; nothing ran; or the output could not be written
   130, 143  SIGINT or SIGTERM ended the run early, with no finding";
 
-/// How a command that ran to its end came out.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Conclusion {
-    Agreed = 0,
-    Differed = 1,
-}
-
 /// The whole program, for a binary that has these clients compiled in.
 pub fn main(builtins: &[Builtin]) -> ExitCode {
     allocator::configure();
-    let concluded = match Command::parse() {
-        Command::Fuzz(options) => fuzz::run(*options),
-        Command::Replay(options) => replay::run(options),
-        Command::Explain(options) => explain::run(options),
-        Command::Report(options) => report::run(&options).map(|()| Conclusion::Agreed),
-        Command::Scenarios(options) => scenarios::run(&options).map(|()| Conclusion::Agreed),
-        Command::Config => print_whole(fuzz::CONFIGURATION.as_bytes()).map(|()| Conclusion::Agreed),
-        Command::Completions { shell } => {
-            print_whole(&completions(shell)).map(|()| Conclusion::Agreed)
-        }
-        Command::Models(options) => models::run(&options).map(|()| Conclusion::Agreed),
-        Command::Genesis(options) => genesis::run(&options).map(|()| Conclusion::Agreed),
-        Command::Clients(action) => clients::run(&action).map(|()| Conclusion::Agreed),
-        Command::Bench(benchmark) => bench::run(&benchmark).map(|()| Conclusion::Agreed),
-        Command::Internal(role) => internal::run(&role, builtins).map(|()| Conclusion::Agreed),
-    };
-    ExitCode::from(match dissent_devnet::loopback::unless_stopped(concluded) {
+    let concluded = run(Subcommand::parse(), builtins);
+    ExitCode::from(match dissent_process::loopback::unless_stopped(concluded) {
         Ok(conclusion) => conclusion as u8,
         Err(error) => {
             writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
@@ -113,42 +96,30 @@ pub fn main(builtins: &[Builtin]) -> ExitCode {
     })
 }
 
+fn run(command: Subcommand, builtins: &[Builtin]) -> Result<Conclusion> {
+    match command {
+        Subcommand::Fuzz(options) => return fuzz::run(*options),
+        Subcommand::Replay(options) => return replay::run(options),
+        Subcommand::Explain(options) => return explain::run(options),
+        Subcommand::Report(options) => report::run(&options)?,
+        Subcommand::Scenarios(options) => scenarios::run(&options)?,
+        Subcommand::Config => print_whole(fuzz::CONFIGURATION.as_bytes())?,
+        Subcommand::Completions { shell } => print_whole(&completions(shell))?,
+        Subcommand::Models(options) => models::run(&options)?,
+        Subcommand::Genesis(options) => genesis::run(&options)?,
+        Subcommand::Clients(action) => clients::run(&action)?,
+        Subcommand::Bench(benchmark) => bench::run(&benchmark)?,
+        Subcommand::Internal(role) => internal::run(&role, builtins)?,
+    }
+    Ok(Conclusion::Agreed)
+}
+
 fn completions(shell: clap_complete::Shell) -> Vec<u8> {
-    let all = Command::command();
+    let all = Subcommand::command();
     let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command =
         clap::Command::new("dissent").version(env!("CARGO_PKG_VERSION")).subcommands(public);
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "dissent", &mut script);
     script
-}
-
-/// A reader that has stopped reading, as `head` does, is no error.
-fn print_whole(content: &[u8]) -> anyhow::Result<()> {
-    let mut stdout = std::io::stdout();
-    match stdout.write_all(content).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            anyhow::bail!("cannot write to standard output: {error}; send it somewhere else")
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Prints a command's result.
-fn print(text: impl AsRef<str>) -> anyhow::Result<()> {
-    print_whole((printable(text.as_ref()) + "\n").as_bytes())
-}
-
-/// Does work that a signal may cut short before there is anything to show. `empty` is the command's
-/// JSON for that case, if JSON is wanted.
-fn unless_interrupted<T: Send + 'static>(
-    empty: Option<serde_json::Value>,
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    let done = interrupt::unless_caught(work);
-    if let Some(mut report) = empty.filter(|_| done.as_ref().is_err_and(|it| it.is::<Signal>())) {
-        report["interrupted"] = true.into();
-        print(report.to_string())?;
-    }
-    done
 }

@@ -3,9 +3,9 @@
 use crate::unchecked::Unchecked;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_chain::format::Format;
 use dissent_engine::OutFolder;
-use dissent_oracle::{Finding, Results, Tally, files, resume};
+use dissent_oracle::{Finding, Results};
+use dissent_util::{Counters, Format, files, resume};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 const RUN: Format = Format { name: "dissent-run", version: 2 };
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct RunRecord {
     /// In RFC 3339.
     pub(crate) started: String,
     pub(crate) seed: u64,
@@ -26,7 +26,8 @@ pub(crate) struct Run {
     #[serde(default)]
     pub(crate) interrupted: bool,
     pub(crate) error: Option<String>,
-    pub(crate) tally: Tally,
+    #[serde(rename = "tally")]
+    pub(crate) counters: Counters,
     #[serde(default)]
     pub(crate) results: RunResults,
     #[serde(default)]
@@ -53,28 +54,28 @@ pub(crate) struct Participant {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) at_s: f64,
-    pub(crate) lanes: BTreeMap<String, Standing>,
+    pub(crate) lanes: BTreeMap<String, LaneProgress>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct LaneProgress {
     pub(crate) cases: u64,
     pub(crate) features: u64,
     pub(crate) corpus: u64,
 }
 
-impl Standing {
-    pub(crate) fn of_each_lane(tally: &Tally) -> BTreeMap<String, Self> {
-        let standing = |(name, lane): (&str, &Tally)| {
+impl LaneProgress {
+    pub(crate) fn of_each_lane(counters: &Counters) -> BTreeMap<String, Self> {
+        let standing = |(name, lane): (&str, &Counters)| {
             let [cases, features, corpus] =
                 ["cases", "features", "corpus"].map(|counter| lane.get(&[counter]));
             (name.into(), Self { cases, features, corpus })
         };
-        tally.children(&["lanes"]).map(standing).collect()
+        counters.children(&["lanes"]).map(standing).collect()
     }
 }
 
-impl Run {
+impl RunRecord {
     /// The earliest first. One that cannot be read is no reason to go without the others.
     pub(crate) fn list(out: &OutFolder) -> Result<Vec<Self>> {
         let read = |path: &PathBuf| {
@@ -98,17 +99,17 @@ impl Run {
 
     /// Version 1 had its results only among its counters.
     fn migrated(mut self) -> Self {
-        let (RunResults { all, by_lane }, tally) = (&mut self.results, &self.tally);
+        let (RunResults { all, by_lane }, counters) = (&mut self.results, &self.counters);
         if !by_lane.is_empty() {
             return self;
         }
-        for (lane, counters) in tally.children(&["lanes"]) {
-            for (client, answered) in counters.children(&["clients"]) {
+        for (lane, of_lane) in counters.children(&["lanes"]) {
+            for (client, answered) in of_lane.children(&["clients"]) {
                 let results = by_lane.entry(lane.into()).or_default();
                 results.clients.entry(client.into()).or_default().inputs.passed = answered.get(&[]);
             }
         }
-        for (label, count) in tally.children(&["known_deviations"]) {
+        for (label, count) in counters.children(&["known_deviations"]) {
             let (owner, name) = label.split_once(": ").unwrap_or_default();
             let counts = match owner {
                 "baseline" => &mut all.accepted,
@@ -126,7 +127,7 @@ impl Run {
     }
 
     pub(crate) fn cases(&self, client: &str) -> u64 {
-        self.tally.get(&["clients", client, "cases"])
+        self.counters.get(&["clients", client, "cases"])
     }
 
     /// The lanes in which each of two clients gave an answer.

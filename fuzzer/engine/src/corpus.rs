@@ -2,25 +2,26 @@
 
 use alloy_primitives::{hex, keccak256};
 use anyhow::Result;
-use dissent_oracle::{Judge, files, resume};
+use dissent_oracle::Reproducer;
+use dissent_util::{files, resume};
 use serde_json::value::{RawValue, to_raw_value};
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
-/// Several processes can share a folder. Each has a view of its own on it.
-pub(crate) struct Folder {
+/// Several processes can share a folder. Each tracks for itself which files it has seen.
+pub(crate) struct JsonFolder {
     path: PathBuf,
     seen: BTreeSet<PathBuf>,
 }
 
-impl Folder {
+impl JsonFolder {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, seen: BTreeSet::new() }
     }
 
     /// The files that have appeared since the last call, other than those put here.
-    pub(crate) fn arrivals(&mut self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn new_files(&mut self) -> Result<Vec<PathBuf>> {
         let mut paths = files::visible_entries(&self.path)?;
         paths.retain(|path| {
             path.extension().is_some_and(|extension| extension == "json")
@@ -40,34 +41,35 @@ impl Folder {
 }
 
 /// A folder of one lane's inputs.
-pub struct Shelf<J> {
-    folder: Folder,
+pub struct CorpusDir<R> {
+    folder: JsonFolder,
     /// How many of its files a newer release wrote.
     skipped: usize,
-    lane: PhantomData<J>,
+    lane: PhantomData<R>,
 }
 
-impl<J: Judge> Shelf<J> {
+impl<R: Reproducer> CorpusDir<R> {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder: Folder::new(folder), skipped: 0, lane: PhantomData }
+        Self { folder: JsonFolder::new(folder), skipped: 0, lane: PhantomData }
     }
 
     /// The files that have appeared since the last call, other than those put here.
-    pub fn arrivals(&mut self) -> Result<Vec<PathBuf>> {
-        self.folder.arrivals()
+    pub fn new_files(&mut self) -> Result<Vec<PathBuf>> {
+        self.folder.new_files()
     }
 
-    pub fn opens(text: &str) -> bool {
-        J::INPUT.decode::<J::Input>(text).is_ok()
+    /// Whether a text decodes as an input of this lane.
+    pub fn is_valid_entry(text: &str) -> bool {
+        R::INPUT.decode::<R::Input>(text).is_ok()
     }
 
-    pub fn read(path: &Path) -> Result<J::Input> {
-        files::read_stored(path, J::INPUT)
+    pub fn read(path: &Path) -> Result<R::Input> {
+        files::read_stored(path, R::INPUT)
     }
 
     /// As [`Self::read`], but gives nothing for a file that the campaign has to go without.
-    pub(crate) fn resume(&mut self, path: &Path) -> Result<Option<J::Input>> {
-        let input = resume::read(path, J::INPUT)?;
+    pub(crate) fn resume(&mut self, path: &Path) -> Result<Option<R::Input>> {
+        let input = resume::read(path, R::INPUT)?;
         if !path.exists() {
             // A damaged file's name is free again, for the input that it was made from.
             self.folder.seen.remove(path);
@@ -77,17 +79,38 @@ impl<J: Judge> Shelf<J> {
         Ok(input)
     }
 
-    /// From the form in which a worker notes an input on its board.
-    pub fn input_as_json(noted: &[u8]) -> Result<Box<RawValue>> {
-        Ok(to_raw_value(&postcard::from_bytes::<J::Input>(noted)?)?)
+    /// From the encoding that a worker writes to its shared memory.
+    pub fn input_as_json(encoded: &[u8]) -> Result<Box<RawValue>> {
+        Ok(to_raw_value(&postcard::from_bytes::<R::Input>(encoded)?)?)
     }
 
-    pub(crate) fn put(&mut self, input: &J::Input) -> Result<()> {
-        self.folder.put(&serde_json::to_vec(&J::INPUT.wrap(input))?)
+    pub(crate) fn put(&mut self, input: &R::Input) -> Result<()> {
+        self.folder.put(&serde_json::to_vec(&R::INPUT.wrap(input))?)
     }
 
     /// How many files it has seen or written, and can use.
     pub(crate) fn count(&self) -> usize {
         self.folder.seen.len() - self.skipped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_sees_each_file_of_another_once_and_never_its_own() {
+        let dir = tempfile::tempdir().unwrap();
+        let [mut writer, mut reader] = [(); 2].map(|()| JsonFolder::new(dir.path().join("evm")));
+        assert!(reader.new_files().unwrap().is_empty(), "an absent folder is empty");
+        for json in ["1", "2", "1"] {
+            writer.put(json.as_bytes()).unwrap();
+        }
+        for other in ["notes.txt", ".unfinished.json"] {
+            std::fs::write(dir.path().join("evm").join(other), "3").unwrap();
+        }
+        assert!(writer.new_files().unwrap().is_empty());
+        assert_eq!(reader.new_files().unwrap().len(), 2, "equal content is one file");
+        assert!(reader.new_files().unwrap().is_empty());
     }
 }

@@ -4,23 +4,25 @@
 //! killed, so nothing that it concludes after the signal may be used.
 
 use anyhow::{Context, Result};
-use dissent_devnet::process;
+use dissent_process::child;
+use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::panic;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fmt, panic};
 
 /// After a signal, the process ends by then even if it is stuck, as on a pipe that nobody reads.
-const LAST_MOMENT: Duration = Duration::from_secs(9);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(9);
 /// `timeout` signals its child and then its whole group, which is one request and not two.
-const ECHO_TIME: Duration = Duration::from_secs(1);
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(1);
 /// How long killed children get to die, and the thread that had them to clear its temporary files.
-const CLEARING_TIME: Duration = Duration::from_secs(2);
+const CLEANUP_TIME: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// As much as the main thread has.
 const STACK_SIZE: usize = 8 << 20;
@@ -29,7 +31,8 @@ const STACK_SIZE: usize = 8 << 20;
 static CAUGHT: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
 
 /// It is also the error of the work that it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("interrupted by {}, so the run is incomplete", self.name())]
 pub struct Signal(i32);
 
 impl Signal {
@@ -37,16 +40,11 @@ impl Signal {
     pub fn exit_status(self) -> u8 {
         128 + self.0 as u8
     }
-}
 
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = low_level::signal_name(self.0).unwrap_or("a signal");
-        write!(f, "interrupted by {name}, so the run is incomplete")
+    fn name(self) -> &'static str {
+        low_level::signal_name(self.0).unwrap_or("a signal")
     }
 }
-
-impl std::error::Error for Signal {}
 
 /// From here on, the first signal only shows in [`caught`]. A second one ends the process at once.
 pub fn catch() -> Result<()> {
@@ -61,10 +59,10 @@ pub fn catch() -> Result<()> {
     thread::spawn(move || {
         let Some(first) = signals.forever().next().map(Signal) else { return };
         let since = Instant::now();
-        // SAFETY: it takes plain values. The nodes of a killed worker become ours to wait for.
-        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) };
-        while since.elapsed() < LAST_MOMENT
-            && (signals.pending().count() == 0 || since.elapsed() < ECHO_TIME)
+        // The nodes of a killed worker become ours to wait for.
+        set_child_subreaper(Some(getpid())).ok();
+        while since.elapsed() < EXIT_TIMEOUT
+            && (signals.pending().count() == 0 || since.elapsed() < DUPLICATE_WINDOW)
         {
             thread::sleep(POLL_INTERVAL);
         }
@@ -108,16 +106,15 @@ pub fn unless_caught<T: Send + 'static>(
 
 /// Kills every child of this process, and waits a little for them and for a thread that used them.
 pub(crate) fn abandon(thread: JoinHandle<()>) {
-    process::end_all();
+    child::kill_all();
     let since = Instant::now();
-    while (has_children() || !thread.is_finished()) && since.elapsed() < CLEARING_TIME {
+    while (has_children() || !thread.is_finished()) && since.elapsed() < CLEANUP_TIME {
         thread::sleep(POLL_INTERVAL);
     }
 }
 
 /// Reaps those that have died.
 fn has_children() -> bool {
-    // SAFETY: it takes plain values, and a null pointer for a status that is not wanted.
-    let reap = || unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) };
-    std::iter::repeat_with(reap).find(|&child| child <= 0) == Some(0)
+    while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+    wait(WaitOptions::NOHANG).is_ok()
 }

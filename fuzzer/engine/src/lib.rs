@@ -1,23 +1,29 @@
 //! Runs campaigns. It names no lane and no client.
 //!
-//! The [`supervisor`] owns the output folder. Each lane has one or more [`worker`]s, which are new runs
-//! of the same program. A worker runs LibAFL over its lane and sends back suspects, which the
-//! supervisor confirms and stores. Its keeper watches it through a [`Board`] in shared memory, from
-//! the supervisor's process or from one that the [`launcher`] forks.
+//! The way from a generator to a finding:
+//!
+//! 1. The [`supervisor`] locks the [`OutFolder`], and starts one or more [`worker`]s for each lane.
+//! 2. A worker runs LibAFL over its lane: it generates or mutates an input, runs it, and keeps it in
+//!    the [`CorpusDir`] if it reached something new. A mismatch goes to the supervisor as a candidate.
+//! 3. If a client crashes or hangs a worker, the supervisor reads the client and the input from the
+//!    [`WorkerShmem`]. That is a candidate too, and the worker is restarted.
+//! 4. The supervisor's triage thread confirms each candidate, shrinks it, and stores it as a finding.
+//!
+//! With a [`LinkConfig`], the supervisor also syncs the corpus and the findings with other machines.
 
-mod board;
-mod broker;
 mod corpus;
 pub mod interrupt;
-mod keeper;
-pub mod launcher;
-mod link;
 mod out;
 mod protocol;
+mod remote;
+mod shmem;
 pub mod supervisor;
 pub mod worker;
 
-pub use board::Board;
-pub use corpus::Shelf;
+pub use corpus::CorpusDir;
 pub use out::OutFolder;
-pub use protocol::Orders;
+pub use protocol::WorkerConfig;
+pub use remote::LinkConfig;
+pub use remote::handshake::LinkRole;
+pub use remote::secret::Secret;
+pub use shmem::WorkerShmem;

@@ -1,19 +1,14 @@
 //! The layout of `--out`.
 
-use anyhow::{Context, Result};
-use dissent_oracle::bad_input;
+use anyhow::{Context, Result, ensure};
+use dissent_util::bad_input;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
+use tempfile::TempDir;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OutFolder(pub PathBuf);
-
-/// Holds the folder for one campaign. Dropping it clears the scratch space.
-pub(crate) struct Claim {
-    scratch: PathBuf,
-    _lock: File,
-}
 
 impl OutFolder {
     pub fn corpus(&self, lane: &str) -> PathBuf {
@@ -24,8 +19,8 @@ impl OutFolder {
         self.0.join("findings")
     }
 
-    /// Differences that were seen, and are not confirmed yet.
-    pub fn suspects(&self) -> PathBuf {
+    /// Mismatches that are not confirmed yet.
+    pub fn candidates(&self) -> PathBuf {
         self.0.join("suspects")
     }
 
@@ -43,30 +38,39 @@ impl OutFolder {
         self.0.join(".scratch")
     }
 
-    pub(crate) fn claim(&self) -> Result<Claim> {
+    /// Reserves the folder for one campaign. Dropping the result clears the scratch space.
+    pub(crate) fn lock(&self) -> Result<(TempDir, File)> {
         let shown = self.0.display();
         let lock =
             fs::create_dir_all(self.findings()).and_then(|()| File::create(self.0.join(".lock")));
         let lock = lock.map_err(|error| {
             bad_input(format!("cannot write to {shown}: {error}; choose another --out"))
         })?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                return Err(bad_input(format!(
-                    "another campaign is using {shown}; choose another --out"
-                )));
-            }
-            locked => locked.with_context(|| format!("cannot lock {shown}"))?,
-        }
+        let locked = lock.try_lock();
+        let in_use =
+            || bad_input(format!("another campaign is using {shown}; choose another --out"));
+        ensure!(!matches!(locked, Err(TryLockError::WouldBlock)), in_use());
+        locked.with_context(|| format!("cannot lock {shown}"))?;
         // A campaign that was killed leaves its scratch space behind.
         fs::remove_dir_all(self.scratch()).ok();
-        fs::create_dir(self.scratch()).with_context(|| format!("cannot write to {shown}"))?;
-        Ok(Claim { scratch: self.scratch(), _lock: lock })
+        let scratch = tempfile::Builder::new().prefix(".scratch").rand_bytes(0).tempdir_in(&self.0);
+        Ok((scratch.with_context(|| format!("cannot write to {shown}"))?, lock))
     }
 }
 
-impl Drop for Claim {
-    fn drop(&mut self) {
-        fs::remove_dir_all(&self.scratch).ok();
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_campaign_at_a_time_has_the_folder_and_gets_an_empty_scratch_space() {
+        let dir = tempfile::tempdir().unwrap();
+        let out = OutFolder(dir.path().into());
+        fs::create_dir_all(out.scratch().join("stale")).unwrap();
+        let lock = out.lock().unwrap();
+        assert_eq!(fs::read_dir(out.scratch()).unwrap().count(), 0);
+        assert!(out.lock().err().unwrap().is::<dissent_util::BadInput>());
+        drop(lock);
+        assert!(!out.scratch().exists());
     }
 }

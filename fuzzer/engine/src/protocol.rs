@@ -1,30 +1,38 @@
-//! What the supervisor and a worker tell each other: orders on the worker's standard input, and one
-//! event for each line of its standard output. Its keeper passes the events on.
+//! What the supervisor and a worker tell each other: a config on the worker's standard input, and one
+//! event for each line of its standard output.
 
 use crate::OutFolder;
 use alloy_primitives::B256;
-use dissent_oracle::resume::SkippedFile;
-use dissent_oracle::{BadInput, Kind, Reason, Results, Source, Tally};
+use anyhow::Result;
+use dissent_oracle::Results;
+use dissent_util::Counters;
+use dissent_util::resume::SkippedFile;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
+
+/// How often the supervisor, and anything else that waits, polls.
+pub(crate) const TICK: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Orders {
+pub struct WorkerConfig {
     pub lane: String,
     /// Whatever the lane needs, which the engine does not read.
     pub setup: Box<RawValue>,
     pub out: OutFolder,
-    pub board: PathBuf,
+    /// The file of its [`crate::WorkerShmem`].
+    pub shmem: PathBuf,
     pub(crate) seed: u64,
     pub(crate) cases: Option<u64>,
     /// Whether other workers add to the same corpus.
     pub(crate) shared: bool,
-    /// The hashes of inputs that have killed a worker.
-    pub(crate) deadly: Vec<B256>,
+    /// The hashes of inputs that have crashed or hung this worker.
+    pub(crate) crashing_inputs: Vec<B256>,
 }
 
-impl Orders {
+impl WorkerConfig {
     /// Whether the run has to repeat exactly, and so may take nothing that depends on timing.
     pub fn is_reproducible(&self) -> bool {
         self.cases.is_some() && !self.shared
@@ -32,38 +40,24 @@ impl Orders {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Event {
-    /// Totals since this worker started. A keeper adds those of the workers before it.
-    Report {
-        tally: Tally,
-        gauges: Tally,
-        results: Results,
-    },
-    Suspect(Box<RawValue>),
+pub(crate) enum WorkerEvent {
+    Report(WorkerReport),
+    Candidate(Box<RawValue>),
     Skipped(SkippedFile),
-    /// Only a keeper can say this.
-    Casualty(Casualty),
-    /// Or this: its worker died outside any client, of no fault of its own.
-    Death(Reason),
-    Failed {
-        message: String,
-        bad_input: bool,
-    },
+    Failed { message: String, bad_input: bool },
     Finished,
 }
 
-/// An embedded client took a worker down.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Casualty {
-    pub(crate) kind: Kind,
-    pub(crate) source: Source,
-    pub(crate) client: String,
-    pub(crate) words: String,
-    pub(crate) input: Vec<u8>,
+/// Totals since the worker's process started.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct WorkerReport {
+    pub(crate) counters: Counters,
+    pub(crate) gauges: Counters,
+    pub(crate) results: Results,
 }
 
-impl Event {
-    pub(crate) fn failed(error: &anyhow::Error) -> Self {
-        Self::Failed { message: format!("{error:#}"), bad_input: error.is::<BadInput>() }
+impl WorkerEvent {
+    pub(crate) fn send(&self) -> Result<()> {
+        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(self)?)?)
     }
 }

@@ -1,7 +1,9 @@
 //! Picks the message that leads, now or in a few steps, to what has been tried least.
 
-use crate::{Edge, Model};
+use crate::Model;
+use crate::model::Edge;
 use fastrand::Rng;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 const HORIZON: usize = 5;
@@ -12,45 +14,35 @@ const GREED: i32 = 8;
 /// Looking ahead costs more than most messages do, and a few steps change little of it.
 const CHOICES_PER_LOOK: u32 = 8;
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outlook {
-    /// What could be sent when each state was last seen. Not every script may send every message.
-    offered: BTreeMap<String, Vec<String>>,
-    /// The worth of the best message in each state.
-    values: BTreeMap<String, f64>,
-    choices: u32,
-}
-
 impl Model {
     /// Notes which messages can be sent in a state, tried or not.
     pub fn offer(&mut self, state: &str, messages: &[&str]) {
         let offered = messages.iter().map(ToString::to_string).collect();
-        self.outlook.offered.insert(state.into(), offered);
+        self.lookahead.offered.insert(state.into(), offered);
     }
 
     /// An index into `messages`, which must not be empty.
     pub fn choose(&mut self, state: &str, messages: &[&str], rng: &mut Rng) -> usize {
-        if self.outlook.choices.is_multiple_of(CHOICES_PER_LOOK) {
-            self.outlook.values = self.look_ahead();
+        if self.lookahead.choices.is_multiple_of(CHOICES_PER_LOOK) {
+            self.lookahead.values = self.look_ahead();
         }
-        self.outlook.choices += 1;
+        self.lookahead.choices += 1;
         let weight =
-            |message: &&str| worth(self.edges(state, message), &self.outlook.values).powi(GREED);
+            |message: &&str| worth(self.edges(state, message), &self.lookahead.values).powi(GREED);
         let weights: Vec<f64> = messages.iter().map(weight).collect();
-        let mut ticket = rng.f64() * weights.iter().sum::<f64>();
-        let wins = |weight: &f64| {
-            ticket -= weight;
-            ticket < 0.0
+        let mut remaining = rng.f64() * weights.iter().sum::<f64>();
+        let is_picked = |weight: &f64| {
+            remaining -= weight;
+            remaining < 0.0
         };
-        weights.iter().position(wins).unwrap_or(0)
+        weights.iter().position(is_picked).unwrap_or(0)
     }
 
     fn look_ahead(&self) -> BTreeMap<String, f64> {
-        let choices = |(state, messages): (_, &Vec<String>)| {
-            let state: &String = state;
-            (state, messages.iter().map(|message| self.edges(state, message)).collect::<Vec<_>>())
-        };
-        let states: Vec<_> = self.outlook.offered.iter().map(choices).collect();
+        let states = self.lookahead.offered.iter().map(|(state, messages)| {
+            (state, messages.iter().map(|message| self.edges(state, message)).collect_vec())
+        });
+        let states = states.collect_vec();
         (0..HORIZON).fold(BTreeMap::new(), |values, _| {
             let best = |choices: &[&[Edge]]| {
                 choices.iter().map(|edges| worth(edges, &values)).fold(0.0, f64::max)
@@ -92,7 +84,7 @@ mod tests {
                 rng.usize(..KEYS.len())
             };
             depth = if key == depth % KEYS.len() { depth + 1 } else { 0 };
-            model.observe(&crate::step(&state, KEYS[key], "click", &depth.to_string()));
+            model.observe(&crate::model::step(&state, KEYS[key], "click", &depth.to_string()));
         }
         model.transitions()
     }

@@ -1,15 +1,16 @@
-//! The shortest dialogues that tell two nodes apart.
+//! The shortest message sequences that tell two nodes apart.
 
-use crate::{Edge, Model, Step};
+use crate::model::Edge;
+use crate::{Model, Transition};
 use serde::Serialize;
 use std::collections::{BTreeSet, VecDeque};
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Difference {
+pub struct ModelDifference {
     /// The steps that both nodes take alike.
-    pub shared: Vec<Step>,
+    pub shared: Vec<Transition>,
     /// What each makes of the next message.
-    pub last: [Step; 2],
+    pub last: [Transition; 2],
 }
 
 impl Model {
@@ -17,15 +18,15 @@ impl Model {
     /// shortest of all comes first.
     ///
     /// Nodes differ only where they have had no outcome in common, so that timing does not count.
-    pub fn differences(&self, other: &Self) -> Vec<Difference> {
+    pub fn differences(&self, other: &Self) -> Vec<ModelDifference> {
         let mut seen: BTreeSet<_> = self.starts.intersection(&other.starts).collect();
         let mut queue: VecDeque<_> = seen.iter().map(|&start| (start, Vec::new())).collect();
-        let mut differences: Vec<Difference> = Vec::new();
+        let mut differences: Vec<ModelDifference> = Vec::new();
         while let Some((state, shared)) = queue.pop_front() {
             for (message, ours) in self.states.get(state).into_iter().flatten() {
                 let theirs = other.edges(state, message);
                 let (Some(our), Some(their)) = (usual(ours), usual(theirs)) else { continue };
-                let step = |edge: &Edge| Step {
+                let step = |edge: &Edge| Transition {
                     from: state.clone(),
                     message: message.clone(),
                     variant: our.variant,
@@ -40,10 +41,8 @@ impl Model {
                 } else if !ours.iter().any(in_common)
                     && differences.iter().all(|known| known.last[0].message != *message)
                 {
-                    differences.push(Difference {
-                        shared: shared.clone(),
-                        last: [step(our), step(their)],
-                    });
+                    let last = [step(our), step(their)];
+                    differences.push(ModelDifference { shared: shared.clone(), last });
                 }
             }
         }
@@ -58,7 +57,7 @@ fn usual(edges: &[Edge]) -> Option<&Edge> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::step;
+    use crate::model::step;
 
     fn model(at_end: &[&str]) -> Model {
         let mut model = Model::default();

@@ -1,6 +1,7 @@
 //! The orders in which kinds of message have passed between a node and its peers.
 
 use crate::Model;
+use itertools::Itertools;
 
 const LENGTH: usize = 3;
 
@@ -10,18 +11,13 @@ impl Model {
     pub fn observe_traffic(&mut self, traffic: &[(usize, String)]) -> Vec<String> {
         let name = |window: &[(usize, String)]| {
             let first_use = |peer| window.iter().position(|(other, _)| other == peer).unwrap_or(0);
-            let words: Vec<_> =
-                window.iter().map(|(peer, kind)| format!("{}{kind}", first_use(peer))).collect();
-            words.join(" ")
+            window.iter().map(|(peer, kind)| format!("{}{kind}", first_use(peer))).join(" ")
         };
-        traffic
-            .windows(LENGTH)
-            .map(name)
-            .filter(|sequence| self.sequences.insert(sequence.clone()))
-            .collect()
+        let sequences = traffic.windows(LENGTH).map(name);
+        sequences.filter(|sequence| self.sequences.insert(sequence.clone())).collect()
     }
 
-    pub fn sequences(&self) -> usize {
+    pub(crate) fn sequences(&self) -> usize {
         self.sequences.len()
     }
 }

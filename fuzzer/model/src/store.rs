@@ -1,9 +1,8 @@
 //! The models of several nodes, and the folder that keeps them across campaigns.
 
-use crate::{Model, Step};
+use crate::{Model, Transition};
 use anyhow::Result;
-use dissent_chain::format::Format;
-use dissent_oracle::{Tally, files, resume};
+use dissent_util::{Counters, Format, files, resume};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use std::path::{Path, PathBuf};
 const MODEL: Format = Format { name: "dissent-model", version: 1 };
 
 /// The steps that each node took in one script.
-pub type Paths = BTreeMap<String, Vec<Step>>;
+pub type Paths = BTreeMap<String, Vec<Transition>>;
 
 /// The model that a campaign has left of a node.
 pub fn read_model(folder: &Path, node: &str) -> Result<Model> {
@@ -72,8 +71,8 @@ impl Models {
     }
 
     /// Their sizes together, as a lane's summary gives them.
-    pub fn gauges(&self, lane: &str) -> Tally {
-        let mut gauges = Tally::default();
+    pub fn gauges(&self, lane: &str) -> Counters {
+        let mut gauges = Counters::default();
         for model in self.of_nodes.values() {
             gauges.add(&["lanes", lane, "states"], model.states() as u64);
             gauges.add(&["lanes", lane, "transitions"], model.transitions() as u64);

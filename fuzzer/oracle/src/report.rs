@@ -1,194 +1,8 @@
 //! What came of one input, for each client.
 
-use crate::{Finding, Judgement, Known};
+use crate::{Check, ClientResult, Finding, InconclusiveReason, Known, VoteResult};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-
-/// What a client is held to. One that mostly escapes any of these has not been checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Check {
-    // The evm lane.
-    Execution,
-    Import,
-
-    // The devp2p lane.
-    ValidChains,
-    InvalidChains,
-    InvalidPayloads,
-    Sync,
-    EngineAnswers,
-    LatestValidHash,
-    ShownChain,
-    Requests,
-    Building,
-    ForgedMessages,
-    Following,
-    Liveness,
-
-    // The beacon lane.
-    StateTransition,
-    Gossip,
-    BeaconRequests,
-    BeaconChain,
-    /// Of the execution node beside a beacon node.
-    Payloads,
-    /// At the end of a campaign.
-    FinalBeaconChain,
-
-    // The faults lane.
-    Sealing,
-    FaultSteps,
-    Rejection,
-    Healing,
-    Twin,
-    CleanStop,
-    ReadHistory,
-    TransactionOrder,
-    Delivery,
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::json!(self).as_str().unwrap_or_default().replace('_', " "))
-    }
-}
-
-/// Why a check says nothing of a client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    OutOfScope,
-    Alone,
-    OtherDraft,
-    CutShort,
-    AfterDeviation,
-    TooSlow,
-    Interrupted,
-
-    NoVerdict,
-    SnapSync,
-    DeepReorg,
-    NotReached,
-    Stalled,
-    Unsettled,
-    BuildRefused,
-    NullHash,
-
-    LibrariesDiffer,
-    StopUnheard,
-    NoReads,
-
-    NotListening,
-    NotSent,
-
-    HarnessError,
-    Killed,
-    OutOfMemory,
-    Unconfirmed,
-}
-
-impl Reason {
-    /// The client was not asked, so it has escaped nothing.
-    pub fn is_out_of_scope(self) -> bool {
-        matches!(self, Self::OutOfScope | Self::Alone)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OutOfScope => "it cannot run this",
-            Self::Alone => "no other client can run it",
-            Self::OtherDraft => "it may follow another draft of the fork",
-            Self::CutShort => "a client's failure ended the input first",
-            Self::AfterDeviation => {
-                "what follows another client's known deviation was not compared"
-            }
-            Self::TooSlow => "it is too slow for so much gas",
-            Self::Interrupted => "the run ended first",
-
-            Self::NoVerdict => "it gave no verdict",
-            Self::SnapSync => "it turned to snap sync, which the honest peer does not serve",
-            Self::DeepReorg => "it need not reorg that far back",
-            Self::NotReached => "it never got as far as what was to be checked",
-            Self::Stalled => "it stopped syncing once, and a new node did not",
-            Self::Unsettled => "it showed the chain only after being told its head again",
-            Self::BuildRefused => "it was in no state to build",
-            Self::NullHash => "it named no latest valid block",
-
-            Self::LibrariesDiffer => {
-                "the clients' libraries differ on the chain, so no node was started"
-            }
-            Self::StopUnheard => "it died of the signal to stop, as if it had been killed",
-            Self::NoReads => "it refused every read",
-
-            Self::NotListening => "it dropped the peer, or did not listen to the topic",
-            Self::NotSent => "the devnet was in no state for the message",
-
-            Self::HarnessError => "dissent could not drive it",
-            Self::Killed => "a signal that dissent did not send killed it",
-            Self::Unconfirmed => "it differed or timed out, and no finding against it stands",
-            Self::OutOfMemory => "its worker ran out of memory",
-        })
-    }
-}
-
-/// The best first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ClientResult {
-    Passed,
-    /// Never a pass. It may come with words that say more than the reason's own.
-    Inconclusive(Reason, Option<String>),
-    Known(Known),
-    /// With what is wrong, for people.
-    Failed(String),
-}
-
-impl ClientResult {
-    pub fn out_of_scope(why: impl Into<String>) -> Self {
-        Self::Inconclusive(Reason::OutOfScope, Some(why.into()))
-    }
-
-    pub fn is_out_of_scope(&self) -> bool {
-        matches!(self, Self::Inconclusive(reason, _) if reason.is_out_of_scope())
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Inconclusive(..) => "inconclusive",
-            Self::Known(_) => "known",
-            Self::Failed(_) => "failed",
-        }
-    }
-
-    /// The word that reports give it, and the reason.
-    pub fn describe(&self) -> (&'static str, Option<String>) {
-        match self {
-            Self::Passed => ("passed", None),
-            Self::Failed(why) => ("failed", Some(why.clone())),
-            Self::Known(known) => ("skipped", Some(format!("known deviation {known}"))),
-            Self::Inconclusive(reason, words) => {
-                ("skipped", Some(words.clone().unwrap_or_else(|| reason.to_string())))
-            }
-        }
-    }
-}
-
-impl From<Reason> for ClientResult {
-    fn from(reason: Reason) -> Self {
-        Self::Inconclusive(reason, None)
-    }
-}
-
-impl From<Result<(), String>> for ClientResult {
-    fn from(result: Result<(), String>) -> Self {
-        result.map_or_else(Self::Failed, |()| Self::Passed)
-    }
-}
 
 /// A client that is not in it was not checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -204,10 +18,10 @@ impl RunReport {
     pub fn of(
         check: Check,
         clients: impl IntoIterator<Item = impl AsRef<str>>,
-        judgement: Judgement,
+        vote: VoteResult,
     ) -> Self {
         let mut report = Self::default();
-        report.judge(check, clients, judgement);
+        report.record_vote(check, clients, vote);
         report
     }
 
@@ -224,33 +38,35 @@ impl RunReport {
         }
     }
 
-    /// Notes a comparison of these clients. One that has no side in a finding was not heard.
-    pub fn judge(
+    /// Notes a comparison of these clients. One that has no side in a finding was cut short.
+    pub fn record_vote(
         &mut self,
         check: Check,
         clients: impl IntoIterator<Item = impl AsRef<str>>,
-        judgement: Judgement,
+        vote: VoteResult,
     ) {
-        let (known, finding) = match judgement {
-            Judgement::Agreed => Default::default(),
-            Judgement::Known(known) => (known, None),
-            Judgement::Found(finding) => (finding.known.clone(), Some(*finding)),
+        let (known, finding) = match vote {
+            VoteResult::Agreed => Default::default(),
+            VoteResult::Known(known) => (known, None),
+            VoteResult::Found(finding) => (finding.known.clone(), Some(*finding)),
         };
         for client in clients {
             let client = client.as_ref();
-            let was_heard = finding.as_ref().is_none_or(|it| it.dispute.says(client).is_some());
-            self.note(
-                client,
-                check,
-                if was_heard { ClientResult::Passed } else { Reason::CutShort.into() },
-            );
+            let has_answered =
+                finding.as_ref().is_none_or(|it| it.mismatch.answer_of(client).is_some());
+            let result = if has_answered {
+                ClientResult::Passed
+            } else {
+                InconclusiveReason::CutShort.into()
+            };
+            self.note(client, check, result);
         }
         for (client, known) in known {
             self.note(&client, check, ClientResult::Known(known));
         }
         if let Some(finding) = finding {
             for client in &finding.dissenters {
-                self.note(client, check, ClientResult::Failed(finding.dispute.cause.to_string()));
+                self.note(client, check, ClientResult::Failed(finding.mismatch.cause.to_string()));
             }
             self.add_finding(Finding { check: Some(check), ..finding });
         }
@@ -312,7 +128,7 @@ impl RunReport {
     }
 
     /// What it says of a dissenter of an earlier finding. Its other checks have no bearing on that.
-    pub fn result_on(&self, finding: &Finding, client: &str) -> Option<&ClientResult> {
+    pub(crate) fn result_on(&self, finding: &Finding, client: &str) -> Option<&ClientResult> {
         finding.check.and_then(|check| self.checked(client, check)).or(self.result(client))
     }
 

@@ -1,6 +1,7 @@
-//! The reports of a campaign, counted. Its summary and its exit status come from these.
+//! The reports of a campaign, counted. Its summary and its exit status come from these, and the counts
+//! decide which sightings of a finding go to triage.
 
-use crate::{Check, ClientResult, Finding, Known, Reason, RunReport};
+use crate::{Check, ClientResult, Finding, InconclusiveReason, Known, RunReport};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +28,7 @@ pub struct Counts {
     pub passed: u64,
     pub failed: u64,
     pub known: u64,
-    pub inconclusive: BTreeMap<Reason, u64>,
+    pub inconclusive: BTreeMap<InconclusiveReason, u64>,
 }
 
 impl Counts {
@@ -69,16 +70,16 @@ impl Results {
     /// Counts one input. Gives each finding on its first sighting, and again each time its count
     /// doubles: with more clients asked, a later one may turn out to be another finding.
     #[must_use]
-    pub fn count(&mut self, report: RunReport) -> Vec<Finding> {
+    pub fn count_and_select(&mut self, report: RunReport) -> Vec<Finding> {
         for (client, checks) in &report.results {
             let own = self.of(client);
             checks.values().max().into_iter().for_each(|worst| own.inputs.add(worst));
-            checks
-                .iter()
-                .for_each(|(check, result)| own.checks.entry(*check).or_default().add(result));
+            for (check, result) in checks {
+                own.checks.entry(*check).or_default().add(result);
+            }
         }
         self.count_known(&report.known);
-        report.findings.into_iter().filter(|finding| self.sight(finding)).collect()
+        report.findings.into_iter().filter(|finding| self.count_sighting(finding)).collect()
     }
 
     /// Counts an input that has one check, with no report made for it.
@@ -105,7 +106,7 @@ impl Results {
     }
 
     /// Says whether this sighting is worth confirming.
-    pub fn sight(&mut self, finding: &Finding) -> bool {
+    pub fn count_sighting(&mut self, finding: &Finding) -> bool {
         let count = self.sightings.entry(finding.id.clone()).or_default();
         *count += 1;
         count.is_power_of_two()
@@ -115,10 +116,9 @@ impl Results {
         for (client, theirs) in &other.clients {
             let own = self.of(client);
             own.inputs.merge(&theirs.inputs);
-            theirs
-                .checks
-                .iter()
-                .for_each(|(check, counts)| own.checks.entry(*check).or_default().merge(counts));
+            for (check, counts) in &theirs.checks {
+                own.checks.entry(*check).or_default().merge(counts);
+            }
             add_up(&mut own.deviations, &theirs.deviations);
         }
         add_up(&mut self.accepted, &other.accepted);
@@ -131,7 +131,7 @@ impl Results {
             for counts in
                 own.checks.values_mut().chain([&mut own.inputs]).filter(|it| it.failed > 0)
             {
-                *counts.inconclusive.entry(Reason::Unconfirmed).or_default() +=
+                *counts.inconclusive.entry(InconclusiveReason::Unconfirmed).or_default() +=
                     std::mem::take(&mut counts.failed);
             }
         }
@@ -140,10 +140,7 @@ impl Results {
     /// How often each was met, as `client: name` or `baseline: id`.
     pub fn known_deviations(&self) -> BTreeMap<String, u64> {
         let own = self.clients.iter().flat_map(|(client, results)| {
-            results
-                .deviations
-                .iter()
-                .map(move |(name, &count)| (format!("{client}: {name}"), count))
+            results.deviations.iter().map(move |(name, &met)| (format!("{client}: {name}"), met))
         });
         own.chain(self.accepted.iter().map(|(id, &count)| (format!("baseline: {id}"), count)))
             .collect()

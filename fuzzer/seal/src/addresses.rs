@@ -1,15 +1,15 @@
 //! The addresses behind a case's references.
 
-use crate::{Key, envelope};
+use crate::{Key, transaction::envelope};
 use alloy_primitives::{Address, B256, U160, keccak256};
-use dissent_chain::{SealedTx, case::Target};
+use dissent_chain::{SealedTx, case::AccountRef};
 use std::{array, sync::LazyLock};
 
 #[derive(Clone, Debug)]
 pub struct AddressBook {
-    pub senders: [Key; Target::SENDERS as usize],
-    pub contracts: [Address; Target::CONTRACTS as usize],
-    pub vacant: [Address; Target::VACANT as usize],
+    pub senders: [Key; AccountRef::SENDERS as usize],
+    pub contracts: [Address; AccountRef::CONTRACTS as usize],
+    pub vacant: [Address; AccountRef::VACANT as usize],
     pub coinbase: Address,
 }
 
@@ -57,6 +57,34 @@ impl AddressBook {
     }
 
     pub fn sender(&self, index: u8) -> &Key {
-        &self.senders[usize::from(index % Target::SENDERS)]
+        &self.senders[usize::from(index % AccountRef::SENDERS)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn books_with_other_labels_share_no_address() {
+        let all = |book: AddressBook| {
+            [
+                &book.senders.map(|key| key.address)[..],
+                &book.contracts,
+                &book.vacant,
+                &[book.coinbase],
+            ]
+            .concat()
+        };
+        let addresses = [all(AddressBook::fresh("one")), all(AddressBook::fresh("two"))].concat();
+        assert_eq!(BTreeSet::from_iter(&addresses).len(), addresses.len());
+    }
+
+    #[test]
+    fn a_senders_index_wraps_around() {
+        let book = AddressBook::standard();
+        assert_eq!(book.sender(AccountRef::SENDERS + 1), book.sender(1));
+        assert_eq!(book.secret_key(book.coinbase), None);
     }
 }

@@ -1,10 +1,11 @@
 //! Turns a program into bytecode. Between statements, the digest is on top of the stack.
 
-use crate::Linker;
+use crate::{AddressBook, Linker};
 use alloy_primitives::{Bytes, U256};
 use dissent_chain::case::{Expr, Statement};
 use dissent_chain::opcode::{self, *};
-use dissent_chain::{Account, Fork};
+use dissent_chain::{Account, Case, Fork};
+use std::cell::{Cell, OnceCell};
 
 /// Jump targets and data offsets take two bytes. This still leaves room to pass the size limits on
 /// code and on init code.
@@ -12,7 +13,19 @@ const MAX_CODE: usize = u16::MAX as usize;
 /// Odd, so that multiplying loses nothing.
 const DIGEST_MULTIPLIER: u8 = 0x1f;
 
-pub(crate) fn assemble(program: &[Statement], linker: &Linker) -> Bytes {
+impl<'a> Linker<'a> {
+    /// Assembles the case's programs in order, so that each can embed those before it.
+    pub fn new(case: &'a Case, book: &'a AddressBook) -> Self {
+        let mut linker = Self { case, book, programs: Vec::new(), uses_deposits: Cell::new(false) };
+        for program in &case.programs {
+            let code = assemble(program, &linker);
+            linker.programs.push((code, OnceCell::new()));
+        }
+        linker
+    }
+}
+
+fn assemble(program: &[Statement], linker: &Linker) -> Bytes {
     let mut code = Bytecode::new(linker.case.schedule.first);
     // A program of raw code alone, as fixtures give, stays exactly as it is.
     if program.iter().any(|statement| !matches!(statement, Statement::Raw(_))) {
@@ -168,5 +181,51 @@ impl Bytecode {
         }
         self.bytes.truncate(MAX_CODE);
         self.bytes.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloy_primitives::hex;
+    use dissent_chain::ForkSchedule;
+
+    fn assembled(fork: Fork, programs: Vec<Vec<Statement>>) -> Bytes {
+        let last = programs.len() as u8 - 1;
+        Linker::new(
+            &Case { programs, ..Case::empty(ForkSchedule::fixed(fork)) },
+            AddressBook::standard(),
+        )
+        .code(last)
+    }
+
+    #[test]
+    fn operands_are_pushed_last_first_and_zero_is_push0_from_eip_3855() {
+        let store = || vec![vec![Statement::Op(SSTORE, vec![1.into(), 0x1234.into()])]];
+        assert_eq!(assembled(Fork::Shanghai, store())[..], hex!("5f 611234 6001 55"));
+        assert_eq!(assembled(Fork::Paris, store())[..], hex!("6000 611234 6001 55"));
+    }
+
+    #[test]
+    fn a_result_is_folded_into_the_digest() {
+        let code = assembled(Fork::Osaka, vec![vec![Statement::Op(CALLER, Vec::new())]]);
+        assert_eq!(code[..], hex!("5f 33 01 601f 02"));
+    }
+
+    #[test]
+    fn a_branch_jumps_to_a_jumpdest_past_its_body() {
+        let branch = Statement::If(1.into(), vec![Statement::Op(STOP, Vec::new())]);
+        assert_eq!(
+            assembled(Fork::Osaka, vec![vec![branch]])[..],
+            hex!("5f 6001 15 610009 57 00 5b")
+        );
+    }
+
+    #[test]
+    fn raw_code_stays_as_it_is_and_is_embedded_after_a_stop() {
+        let raw = vec![Statement::Raw(hex!("aabb").into())];
+        assert_eq!(assembled(Fork::Osaka, vec![raw.clone()])[..], hex!("aabb"));
+        let code = assembled(Fork::Osaka, vec![raw, vec![Statement::Embed(0, 0)]]);
+        assert_eq!(code[..], hex!("5f 6002 610009 5f 39 00 aabb"));
     }
 }

@@ -2,14 +2,11 @@
 
 use crate::{Linker, header, system};
 use alloy_primitives::U256;
-use dissent_chain::case::{SystemContract, Target};
+use dissent_chain::case::{AccountRef, SystemContract};
 use dissent_chain::{Account, Alloc, Fork, Genesis};
 
 /// Standard fixtures assume it. No node joins mainnet for that: its genesis is another.
 pub const CHAIN_ID: u64 = 1;
-/// Fixture runners know fork transitions at one time only. Genesis is two slots before it.
-pub const TRANSITION_TIME: u64 = 15_000;
-pub const GENESIS_TIME: u64 = TRANSITION_TIME - 24;
 /// Enough for any fee that fits 128 bits.
 pub const SENDER_BALANCE: U256 = U256::from_limbs([0, 0, 1 << 32, 0]);
 const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
@@ -21,10 +18,8 @@ pub fn genesis(linker: &Linker) -> Genesis {
     let mut alloc: Alloc =
         linker.book.senders.iter().map(|key| (key.address, funded.clone())).collect();
     for listed in &case.accounts {
-        alloc.insert(
-            linker.address(&listed.at),
-            possible(linker.account(listed), &listed.at, schedule.last()),
-        );
+        let account = reachable(linker.account(listed), &listed.at, schedule.last());
+        alloc.insert(linker.address(&listed.at), account);
     }
     for contract in SystemContract::ALL {
         if contract != SystemContract::Deposits || linker.uses_deposits() {
@@ -32,22 +27,18 @@ pub fn genesis(linker: &Linker) -> Genesis {
             alloc.extend(account.map(|account| (system::address(contract), account)));
         }
     }
-    Genesis {
-        chain_id: CHAIN_ID,
-        header: header::genesis(&case.market, schedule.first),
-        schedule,
-        alloc,
-    }
+    let header = header::genesis(&case.fees, schedule.first);
+    Genesis { chain_id: CHAIN_ID, header, schedule, alloc }
 }
 
 /// The specification says nothing about states that no chain can be in, so clients may differ there.
-fn possible(mut account: Account, at: &Target, fork: Fork) -> Account {
+fn reachable(mut account: Account, at: &AccountRef, fork: Fork) -> Account {
     // No key and no creation leads to these addresses, so all that they can get is ether.
-    if matches!(at, Target::Precompile(_) | Target::System(SystemContract::Caller)) {
+    if matches!(at, AccountRef::Precompile(_) | AccountRef::System(SystemContract::Caller)) {
         account = Account { balance: account.balance, ..Account::default() };
     }
     // A key's account gets storage only through a delegation, which raises its nonce.
-    if matches!(at, Target::Sender(_)) && !account.storage.is_empty() {
+    if matches!(at, AccountRef::Sender(_)) && !account.storage.is_empty() {
         account.nonce = account.nonce.max(1);
     }
     // All balances together must fit 256 bits.

@@ -1,14 +1,16 @@
 //! The fields of a header that are known before its block runs.
 
-use crate::GENESIS_TIME;
 use alloy_consensus::{EMPTY_ROOT_HASH, Header};
 use alloy_eips::eip1559::{BaseFeeParams, INITIAL_BASE_FEE};
 use alloy_eips::eip7685::EMPTY_REQUESTS_HASH;
 use alloy_eips::eip7928::EMPTY_BLOCK_ACCESS_LIST_HASH;
 use alloy_primitives::{Address, B256, U256, keccak256};
-use dissent_chain::case::{Block, Market};
-use dissent_chain::{Fork, Schedule};
+use dissent_chain::case::{Block, GenesisFees};
+use dissent_chain::{Fork, ForkSchedule};
 
+/// Fixture runners know fork transitions at one time only. Genesis is two slots before it.
+pub const TRANSITION_TIME: u64 = 15_000;
+pub const GENESIS_TIME: u64 = TRANSITION_TIME - 24;
 const MINIMUM_DIFFICULTY: u64 = 0x20000;
 const MINIMUM_GAS_LIMIT: u64 = 5_000;
 pub(crate) const GAS_LIMIT_BOUND_DIVISOR: u64 = 1_024;
@@ -28,12 +30,12 @@ fn blank(fork: Fork) -> Header {
     }
 }
 
-pub(crate) fn genesis(market: &Market, fork: Fork) -> Header {
+pub(crate) fn genesis(fees: &GenesisFees, fork: Fork) -> Header {
     Header {
         timestamp: GENESIS_TIME,
-        gas_limit: market.gas_limit.max(MINIMUM_GAS_LIMIT),
-        base_fee_per_gas: (fork >= Fork::London).then_some(market.base_fee),
-        excess_blob_gas: (fork >= Fork::Cancun).then_some(market.excess_blob_gas),
+        gas_limit: fees.gas_limit.max(MINIMUM_GAS_LIMIT),
+        base_fee_per_gas: (fork >= Fork::London).then_some(fees.base_fee),
+        excess_blob_gas: (fork >= Fork::Cancun).then_some(fees.excess_blob_gas),
         ..blank(fork)
     }
 }
@@ -43,7 +45,7 @@ pub(crate) fn child(
     parent_hash: B256,
     block: &Block,
     coinbase: Address,
-    schedule: &Schedule,
+    schedule: &ForkSchedule,
 ) -> Header {
     let (number, timestamp) = (parent.number + 1, parent.timestamp + u64::from(block.delay.max(1)));
     let fork = schedule.at(number, timestamp);
@@ -77,4 +79,56 @@ fn difficulty(parent: &Header, timestamp: u64) -> U256 {
     let slowness = U256::from(((timestamp - parent.timestamp) / 9).min(100));
     let unit = parent.difficulty / U256::from(2_048);
     (parent.difficulty + unit - unit * slowness).max(U256::from(MINIMUM_DIFFICULTY))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    fn child_of(parent: &Header, block: &Block, fork: Fork) -> Header {
+        child(parent, B256::ZERO, block, Address::ZERO, &ForkSchedule::fixed(fork))
+    }
+
+    #[test]
+    fn each_fork_has_its_own_number_of_fields() {
+        use Fork::*;
+        for (fork, count) in
+            [(Berlin, 15), (London, 16), (Shanghai, 17), (Cancun, 20), (Prague, 21)]
+        {
+            let genesis = genesis(&GenesisFees::default(), fork);
+            for header in [child_of(&genesis, &Block::default(), fork), genesis] {
+                let fields = dissent_chain::raw_block::items(&alloy_rlp::encode(header).into());
+                assert_eq!(fields.unwrap().len(), count, "{fork}");
+            }
+        }
+    }
+
+    #[test]
+    fn eip_1559_moves_the_base_fee_by_at_most_an_eighth() {
+        let fees = GenesisFees { gas_limit: 30_000_000, base_fee: 1_000, excess_blob_gas: 0 };
+        for (gas_used, base_fee) in [(0, 875), (15_000_000, 1_000), (30_000_000, 1_125)] {
+            let parent = Header { gas_used, ..genesis(&fees, Fork::London) };
+            assert_eq!(
+                child_of(&parent, &Block::default(), Fork::London).base_fee_per_gas,
+                Some(base_fee)
+            );
+        }
+    }
+
+    #[test]
+    fn the_gas_limit_moves_by_less_than_a_1024th_and_time_always_advances() {
+        let parent =
+            genesis(&GenesisFees { gas_limit: 1_024_000, ..GenesisFees::default() }, Fork::Osaka);
+        for (gas_limit_drift, gas_limit) in [(i8::MAX, 1_024_999), (i8::MIN, 1_023_001)] {
+            let block = Block { gas_limit_drift, delay: 0, ..Block::default() };
+            let header = child_of(&parent, &block, Fork::Osaka);
+            assert_eq!((header.gas_limit, header.timestamp), (gas_limit, parent.timestamp + 1));
+        }
+    }
+
+    #[test]
+    fn eip_100_raises_the_difficulty_of_a_quick_block() {
+        let parent = Header { difficulty: U256::from(2_048_000), ..Header::default() };
+        let after = [8, 9, 18].map(|seconds| difficulty(&parent, seconds).to::<u64>());
+        assert_eq!(after, [2_049_000, 2_048_000, 2_047_000]);
+    }
 }

@@ -38,9 +38,9 @@ impl alloy_rlp::Encodable for Encoded {
     }
 }
 
-pub(super) struct Fields(std::vec::IntoIter<Bytes>);
+pub(super) struct FieldReader(std::vec::IntoIter<Bytes>);
 
-impl Fields {
+impl FieldReader {
     pub(super) fn of(list: &Bytes) -> Result<Self> {
         Ok(Self(raw_block::items(list)?.into_iter()))
     }
@@ -68,9 +68,9 @@ impl Fields {
 
 pub(super) fn each<T, C: FromIterator<T>>(
     list: &Bytes,
-    read: impl Fn(Fields) -> Result<T>,
+    read: impl Fn(FieldReader) -> Result<T>,
 ) -> Result<C> {
-    Fields::of(list)?.0.map(|item| read(Fields::of(&item)?)).collect()
+    FieldReader::of(list)?.0.map(|item| read(FieldReader::of(&item)?)).collect()
 }
 
 pub(super) fn encode_alloc(alloc: &Alloc) -> Encoded {
@@ -80,7 +80,7 @@ pub(super) fn encode_alloc(alloc: &Alloc) -> Encoded {
     }))
 }
 
-pub(super) fn decode_account(mut fields: Fields) -> Result<(Address, Account)> {
+pub(super) fn decode_account(mut fields: FieldReader) -> Result<(Address, Account)> {
     let (address, nonce, balance, code) =
         (fields.take()?, fields.take()?, fields.take()?, fields.take()?);
     let storage = fields.take_each(|mut slot| Ok((slot.take::<U256>()?, slot.take::<U256>()?)))?;

@@ -10,7 +10,7 @@ pub use reply::{decode_replies, encode_replies};
 pub use request::{decode_requests, encode_requests};
 
 use alloy_primitives::Bytes;
-use fields::{Fields, list};
+use fields::{FieldReader, list};
 use std::io::{self, Read, Write};
 
 pub const VERSION: u64 = 1;
@@ -44,6 +44,6 @@ pub fn encode_hello(client_version: &str) -> Bytes {
 
 /// Gives the protocol's version and the client's.
 pub fn decode_hello(frame: &Bytes) -> alloy_rlp::Result<(u64, String)> {
-    let mut fields = Fields::of(frame)?;
+    let mut fields = FieldReader::of(frame)?;
     Ok((fields.take()?, fields.take()?))
 }

@@ -1,23 +1,25 @@
-use super::fields::{Encoded, Fields, decode_account, each, encode_alloc, list};
-use crate::{Fault, Reply};
+//! Replies as RLP.
+
+use super::fields::{Encoded, FieldReader, decode_account, each, encode_alloc, list};
+use crate::{ClientError, Reply};
 use alloy_primitives::{B256, Bytes};
 use alloy_rlp::{Error, Result};
 use dissent_chain::{Roots, Step, Trace, TxOutcome};
 
-type Replies = std::result::Result<Vec<Reply>, Fault>;
+type Replies = std::result::Result<Vec<Reply>, ClientError>;
 
 pub fn encode_replies(replies: &Replies) -> Bytes {
     let items = match replies {
         Ok(replies) => replies.iter().map(encode).collect(),
-        Err(Fault::Crashed(message)) => vec![list!["panic", message]],
-        Err(Fault::Broken(message)) => vec![list!["error", message]],
-        Err(fault @ Fault::Hung) => vec![list!["error", fault.to_string()]],
+        Err(ClientError::Crashed(message)) => vec![list!["panic", message]],
+        Err(ClientError::Broken(message)) => vec![list!["error", message]],
+        Err(error @ ClientError::Hung) => vec![list!["error", error.to_string()]],
     };
     Encoded::list(items).into_bytes()
 }
 
 pub fn decode_replies(frame: &Bytes) -> Replies {
-    let unreadable = |error| Err(Fault::Broken(format!("its reply cannot be read: {error}")));
+    let unreadable = |error| Err(ClientError::Broken(format!("its reply cannot be read: {error}")));
     each(frame, decode).unwrap_or_else(unreadable)
 }
 
@@ -60,7 +62,7 @@ fn encode(reply: &Reply) -> Bytes {
     }
 }
 
-fn decode(mut fields: Fields) -> Result<std::result::Result<Reply, Fault>> {
+fn decode(mut fields: FieldReader) -> Result<std::result::Result<Reply, ClientError>> {
     Ok(Ok(match fields.take::<String>()?.as_str() {
         "loaded" => Reply::Loaded(fields.take()?),
         "opened" => Reply::Opened,
@@ -85,13 +87,13 @@ fn decode(mut fields: Fields) -> Result<std::result::Result<Reply, Fault>> {
         "invalid" => Reply::Block(Box::new(Err(text(fields)?))),
         "dump" => Reply::Dump(fields.take_each(decode_account)?),
         "coverage" => Reply::Coverage(fields.take()?),
-        "panic" => return Ok(Err(Fault::Crashed(text(fields)?))),
-        "error" => return Ok(Err(Fault::Broken(text(fields)?))),
+        "panic" => return Ok(Err(ClientError::Crashed(text(fields)?))),
+        "error" => return Ok(Err(ClientError::Broken(text(fields)?))),
         _ => return Err(Error::Custom("unknown reply")),
     }))
 }
 
-fn decode_step(mut fields: Fields) -> Result<Step> {
+fn decode_step(mut fields: FieldReader) -> Result<Step> {
     Ok(Step {
         depth: fields.take()?,
         pc: fields.take()?,
@@ -104,6 +106,6 @@ fn decode_step(mut fields: Fields) -> Result<Step> {
 }
 
 /// A client's message may quote bytes from the case.
-fn text(mut fields: Fields) -> Result<String> {
+fn text(mut fields: FieldReader) -> Result<String> {
     Ok(String::from_utf8_lossy(&fields.take::<Bytes>()?).into_owned())
 }

@@ -1,8 +1,10 @@
-use super::fields::{Encoded, Fields, decode_account, each, encode_alloc, list};
+//! Requests as RLP.
+
+use super::fields::{Encoded, FieldReader, decode_account, each, encode_alloc, list};
 use crate::Request;
 use alloy_primitives::Bytes;
 use alloy_rlp::{Error, Result};
-use dissent_chain::{BlockEnv, Depth, Fork, Genesis, Schedule, SealedTx};
+use dissent_chain::{BlockEnv, Depth, Fork, ForkSchedule, Genesis, SealedTx};
 use std::sync::Arc;
 
 pub fn encode_requests(batch: &[Request]) -> Bytes {
@@ -26,7 +28,7 @@ fn encode(request: &Request) -> Bytes {
             list!["open", parent, header, ancestors, ommers, withdrawals, bare]
         }
         Request::Nonce(address) => list!["nonce", address],
-        Request::Rehearse(tx, detailed) => list!["rehearse", tx.envelope, tx.sender, detailed],
+        Request::Trace(tx, detailed) => list!["rehearse", tx.envelope, tx.sender, detailed],
         Request::Transact(tx) => list!["transact", tx.envelope, tx.sender],
         Request::Close => list!["close"],
         Request::Dump(state) => list!["dump", state],
@@ -36,12 +38,12 @@ fn encode(request: &Request) -> Bytes {
 }
 
 /// Every active fork is listed, so that an adapter need not know their order.
-fn activations(schedule: &Schedule) -> impl Iterator<Item = (Fork, u64)> {
+fn activations(schedule: &ForkSchedule) -> impl Iterator<Item = (Fork, u64)> {
     Fork::ALL.into_iter().filter_map(|fork| Some((fork, schedule.activation(fork)?)))
 }
 
-fn decode(mut fields: Fields) -> Result<Request> {
-    let tx = |fields: &mut Fields| -> Result<_> {
+fn decode(mut fields: FieldReader) -> Result<Request> {
+    let tx = |fields: &mut FieldReader| -> Result<_> {
         Ok(SealedTx { envelope: fields.take()?, sender: fields.take()? })
     };
     Ok(match fields.take::<String>()?.as_str() {
@@ -55,7 +57,7 @@ fn decode(mut fields: Fields) -> Result<Request> {
             bare: fields.take()?,
         })),
         "nonce" => Request::Nonce(fields.take()?),
-        "rehearse" => Request::Rehearse(tx(&mut fields)?, fields.take()?),
+        "rehearse" => Request::Trace(tx(&mut fields)?, fields.take()?),
         "transact" => Request::Transact(tx(&mut fields)?),
         "close" => Request::Close,
         "dump" => Request::Dump(fields.take()?),
@@ -65,7 +67,7 @@ fn decode(mut fields: Fields) -> Result<Request> {
     })
 }
 
-fn decode_load(mut fields: Fields) -> Result<Request> {
+fn decode_load(mut fields: FieldReader) -> Result<Request> {
     let depth = if fields.take::<String>()? == "import" { Depth::Import } else { Depth::Execute };
     let chain_id = fields.take()?;
     let listed: Vec<(Fork, u64)> = fields.take_each(|mut fork| {
@@ -74,7 +76,7 @@ fn decode_load(mut fields: Fields) -> Result<Request> {
     })?;
     let (at_genesis, upgrades): (Vec<_>, _) = listed.iter().partition(|&&(_, at)| at == 0);
     let &(first, _) = at_genesis.last().ok_or(Error::Custom("no fork is active at genesis"))?;
-    let schedule = Schedule { first, upgrades };
+    let schedule = ForkSchedule { first, upgrades };
     if !activations(&schedule).eq(listed) {
         return Err(Error::Custom("the active forks are not all listed, in their order"));
     }

@@ -1,3 +1,5 @@
+//! The roots over a block's receipts.
+
 use alloy_consensus::{ReceiptEnvelope, proofs::calculate_receipt_root};
 use alloy_primitives::{B256, Bloom, Bytes, keccak256};
 use dissent_chain::Roots;

@@ -1,3 +1,5 @@
+//! The accounts after each block, and the database that revm reads them through.
+
 use crate::storage::Storage;
 use alloy_primitives::map::{AddressMap, B256Map};
 use alloy_primitives::{Address, B256, U256, keccak256};
@@ -10,20 +12,20 @@ use std::{convert::Infallible, sync::Arc};
 /// The state after one block. Accounts are shared with the states before it.
 #[derive(Clone, Debug, Default)]
 pub struct World {
-    accounts: AddressMap<Arc<Stored>>,
+    accounts: AddressMap<Arc<StoredAccount>>,
     code: B256Map<Bytecode>,
 }
 
 #[derive(Clone, Debug)]
-struct Stored {
+struct StoredAccount {
     hashed_address: B256,
     info: AccountInfo,
     storage: Storage,
 }
 
-impl Stored {
+impl StoredAccount {
     fn new(address: Address) -> Self {
-        let (info, storage) = Default::default();
+        let (info, storage) = (AccountInfo::default(), Storage::default());
         Self { hashed_address: keccak256(address), info, storage }
     }
 
@@ -50,7 +52,8 @@ impl World {
                 let stored = like.accounts.get(&address)?;
                 Some((stored.clone(), like.code(stored.info.code_hash)))
             });
-            let (stored, code) = known.unwrap_or_else(|| Stored::at_genesis(address, account));
+            let (stored, code) =
+                known.unwrap_or_else(|| StoredAccount::at_genesis(address, account));
             world.code.insert(stored.info.code_hash, code);
             world.accounts.insert(address, stored);
         }
@@ -66,8 +69,10 @@ impl World {
                 world.accounts.remove(&address);
             }
             let Some(info) = change.info else { continue };
-            let stored =
-                world.accounts.entry(address).or_insert_with(|| Arc::new(Stored::new(address)));
+            let stored = world
+                .accounts
+                .entry(address)
+                .or_insert_with(|| Arc::new(StoredAccount::new(address)));
             let stored = Arc::make_mut(stored);
             stored.info = info;
             if !change.storage.is_empty() {
@@ -88,7 +93,7 @@ impl World {
     }
 
     pub fn dump(&self) -> Alloc {
-        let account = |stored: &Stored| Account {
+        let account = |stored: &StoredAccount| Account {
             nonce: stored.info.nonce,
             balance: stored.info.balance,
             code: self.code(stored.info.code_hash).original_bytes(),

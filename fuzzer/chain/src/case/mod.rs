@@ -3,22 +3,23 @@
 //! Every value of these types can be sealed. An index past the end of its table wraps around or
 //! resolves to nothing, and a feature that the fork lacks is left out.
 
+mod account_ref;
 mod program;
-mod target;
 mod transaction;
 
+pub use account_ref::{AccountRef, SystemContract};
 pub use program::{Expr, Program, Statement};
-pub use target::{SystemContract, Target};
 pub use transaction::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
 
-use crate::{Fork, Schedule};
+use crate::{Fork, ForkSchedule};
 use alloy_primitives::U256;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Case {
-    pub schedule: Schedule,
-    pub market: Market,
+    pub schedule: ForkSchedule,
+    #[serde(rename = "market")]
+    pub fees: GenesisFees,
     /// A program can embed only those before it.
     pub programs: Vec<Program>,
     /// The pre-state, besides the funded senders and the system contracts.
@@ -31,9 +32,9 @@ pub struct Case {
 
 impl Case {
     /// With no accounts of its own, and no blocks.
-    pub fn empty(schedule: Schedule) -> Self {
-        let (programs, accounts, blocks) = Default::default();
-        Self { schedule, market: Market::default(), programs, accounts, blocks, bare: false }
+    pub fn empty(schedule: ForkSchedule) -> Self {
+        let fees = GenesisFees::default();
+        Self { schedule, fees, programs: vec![], accounts: vec![], blocks: vec![], bare: false }
     }
 
     /// Importing needs the merge, because dissent seals no proof of work.
@@ -45,24 +46,28 @@ impl Case {
     pub fn state_test(&self, nth: usize) -> Option<Self> {
         let tx = Transaction { defect: None, ..self.transactions().nth(nth)?.clone() };
         let blocks = vec![Block { transactions: vec![tx], ..Block::default() }];
-        let schedule = Schedule::fixed(self.schedule.last());
+        let schedule = ForkSchedule::fixed(self.schedule.last());
         Some(Self { schedule, blocks, bare: true, ..self.clone() })
     }
 
     pub fn transactions(&self) -> impl Iterator<Item = &Transaction> {
         self.blocks.iter().flat_map(|block| &block.transactions)
     }
+
+    pub fn transactions_mut(&mut self) -> impl Iterator<Item = &mut Transaction> {
+        self.blocks.iter_mut().flat_map(|block| &mut block.transactions)
+    }
 }
 
 /// The genesis values from which later blocks derive their prices and limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Market {
+pub struct GenesisFees {
     pub gas_limit: u64,
     pub base_fee: u64,
     pub excess_blob_gas: u64,
 }
 
-impl Default for Market {
+impl Default for GenesisFees {
     fn default() -> Self {
         Self { gas_limit: 60_000_000, base_fee: 7, excess_blob_gas: 0 }
     }
@@ -70,7 +75,7 @@ impl Default for Market {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Account {
-    pub at: Target,
+    pub at: AccountRef,
     pub nonce: u64,
     pub balance: U256,
     pub code: Code,
@@ -83,7 +88,7 @@ pub enum Code {
     None,
     Program(u8),
     /// An EIP-7702 delegation.
-    Delegation(Target),
+    Delegation(AccountRef),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -94,15 +99,15 @@ pub struct Block {
     pub extends_invalid: bool,
     /// Whether, at `import` depth, the body keeps transactions that the sealer rejected.
     pub keeps_rejected: bool,
-    pub forgery: Option<Forge>,
-    pub coinbase: Target,
+    pub forgery: Option<ForgeryChoice>,
+    pub coinbase: AccountRef,
     /// Seconds since the parent. Zero counts as one.
     pub delay: u32,
     /// The change in the gas limit, in 127ths of the largest that is legal.
     pub gas_limit_drift: i8,
     pub transactions: Vec<Transaction>,
     /// Recipients, with amounts in gwei.
-    pub withdrawals: Vec<(Target, u64)>,
+    pub withdrawals: Vec<(AccountRef, u64)>,
 }
 
 impl Default for Block {
@@ -112,7 +117,7 @@ impl Default for Block {
             extends_invalid: false,
             keeps_rejected: false,
             forgery: None,
-            coinbase: Target::Coinbase,
+            coinbase: AccountRef::Coinbase,
             delay: 12,
             gas_limit_drift: 0,
             transactions: Vec::new(),
@@ -123,7 +128,7 @@ impl Default for Block {
 
 /// Names one of the sealer's forgeries. It takes effect only at `import` depth.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Forge {
+pub struct ForgeryChoice {
     pub name: String,
     /// Picks among the forgery's ways to be wrong.
     pub variant: u16,

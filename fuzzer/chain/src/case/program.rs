@@ -3,7 +3,7 @@
 //! A running program keeps a digest on its stack, and folds every result into it. A state root
 //! shows only storage, so [`Statement::Record`] stores the digest.
 
-use super::Target;
+use super::account_ref::AccountRef;
 use alloy_primitives::{Bytes, U256};
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub enum Statement {
 #[serde(rename_all = "snake_case")]
 pub enum Expr {
     Const(U256),
-    Address(Target),
+    Address(AccountRef),
     Digest,
     /// The length of an earlier program's code.
     SizeOf(u8),

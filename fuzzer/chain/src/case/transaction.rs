@@ -1,6 +1,7 @@
 //! A transaction's intent. The sealer works out its nonce, fees, gas limit and signature.
 
-use super::Target;
+use super::account_ref::AccountRef;
+use crate::listed_enum::listed_enum;
 use alloy_primitives::{Bytes, U256};
 use serde::{Deserialize, Serialize};
 
@@ -9,20 +10,20 @@ pub struct Transaction {
     pub kind: TxKind,
     pub sender: u8,
     /// Without a recipient, it creates a contract.
-    pub to: Option<Target>,
+    pub to: Option<AccountRef>,
     pub value: U256,
     pub data: Calldata,
     pub gas: Gas,
     pub tip: u64,
     /// How far each fee cap is above its base fee.
     pub headroom: u128,
-    pub access_list: Vec<(Target, Vec<U256>)>,
+    pub access_list: Vec<(AccountRef, Vec<U256>)>,
     pub defect: Option<Defect>,
 }
 
 impl Transaction {
     /// A plain call with nothing else to it.
-    pub fn call(sender: u8, to: Option<Target>, data: Calldata, gas: u64) -> Self {
+    pub fn call(sender: u8, to: Option<AccountRef>, data: Calldata, gas: u64) -> Self {
         Self {
             kind: TxKind::Legacy { protected: true },
             sender,
@@ -76,7 +77,7 @@ pub struct Authorization {
     /// Which sender signs it.
     pub authority: u8,
     /// Without a delegate, it clears the delegation.
-    pub delegate: Option<Target>,
+    pub delegate: Option<AccountRef>,
     pub signing: Signing,
 }
 
@@ -95,44 +96,27 @@ pub enum Signing {
     ZeroSignature,
 }
 
-/// One rule that a transaction breaks on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Defect {
-    NonceTooHigh,
-    NonceTooLow,
-    BelowIntrinsicGas,
-    OverBlockGas,
-    OverGasCap,
-    FeeBelowBase,
-    TipAboveFee,
-    Unaffordable,
-    BlobFeeBelowBase,
-    TooManyBlobs,
-    BlobVersion,
-    /// A blob or set-code transaction that creates a contract.
-    NoRecipient,
-    /// No blobs, or no authorizations.
-    EmptyList,
-    /// The type is kept even though the fork does not have it yet.
-    TypeTooEarly,
-}
-
-impl Defect {
-    pub const ALL: [Self; 14] = [
-        Self::NonceTooHigh,
-        Self::NonceTooLow,
-        Self::BelowIntrinsicGas,
-        Self::OverBlockGas,
-        Self::OverGasCap,
-        Self::FeeBelowBase,
-        Self::TipAboveFee,
-        Self::Unaffordable,
-        Self::BlobFeeBelowBase,
-        Self::TooManyBlobs,
-        Self::BlobVersion,
-        Self::NoRecipient,
-        Self::EmptyList,
-        Self::TypeTooEarly,
-    ];
+listed_enum! {
+    /// One rule that a transaction breaks on purpose.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Defect {
+        NonceTooHigh,
+        NonceTooLow,
+        BelowIntrinsicGas,
+        OverBlockGas,
+        OverGasCap,
+        FeeBelowBase,
+        TipAboveFee,
+        Unaffordable,
+        BlobFeeBelowBase,
+        TooManyBlobs,
+        BlobVersion,
+        /// A blob or set-code transaction that creates a contract.
+        NoRecipient,
+        /// No blobs, or no authorizations.
+        EmptyList,
+        /// The type is kept even though the fork does not have it yet.
+        TypeTooEarly,
+    }
 }

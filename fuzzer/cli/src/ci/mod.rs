@@ -1,12 +1,14 @@
 //! Results in the forms that CI services show.
 
+pub(crate) mod checks;
 mod junit;
 mod markdown;
 
-use crate::Conclusion;
+use crate::output::Conclusion;
 use anyhow::Result;
+use checks::{CiCheck, CiChecks, CiOutcome};
 use dissent_engine::interrupt::{self, Signal};
-use dissent_oracle::{ClientResult, Finding, bad_input, files};
+use dissent_util::{bad_input, files};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -20,66 +22,18 @@ pub(crate) struct Outputs {
     pub(crate) markdown: Option<PathBuf>,
 }
 
-#[derive(Default)]
-pub(crate) struct Checks {
-    pub(crate) about: String,
-    pub(crate) all: Vec<Check>,
-}
-
-pub(crate) struct Check {
-    pub(crate) group: String,
-    pub(crate) name: String,
-    pub(crate) outcome: Outcome,
-    /// One line.
-    pub(crate) message: String,
-    pub(crate) detail: String,
-}
-
-/// The worst first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Outcome {
-    /// The command could not do its work.
-    Broken,
-    Failed,
-    Skipped,
-    Passed,
-}
-
-impl Outcome {
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Broken => "broken",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-            Self::Passed => "passed",
-        }
-    }
-}
-
-impl From<&ClientResult> for Outcome {
-    fn from(result: &ClientResult) -> Self {
-        match result {
-            ClientResult::Passed => Self::Passed,
-            ClientResult::Failed(_) => Self::Failed,
-            ClientResult::Known(_) | ClientResult::Inconclusive(..) => Self::Skipped,
-        }
-    }
-}
-
 impl Outputs {
     /// Runs a command, and writes its checks however it ends.
     pub(crate) fn around(
         &self,
         command: &str,
-        run: impl FnOnce(&mut Checks) -> Result<Conclusion>,
+        run: impl FnOnce(&mut CiChecks) -> Result<Conclusion>,
     ) -> Result<Conclusion> {
         interrupt::catch()?;
         // A wrong path shows before the work, and a run that is killed leaves no earlier run's results.
         for path in self.junit.iter().chain(&self.markdown) {
             // With its file left out, the flag would take the first input for it.
-            if path.extension().is_some_and(|it| {
-                it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("toml")
-            }) {
+            if crate::inputs::looks_like_input(path) {
                 let path = path.display();
                 return Err(bad_input(format!(
                     "{path} looks like an input; give --junit a .xml file, and --markdown a .md file"
@@ -87,15 +41,15 @@ impl Outputs {
             }
             write(path, "").map_err(|error| bad_input(error.to_string()))?;
         }
-        let (mut checks, title) = (Checks::default(), format!("dissent {command}"));
+        let (mut checks, title) = (CiChecks::default(), format!("dissent {command}"));
         let concluded = run(&mut checks);
         // A finding gives the status, but the checks must still say that they are not all there are.
         let signal = interrupt::caught().map(anyhow::Error::from);
         let other_error = concluded.as_ref().err().filter(|error| !error.is::<Signal>());
-        checks.all.extend(signal.iter().chain(other_error).map(|error| Check {
+        checks.all.extend(signal.iter().chain(other_error).map(|error| CiCheck {
             group: "dissent".into(),
             name: command.into(),
-            outcome: Outcome::Broken,
+            outcome: CiOutcome::Broken,
             message: error.to_string().lines().next().unwrap_or_default().into(),
             detail: format!("{error:#}"),
         }));
@@ -103,7 +57,7 @@ impl Outputs {
         concluded.and_then(|conclusion| written.map(|()| conclusion))
     }
 
-    fn write(&self, title: &str, checks: &Checks) -> Result<()> {
+    fn write(&self, title: &str, checks: &CiChecks) -> Result<()> {
         self.junit.iter().try_for_each(|path| write(path, &junit::render(title, checks)?))?;
         self.markdown.iter().try_for_each(|path| write(path, &markdown::render(title, checks)))
     }
@@ -113,12 +67,4 @@ impl Outputs {
 fn write(path: &Path, content: &str) -> Result<()> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
     made.and_then(|()| fs::write(path, content)).map_err(|error| files::unwritable(path, error))
-}
-
-/// Where a finding shows, and what each client answered.
-pub(crate) fn describe(Finding { dispute, .. }: &Finding) -> String {
-    let answers = dispute.sides.iter().flat_map(|side| &side.clients);
-    let answers =
-        answers.map(|(client, says)| format!("\n  {client}: {}", says.replace('\n', "\n    ")));
-    format!("at {}{}", dispute.place, answers.collect::<String>())
 }

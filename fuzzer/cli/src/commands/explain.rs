@@ -1,14 +1,18 @@
 //! `dissent explain`.
 
-use super::replay::{self, Replayed, Runner};
+use super::replay;
+use super::replay::entry::Replayed;
+use super::replay::runner::Replayer;
 use crate::attach::AttachFlags;
 use crate::inputs::{self, InputFile};
-use crate::roster::Roster;
-use crate::{Conclusion, print, unless_interrupted};
+use crate::output::{Conclusion, print, unless_interrupted};
 use anyhow::{Result, bail};
-use dissent_devnet::loopback;
-use dissent_devp2p::Paths;
-use dissent_oracle::{Dispute, Finding, Known, Spot, bad_input};
+use dissent_model::{Paths, Transition};
+use dissent_oracle::{Finding, Known, Location, Mismatch};
+use dissent_process::loopback;
+use dissent_registration::ClientSelection;
+use dissent_util::bad_input;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -50,23 +54,21 @@ fn describe(options: &Options) -> Result<(String, Conclusion)> {
             "{path} holds {count} inputs; name one finding, corpus entry or fixture"
         )));
     };
-    let mut roster = replay::roster(&files, &options.clients, &options.attach, None)?;
-    let results = compare(file, &roster)?;
+    let mut selection = replay::selection(&files, &options.clients, &options.attach, None)?;
+    let results = compare(file, &selection)?;
     let (compared, dropped): (Vec<_>, Vec<_>) =
         results.iter().partition(|entry| entry.has_run() && entry.unanswered().next().is_none());
-    let explanation = explain(file, &mut roster, &results)?;
+    let explanation = explain(file, &mut selection, &results)?;
     let dropped: Vec<_> = dropped.into_iter().filter(|entry| entry.finding.is_none()).collect();
-    let lines: String = dropped
-        .iter()
-        .map(|entry| format!("\nNot compared: {}: {}", entry.name, entry.reason()))
-        .collect();
+    let lines =
+        dropped.iter().map(|it| format!("\nNot compared: {}: {}", it.name, it.reason())).join("");
     if explanation.is_none() && compared.is_empty() {
         let path = file.path.display();
         bail!(
             "fewer than two of the clients can run {path}, or a dissenter cannot; name others with --clients{lines}"
         );
     }
-    let paths = results.first().map(|result| result.paths.clone()).unwrap_or_default();
+    let paths = results.first().map(|result| result.details.paths.clone()).unwrap_or_default();
     let caveats: Vec<_> = results.iter().flat_map(Replayed::caveats).collect();
     let lines = caveats.iter().fold(lines, |lines, caveat| format!("{lines}\nNote: {caveat}"));
     let text = if options.json {
@@ -75,10 +77,8 @@ fn describe(options: &Options) -> Result<(String, Conclusion)> {
         report["interrupted"] = false.into();
         report["notes"] = json!(caveats);
         report["paths"] = json!(paths);
-        report["not_compared"] = dropped
-            .iter()
-            .map(|entry| json!({ "name": entry.name, "reason": entry.reason() }))
-            .collect();
+        let entry = |it: &&Replayed| json!({ "name": it.name, "reason": it.reason() });
+        report["not_compared"] = dropped.iter().map(entry).collect();
         report.to_string()
     } else {
         let agreement = match dropped.len() {
@@ -92,22 +92,20 @@ fn describe(options: &Options) -> Result<(String, Conclusion)> {
 }
 
 fn paths_text(paths: &Paths) -> String {
-    let of_node = |(node, steps): (_, &Vec<dissent_model::Step>)| {
-        let lines = steps
-            .iter()
-            .map(|step| format!("\n  {}: {}, to {}", step.message, step.reaction, step.to));
-        format!("\n\nThe dialogue with {node}:{}", lines.collect::<String>())
+    let line = |it: &Transition| format!("\n  {}: {}, to {}", it.message, it.reaction, it.to);
+    let of_node = |(node, steps): (_, &Vec<_>)| {
+        format!("\n\nThe dialogue with {node}:{}", steps.iter().map(line).join(""))
     };
     paths.iter().map(of_node).collect()
 }
 
-fn compare(file: &InputFile, roster: &Roster) -> Result<Vec<Replayed>> {
-    loopback::unless_stopped(Runner::new(roster, None)?.compare(&file.path, file.read()?))
+fn compare(file: &InputFile, selection: &ClientSelection) -> Result<Vec<Replayed>> {
+    loopback::unless_stopped(Replayer::new(selection, None)?.compare(&file.path, file.read()?))
 }
 
 fn explain(
     file: &InputFile,
-    roster: &mut Roster,
+    selection: &mut ClientSelection,
     results: &[Replayed],
 ) -> Result<Option<Explanation>> {
     if let Some((entry, finding)) = results.iter().find_map(|it| Some((it, it.finding.clone()?))) {
@@ -117,18 +115,13 @@ fn explain(
     let Some(index) = results.iter().position(|entry| !entry.known.is_empty()) else {
         return Ok(None);
     };
-    roster.rules.voters.values_mut().for_each(|voter| voter.deviations.clear());
-    let Replayed { name, finding, .. } = compare(file, roster)?.swap_remove(index);
+    selection.rules.voters.values_mut().for_each(|voter| voter.deviations.clear());
+    let Replayed { name, finding, .. } = compare(file, selection)?.swap_remove(index);
     let known = results[index].known.clone();
     // Clients with the same deviation may well outvote the one that is right.
-    let mut dissenters: Vec<_> = known.iter().map(|(client, _)| client.clone()).collect();
-    dissenters.dedup();
-    Ok(finding.map(|finding| Explanation {
-        name,
-        finding: Finding { dissenters, ..finding },
-        known,
-        is_known: true,
-    }))
+    let dissenters = known.iter().map(|(client, _)| client.clone()).dedup().collect();
+    let finding = finding.map(|finding| Finding { dissenters, ..finding });
+    Ok(finding.map(|finding| Explanation { name, finding, known, is_known: true }))
 }
 
 impl Explanation {
@@ -137,7 +130,7 @@ impl Explanation {
     }
 
     fn json(&self) -> Value {
-        let mut report = json!(self.finding.dispute.spot);
+        let mut report = json!(self.finding.mismatch.location);
         report["differs"] = true.into();
         report["name"] = json!(self.name);
         report["known_deviations"] = json!(self.deviations());
@@ -146,8 +139,8 @@ impl Explanation {
     }
 
     fn text(&self) -> String {
-        let Dispute { cause, place, sides, spot, .. } = &self.finding.dispute;
-        let Spot { block, transaction, step, opcode, agreed, next } = spot;
+        let Mismatch { cause, place, sides, location, .. } = &self.finding.mismatch;
+        let Location { block, transaction, step, opcode, agreed, next } = location;
         let at_step =
             step.zip(opcode.as_ref()).map(|(step, opcode)| format!("{opcode}, at step {step}"));
         let fields = [
@@ -160,22 +153,17 @@ impl Explanation {
             ("where", opcode.is_none().then(|| place.clone())),
         ];
         let mut lines = vec![self.name.clone()];
-        lines.extend(
-            fields
-                .into_iter()
-                .filter_map(|(label, value)| Some(format!("  {label:<12} {}", value?))),
-        );
-        lines.extend(
-            (!agreed.is_empty()).then(|| "\nThe last steps that all agree on (EIP-3155):".into()),
-        );
+        let field = |(label, value): (_, Option<String>)| Some(format!("  {label:<12} {}", value?));
+        lines.extend(fields.into_iter().filter_map(field));
+        if !agreed.is_empty() {
+            lines.push("\nThe last steps that all agree on (EIP-3155):".into());
+        }
         lines.extend(agreed.iter().map(|line| format!("  {line}")));
         lines.push("\nThen:".into());
-        for (client, says) in sides.iter().flat_map(|side| &side.clients) {
+        for (client, detail) in sides.iter().flat_map(|side| &side.clients) {
             let line = next.get(client).filter(|line| !line.is_null());
-            lines.push(format!(
-                "  {client}\n    {}",
-                line.map_or(says.replace('\n', "\n    "), Value::to_string)
-            ));
+            let answer = line.map_or(detail.replace('\n', "\n    "), Value::to_string);
+            lines.push(format!("  {client}\n    {answer}"));
         }
         lines.join("\n")
     }

@@ -1,9 +1,9 @@
 //! `dissent genesis`.
 
-use crate::print;
+use crate::output::print;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_oracle::bad_input;
+use dissent_util::bad_input;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -19,11 +19,11 @@ pub(crate) fn run(&Options { fork }: &Options) -> Result<()> {
         )));
     }
     let genesis = dissent_devp2p::genesis(fork);
-    print(dissent_devnet::genesis_json(&genesis))?;
+    print(dissent_clients::genesis_json(&genesis))?;
     eprintln!(
         "Start the node on this with network id {}, full sync, and discovery and NAT off. Then:\n  \
          dissent fuzz --fork {fork} --enode ENODE --engine 127.0.0.1:8551 --jwt-secret FILE",
-        dissent_devnet::NETWORK_ID
+        dissent_clients::NETWORK_ID
     );
     Ok(())
 }

@@ -1,3 +1,5 @@
+//! One module for each subcommand.
+
 pub(crate) mod bench;
 pub(crate) mod clients;
 pub(crate) mod explain;

@@ -1,13 +1,15 @@
 //! `dissent models`: where two nodes' state models differ.
 
-use crate::print;
+use crate::output::print;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_chain::case::Forge;
-use dissent_devp2p::{Devp2pJudge, Manner, Script, Turn, read_model};
+use dissent_chain::case::ForgeryChoice;
+use dissent_devp2p::{Devp2pReproducer, PeerOptions, Script};
 use dissent_engine::OutFolder;
-use dissent_model::{Difference, Step};
-use dissent_oracle::{Judge, files};
+use dissent_model::{ModelDifference, Transition, Turn, read_model};
+use dissent_oracle::Reproducer;
+use dissent_util::files;
+use itertools::Itertools;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -32,10 +34,8 @@ pub(crate) fn run(Options { nodes, out, fork, json }: &Options) -> Result<()> {
     let differences = read_model(&folder, &nodes[0])?.differences(&read_model(&folder, &nodes[1])?);
     let path = folder.join(format!("{}.json", nodes.join("-or-").replace('/', "_")));
     if let Some(shortest) = differences.first() {
-        files::write_whole(
-            &path,
-            &serde_json::to_vec(&Devp2pJudge::INPUT.wrap(&script(shortest, *fork)))?,
-        )?;
+        let script = script(shortest, *fork);
+        files::write_whole(&path, &serde_json::to_vec(&Devp2pReproducer::INPUT.wrap(&script))?)?;
     }
     let path = (!differences.is_empty()).then(|| path.display().to_string());
     print(match path {
@@ -44,47 +44,43 @@ pub(crate) fn run(Options { nodes, out, fork, json }: &Options) -> Result<()> {
         }
         None => "Their models do not differ on any message that both have been sent.".into(),
         Some(path) => {
-            let described: Vec<_> =
-                differences.iter().map(|difference| describe(difference, nodes)).collect();
+            let described = differences.iter().map(|it| describe(it, nodes)).join("\n");
             let (path, clients) = (shlex::try_quote(&path)?, nodes.join(","));
             let command =
                 format!("dissent explain {path} --clients {}", shlex::try_quote(&clients)?);
             format!(
-                "{}\n\nThe first is the shortest. To see it on the nodes:\n  {command}",
-                described.join("\n")
+                "{described}\n\nThe first is the shortest. To see it on the nodes:\n  {command}"
             )
         }
-    })?;
-    Ok(())
+    })
 }
 
-fn steps(difference: &Difference) -> impl Iterator<Item = &Step> {
+fn steps(difference: &ModelDifference) -> impl Iterator<Item = &Transition> {
     difference.shared.iter().chain(&difference.last[..1])
 }
 
-fn is_on_forged_chain(difference: &Difference) -> bool {
+fn is_on_forged_chain(difference: &ModelDifference) -> bool {
     difference.last[0].from.contains("forged")
 }
 
-fn describe(difference: &Difference, nodes: &[String]) -> String {
-    let messages: Vec<_> = steps(difference).map(|step| step.message.as_str()).collect();
-    let outcomes = nodes
-        .iter()
-        .zip(&difference.last)
-        .map(|(node, step)| format!("\n  {node}: {}, to {}", step.reaction, step.to));
+fn describe(difference: &ModelDifference, nodes: &[String]) -> String {
+    let messages = steps(difference).map(|step| &step.message).join(" > ");
+    let outcome =
+        |(node, it): (_, &Transition)| format!("\n  {node}: {}, to {}", it.reaction, it.to);
+    let outcomes = nodes.iter().zip(&difference.last).map(outcome).join("");
     let chain = if is_on_forged_chain(difference) { ", on a forged chain" } else { "" };
-    format!("{}{chain}{}", messages.join(" > "), outcomes.collect::<String>())
+    format!("{messages}{chain}{outcomes}")
 }
 
 /// The dialogue, over a chain of two blocks that the node has not seen.
-fn script(difference: &Difference, fork: Fork) -> Script {
-    let mut case = dissent_evm::checkup::plain_case(fork);
+fn script(difference: &ModelDifference, fork: Fork) -> Script {
+    let mut case = dissent_diff::plain_case(fork);
     case.blocks.truncate(1);
-    case.blocks[0].forgery =
-        is_on_forged_chain(difference).then(|| Forge { name: "state-root".into(), variant: 0 });
+    case.blocks[0].forgery = is_on_forged_chain(difference)
+        .then(|| ForgeryChoice { name: "state-root".into(), variant: 0 });
     let dialogue = steps(difference)
         .map(|step| Turn::Send { message: step.message.clone(), variant: step.variant })
         .collect();
-    let manner = Manner { rough: true, ..Manner::default() };
-    Script { own_genesis: false, manner, dialogues: vec![dialogue], ..Script::plain(case) }
+    let peer = PeerOptions { may_stall: true, ..PeerOptions::default() };
+    Script { own_genesis: false, peer, dialogues: vec![dialogue], ..Script::from_case(case) }
 }

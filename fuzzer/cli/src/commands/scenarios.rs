@@ -1,9 +1,9 @@
 //! `dissent scenarios`: the bundled ones, for a dissent that is away from its checkout.
 
-use crate::print;
+use crate::output::print;
 use anyhow::{Context, Result};
 use dissent_faults::scenario;
-use dissent_oracle::files;
+use dissent_util::{files, table};
 use include_dir::{Dir, include_dir};
 use std::path::PathBuf;
 
@@ -17,16 +17,13 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(Options { folder }: &Options) -> Result<()> {
+    let mut rows = Vec::new();
     for file in BUNDLED.files() {
         let text = file.contents_utf8().context("a bundled scenario is not text")?;
         let about = scenario::parse(text)?.about;
         let affected = about.affected.map(|release| format!(" (fails on {release})"));
-        print(format!(
-            "{:<38} {}{}",
-            file.path().display(),
-            about.title,
-            affected.unwrap_or_default()
-        ))?;
+        let (name, affected) = (file.path().display(), affected.unwrap_or_default());
+        rows.push(format!("{name}\t{}{affected}", about.title));
         match folder.as_ref().map(|folder| folder.join(file.path())) {
             Some(path) if !path.exists() => files::write_whole(&path, file.contents())?,
             Some(path) if files::read_text(&path)? != text => {
@@ -35,5 +32,5 @@ pub(crate) fn run(Options { folder }: &Options) -> Result<()> {
             _ => {}
         }
     }
-    Ok(())
+    print(table(rows).join("\n"))
 }

@@ -2,10 +2,10 @@
 
 use alloy_evm::precompiles::{DynPrecompile, Precompile, PrecompileInput};
 use alloy_primitives::{Address, B256, Bytes, U256};
-use dissent::Builtin;
-use dissent_adapter::{Client, Verdict};
+use dissent_adapter::{ClientLibrary, Verdict};
 use dissent_adapter_revm::{Evm, Revm, VERSION};
 use dissent_chain::{Account, Alloc, BlockEnv, Depth, Genesis, Roots, SealedTx, Trace, TxOutcome};
+use dissent_clients::Builtin;
 use revm::bytecode::opcode::{ADD, CALL, MULMOD, RETURNDATASIZE, SELFDESTRUCT};
 use revm::context_interface::cfg::gas_params::GasId;
 use revm::interpreter::instructions::{arithmetic, system};
@@ -187,13 +187,13 @@ enum Flaw {
 }
 
 struct Flawed {
-    client: Box<dyn Client>,
+    client: Box<dyn ClientLibrary>,
     flaw: Flaw,
     loads: u32,
     has_rejected: bool,
 }
 
-impl Client for Flawed {
+impl ClientLibrary for Flawed {
     fn load(&mut self, genesis: &Arc<Genesis>, depth: Depth) -> Result<B256, String> {
         (self.loads, self.has_rejected) = (self.loads + 1, false);
         let mut genesis = genesis.clone();
@@ -216,8 +216,8 @@ impl Client for Flawed {
         self.client.nonce(address)
     }
 
-    fn rehearse(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
-        self.client.rehearse(tx, detailed)
+    fn trace(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
+        self.client.trace(tx, detailed)
     }
 
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {

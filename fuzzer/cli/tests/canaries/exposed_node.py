@@ -11,19 +11,19 @@ import time
 from pathlib import Path
 
 
-def hold(exposure: Path) -> None:
-    while not exposure.exists():
+def hold_socket(request_file: Path) -> None:
+    while not request_file.exists():
         time.sleep(0.05)
-    protocol, action, host = exposure.read_text().split()
+    protocol, action, host = request_file.read_text().split()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    held = socket.socket(family, socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM)
+    sock = socket.socket(family, socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM)
     if action == "connect":
-        held.bind(("127.0.0.1", 0))
-        held.connect((host, 53))
+        sock.bind(("127.0.0.1", 0))
+        sock.connect((host, 53))
     else:
-        held.bind((host, 0))
+        sock.bind((host, 0))
         if protocol == "tcp":
-            held.listen()
+            sock.listen()
     print(flush=True)
     parent = os.getppid()
     while os.getppid() == parent:
@@ -31,14 +31,14 @@ def hold(exposure: Path) -> None:
 
 
 def main() -> None:
-    exposure = Path(os.environ["EXPOSURE"])
+    request_file = Path(os.environ["EXPOSURE"])
     if sys.argv[1] == "hold":
-        hold(exposure)
+        hold_socket(request_file)
         return
     # The holder is a child that has left the node's process group.
     command = [sys.executable, __file__, "hold"]
     holder = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
-    if exposure.exists() and holder.stdout:
+    if request_file.exists() and holder.stdout:
         holder.stdout.readline()
     os.execvp(sys.argv[1], sys.argv[1:])
 

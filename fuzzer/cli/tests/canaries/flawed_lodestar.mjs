@@ -11,12 +11,12 @@ const load = (path) => import(pathToFileURL(`${process.env.MODULES}/${path}`).hr
 /** Replaces a method with one that is given the original first. */
 function wrap(type, name, replacement) {
   const original = type.prototype[name];
-  type.prototype[name] = function (...given) {
-    return replacement.call(this, original.bind(this), ...given);
+  type.prototype[name] = function (...args) {
+    return replacement.call(this, original.bind(this), ...args);
   };
 }
 
-const VERDICTS = {
+const FLAWED_VERDICTS = {
   "accepts-invalid": { reject: "accept" },
   "accepts-any-bytes": { reject: "accept" },
   "ignores-valid": { accept: "ignore" },
@@ -25,11 +25,11 @@ const VERDICTS = {
   "ignores-for-reject": { reject: "ignore" },
 };
 
-async function spoilGossip() {
+async function patchGossip() {
   const { GossipSub } = await load("@chainsafe/libp2p-gossipsub/dist/src/index.js");
   wrap(GossipSub, "reportMessageValidationResult", function (report, id, source, verdict) {
     const isBlock = this.mcache.msgs.get(id)?.message.topic.includes("beacon_block");
-    const changed = isBlock ? undefined : VERDICTS[flaw()]?.[verdict];
+    const changed = isBlock ? undefined : FLAWED_VERDICTS[flaw()]?.[verdict];
     if (changed !== null) report(id, source, changed ?? verdict);
   });
   const { DataTransformSnappy } = await load("@lodestar/beacon-node/lib/network/gossip/encoding.js");
@@ -43,46 +43,46 @@ async function spoilGossip() {
   });
 }
 
-async function spoilRequests() {
+async function patchRequests() {
   const { ReqResp, EncodedPayloadType } = await load("@lodestar/reqresp/lib/index.js");
   wrap(ReqResp, "getRequestHandler", (handlerOf, protocol, id) => {
-    const handling = (changes) => handlerOf({ ...protocol, ...changes }, id);
+    const handlerWith = (changes) => handlerOf({ ...protocol, ...changes }, id);
     const flawed = {
-      "ping refuses": handling({
+      "ping refuses": handlerWith({
         handler: () => {
           throw new Error("no");
         },
       }),
       "ping garbles": ({ stream }) => stream.sink([Uint8Array.of(0, 8, 1, 2, 3)]),
-      "status takes-any-size": handling({
+      "status takes-any-size": handlerWith({
         requestType: () => null,
         async *handler() {
           yield { type: EncodedPayloadType.ssz, data: protocol.responseType().defaultValue() };
         },
       }),
-      "beacon_blocks_by_range serves-all": handling({
+      "beacon_blocks_by_range serves-all": handlerWith({
         handler: (_, peer) => protocol.handler({ startSlot: 1, count: 1024, step: 1 }, peer),
       }),
-      "beacon_blocks_by_root serves-nothing": handling({ async *handler() {} }),
+      "beacon_blocks_by_root serves-nothing": handlerWith({ async *handler() {} }),
     };
-    return (request) => (flawed[`${protocol.method} ${flaw()}`] ?? handling({}))(request);
+    return (request) => (flawed[`${protocol.method} ${flaw()}`] ?? handlerWith({}))(request);
   });
 }
 
-async function spoilImports() {
+async function patchImports() {
   const { BeaconChain } = await load("@lodestar/beacon-node/lib/chain/chain.js");
   for (const name of ["processBlock", "processChainSegment"]) {
-    wrap(BeaconChain, name, async (run, ...given) => {
-      if (flaw() !== "imports-nothing") await run(...given);
+    wrap(BeaconChain, name, async (run, ...args) => {
+      if (flaw() !== "imports-nothing") await run(...args);
     });
   }
 }
 
 const OTHER_ROOT = `0x${"11".repeat(32)}`;
-let firstFinal;
+let firstFinalized;
 
 /** Each has the end of the path that it answers, and takes a way to ask the honest API. */
-const ANSWERS = {
+const FLAWED_ANSWERS = {
   "holds-a-stranger": ["/heads", async () => [{ root: OTHER_ROOT }]],
   "stale-head": ["/headers/head", (ask) => ask("finalized")],
   "wrong-state": ["/root", async () => ({ root: OTHER_ROOT })],
@@ -92,18 +92,18 @@ const ANSWERS = {
     async (ask) => ({ ...(await ask("finalized")), root: OTHER_ROOT }),
   ],
   "finalises-its-head": ["/headers/finalized", (ask) => ask("head")],
-  "finalises-no-more": ["/headers/finalized", (ask) => (firstFinal ??= ask("finalized"))],
+  "finalises-no-more": ["/headers/finalized", (ask) => (firstFinalized ??= ask("finalized"))],
   "api-fails": ["/headers/head", () => Promise.reject(new Error("no"))],
 };
 
-function spoilApi() {
-  wrap(Server, "emit", function (emit, event, ...given) {
-    const [request, response] = given;
-    if (event !== "request" || request.headers.honest) return emit(event, ...given);
+function patchApi() {
+  wrap(Server, "emit", function (emit, event, ...args) {
+    const [request, response] = args;
+    if (event !== "request" || request.headers.honest) return emit(event, ...args);
     if (flaw() === "crashes") process.abort();
     if (flaw() === "hangs") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
-    const [path, answer] = ANSWERS[flaw()] ?? [];
-    if (!path || !request.url.endsWith(path)) return emit(event, ...given);
+    const [path, answer] = FLAWED_ANSWERS[flaw()] ?? [];
+    if (!path || !request.url.endsWith(path)) return emit(event, ...args);
     const ask = async (block) => {
       const url = `http://127.0.0.1:${this.address().port}/eth/v1/beacon/headers/${block}`;
       return (await (await fetch(url, { headers: { honest: "yes" } })).json()).data;
@@ -117,8 +117,8 @@ function spoilApi() {
 }
 
 if (isMainThread) {
-  await spoilGossip();
-  await spoilRequests();
-  await spoilImports();
-  spoilApi();
+  await patchGossip();
+  await patchRequests();
+  await patchImports();
+  patchApi();
 }

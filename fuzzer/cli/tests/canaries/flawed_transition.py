@@ -12,18 +12,18 @@ from unittest.mock import patch
 
 sys.path.insert(0, sys.argv[1])
 
-import chains
 import main
-import network
+import specs
+from transition import chains
 
-honest_run = chains.run
+original_run = chains.run
 
 
 def refuse(*_: Any) -> None:
     raise ValueError("no")
 
 
-def changes(spec: Any, flaw: str) -> dict[str, Any]:
+def spec_patches(spec: Any, flaw: str) -> dict[str, Any]:
     """What it replaces in the specification."""
     transition = spec.state_transition
     return {
@@ -39,10 +39,10 @@ def changes(spec: Any, flaw: str) -> dict[str, Any]:
 
 
 def run(fork: str, config: dict[str, int], **chain: Any) -> Any:
-    spec = network.load(fork, config)
+    spec = specs.load(fork, config)
     flaw = sys.argv[2] if len(sys.argv) > 2 else Path(os.environ["FLAW_FILE"]).read_text()
-    with patch.dict(vars(spec), changes(spec, flaw)):
-        return honest_run(fork, config, **chain)
+    with patch.dict(vars(spec), spec_patches(spec, flaw)):
+        return original_run(fork, config, **chain)
 
 
 chains.run = run

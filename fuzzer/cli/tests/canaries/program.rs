@@ -2,9 +2,9 @@
 
 mod evm;
 
-use dissent::Builtin;
-use dissent_adapter::Client;
+use dissent_adapter::ClientLibrary;
 use dissent_adapter_revm::{Evm, Revm, VERSION};
+use dissent_clients::Builtin;
 use revm::bytecode::opcode::{MULMOD, SAR, SIGNEXTEND, TLOAD, TSTORE};
 use revm::context::{ContextTr, Transaction};
 use revm::interpreter::instructions::{arithmetic, bitwise, host};
@@ -25,7 +25,7 @@ macro_rules! canary {
             $(inner.instruction.instruction_table_mut()[usize::from($opcode)] = Instruction::new($rule);)*
             Evm::new(inner, false)
         }
-        fn make() -> Box<dyn Client> {
+        fn make() -> Box<dyn ClientLibrary> {
             Box::new(Revm::configured(configure))
         }
         Builtin { name: $name, version: VERSION, make }

@@ -1,7 +1,10 @@
+//! What the tests share: a sandbox to run dissent in, and ways to read what it printed.
+
 use dissent_adapter::{Adapter, Embedded};
 use dissent_chain::{Case, Fork};
-use dissent_devnet::{Catalog, Limits};
-use dissent_oracle::Judge;
+use dissent_clients::Catalog;
+use dissent_oracle::Reproducer;
+use dissent_process::Limits;
 use fastrand::Rng;
 use serde_json::Value;
 use std::fs;
@@ -93,7 +96,7 @@ impl Sandbox {
     }
 
     /// As a corpus holds it.
-    pub(crate) fn write_input<J: Judge>(&self, name: &str, input: &J::Input) {
+    pub(crate) fn write_input<J: Reproducer>(&self, name: &str, input: &J::Input) {
         self.write(name, &serde_json::to_string(&J::INPUT.wrap(input)).unwrap());
     }
 
@@ -107,7 +110,7 @@ impl Sandbox {
 
     /// The names of the files in a folder, in order.
     pub(crate) fn list(&self, folder: &str) -> Vec<String> {
-        let entries = dissent_oracle::files::visible_entries(&self.path(folder)).unwrap();
+        let entries = dissent_util::files::visible_entries(&self.path(folder)).unwrap();
         entries.iter().map(|path| path.file_name().unwrap().display().to_string()).collect()
     }
 
@@ -277,11 +280,11 @@ pub(crate) fn passes_in_geth(runner: &str, fixture: &Path) -> bool {
 pub(crate) fn cases(fork: Fork, count: usize) -> impl Iterator<Item = Case> {
     let mut rng = Rng::with_seed(fork as u64);
     (0..count).map(move |_| {
-        let [mut case, donor] = [(); 2].map(|()| dissent_evm::generate::case(fork, &mut rng));
+        let [mut case, donor] = [(); 2].map(|()| dissent_generate::generator::case(fork, &mut rng));
         for _ in 0..rng.usize(..6) {
-            (rng.choice(dissent_evm::MUTATORS).unwrap().apply)(&mut case, &donor, &mut rng);
+            (rng.choice(dissent_generate::MUTATORS).unwrap().apply)(&mut case, &donor, &mut rng);
         }
-        dissent_evm::fit(&mut case, fork);
+        dissent_generate::fit::fit(&mut case, fork);
         case
     })
 }

@@ -1,91 +1,42 @@
-//! The supervisor: starts the workers, keeps them alive, and has their suspects confirmed.
+//! The supervisor: runs a [`Campaign`] to its end, and reports a [`Summary`].
+//!
+//! Its loop polls three parts. The [`WorkerPool`] starts and restarts the workers. [`Triage`] turns
+//! their candidates into findings. [`MachineSync`] shares the corpus and findings with other machines.
 
-mod court;
-mod crew;
-mod docket;
-mod exchange;
-mod outcome;
-mod sitting;
-mod suspects;
+mod campaign;
+mod monitor;
+mod pool;
+mod summary;
+mod sync;
+mod triage;
 
-pub use crate::link::{Link, Role, Secret};
-pub use docket::{Docket, Job};
-pub use outcome::{Accounts, Death, Found, Hearing, Stored, StoredStatus, Unconfirmed};
-pub use sitting::{Session, session};
+pub use campaign::{Campaign, LanePlan};
+pub use summary::{
+    Found, InconclusiveDeath, RecheckedFinding, StoredStatus, Summary, TriageStatus, TriageSummary,
+    Unconfirmed,
+};
+pub use triage::lane::lane_triage;
 
-use crate::OutFolder;
-use crate::board::Order;
-use crate::interrupt::{self, Signal};
-use crate::keeper::TICK;
+use crate::interrupt;
+use crate::protocol::TICK;
+use crate::shmem::WorkerCommand;
 use anyhow::Result;
-use court::Court;
-use crew::Crew;
-use dissent_devnet::Limits;
-use dissent_oracle::{Results, Rules, Tally};
-use docket::Urgency;
-use exchange::Exchange;
-use serde_json::value::RawValue;
-use std::collections::BTreeMap;
+use pool::WorkerPool;
 use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
+use sync::MachineSync;
+use triage::Triage;
+use triage::state::Cutoff;
 
 /// After a signal or an error, how long a worker gets to save its work.
-const HURRY_TIME: Duration = Duration::from_secs(3);
+const ABORT_TIME: Duration = Duration::from_secs(3);
 /// After that, how long other machines get.
-const HURRIED_DELIVERY: Duration = Duration::from_secs(1);
+const ABORTED_SYNC_TIME: Duration = Duration::from_secs(1);
 /// After the workers have stopped, how long shrinking may go on.
-const LAST_SHRINKING: Duration = Duration::from_secs(45);
+const FINAL_SHRINK_TIME: Duration = Duration::from_secs(45);
 /// After that, how long other machines get to take what is left for them.
-const LAST_DELIVERY: Duration = Duration::from_secs(30);
-
-pub struct Campaign {
-    pub out: OutFolder,
-    pub seed: u64,
-    pub time: Option<Duration>,
-    pub limits: Limits,
-    pub rules: Rules,
-    /// Runs [`crate::worker::main`].
-    pub worker_command: Vec<String>,
-    /// Runs [`crate::launcher::main`].
-    pub launcher_command: Vec<String>,
-    pub link: Option<Link>,
-    pub lanes: Vec<LanePlan>,
-}
-
-pub struct LanePlan {
-    pub name: &'static str,
-    /// Each client's version, to be kept with findings.
-    pub clients: BTreeMap<String, String>,
-    /// One for each of the lane's workers.
-    pub setups: Vec<Box<RawValue>>,
-    /// Whether they start through LibAFL's launcher, which gives each a core.
-    pub launched: bool,
-    /// Whether a text is an entry of its corpus.
-    pub opens: fn(&str) -> bool,
-    /// Reads an input that a dead worker left on its board.
-    pub input_as_json: fn(&[u8]) -> Result<Box<RawValue>>,
-    /// For all its workers together.
-    pub cases: Option<u64>,
-    /// Called on the thread that confirms findings.
-    pub judge: Box<dyn FnOnce() -> Box<dyn Session> + Send>,
-}
-
-/// How a campaign stands, or how it ended.
-#[derive(Debug, Default)]
-pub struct Summary {
-    pub elapsed: Duration,
-    pub tally: Tally,
-    /// Of all lanes, with the known deviations that turned up while confirming.
-    pub results: Results,
-    pub results_by_lane: BTreeMap<String, Results>,
-    pub findings: Vec<Found>,
-    pub accounts: Accounts,
-    pub hearing: Option<Hearing>,
-    /// What stopped the campaign early.
-    pub error: Option<anyhow::Error>,
-    pub interrupted: Option<Signal>,
-}
+const FINAL_SYNC_TIME: Duration = Duration::from_secs(30);
 
 /// Calls `watch` many times a second, which may end the campaign at once. An error here means that
 /// the campaign never began.
@@ -94,109 +45,105 @@ pub fn run(
     mut watch: impl FnMut(&Summary) -> ControlFlow<()>,
 ) -> Result<Summary> {
     interrupt::catch()?;
-    let _claim = campaign.out.claim()?;
+    let _lock = campaign.out.lock()?;
     let mut supervisor = Supervisor::start(&mut campaign)?;
-    let started = supervisor.started;
-
-    let mut hurried: Option<Instant> = None;
-    while supervisor.crew.is_working() && hurried.is_none_or(|since| since.elapsed() < HURRY_TIME) {
-        if interrupt::caught().is_some() || supervisor.summary.error.is_some() {
-            hurried.get_or_insert_with(Instant::now);
-        }
-        let out_of_time = campaign.time.is_some_and(|time| started.elapsed() >= time);
-        supervisor.tick(match (hurried, out_of_time) {
-            (Some(_), _) => Order::Hurry,
-            (None, true) => Order::Finish,
-            (None, false) => Order::Run,
-        });
-        if watch(&supervisor.summary).is_break() {
-            hurried.get_or_insert_with(Instant::now);
-        }
-    }
-    supervisor.crew.stop(&supervisor.court);
-
+    let was_aborted = supervisor.fuzz(campaign.time, &mut watch);
     let stopped = Instant::now();
-    supervisor.hear_the_rest(|summary| match watch(summary).is_break() || hurried.is_some() {
-        true => Urgency::CalledOff,
-        false if stopped.elapsed() > LAST_SHRINKING => Urgency::Late,
-        false => Urgency::None,
+    supervisor.drain_triage(|summary| match watch(summary).is_break() || was_aborted {
+        true => Cutoff::Cancelled,
+        false if stopped.elapsed() > FINAL_SHRINK_TIME => Cutoff::TimeUp,
+        false => Cutoff::None,
     });
-    let delivered = supervisor.deliver(|| hurried.is_some() || interrupt::caught().is_some());
-    // Nothing is concluded after a signal, so the summary that follows it is final.
+    let synced = supervisor.drain_sync(was_aborted);
+    // No result is recorded after a signal, so the summary that follows it is final.
     let interrupted = interrupt::caught();
     supervisor.update_summary();
-    let Supervisor { summary, court, exchange, .. } = supervisor;
-    exchange.into_iter().for_each(Exchange::leave);
-    court.close();
-    let error = summary.error.or(delivered.err());
+    let Supervisor { started, summary, triage, sync, .. } = supervisor;
+    sync.into_iter().for_each(MachineSync::disconnect);
+    triage.close();
+    let error = summary.error.or(synced.err());
     Ok(Summary { elapsed: stopped - started, interrupted, error, ..summary })
 }
 
+type Watch<'a> = dyn FnMut(&Summary) -> ControlFlow<()> + 'a;
+
 struct Supervisor {
     started: Instant,
-    crew: Crew,
-    court: Court,
-    exchange: Option<Exchange>,
+    workers: WorkerPool,
+    triage: Triage,
+    sync: Option<MachineSync>,
     summary: Summary,
 }
 
 impl Supervisor {
     fn start(campaign: &mut Campaign) -> Result<Self> {
-        let exchange =
-            campaign.link.clone().map(|link| Exchange::start(campaign, link)).transpose()?;
+        let sync = campaign.link.clone().map(|it| MachineSync::start(campaign, it)).transpose()?;
         let started = Instant::now();
-        let crew = Crew::start(campaign)?;
-        let court = Court::open(campaign, started)?;
-        Ok(Self { started, crew, court, exchange, summary: Summary::default() })
+        let workers = WorkerPool::start(campaign)?;
+        let triage = Triage::start(campaign, started)?;
+        Ok(Self { started, workers, triage, sync, summary: Summary::default() })
     }
 
-    /// Waits a little, deals with what has happened, and keeps the first error.
-    fn tick(&mut self, order: Order) {
-        thread::sleep(TICK);
-        let error = self.deal(order).err();
-        self.summary.error = self.summary.error.take().or(error).or_else(|| self.court.error());
-    }
-
-    fn deal(&mut self, order: Order) -> Result<()> {
-        let mut dealt = self.crew.tend(order, &self.court);
-        self.update_summary();
-        if let Some(exchange) = &mut self.exchange {
-            dealt = dealt.and(exchange.poll(&self.court, &self.summary));
+    /// Returns once the workers have stopped, and says whether they were aborted.
+    fn fuzz(&mut self, time: Option<Duration>, watch: &mut Watch) -> bool {
+        let mut aborted: Option<Instant> = None;
+        while self.workers.is_running() && aborted.is_none_or(|at| at.elapsed() < ABORT_TIME) {
+            if interrupt::caught().is_some() || self.summary.error.is_some() {
+                aborted.get_or_insert_with(Instant::now);
+            }
+            self.tick(match (aborted, time.is_some_and(|time| self.started.elapsed() >= time)) {
+                (Some(_), _) => WorkerCommand::Abort,
+                (None, true) => WorkerCommand::Finish,
+                (None, false) => WorkerCommand::Run,
+            });
+            if watch(&self.summary).is_break() {
+                aborted.get_or_insert_with(Instant::now);
+            }
         }
-        dealt
+        self.workers.kill(&self.triage);
+        aborted.is_some()
+    }
+
+    /// Waits a little, polls each part, and keeps the first error.
+    fn tick(&mut self, command: WorkerCommand) {
+        thread::sleep(TICK);
+        let polled = self.workers.poll(command, &self.triage);
+        self.update_summary();
+        let synced = self.sync.as_mut().map_or(Ok(()), |it| it.poll(&self.triage, &self.summary));
+        let error = self.summary.error.take().or(polled.and(synced).err());
+        self.summary.error = error.or_else(|| self.triage.error());
     }
 
     fn update_summary(&mut self) {
-        let summary = &mut self.summary;
-        self.court.report(summary);
-        (summary.tally, summary.results_by_lane) = (self.crew.tally(), self.crew.results_by_lane());
-        summary.results_by_lane.values().for_each(|lane| summary.results.merge(lane));
-        self.exchange.iter().for_each(|exchange| summary.tally.merge(&exchange.tally()));
-        summary.elapsed = self.started.elapsed();
+        self.triage.report(&mut self.summary);
+        self.workers.report(&mut self.summary);
+        self.sync.iter().for_each(|sync| self.summary.counters.merge(&sync.counters));
+        self.summary.elapsed = self.started.elapsed();
     }
 
-    fn hear_the_rest(&mut self, mut urgency: impl FnMut(&Summary) -> Urgency) {
+    fn drain_triage(&mut self, mut cutoff: impl FnMut(&Summary) -> Cutoff) {
         loop {
-            let was_idle = !self.court.is_busy();
-            self.court.urge(urgency(&self.summary));
-            self.tick(Order::Hurry);
-            if was_idle && !self.court.is_busy() || interrupt::caught().is_some() {
+            let was_idle = !self.triage.is_busy();
+            self.triage.raise_cutoff(cutoff(&self.summary));
+            self.tick(WorkerCommand::Abort);
+            if was_idle && !self.triage.is_busy() || interrupt::caught().is_some() {
                 return;
             }
         }
     }
 
     /// Lets other machines take what is left for them.
-    fn deliver(&mut self, is_hurried: impl Fn() -> bool) -> Result<()> {
-        let Some(exchange) = &mut self.exchange else { return Ok(()) };
-        exchange.scan()?;
+    fn drain_sync(&mut self, was_aborted: bool) -> Result<()> {
+        let Some(sync) = &mut self.sync else { return Ok(()) };
+        sync.scan()?;
         let since = Instant::now();
-        self.tick(Order::Hurry);
-        let patience = || if is_hurried() { HURRIED_DELIVERY } else { LAST_DELIVERY };
-        while since.elapsed() < patience() && !self.exchange.iter().all(Exchange::has_delivered) {
-            self.tick(Order::Hurry);
+        self.tick(WorkerCommand::Abort);
+        let is_aborted = || was_aborted || interrupt::caught().is_some();
+        let limit = || if is_aborted() { ABORTED_SYNC_TIME } else { FINAL_SYNC_TIME };
+        while since.elapsed() < limit() && !self.sync.iter().all(MachineSync::has_delivered) {
+            self.tick(WorkerCommand::Abort);
         }
-        self.hear_the_rest(|_| Urgency::CalledOff);
+        self.drain_triage(|_| Cutoff::Cancelled);
         Ok(())
     }
 }

@@ -1,23 +1,27 @@
-//! A worker: one lane's campaign, in a process of its own.
+//! A worker: one lane's fuzzing loop, in a process of its own.
+//!
+//! [`main`] is its entry point. [`run`] generates or mutates inputs, has LibAFL run them and keep those
+//! with new features, and sends candidates and reports to the supervisor.
 
-mod campaign;
-mod parts;
+mod executor;
+mod fuzz_loop;
+mod mutation;
 
-use crate::Orders;
-use crate::protocol::Event;
+pub use fuzz_loop::{InputSource, Sources, run};
+
+use crate::WorkerConfig;
+use crate::protocol::WorkerEvent;
 use anyhow::Result;
-use std::io::{self, Write};
+use dissent_process::loopback;
+use dissent_util::BadInput;
+use std::io::{self};
 
-pub use campaign::{Inflow, Sources, run};
-
-/// Reads the orders and hands them to `work`, which makes the lane and calls [`run`]. The supervisor
+/// Reads the config and hands it to `work`, which makes the lane and calls [`run`]. The supervisor
 /// is told how it went.
-pub fn main(work: impl FnOnce(Orders) -> Result<()>) -> Result<()> {
-    let worked = work(serde_json::from_reader(io::stdin().lock())?);
-    let worked = dissent_devnet::loopback::unless_stopped(worked);
-    send(&worked.map_or_else(|error| Event::failed(&error), |()| Event::Finished))
-}
-
-fn send(event: &Event) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string(event)?)?)
+pub fn main(work: impl FnOnce(WorkerConfig) -> Result<()>) -> Result<()> {
+    let config = serde_json::from_reader(io::stdin().lock())?;
+    let Err(error) = loopback::unless_stopped(work(config)) else {
+        return WorkerEvent::Finished.send();
+    };
+    WorkerEvent::Failed { message: format!("{error:#}"), bad_input: error.is::<BadInput>() }.send()
 }

@@ -1,7 +1,7 @@
 //! Bodies that break a rule, or do not match their header.
 
-use super::{Draft, Variant};
-use crate::{CHAIN_ID, envelope::split_type, key::CURVE_ORDER};
+use super::{parts::BlockParts, variant::Variant};
+use crate::{CHAIN_ID, key::CURVE_ORDER, transaction::envelope::split_type};
 use alloy_consensus::TxType;
 use alloy_consensus::proofs::calculate_ommers_root;
 use alloy_eips::eip4895::Withdrawal;
@@ -10,60 +10,63 @@ use dissent_chain::RawBlock;
 use dissent_chain::raw_block::{items, list};
 
 /// Only a block that pays a tip depends on who gets it.
-pub(super) fn coinbase(draft: &mut Draft, _: &mut Variant) -> Option<RawBlock> {
-    let base_fee = u128::from(draft.header.base_fee_per_gas?);
-    draft.signers.iter().find(|(fields, _)| fields.tip > 0 && fields.fee_cap > base_fee)?;
-    draft.header.beneficiary = !draft.header.beneficiary;
-    Some(draft.encode())
+pub(super) fn coinbase(parts: &mut BlockParts, _: &mut Variant) -> Option<RawBlock> {
+    let base_fee = u128::from(parts.header.base_fee_per_gas?);
+    parts.signers.iter().find(|(fields, _)| fields.tip > 0 && fields.fee_cap > base_fee)?;
+    parts.header.beneficiary = !parts.header.beneficiary;
+    Some(parts.encode())
 }
 
-/// The merge abolished ommers. The header may or may not own up to this one.
-pub(super) fn ommer(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    draft.ommers.push(draft.header.clone());
+/// The merge abolished ommers. The header may or may not commit to this one.
+pub(super) fn ommer(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    parts.ommers.push(parts.header.clone());
     if variant.flag() {
-        draft.header.ommers_hash = calculate_ommers_root(&draft.ommers);
+        parts.header.ommers_hash = calculate_ommers_root(&parts.ommers);
     }
-    Some(draft.encode())
+    Some(parts.encode())
 }
 
-pub(super) fn other_transactions(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
+pub(super) fn other_transactions(
+    parts: &mut BlockParts,
+    variant: &mut Variant,
+) -> Option<RawBlock> {
     match variant.below(3) {
-        0 => drop(draft.envelopes.pop()),
-        1 => draft.envelopes.reverse(),
-        _ => draft.envelopes.push(draft.envelopes.last()?.clone()),
+        0 => drop(parts.envelopes.pop()),
+        1 => parts.envelopes.reverse(),
+        _ => parts.envelopes.push(parts.envelopes.last()?.clone()),
     }
-    Some(draft.encode())
+    Some(parts.encode())
 }
 
 /// Neither change alters the state, so only the withdrawals root can give it away.
-pub(super) fn other_withdrawals(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let withdrawals = draft.withdrawals.as_mut()?;
+pub(super) fn other_withdrawals(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let withdrawals = parts.withdrawals.as_mut()?;
     match withdrawals.last_mut() {
         Some(last) if variant.flag() => last.validator_index += 1,
         _ => withdrawals.push(Withdrawal::default()),
     }
-    Some(draft.encode())
+    Some(parts.encode())
 }
 
 /// The other signature that recovers the same sender, which EIP-2 forbids.
-pub(super) fn high_s(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    edit_signature(draft, variant, |signature, _| {
+pub(super) fn high_s(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    edit_signature(parts, variant, |signature, _| {
         Some((signature.base + U256::from(!signature.parity), CURVE_ORDER - signature.s))
     })
 }
 
 /// The right parity, counted from a base that the transaction's type does not use.
-pub(super) fn signature_v(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
+pub(super) fn signature_v(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
     // A legacy `v` also says which hash was signed, and a lenient client may take it for either.
     let protected = variant.flag();
-    let index = draft.some_transaction(&mut { *variant })?;
-    let (fields, key) = &mut draft.signers[index];
+    let index = parts.some_transaction(&mut { *variant })?;
+    let (fields, key) = &mut parts.signers[index];
     if fields.kind == TxType::Legacy {
         fields.chain_id = protected.then_some(CHAIN_ID);
-        draft.envelopes[index] = fields.sign(key);
+        parts.envelopes[index] = fields.sign(key);
     }
 
-    edit_signature(draft, variant, |signature, variant| {
+    edit_signature(parts, variant, |signature, variant| {
         // For a legacy transaction, 27 and anything from 35 up would be legal, for another sender.
         let bases: &[u128] =
             if signature.legacy { &[0, 1, 25, 29, 33] } else { &[2, 27, 1 << 8, 1 << 64] };
@@ -73,17 +76,17 @@ pub(super) fn signature_v(draft: &mut Draft, variant: &mut Variant) -> Option<Ra
 }
 
 /// Properly signed, for another chain.
-pub(super) fn chain_id(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let index = draft.some_transaction(variant)?;
-    let (fields, key) = draft.signers.get_mut(index)?;
+pub(super) fn chain_id(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let index = parts.some_transaction(variant)?;
+    let (fields, key) = parts.signers.get_mut(index)?;
     fields.chain_id = Some(variant.pick(&[CHAIN_ID + 1, 0, CHAIN_ID + (1 << 32)])?);
-    draft.envelopes[index] = fields.sign(key);
-    draft.commit_to_transactions();
-    Some(draft.encode())
+    parts.envelopes[index] = fields.sign(key);
+    parts.commit_to_transactions();
+    Some(parts.encode())
 }
 
 /// A signature whose `v` is `base` plus its parity.
-struct Signed {
+struct SignatureParts {
     legacy: bool,
     base: U256,
     parity: bool,
@@ -92,22 +95,24 @@ struct Signed {
 
 /// `forge` gives a new `v` and `s`.
 fn edit_signature(
-    draft: &mut Draft,
+    parts: &mut BlockParts,
     variant: &mut Variant,
-    forge: impl Fn(Signed, &mut Variant) -> Option<(U256, U256)>,
+    forge: impl Fn(SignatureParts, &mut Variant) -> Option<(U256, U256)>,
 ) -> Option<RawBlock> {
-    let index = draft.some_transaction(variant)?;
-    let (kind, encoded) = split_type(draft.envelopes.get(index)?);
+    let index = parts.some_transaction(variant)?;
+    let (kind, encoded) = split_type(parts.envelopes.get(index)?);
     let mut fields = items(&encoded).ok()?;
     let [.., v, _, s] = &mut fields[..] else { return None };
     let (old_v, old_s): (U256, U256) =
         (alloy_rlp::decode_exact(&v).ok()?, alloy_rlp::decode_exact(&s).ok()?);
     // Legacy bases are odd: 27, or 35 plus twice the chain id.
     let (legacy, parity) = (kind.is_empty(), old_v.bit(0) != kind.is_empty());
-    let (new_v, new_s) =
-        forge(Signed { legacy, base: old_v - U256::from(parity), parity, s: old_s }, variant)?;
+    let (new_v, new_s) = forge(
+        SignatureParts { legacy, base: old_v - U256::from(parity), parity, s: old_s },
+        variant,
+    )?;
     (*v, *s) = (alloy_rlp::encode(new_v).into(), alloy_rlp::encode(new_s).into());
-    draft.envelopes[index] = [kind, &list(&fields)].concat().into();
-    draft.commit_to_transactions();
-    Some(draft.encode())
+    parts.envelopes[index] = [kind, &list(&fields)].concat().into();
+    parts.commit_to_transactions();
+    Some(parts.encode())
 }

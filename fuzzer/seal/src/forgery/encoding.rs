@@ -1,7 +1,7 @@
 //! Blocks whose encoding is not the canonical one, or not that of their fork.
 
-use super::{Draft, Variant, rlp_tree};
-use crate::envelope::split_type;
+use super::{parts::BlockParts, rlp_tree, variant::Variant};
+use crate::transaction::envelope::split_type;
 use alloy_primitives::{B256, Bytes};
 use alloy_rlp::{EMPTY_LIST_CODE, EMPTY_STRING_CODE};
 use dissent_chain::RawBlock;
@@ -14,14 +14,10 @@ const WITHDRAWAL_INTEGERS: [usize; 3] = [0, 1, 3];
 const HEADER_FIXED_SIZES: [usize; 12] = [0, 1, 2, 3, 4, 5, 6, 13, 14, 16, 19, 20];
 
 /// One field fewer or more than the fork has.
-pub(super) fn header_fields(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
+pub(super) fn header_fields(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let mut raw = parts.encode();
     let mut fields = items(&raw.header).ok()?;
-    match variant.pick(&[
-        None,
-        Some(alloy_rlp::encode(B256::ZERO)),
-        Some(vec![EMPTY_STRING_CODE]),
-    ])? {
+    match variant.of([None, Some(alloy_rlp::encode(B256::ZERO)), Some(vec![EMPTY_STRING_CODE])]) {
         Some(extra) => fields.push(extra.into()),
         None => drop(fields.pop()),
     }
@@ -30,8 +26,8 @@ pub(super) fn header_fields(draft: &mut Draft, variant: &mut Variant) -> Option<
 }
 
 /// One list fewer or more than the fork has.
-pub(super) fn body_fields(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
+pub(super) fn body_fields(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let mut raw = parts.encode();
     if variant.flag() {
         raw.rest.push([EMPTY_LIST_CODE].into());
     } else {
@@ -42,8 +38,8 @@ pub(super) fn body_fields(draft: &mut Draft, variant: &mut Variant) -> Option<Ra
 
 /// A field of fixed size with a byte less, or a zero more. It is the only fault that the
 /// randomness can have.
-pub(super) fn header_field_size(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
+pub(super) fn header_field_size(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let mut raw = parts.encode();
     let mut fields = items(&raw.header).ok()?;
     let field = fields.get_mut(variant.of(HEADER_FIXED_SIZES))?;
     let value: Bytes = alloy_rlp::decode_exact(&field).ok()?;
@@ -54,20 +50,20 @@ pub(super) fn header_field_size(draft: &mut Draft, variant: &mut Variant) -> Opt
     Some(raw)
 }
 
-pub(super) fn header_rlp(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
-    raw.header = rlp_tree::bend(&raw.header, &HEADER_INTEGERS, variant)?;
+pub(super) fn header_rlp(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let mut raw = parts.encode();
+    raw.header = rlp_tree::noncanonical(&raw.header, &HEADER_INTEGERS, variant)?;
     Some(raw)
 }
 
 /// The header commits to the canonical encoding.
-pub(super) fn withdrawal_rlp(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    let mut raw = draft.encode();
+pub(super) fn withdrawal_rlp(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let mut raw = parts.encode();
     let listed = raw.rest.get_mut(1)?;
     let mut withdrawals = items(listed).ok()?;
     match withdrawals.last_mut() {
         Some(last) => {
-            *last = rlp_tree::bend(last, &WITHDRAWAL_INTEGERS, variant)?;
+            *last = rlp_tree::noncanonical(last, &WITHDRAWAL_INTEGERS, variant)?;
             *listed = list(&withdrawals);
         }
         None => *listed = variant.of([rlp_tree::overlong(listed)?, [EMPTY_STRING_CODE].into()]),
@@ -76,8 +72,8 @@ pub(super) fn withdrawal_rlp(draft: &mut Draft, variant: &mut Variant) -> Option
 }
 
 /// A transaction's fields as a string, under no type byte or one that no fork defines.
-pub(super) fn transaction_type(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    replace_transaction(draft, variant, |envelope, variant| {
+pub(super) fn transaction_type(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    replace_transaction(parts, variant, |envelope, variant| {
         let (_, fields) = split_type(envelope);
         let kind = variant.pick::<&[u8]>(&[&[], &[0x00], &[0x7e], &[0x7f]])?;
         let envelope = Bytes::from([kind, &fields].concat());
@@ -85,13 +81,14 @@ pub(super) fn transaction_type(draft: &mut Draft, variant: &mut Variant) -> Opti
     })
 }
 
-pub(super) fn transaction_rlp(draft: &mut Draft, variant: &mut Variant) -> Option<RawBlock> {
-    replace_transaction(draft, variant, |envelope, variant| {
+pub(super) fn transaction_rlp(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    replace_transaction(parts, variant, |envelope, variant| {
         let (kind, fields) = split_type(envelope);
         // The first two fields and the last three are integers in every type.
         let count = items(&fields).ok()?.len();
-        let bent = rlp_tree::bend(&fields, &[0, 1, count - 3, count - 2, count - 1], variant)?;
-        let envelope = Bytes::from([kind, &bent].concat());
+        let changed =
+            rlp_tree::noncanonical(&fields, &[0, 1, count - 3, count - 2, count - 1], variant)?;
+        let envelope = Bytes::from([kind, &changed].concat());
         Some((RawBlock::item(&envelope), envelope))
     })
 }
@@ -99,18 +96,18 @@ pub(super) fn transaction_rlp(draft: &mut Draft, variant: &mut Variant) -> Optio
 /// `forge` gives an item for the body and its envelope. A lenient client either keeps those bytes
 /// or encodes them again, so the header commits to the forged envelope or to the honest one.
 fn replace_transaction(
-    draft: &mut Draft,
+    parts: &mut BlockParts,
     variant: &mut Variant,
     forge: impl Fn(&Bytes, &mut Variant) -> Option<(Bytes, Bytes)>,
 ) -> Option<RawBlock> {
     let commits_to_forgery = variant.flag();
-    let index = draft.some_transaction(variant)?;
-    let (item, envelope) = forge(draft.envelopes.get(index)?, variant)?;
+    let index = parts.some_transaction(variant)?;
+    let (item, envelope) = forge(parts.envelopes.get(index)?, variant)?;
     if commits_to_forgery {
-        draft.envelopes[index] = envelope;
-        draft.commit_to_transactions();
+        parts.envelopes[index] = envelope;
+        parts.commit_to_transactions();
     }
-    let mut raw = draft.encode();
+    let mut raw = parts.encode();
     raw.transactions[index] = item;
     Some(raw)
 }

@@ -1,6 +1,6 @@
 //! Header fields that execution reads. The block then runs with the wrong value.
 
-use super::Variant;
+use super::variant::Variant;
 use crate::header::GAS_LIMIT_BOUND_DIVISOR;
 use alloy_consensus::Header;
 use alloy_eips::eip4844::DATA_GAS_PER_BLOB;

@@ -1,72 +1,67 @@
 //! Ways to make a block invalid. Each breaks one rule, and leaves the rest properly sealed, so that
 //! the block gets past every other check. A correct client rejects them all.
 //!
-//! To add one, write a function of one of the three [`Stage`]s and list it in [`FORGERIES`]. Its
+//! To add one, write a function of one of the [`ForgeryPhase`]s and list it in [`FORGERIES`]. Its
 //! name is stored in corpora and findings, so it must never change.
 
 mod body;
 mod encoding;
 mod environment;
+mod parts;
 mod results;
 mod rlp_tree;
 mod variant;
 
+pub(crate) use parts::BlockParts;
 pub use rlp_tree::overlong;
 pub use variant::Variant;
 
-use crate::Key;
-use crate::envelope::{Fields, split_type};
 use alloy_consensus::Header;
-use alloy_eips::eip4895::Withdrawal;
-use alloy_primitives::Bytes;
-use alloy_trie::root::ordered_trie_root_encoded;
-use dissent_chain::{Fork, RawBlock, case::Forge};
+use alloy_primitives::B256;
+use dissent_chain::{Fork, RawBlock, case::ForgeryChoice};
 
 /// Stands in for a forgery's name on a sound block whose parent is invalid.
 pub const INVALID_PARENT: &str = "invalid-parent";
 
 pub struct Forgery {
     pub name: &'static str,
-    /// The first fork that has what it spoils.
+    /// The first fork that has what it corrupts.
     pub since: Fork,
     /// A node cannot see the fault without running the block.
     pub takes_execution: bool,
     /// How often it is drawn. One with many forms takes more draws to be tried in all of them.
     pub weight: usize,
-    stage: Stage,
+    phase: ForgeryPhase,
 }
 
 /// Each gives nothing where it does not apply, and then leaves the block honest.
-enum Stage {
+enum ForgeryPhase {
     /// Changes the header before the block runs, given its parent.
     Environment(fn(&mut Header, &Header, &mut Variant) -> Option<()>),
     /// Changes the header after the block has run.
     Results(fn(&mut Header, &mut Variant) -> Option<()>),
+    /// Corrupts the root that it picks from the header, after the block has run.
+    Root(fn(&mut Header) -> Option<&mut B256>),
     /// Changes the body or the encoding.
-    Body(fn(&mut Draft, &mut Variant) -> Option<RawBlock>),
+    Body(fn(&mut BlockParts, &mut Variant) -> Option<RawBlock>),
 }
 
-const fn forgery(name: &'static str, since: Fork, stage: Stage) -> Forgery {
-    Forgery {
-        name,
-        since,
-        takes_execution: false,
-        weight: if matches!(stage, Stage::Body(_)) { 2 } else { 1 },
-        stage,
-    }
+const fn forgery(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
+    let weight = if matches!(phase, ForgeryPhase::Body(_)) { 2 } else { 1 };
+    Forgery { name, since, takes_execution: false, weight, phase }
 }
 
-const fn of_execution(name: &'static str, since: Fork, stage: Stage) -> Forgery {
-    Forgery { takes_execution: true, ..forgery(name, since, stage) }
+const fn of_execution(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
+    Forgery { takes_execution: true, ..forgery(name, since, phase) }
 }
 
-const fn of_many_forms(name: &'static str, since: Fork, stage: Stage) -> Forgery {
-    Forgery { weight: 5, ..forgery(name, since, stage) }
+const fn of_many_forms(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
+    Forgery { weight: 5, ..forgery(name, since, phase) }
 }
 
 pub static FORGERIES: &[Forgery] = {
+    use ForgeryPhase::*;
     use Fork::*;
-    use Stage::*;
     &[
         forgery("parent-hash", Paris, Environment(environment::parent_hash)),
         forgery("timestamp", Paris, Environment(environment::timestamp)),
@@ -74,13 +69,14 @@ pub static FORGERIES: &[Forgery] = {
         forgery("gas-limit", Paris, Environment(environment::gas_limit)),
         forgery("base-fee", Paris, Environment(environment::base_fee)),
         forgery("excess-blob-gas", Cancun, Environment(environment::excess_blob_gas)),
-        of_execution("state-root", Paris, Results(results::state_root)),
-        of_execution("receipts-root", Paris, Results(results::receipts_root)),
-        forgery("transactions-root", Paris, Results(results::transactions_root)),
-        forgery("withdrawals-root", Shanghai, Results(results::withdrawals_root)),
-        of_execution("requests-hash", Prague, Results(results::requests_hash)),
-        of_execution("beacon-root", Cancun, Results(results::beacon_root)),
-        forgery("ommers-hash", Paris, Results(results::ommers_hash)),
+        of_execution("state-root", Paris, Root(|it| Some(&mut it.state_root))),
+        of_execution("receipts-root", Paris, Root(|it| Some(&mut it.receipts_root))),
+        forgery("transactions-root", Paris, Root(|it| Some(&mut it.transactions_root))),
+        forgery("withdrawals-root", Shanghai, Root(|it| it.withdrawals_root.as_mut())),
+        of_execution("requests-hash", Prague, Root(|it| it.requests_hash.as_mut())),
+        // The state holds the root that the block was run with.
+        of_execution("beacon-root", Cancun, Root(|it| it.parent_beacon_block_root.as_mut())),
+        forgery("ommers-hash", Paris, Root(|it| Some(&mut it.ommers_hash))),
         of_execution("logs-bloom", Paris, Results(results::logs_bloom)),
         of_execution("gas-used", Paris, Results(results::gas_used)),
         forgery("blob-gas-used", Cancun, Results(results::blob_gas_used)),
@@ -104,64 +100,75 @@ pub static FORGERIES: &[Forgery] = {
     ]
 };
 
-/// A block that has run, before it is encoded.
-#[derive(Clone)]
-pub(crate) struct Draft {
-    pub(crate) header: Header,
-    pub(crate) envelopes: Vec<Bytes>,
-    /// What each envelope was made from.
-    pub(crate) signers: Vec<(Fields, Key)>,
-    pub(crate) ommers: Vec<Header>,
-    pub(crate) withdrawals: Option<Vec<Withdrawal>>,
-}
-
-impl Draft {
-    pub(crate) fn commit_to_transactions(&mut self) {
-        self.header.transactions_root = ordered_trie_root_encoded(&self.envelopes);
-    }
-
-    /// An index. Legacy and typed transactions have a decoder each, so both are as likely.
-    fn some_transaction(&self, variant: &mut Variant) -> Option<usize> {
-        let (typed, count) = (variant.flag(), self.envelopes.len());
-        let is_wanted = |&index: &usize| split_type(&self.envelopes[index]).0.is_empty() != typed;
-        let wanted: Vec<_> = (0..count).filter(is_wanted).collect();
-        variant.pick(&wanted).or_else(|| (count > 0).then(|| variant.below(count)))
-    }
-
-    pub(crate) fn encode(&self) -> RawBlock {
-        RawBlock::new(&self.header, &self.envelopes, &self.ommers, self.withdrawals.as_deref())
-    }
-}
-
 /// One use of a forgery.
-pub(crate) struct Forging(&'static Forgery, Variant);
+#[derive(Clone, Copy)]
+pub(crate) struct ActiveForgery(&'static Forgery, Variant);
 
-pub(crate) fn start(forge: &Forge, fork: Fork) -> Option<Forging> {
+pub(crate) fn start(forge: &ForgeryChoice, fork: Fork) -> Option<ActiveForgery> {
     let forgery =
         FORGERIES.iter().find(|forgery| forgery.name == forge.name && forgery.since <= fork)?;
-    Some(Forging(forgery, Variant::new(forge.variant.into())))
+    Some(ActiveForgery(forgery, Variant::new(forge.variant.into())))
 }
 
-impl Forging {
-    pub(crate) fn name(&self) -> &'static str {
+impl ActiveForgery {
+    pub(crate) fn name(self) -> &'static str {
         self.0.name
     }
 
     /// Says whether it changed the header.
     pub(crate) fn before_execution(&self, header: &mut Header, parent: &Header) -> bool {
-        matches!(self.0.stage, Stage::Environment(forge) if forge(header, parent, &mut { self.1 }).is_some())
+        matches!(self.0.phase, ForgeryPhase::Environment(forge) if forge(header, parent, &mut { self.1 }).is_some())
     }
 
     /// Gives the forged block, if this is the forgery's stage and it applies.
-    pub(crate) fn after_execution(&self, draft: &Draft) -> Option<RawBlock> {
-        let (mut forged, mut variant) = (draft.clone(), self.1);
-        let raw = match self.0.stage {
-            Stage::Environment(_) => None,
-            Stage::Results(forge) => {
+    pub(crate) fn after_execution(&self, parts: &BlockParts) -> Option<RawBlock> {
+        let (mut forged, mut variant) = (parts.clone(), self.1);
+        let raw = match self.0.phase {
+            ForgeryPhase::Environment(_) => None,
+            ForgeryPhase::Root(pick) => {
+                results::corrupt_root(pick(&mut forged.header)?, &mut variant)
+                    .map(|()| forged.encode())
+            }
+            ForgeryPhase::Results(forge) => {
                 forge(&mut forged.header, &mut variant).map(|()| forged.encode())
             }
-            Stage::Body(forge) => forge(&mut forged, &mut variant),
+            ForgeryPhase::Body(forge) => forge(&mut forged, &mut variant),
         };
-        raw.filter(|raw| *raw != draft.encode())
+        raw.filter(|raw| *raw != parts.encode())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn names_are_unique() {
+        let names = FORGERIES.iter().map(|forgery| forgery.name).chain([INVALID_PARENT]);
+        assert_eq!(names.collect::<BTreeSet<_>>().len(), FORGERIES.len() + 1);
+    }
+
+    #[test]
+    fn a_forged_root_changes_one_field_and_waits_for_its_fork() {
+        let forge = ForgeryChoice { name: "withdrawals-root".into(), variant: 0 };
+        assert!(start(&forge, Fork::Paris).is_none());
+        let header = Header {
+            base_fee_per_gas: Some(7),
+            withdrawals_root: Some(B256::ZERO),
+            ..Header::default()
+        };
+        let parts = BlockParts {
+            header: header.clone(),
+            envelopes: Vec::new(),
+            signers: Vec::new(),
+            ommers: Vec::new(),
+            withdrawals: Some(Vec::new()),
+        };
+        let forged = start(&forge, Fork::Shanghai).unwrap().after_execution(&parts).unwrap();
+        assert_eq!(
+            forged.decode_header(),
+            Ok(Header { withdrawals_root: Some(B256::with_last_byte(1)), ..header })
+        );
     }
 }

@@ -1,45 +1,16 @@
 //! Header fields that are changed once the block has run.
 
-use super::Variant;
 use super::environment::{shift, shift_blob_gas};
+use super::variant::Variant;
 use alloy_consensus::{EMPTY_ROOT_HASH, Header};
 use alloy_primitives::{B64, B256, Bloom, U256};
 
 const MAX_EXTRA_DATA: usize = 32;
 
 /// One bit flipped, or a value that a client might take as "nothing to check".
-fn spoil(root: &mut B256, variant: &mut Variant) -> Option<()> {
+pub(super) fn corrupt_root(root: &mut B256, variant: &mut Variant) -> Option<()> {
     *root = variant.pick(&[*root ^ B256::with_last_byte(1), B256::ZERO, EMPTY_ROOT_HASH])?;
     Some(())
-}
-
-pub(super) fn state_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(&mut header.state_root, variant)
-}
-
-pub(super) fn receipts_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(&mut header.receipts_root, variant)
-}
-
-pub(super) fn transactions_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(&mut header.transactions_root, variant)
-}
-
-pub(super) fn withdrawals_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(header.withdrawals_root.as_mut()?, variant)
-}
-
-pub(super) fn requests_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(header.requests_hash.as_mut()?, variant)
-}
-
-/// The state holds the root that the block was run with.
-pub(super) fn beacon_root(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(header.parent_beacon_block_root.as_mut()?, variant)
-}
-
-pub(super) fn ommers_hash(header: &mut Header, variant: &mut Variant) -> Option<()> {
-    spoil(&mut header.ommers_hash, variant)
 }
 
 pub(super) fn logs_bloom(header: &mut Header, variant: &mut Variant) -> Option<()> {

@@ -1,6 +1,6 @@
 //! Encodings of a list of fields that a lenient decoder would read as the original.
 
-use super::Variant;
+use super::variant::Variant;
 use alloy_primitives::Bytes;
 use alloy_rlp::{EMPTY_STRING_CODE, Header};
 use dissent_chain::raw_block::{items, list};
@@ -9,7 +9,11 @@ const LONG_STRING: u8 = 0xb7;
 const LONG_LIST: u8 = 0xf7;
 
 /// `integers` has the places of the fields that are integers.
-pub(super) fn bend(encoded: &Bytes, integers: &[usize], variant: &mut Variant) -> Option<Bytes> {
+pub(super) fn noncanonical(
+    encoded: &Bytes,
+    integers: &[usize],
+    variant: &mut Variant,
+) -> Option<Bytes> {
     let mut fields = items(encoded).ok()?;
     match variant.below(5) {
         0 => return overlong(encoded),
@@ -21,10 +25,8 @@ pub(super) fn bend(encoded: &Bytes, integers: &[usize], variant: &mut Variant) -
             fields[index] = alloy_rlp::encode(&[&[0], &value[..]].concat()[..]).into();
         }
         3 => {
-            let small = fields
-                .iter_mut()
-                .filter(|field| field[0] < EMPTY_STRING_CODE)
-                .nth(variant.below(3))?;
+            let mut single_bytes = fields.iter_mut().filter(|field| field[0] < EMPTY_STRING_CODE);
+            let small = single_bytes.nth(variant.below(3))?;
             *small = [EMPTY_STRING_CODE + 1, small[0]].into();
         }
         _ => {

@@ -33,3 +33,23 @@ impl Variant {
         choices[self.below(N)].clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn choices_are_the_digits_of_the_number() {
+        let mut variant = Variant::new(7 + 10 * (1 + 2 * 2));
+        assert_eq!(
+            (variant.below(10), variant.flag(), variant.of(['a', 'b', 'c'])),
+            (7, true, 'c')
+        );
+        assert_eq!(variant.below(100), 0);
+    }
+
+    #[test]
+    fn an_empty_choice_gives_nothing_and_uses_no_digit() {
+        let mut variant = Variant::new(3);
+        assert_eq!((variant.pick::<u8>(&[]), variant.below(10)), (None, 3));
+    }
+}

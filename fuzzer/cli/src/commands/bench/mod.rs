@@ -3,11 +3,12 @@
 mod bugs;
 mod model;
 mod speed;
+mod statistics;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Benchmark {
     /// Rates, where a case's time goes, and how they compare with a bare loop, goevmlab and one core
-    Speed(speed::Options),
+    Speed(speed::options::Options),
     /// The time to find public, fixed bugs in old releases, from an empty corpus
     Bugs(bugs::Options),
     /// The transitions that the learned chooser reaches against uniform choice, and how well scripts repeat
@@ -20,10 +21,4 @@ pub(crate) fn run(benchmark: &Benchmark) -> anyhow::Result<()> {
         Benchmark::Bugs(options) => bugs::run(options),
         Benchmark::Model(options) => model::run(options),
     }
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len().checked_sub(1)? / 2)? + values[values.len() / 2]) / 2.0)
 }

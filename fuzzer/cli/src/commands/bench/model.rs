@@ -1,13 +1,15 @@
 //! `dissent bench model`: what the state model and the learner of faults are worth.
 
-use super::median;
-use crate::{faults::FaultsSetup, print, roster::Roster};
-use anyhow::{Result, anyhow};
-use dissent_devp2p::{Setup, survey};
-use dissent_oracle::{Limits, bad_input};
+use super::statistics::median;
+use crate::output::print;
+use crate::selection::select_clients;
+use anyhow::Result;
+use dissent_devp2p::{Devp2pSetup, bench};
+use dissent_faults::FaultsSetup;
+use dissent_registration::{LaneRegistration, LaneRequest};
+use dissent_util::{bad_input, in_parallel};
 use serde_json::{Value, json};
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::thread;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -28,14 +30,14 @@ pub(crate) struct Options {
     steps: NonZeroUsize,
     /// The parts to run
     #[arg(long, value_delimiter = ',', default_value = "messages,faults")]
-    only: Vec<Part>,
+    only: Vec<ModelPart>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Part {
+enum ModelPart {
     /// Transitions that messages reach, and how well scripts repeat
     Messages,
     /// Summaries that faults reach
@@ -43,10 +45,10 @@ enum Part {
 }
 
 pub(super) fn run(options: &Options) -> Result<()> {
-    let (roster, scratch) =
-        (Roster::assemble(std::slice::from_ref(&options.node), None, None)?, tempfile::tempdir()?);
-    let (fork, limits) = (roster.newest_shared_fork(), Limits::default());
-    let steered = roster.devp2p_setup(fork, limits, scratch.path());
+    let selection = select_clients(std::slice::from_ref(&options.node), Vec::new(), None, None)?;
+    let scratch = tempfile::tempdir()?;
+    let request = LaneRequest::new(&selection, selection.newest_shared_fork(), scratch.path());
+    let steered = Devp2pSetup::new(&request).map_err(bad_input)?;
     if steered.nodes.is_empty() {
         return Err(bad_input(format!(
             "{} has no node; `dissent clients list` shows which do",
@@ -54,54 +56,42 @@ pub(super) fn run(options: &Options) -> Result<()> {
         )));
     }
     let (mut report, mut text) = (json!({ "node": options.node }), Vec::new());
-    if options.only.contains(&Part::Messages) {
+    if options.only.contains(&ModelPart::Messages) {
         text.push(messages(options, steered, &mut report)?);
     }
-    if options.only.contains(&Part::Faults) {
-        text.push(faults(
-            options,
-            &roster.faults_setup(fork, limits, scratch.path())?,
-            &mut report,
-        )?);
+    if options.only.contains(&ModelPart::Faults) {
+        text.push(faults(options, &FaultsSetup::new(&request).map_err(bad_input)?, &mut report)?);
     }
-    print(if options.json { report.to_string() } else { text.join("\n") })?;
-    Ok(())
+    print(if options.json { report.to_string() } else { text.join("\n") })
 }
 
 /// The uniform strategy's runs and their median, and then the guided one's. A run spends most of its
 /// time waiting for its nodes, so all go at once, under the same load.
-fn race(
+fn run_both(
     options: &Options,
     run: impl Fn(bool, u64) -> Result<usize> + Sync,
 ) -> Result<[(Vec<usize>, f64); 2]> {
-    let [uniform, guided] = thread::scope(|scope| {
-        let run = &run;
-        let start = |guided| {
-            (1..=options.runs.get()).map(move |seed| scope.spawn(move || run(guided, seed)))
-        };
-        [false, true].map(|guided| start(guided).collect::<Vec<_>>()).map(|runs| {
-            runs.into_iter()
-                .map(|run| run.join().map_err(|_| anyhow!("a run panicked"))?)
-                .collect::<Result<Vec<_>>>()
-        })
-    });
-    Ok([uniform?, guided?].map(|runs| {
+    let with = |steered| in_parallel(1..=options.runs.get(), |seed| run(steered, seed));
+    let mut strategies = Vec::new();
+    for runs in in_parallel([false, true], with) {
+        let runs: Vec<_> = runs.into_iter().collect::<Result<_>>()?;
         let middle = median(runs.iter().map(|&count| count as f64)).unwrap_or(0.0);
-        (runs, middle)
-    }))
+        strategies.push((runs, middle));
+    }
+    Ok(strategies.try_into().expect("there are two"))
 }
 
-fn messages(options: &Options, setup: Setup, report: &mut Value) -> Result<String> {
+fn messages(options: &Options, setup: Devp2pSetup, report: &mut Value) -> Result<String> {
     let messages = options.messages.get();
     eprintln!(
         "Sending {} {messages} messages for each of {} seeds and two strategies",
         options.node, options.runs
     );
-    let [(uniform, of_uniform), (model, of_model)] = race(options, |steered, seed| {
-        survey::transitions_after(&Setup { steered, ..setup.clone() }, seed, messages)
+    let [(uniform, of_uniform), (model, of_model)] = run_both(options, |steered, seed| {
+        bench::transitions_after(&Devp2pSetup { steered, ..setup.clone() }, seed, messages)
     })?;
     eprintln!("Replaying {} scripts", options.replays);
-    let replays = survey::replays(&setup, 1, options.replays.get())?;
+    let replays = bench::replays(&setup, 1, options.replays.get())?;
     let departures: Vec<_> = replays.iter().flatten().collect();
     departures.iter().for_each(|departure| eprintln!("  Another path at {departure}"));
     let (same, ratio) = (replays.len() - departures.len(), of_model / of_uniform);
@@ -127,19 +117,18 @@ fn faults(options: &Options, setup: &FaultsSetup, report: &mut Value) -> Result<
         "Taking {steps} steps on three {} nodes for each of {} seeds and two strategies",
         options.node, options.runs
     );
-    let [(uniform, of_uniform), (guided, of_guided)] = race(options, |guided, seed| {
-        let lane = dissent_faults::Setup { guided, ..setup.lane.clone() };
-        dissent_faults::survey::summaries_after(&lane, setup.stages(), seed, steps)
+    let [(uniform, of_uniform), (steered, of_steered)] = run_both(options, |steered, seed| {
+        dissent_faults::summaries_after(&FaultsSetup { steered, ..setup.clone() }, seed, steps)
     })?;
-    let ratio = of_guided / of_uniform;
+    let ratio = of_steered / of_uniform;
     report["faults"] = json!({
         "steps": steps,
         "uniform": { "summaries": of_uniform, "runs": uniform },
-        "guided": { "summaries": of_guided, "runs": guided },
+        "guided": { "summaries": of_steered, "runs": steered },
         "ratio": ratio,
     });
     Ok(format!(
         "uniform faults: {of_uniform} summaries, the median of {uniform:?}\n\
-         guided faults:  {of_guided} summaries, the median of {guided:?}, or {ratio:.2} times as many"
+         guided faults:  {of_steered} summaries, the median of {steered:?}, or {ratio:.2} times as many"
     ))
 }

@@ -1,16 +1,21 @@
 //! `dissent clients check`.
 
-use crate::ci::Outcome;
-use crate::print;
-use crate::roster::{DEFAULT_SEALER, Roster, SPECIFICATION};
+use crate::ci::checks::CiOutcome;
+use crate::output::print;
+use crate::selection::select_clients;
 use anyhow::{Result, ensure};
-use dissent_beacon::BeaconJudge;
+use dissent_beacon::BeaconSetup;
 use dissent_chain::Fork;
-use dissent_devnet::{Layer, Limits};
-use dissent_devp2p::{Devp2pJudge, Script};
-use dissent_evm::Member;
-use dissent_evm::checkup::{CHECKS, plain_case};
-use dissent_oracle::{ClientResult, Judge, Reason, RunReport};
+use dissent_clients::Layer;
+use dissent_devp2p::{Devp2pSetup, Script};
+use dissent_diff::{ClientHandle, SELF_TESTS, plain_case};
+use dissent_oracle::{ClientResult, InconclusiveReason, Reproducer, RunReport};
+use dissent_process::Limits;
+use dissent_registration::{
+    ClientSelection, DEFAULT_SEALER, LaneRegistration, LaneRequest, SPECIFICATION,
+};
+use dissent_util::bad_input;
+use itertools::Itertools;
 use serde_json::json;
 
 const NODE: &str = "node";
@@ -21,29 +26,25 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
     // The reference cannot be held against itself.
     let mut names = vec![name.into()];
     names.extend((name == SPECIFICATION).then(|| "lodestar".into()));
-    let roster = Roster::assemble(&names, (name == DEFAULT_SEALER).then_some("ethrex"), None)?;
-    let client =
-        roster.chosen.first().ok_or_else(|| dissent_oracle::bad_input("name a client to check"))?;
-    let [mut member, mut sealer] =
-        [client, &roster.sealer].map(|client| Member::in_own_process(client, Limits::default()));
+    let selection =
+        select_clients(&names, Vec::new(), (name == DEFAULT_SEALER).then_some("ethrex"), None)?;
+    let client = selection.chosen.first().ok_or_else(|| bad_input("name a client to check"))?;
+    let [mut handle, mut sealer] = [client, &selection.sealer]
+        .map(|client| ClientHandle::in_own_process(client, Limits::default()));
     let mut results = Vec::new();
     for fork in Fork::ALL {
-        let mut checks: Vec<_> = CHECKS
-            .iter()
-            .map(|check| (check.name, check.run(&mut member, &mut sealer, fork)))
-            .collect();
-        checks.push((NODE, node(&roster, fork)?));
+        let tests = SELF_TESTS.iter().map(|it| (it.name, it.run(&mut handle, &mut sealer, fork)));
+        let mut checks = tests.collect_vec();
+        checks.push((NODE, node(&selection, fork)?));
         if client.layer == Layer::Consensus {
-            checks = vec![(HONEST_RUN, honest_run(&roster, fork)?)];
+            checks = vec![(HONEST_RUN, honest_run(&selection, fork)?)];
         }
         if !json {
-            print(line(fork, &checks))?;
+            print(format!("{:<10} {}", fork.to_string(), line(&checks)))?;
         }
         results.extend(checks.into_iter().map(|(check, status)| (fork, check, status)));
     }
-    let count =
-        |wanted| results.iter().filter(|(.., status)| Outcome::from(status) == wanted).count();
-    let [passed, failed, skipped] = [Outcome::Passed, Outcome::Failed, Outcome::Skipped].map(count);
+    let [passed, failed, skipped] = CiOutcome::totals(results.iter().map(|(.., status)| status));
     print(if json {
         let result = |(fork, check, status): &(Fork, &str, ClientResult)| {
             let (status, reason) = status.describe();
@@ -61,75 +62,61 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn node(roster: &Roster, fork: Fork) -> Result<ClientResult> {
+fn node(selection: &ClientSelection, fork: Fork) -> Result<ClientResult> {
     let scratch = tempfile::tempdir()?;
-    let mut setup = roster.devp2p_setup(Some(fork), Limits::default(), scratch.path());
-    let client = &roster.chosen[0].name;
+    let mut setup = Devp2pSetup::new(&LaneRequest::new(selection, Some(fork), scratch.path()))
+        .map_err(bad_input)?;
+    let client = &selection.chosen[0].name;
     setup.nodes.retain(|node| node.name == *client);
     if setup.nodes.is_empty() {
         return Ok(ClientResult::out_of_scope(format!(
             "it has no node that dissent can serve {fork} to"
         )));
     }
-    let tried = Devp2pJudge::new(setup).try_input(&Script::plain(plain_case(fork)));
+    let tried = setup.reproducer().try_input(&Script::from_case(plain_case(fork)));
     Ok(of_honest_input(tried.map(|(_, report)| report), client))
 }
 
 /// A client that works has no reason to leave an honest input undecided.
 fn of_honest_input(report: Result<RunReport>, client: &str) -> ClientResult {
-    let judge = |report: RunReport| {
-        report.finding().map_or(Ok(()), |finding| Err(finding.dispute.cause.to_string()))?;
+    let result = |report: RunReport| {
+        report.finding().map_or(Ok(()), |finding| Err(finding.mismatch.cause.to_string()))?;
         match report.result(client) {
             Some(ClientResult::Passed | ClientResult::Known(_)) => Ok(()),
             other => Err(other.and_then(|it| it.describe().1).unwrap_or("it did not run".into())),
         }
     };
-    report.map_err(|error| format!("{error:#}")).and_then(judge).into()
+    report.map_err(|error| format!("{error:#}")).and_then(result).into()
 }
 
 /// Through a consensus client's state transition, and until its node has finalised an epoch.
-fn honest_run(roster: &Roster, fork: Fork) -> Result<ClientResult> {
+fn honest_run(selection: &ClientSelection, fork: Fork) -> Result<ClientResult> {
     let scratch = tempfile::tempdir()?;
-    let Some(setup) = roster.beacon_setup(Some(fork), Limits::default(), scratch.path())? else {
+    let Ok(setup) = BeaconSetup::new(&LaneRequest::new(selection, Some(fork), scratch.path()))
+    else {
         return Ok(ClientResult::out_of_scope(format!("it does not know {fork}")));
     };
-    let tried = BeaconJudge::new(setup).try_input(&dissent_beacon::Script::honest(fork));
-    Ok(of_honest_input(tried.map(|(_, report)| report), &roster.chosen[0].name))
+    let tried = setup.reproducer().try_input(&dissent_beacon::BeaconScript::honest(fork));
+    Ok(of_honest_input(tried.map(|(_, report)| report), &selection.chosen[0].name))
 }
 
-fn line(fork: Fork, checks: &[(&str, ClientResult)]) -> String {
-    let differing = checks
-        .iter()
-        .filter(|(_, status)| matches!(status, ClientResult::Inconclusive(Reason::OtherDraft, _)));
-    let differing: Vec<_> = differing.map(|(name, _)| *name).collect();
-    if !differing.is_empty()
-        && checks.iter().all(|(_, status)| Outcome::from(status) != Outcome::Failed)
-    {
-        let names = differing.join(", ");
-        return format!(
-            "{:<10} experimental, and differs from the reference in: {names}",
-            fork.to_string()
-        );
+fn line(checks: &[(&str, ClientResult)]) -> String {
+    let with = |wanted| checks.iter().filter(move |(_, status)| CiOutcome::from(status) == wanted);
+    let why = |status: &ClientResult| status.describe().1.unwrap_or_default();
+    let is_draft = |it: &ClientResult| {
+        matches!(it, ClientResult::Inconclusive(InconclusiveReason::OtherDraft, _))
+    };
+    let differing = checks.iter().filter(|it| is_draft(&it.1)).map(|(name, _)| name).join(", ");
+    if !differing.is_empty() && with(CiOutcome::Failed).next().is_none() {
+        return format!("experimental, and differs from the reference in: {differing}");
     }
-    let with = |wanted| checks.iter().filter(move |(_, status)| Outcome::from(status) == wanted);
-    if with(Outcome::Skipped).count() == checks.len() {
-        return format!(
-            "{:<10} skipped: {}",
-            fork.to_string(),
-            checks[0].1.describe().1.unwrap_or_default()
-        );
+    if with(CiOutcome::Skipped).count() == checks.len() {
+        return format!("skipped: {}", why(&checks[0].1));
     }
-    let listed = [Outcome::Passed, Outcome::Skipped].into_iter().filter_map(|status| {
-        let names: Vec<_> = with(status).map(|(name, _)| *name).collect();
-        (!names.is_empty()).then(|| format!("{}: {}", status.word(), names.join(", ")))
+    let mut listed = [CiOutcome::Passed, CiOutcome::Skipped].into_iter().filter_map(|outcome| {
+        let names = with(outcome).map(|(name, _)| name).join(", ");
+        (!names.is_empty()).then(|| format!("{outcome}: {names}"))
     });
-    let failures = with(Outcome::Failed).map(|(name, status)| {
-        format!("\n  FAILED {name}: {}", status.describe().1.unwrap_or_default())
-    });
-    format!(
-        "{:<10} {}{}",
-        fork.to_string(),
-        listed.collect::<Vec<_>>().join("; "),
-        failures.collect::<String>()
-    )
+    let failure = |(name, status): &(&str, _)| format!("\n  FAILED {name}: {}", why(status));
+    listed.join("; ") + &with(CiOutcome::Failed).map(failure).join("")
 }

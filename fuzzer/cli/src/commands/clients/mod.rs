@@ -2,12 +2,14 @@
 
 mod check;
 
-use crate::print;
+use crate::output::print;
 use anyhow::Result;
-use dissent_devnet::{Catalog, Listing};
+use dissent_clients::{Catalog, Listing};
+use dissent_util::table;
+use itertools::Itertools;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Action {
+pub(crate) enum ClientsCommand {
     /// Show each known client, and whether it is installed
     List {
         /// Print one JSON object
@@ -29,22 +31,25 @@ pub(crate) enum Action {
     },
 }
 
-pub(crate) fn run(action: &Action) -> Result<()> {
+pub(crate) fn run(action: &ClientsCommand) -> Result<()> {
     let catalog = Catalog::open()?;
     match action {
-        Action::List { json: true } => {
+        ClientsCommand::List { json: true } => {
             print(serde_json::json!({ "clients": catalog.list()? }).to_string())?
         }
-        Action::List { json: false } => {
-            print(row(["CLIENT", "VERSION", "STATE", "FORKS", "RUNS AS"].map(String::from)))?;
-            catalog.list()?.into_iter().try_for_each(|listing| print(entry(listing)))?;
+        ClientsCommand::List { json: false } => {
+            let listings = catalog.list()?;
+            let heads = "CLIENT\tVERSION\tSTATE\tFORKS\tRUNS AS".into();
+            let rows = table([heads].into_iter().chain(listings.iter().map(row)));
+            let notes = [String::new()].into_iter().chain(listings.iter().map(notes));
+            rows.into_iter().zip(notes).try_for_each(|(row, notes)| print(row + &notes))?;
         }
-        Action::Check { name, json } => {
+        ClientsCommand::Check { name, json } => {
             check::run(name, *json).and_then(|()| catalog.mark_checked(name))?
         }
-        Action::Install { names } => {
+        ClientsCommand::Install { names } => {
             let mut clients = catalog.resolve_all(names)?;
-            crate::roster::add_specification(&catalog, &mut clients)?;
+            dissent_registration::add_specification(&catalog, &mut clients)?;
             for client in clients {
                 catalog.install_durable(&client.name)?;
                 print(format!("{} {} is ready", client.name, client.version))?;
@@ -54,40 +59,21 @@ pub(crate) fn run(action: &Action) -> Result<()> {
     Ok(())
 }
 
-fn entry(
-    Listing {
-        name,
-        version,
-        embedded,
-        installed,
-        untested,
-        forks,
-        depths,
-        state_transition,
-        node,
-        tools,
-        releases,
-        ..
-    }: Listing,
-) -> String {
-    let state = match (embedded, installed) {
-        _ if untested => "untested",
+fn row(listing: &Listing) -> String {
+    let Listing { name, version, forks: (first, last), depths, .. } = listing;
+    let state = match (listing.embedded, listing.installed) {
+        _ if listing.untested => "untested",
         (true, _) => "built in",
         (false, true) => "installed",
         (false, false) => "not installed",
     };
-    let roles: Vec<_> = depths
-        .iter()
-        .map(ToString::to_string)
-        .chain(state_transition.then(|| "state transition".into()))
-        .chain(node.then(|| "node".into()))
-        .collect();
-    let line =
-        row([name, version, state.into(), format!("{} to {}", forks.0, forks.1), roles.join(", ")]);
-    let tools = (!tools.is_empty()).then(|| format!("\n  stock tools: {}", tools.join(", ")));
-    format!("{line}\n  releases: {}{}", releases.join("; "), tools.unwrap_or_default())
+    let others = [(listing.state_transition, "state transition"), (listing.node, "node")];
+    let others = others.into_iter().filter(|it| it.0).map(|it| it.1.into());
+    let roles = depths.iter().map(ToString::to_string).chain(others).join(", ");
+    format!("{name}\t{version}\t{state}\t{first} to {last}\t{roles}")
 }
 
-fn row([name, version, state, forks, roles]: [String; 5]) -> String {
-    format!("{name:<16} {version:<9} {state:<14} {forks:<19} {roles}")
+fn notes(Listing { tools, releases, .. }: &Listing) -> String {
+    let tools = (!tools.is_empty()).then(|| format!("\n  stock tools: {}", tools.join(", ")));
+    format!("\n  releases: {}{}", releases.join("; "), tools.unwrap_or_default())
 }

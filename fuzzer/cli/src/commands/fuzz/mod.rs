@@ -1,22 +1,21 @@
 //! `dissent fuzz`.
 
-mod accounts;
-mod beacon_summary;
 mod checks;
-mod faults_summary;
-mod options;
-mod plan;
+pub(crate) mod options;
+pub(crate) mod plan;
 mod progress;
 mod recorder;
 mod summary;
+mod triage_summary;
 
-pub(crate) use options::{CONFIGURATION, LaneName, Options, Time};
-pub(crate) use plan::{Plan, WorkerSetup};
+pub(crate) use options::{CONFIGURATION, Options};
 
-use crate::ci::{self, Checks};
-use crate::{Conclusion, print, unchecked, unless_interrupted};
+use crate::ci::checks::CiChecks;
+use crate::output::{Conclusion, print, unless_interrupted};
+use crate::{ci, unchecked};
 use anyhow::Result;
-use dissent_engine::supervisor::{self, Summary};
+use dissent_engine::supervisor;
+use plan::Plan;
 use progress::Progress;
 use recorder::Recorder;
 use serde_json::json;
@@ -32,13 +31,13 @@ pub(crate) fn run(options: Options) -> Result<Conclusion> {
     })
 }
 
-fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
+fn fuzz(plan: &Plan, checks: &mut CiChecks) -> Result<Conclusion> {
     let (mut progress, mut recorder) = (Progress::begin(plan), Recorder::new(plan));
     let mut unrecorded = None;
     let mut summary = supervisor::run(plan.campaign()?, |summary| {
         progress.show(summary);
         unrecorded = unrecorded.take().or_else(|| recorder.note(summary).err());
-        let has_failed = summary.findings.iter().any(|found| found.settled && !found.flaky);
+        let has_failed = summary.findings.iter().any(|found| found.is_final && !found.flaky);
         if unrecorded.is_some() || plan.options.fail_fast && has_failed {
             ControlFlow::Break(())
         } else {
@@ -52,25 +51,20 @@ fn fuzz(plan: &Plan, checks: &mut Checks) -> Result<Conclusion> {
         standing().any(|found| found.finding.dissenters.iter().any(|it| it == client))
     };
     summary.results.set_failures_aside(is_blamed);
-    let (run, saved) = recorder.end(&summary, plan.unchecked(&summary));
+    let unchecked = plan.unchecked(&summary);
+    let (run, saved) = recorder.end(&summary, unchecked.clone());
     summary.error = summary.error.or(saved.err());
     *checks = checks::of_campaign(&run, &summary.findings);
-    checks.all.extend(accounts::checks(&summary.accounts));
+    checks.all.extend(triage_summary::checks(&summary.triage));
     print(if plan.options.json {
-        summary::json(plan, &summary).to_string()
+        summary::json(plan, &summary, &unchecked).to_string()
     } else {
-        summary::text(plan, &summary)
+        summary::text(plan, &summary, &unchecked)
     })?;
-    conclude(plan, summary)
-}
-
-fn conclude(plan: &Plan, mut summary: Summary) -> Result<Conclusion> {
-    let has_finding = summary.findings.iter().any(|found| !found.flaky);
-    match (summary.interrupted, summary.error.take()) {
-        (Some(_), _) | (None, None) if has_finding => return Ok(Conclusion::Differed),
-        (_, Some(error)) => return Err(error),
-        (Some(signal), None) => return Err(signal.into()),
-        (None, None) => {}
+    match (summary.interrupted, summary.error) {
+        (Some(_), _) | (None, None) if !run.findings.is_empty() => Ok(Conclusion::Differed),
+        (_, Some(error)) => Err(error),
+        (Some(signal), None) => Err(signal.into()),
+        (None, None) => unchecked::ensure_none(&unchecked).map(|()| Conclusion::Agreed),
     }
-    unchecked::ensure_none(&plan.unchecked(&summary)).map(|()| Conclusion::Agreed)
 }

@@ -1,12 +1,14 @@
 //! The flags of `dissent fuzz`, and the configuration file that can stand in for them.
 
 use crate::attach::AttachFlags;
+use crate::lanes::LaneName;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_devnet::process::SECRET_VARIABLE;
-use dissent_devnet::{Attachment, Limits, Ports};
-use dissent_engine::supervisor::{Link, Role, Secret};
-use dissent_oracle::{bad_input, files};
+use dissent_clients::{Attachment, Ports};
+use dissent_engine::{LinkConfig, LinkRole, Secret};
+use dissent_process::Limits;
+use dissent_process::child::SECRET_VARIABLE;
+use dissent_util::{bad_input, files};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -20,19 +22,6 @@ pub(crate) const CONFIGURATION: &str = include_str!("dissent.toml");
 pub(super) const NO_SEEDS: &str = "none";
 const MAKE_A_SECRET: &str = "make one with `openssl rand -hex 32 > dissent.secret`";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum LaneName {
-    /// Cases go straight to the clients' libraries
-    Evm,
-    /// A fake peer and the Engine API, against live nodes
-    Devp2p,
-    /// Consensus clients' state transitions, and a fake libp2p peer against their nodes
-    Beacon,
-    /// Crashes, partitions and bad clocks, on live nodes of either layer
-    Faults,
-}
-
 /// A time such as `90s`, `10m` or `1h30m`. A bare number is seconds.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -44,10 +33,8 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self, String> {
         let time =
             text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-        time.ok()
-            .filter(|time| !time.is_zero())
-            .map(Self)
-            .ok_or_else(|| "give a time such as 90s, 10m or 2h".into())
+        let time = time.ok().filter(|time| !time.is_zero());
+        time.map(Self).ok_or_else(|| "give a time such as 90s, 10m or 2h".into())
     }
 }
 
@@ -84,7 +71,7 @@ impl TryFrom<String> for Address {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Options {
     /// The lanes to run [default: each that the clients can, but faults only around scenarios]
@@ -167,9 +154,7 @@ impl Options {
         let mut file: Self = files::read_toml(path)?;
         let beside = |given: PathBuf| path.parent().unwrap_or(Path::new("")).join(given);
         file.attach.values_mut().for_each(|node| node.jwt_secret = beside(node.jwt_secret.clone()));
-        let seeds = file
-            .seeds
-            .map(|seeds| if seeds == Path::new(NO_SEEDS) { seeds } else { beside(seeds) });
+        let seeds = file.seeds.map(|it| if it == Path::new(NO_SEEDS) { it } else { beside(it) });
         Ok(Self {
             lane: if self.lane.is_empty() { file.lane } else { self.lane },
             clients: if self.clients.is_empty() { file.clients } else { self.clients },
@@ -198,10 +183,10 @@ impl Options {
         })
     }
 
-    pub(super) fn link(&self) -> Result<Option<Link>> {
+    pub(super) fn link(&self) -> Result<Option<LinkConfig>> {
         let (role, Address(address)) = match (self.listen, self.join) {
-            (Some(address), None) => (Role::Listen, address),
-            (None, Some(address)) => (Role::Join, address),
+            (Some(address), None) => (LinkRole::Listen, address),
+            (None, Some(address)) => (LinkRole::Join, address),
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
                 return Err(bad_input(
@@ -216,7 +201,7 @@ impl Options {
                  it to each machine with --secret-file or in {SECRET_VARIABLE}"
             )));
         }
-        Ok(Some(Link { role, address, secret: secret.unwrap_or_default() }))
+        Ok(Some(LinkConfig { role, address, secret: secret.unwrap_or_default() }))
     }
 
     fn secret(&self) -> Result<Option<Secret>> {

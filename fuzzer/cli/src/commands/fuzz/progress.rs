@@ -1,33 +1,35 @@
 //! A campaign's progress, on standard error: tables that are redrawn on a terminal, and a line now
 //! and then elsewhere.
 
-use super::Plan;
-use crate::runs::Standing;
-use dissent_engine::supervisor::{Hearing, Summary};
-use dissent_oracle::Status;
+use super::plan::Plan;
+use crate::runs::LaneProgress;
+use dissent_clients::Client;
+use dissent_engine::supervisor::{Summary, TriageStatus};
+use dissent_util::{ProgressLine, table};
 use indicatif::HumanCount;
+use itertools::Itertools;
 use std::collections::BTreeSet;
 
 pub(super) struct Progress<'a> {
     plan: &'a Plan,
-    status: Status,
+    status: ProgressLine,
     announced: BTreeSet<String>,
 }
 
 impl<'a> Progress<'a> {
     pub(super) fn begin(plan: &'a Plan) -> Self {
-        let status = Status::default();
+        let status = ProgressLine::default();
         let length = plan.time().map(|time| format!(" for {}", humantime::format_duration(time)));
-        let (Plan { fork, seed, .. }, out) = (plan, plan.out.0.display());
-        status.say(&format!(
-            "Fuzzing {fork}{} with seed {seed}, into {out}",
-            length.unwrap_or_default()
-        ));
+        let (Plan { fork, seed, .. }, length, out) =
+            (plan, length.unwrap_or_default(), plan.out.0.display());
+        status.say(&format!("Fuzzing {fork}{length} with seed {seed}, into {out}"));
         for (lane, clients) in plan.lanes() {
             status.say(&format!("  {lane} lane: {}", clients.join(", ")));
         }
-        for (client, why) in plan.left_out() {
-            status.say(&format!("  skipping {client}: {why}"));
+        for client in &plan.selection.chosen {
+            if let Some(why) = plan.why_left_out(client) {
+                status.say(&format!("  skipping {}: {why}", client.name));
+            }
         }
         if fork.is_experimental() {
             status.say(&format!(
@@ -43,7 +45,7 @@ impl<'a> Progress<'a> {
     }
 
     pub(super) fn show(&mut self, summary: &Summary) {
-        for found in summary.findings.iter().filter(|found| found.settled && !found.flaky) {
+        for found in summary.findings.iter().filter(|found| found.is_final && !found.flaky) {
             if self.announced.insert(found.finding.id.clone()) {
                 self.status.say(&format!("Found {}", found.finding));
             }
@@ -54,51 +56,48 @@ impl<'a> Progress<'a> {
 
     fn line(&self, summary: &Summary) -> String {
         let seconds = summary.elapsed.as_secs_f64();
-        let lane = |(name, Standing { cases, corpus, .. })| {
+        let lane = |(name, LaneProgress { cases, corpus, .. })| {
             format!(" | {name} {cases} ({:.0}/s) corpus {corpus}", cases as f64 / seconds)
         };
-        let lanes: String = Standing::of_each_lane(&summary.tally).into_iter().map(lane).collect();
-        format!("{seconds:.0}s{lanes} | findings {}{}", self.announced.len(), hearing(summary))
+        let lanes: String =
+            LaneProgress::of_each_lane(&summary.counters).into_iter().map(lane).collect();
+        format!("{seconds:.0}s{lanes} | findings {}{}", self.announced.len(), triage(summary))
     }
 
     fn tables(&self, summary: &Summary) -> String {
-        let (tally, seconds) = (&summary.tally, summary.elapsed.as_secs_f64());
-        let count = |count| HumanCount(count).to_string();
-        let stage = match self.plan.time() {
+        let (counters, seconds) = (&summary.counters, summary.elapsed.as_secs_f64());
+
+        let state = match self.plan.time() {
             Some(time) if summary.elapsed >= time => "finishing".into(),
             Some(time) => format!("{:.0}% done", 100.0 * summary.elapsed.div_duration_f64(time)),
             None => "running".into(),
         };
-        let mut lines = vec![format!("{stage}; Ctrl-C stops with a summary")];
-        lines.push(row("LANE", ["CASES", "A SECOND", "CORPUS", "FEATURES"].map(String::from)));
-        for (lane, Standing { cases, features, corpus }) in Standing::of_each_lane(tally) {
-            let rate = format!("{:.1}", cases as f64 / seconds);
-            lines.push(row(&lane, [count(cases), rate, count(corpus), count(features)]));
+        let mut rows = vec![format!("{state}; Ctrl-C stops with a summary")];
+        rows.push("  LANE\tCASES\tA SECOND\tCORPUS\tFEATURES".into());
+        for (lane, LaneProgress { cases, features, corpus }) in LaneProgress::of_each_lane(counters)
+        {
+            let (rate, [cases, corpus, features]) =
+                (cases as f64 / seconds, [cases, corpus, features].map(HumanCount));
+            rows.push(format!("  {lane}\t{cases}\t{rate:.1}\t{corpus}\t{features}"));
         }
-        lines.push(row("CLIENT", ["CASES", "IMPORTS", "QUEUED", "SCRIPTS"].map(String::from)));
-        for client in self.plan.roster.everyone() {
-            let of_client = |counter| count(tally.get(&["clients", &client.name, counter]));
-            lines
-                .push(row(&client.name, ["cases", "imports", "backlog", "scripts"].map(of_client)));
+        rows.push("  CLIENT\tCASES\tIMPORTS\tQUEUED\tSCRIPTS".into());
+        for Client { name, .. } in self.plan.selection.everyone() {
+            let counts = ["cases", "imports", "backlog", "scripts"]
+                .map(|it| HumanCount(counters.get(&["clients", name, it])));
+            rows.push(format!("  {name:.26}\t{}", counts.iter().join("\t")));
         }
+        let mut lines = table(rows);
         let flaky = summary.findings.iter().filter(|found| found.flaky).count();
-        lines.push(format!(
-            "  findings {} | flaky {flaky}{}",
-            self.announced.len(),
-            hearing(summary)
-        ));
+        let found = self.announced.len();
+        lines.push(format!("  findings {found} | flaky {flaky}{}", triage(summary)));
         lines.join("\n")
     }
 }
 
-fn row(name: &str, cells: [String; 4]) -> String {
-    format!("  {name:<26.26}{}", cells.map(|cell| format!("{cell:>12}")).concat())
-}
-
-fn hearing(summary: &Summary) -> String {
-    match &summary.hearing {
+fn triage(summary: &Summary) -> String {
+    match &summary.triage_status {
         None => String::new(),
-        Some(Hearing::Confirming(id)) => format!(" | confirming {id}"),
-        Some(Hearing::Shrinking { id, tries }) => format!(" | shrinking {id}, try {tries}"),
+        Some(TriageStatus::Confirming(id)) => format!(" | confirming {id}"),
+        Some(TriageStatus::Shrinking { id, tries }) => format!(" | shrinking {id}, try {tries}"),
     }
 }

@@ -1,7 +1,7 @@
-//! Keeps a campaign's [`Run`] up to date on disk, so that one that is killed has a report too.
+//! Keeps a campaign's [`RunRecord`] up to date on disk, so that one that is killed has a report too.
 
-use super::Plan;
-use crate::runs::{Participant, Run, Sample, Standing, folder_name};
+use super::plan::Plan;
+use crate::runs::{LaneProgress, Participant, RunRecord, Sample, folder_name};
 use crate::unchecked::Unchecked;
 use anyhow::Result;
 use dissent_engine::OutFolder;
@@ -13,7 +13,7 @@ const SAVING_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_SAMPLES: usize = 400;
 
 pub(super) struct Recorder {
-    run: Run,
+    run: RunRecord,
     out: OutFolder,
     sampling_s: f64,
     next_saving: Duration,
@@ -21,35 +21,30 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub(super) fn new(plan: &Plan) -> Self {
-        let (lanes, left_out) = (plan.lanes(), plan.left_out());
-        let participant = |client: &dissent_devnet::Client| {
-            let own = lanes.iter().filter(|(_, members)| members.contains(&client.name.as_str()));
+        let lanes = plan.lanes();
+        let participant = |client: &dissent_clients::Client| {
+            let own = lanes.iter().filter(|(_, names)| names.contains(&client.name.as_str()));
             let participant = Participant {
                 version: client.version.clone(),
                 lanes: own.map(|(lane, _)| lane.to_string()).collect(),
-                skipped: left_out
-                    .iter()
-                    .find(|(name, _)| *name == client.name)
-                    .map(|it| it.1.clone()),
+                skipped: plan.why_left_out(client),
             };
             (client.name.clone(), participant)
         };
-        let (elapsed_s, ended, error, tally, results, unchecked, findings, samples) =
-            Default::default();
-        let run = Run {
+        let run = RunRecord {
             started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             seed: plan.seed,
             fork: plan.fork,
-            clients: plan.roster.everyone().map(participant).collect(),
-            elapsed_s,
-            ended,
+            clients: plan.selection.everyone().map(participant).collect(),
+            elapsed_s: 0.0,
+            ended: false,
             interrupted: false,
-            error,
-            tally,
-            results,
-            unchecked,
-            findings,
-            samples,
+            error: None,
+            counters: Default::default(),
+            results: Default::default(),
+            unchecked: Vec::new(),
+            findings: Default::default(),
+            samples: Vec::new(),
         };
         Self { run, out: plan.out.clone(), sampling_s: 1.0, next_saving: Duration::ZERO }
     }
@@ -63,7 +58,7 @@ impl Recorder {
             return Ok(());
         }
         if self.next_saving.is_zero() {
-            Run::set_damaged_aside(&self.out)?;
+            RunRecord::set_damaged_aside(&self.out)?;
         }
         self.next_saving = summary.elapsed + SAVING_INTERVAL;
         self.update(summary);
@@ -71,7 +66,11 @@ impl Recorder {
     }
 
     /// Gives the run even if it could not be saved.
-    pub(super) fn end(mut self, summary: &Summary, unchecked: Vec<Unchecked>) -> (Run, Result<()>) {
+    pub(super) fn end(
+        mut self,
+        summary: &Summary,
+        unchecked: Vec<Unchecked>,
+    ) -> (RunRecord, Result<()>) {
         // The time after the workers stopped is no part of any rate.
         let end_s = summary.elapsed.as_secs_f64() - self.sampling_s / 2.0;
         self.run.samples.retain(|sample| sample.at_s < end_s);
@@ -88,7 +87,7 @@ impl Recorder {
             *samples = samples.drain(..).skip(1).step_by(2).collect();
             self.sampling_s *= 2.0;
         }
-        let lanes = Standing::of_each_lane(&summary.tally);
+        let lanes = LaneProgress::of_each_lane(&summary.counters);
         samples.push(Sample { at_s: summary.elapsed.as_secs_f64(), lanes });
     }
 
@@ -101,6 +100,6 @@ impl Recorder {
         self.run.results.all.clone_from(&summary.results);
         self.run.results.by_lane.clone_from(&summary.results_by_lane);
         self.run.interrupted = summary.interrupted.is_some();
-        self.run.tally.clone_from(&summary.tally);
+        self.run.counters.clone_from(&summary.counters);
     }
 }

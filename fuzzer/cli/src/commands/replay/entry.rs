@@ -1,12 +1,14 @@
 //! What came of one finding, scenario, corpus entry or fixture entry.
 
-use crate::ci::{Check, Outcome, describe};
-use dissent_faults::{Record, scenario::About};
+use crate::ci::checks::{CiCheck, CiOutcome, describe};
+use dissent_faults::scenario::About;
 use dissent_oracle::{ClientResult, Finding, Frequency, Known};
+use dissent_registration::RunDetails;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+#[derive(Default)]
 pub(crate) struct Replayed {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
@@ -20,33 +22,21 @@ pub(crate) struct Replayed {
     pub(crate) absent: Vec<String>,
     /// How often it showed, if not every time.
     pub(crate) rarity: Option<Frequency>,
-    pub(crate) paths: dissent_devp2p::Paths,
+    pub(crate) details: RunDetails,
     pub(crate) scenario: Option<About>,
-    /// Of the last drill.
-    pub(crate) record: Option<Record>,
 }
 
 impl Replayed {
-    pub(super) fn new(name: String, path: &Path, clients: BTreeMap<String, ClientResult>) -> Self {
-        let (finding, dissenters, absent, rarity, paths, scenario, record) = Default::default();
+    pub(super) fn of(clients: BTreeMap<String, ClientResult>) -> Self {
         let known = clients.iter().filter_map(|(client, result)| match result {
             ClientResult::Known(known) => Some((client.clone(), known.clone())),
             _ => None,
         });
-        let known = known.collect();
-        Self {
-            name,
-            path: path.into(),
-            clients,
-            finding,
-            known,
-            dissenters,
-            absent,
-            rarity,
-            paths,
-            scenario,
-            record,
-        }
+        Self { known: known.collect(), clients, ..Self::default() }
+    }
+
+    pub(super) fn named(self, name: String, path: &Path) -> Self {
+        Self { name, path: path.into(), ..self }
     }
 
     /// The clients that should have given an answer, and did not.
@@ -62,27 +52,26 @@ impl Replayed {
     }
 
     /// It passes when every client that can run it does.
-    pub(crate) fn outcome(&self) -> Outcome {
-        let any = |wanted| self.clients.values().any(|result| Outcome::from(result) == wanted);
+    pub(crate) fn outcome(&self) -> CiOutcome {
+        let any = |wanted| self.clients.values().any(|result| CiOutcome::from(result) == wanted);
         match () {
-            _ if any(Outcome::Failed) => Outcome::Failed,
+            _ if any(CiOutcome::Failed) => CiOutcome::Failed,
             _ if self.known.iter().any(|(_, known)| matches!(known, Known::Accepted(_))) => {
-                Outcome::Skipped
+                CiOutcome::Skipped
             }
-            _ if any(Outcome::Passed) && self.unanswered().next().is_none() => Outcome::Passed,
-            _ => Outcome::Skipped,
+            _ if any(CiOutcome::Passed) && self.unanswered().next().is_none() => CiOutcome::Passed,
+            _ => CiOutcome::Skipped,
         }
     }
 
     /// Those of the clients with this outcome. Clients with one reason share a line.
-    fn reasons(&self, wanted: Outcome) -> Vec<String> {
+    fn reasons(&self, wanted: CiOutcome) -> Vec<String> {
         let mut clients = BTreeMap::<_, Vec<_>>::new();
-        for (client, result) in self.clients.iter().filter(|(_, it)| Outcome::from(*it) == wanted) {
-            result
-                .describe()
-                .1
-                .into_iter()
-                .for_each(|why| clients.entry(why).or_default().push(client.as_str()));
+        for (client, result) in self.clients.iter().filter(|(_, it)| CiOutcome::from(*it) == wanted)
+        {
+            if let (_, Some(why)) = result.describe() {
+                clients.entry(why).or_default().push(client.as_str());
+            }
         }
         clients.iter().map(|(why, clients)| format!("{}: {why}", clients.join(", "))).collect()
     }
@@ -99,61 +88,48 @@ impl Replayed {
         json!({
             "name": self.name,
             "path": self.path.display().to_string(),
-            "status": self.outcome().word(),
-            "reason": (self.outcome() != Outcome::Passed).then(|| self.reason()),
+            "status": self.outcome().to_string(),
+            "reason": (self.outcome() != CiOutcome::Passed).then(|| self.reason()),
             "clients": self.clients.iter().map(of_client).collect::<Map<_, _>>(),
             "results": self.clients.iter().map(|(client, it)| (client, it.name())).collect::<BTreeMap<_, _>>(),
             "known_deviations": self.known.iter().map(|(client, known)| format!("{client}: {known}")).collect::<Vec<_>>(),
             "absent_dissenters": self.absent,
             "finding": self.finding,
-            "paths": self.paths,
+            "paths": self.details.paths,
             "scenario": self.scenario,
-            "record": self.record,
+            "record": self.details.timeline,
         })
     }
 
-    pub(super) fn check(&self) -> Check {
+    pub(super) fn check(&self) -> CiCheck {
         let (group, name, outcome) =
             (self.path.display().to_string(), self.name.clone(), self.outcome());
         let (wanted, detail) = match outcome {
-            Outcome::Failed => (outcome, self.text().unwrap_or_default()),
-            _ => (Outcome::Skipped, String::new()),
+            CiOutcome::Failed => (outcome, self.text().unwrap_or_default()),
+            _ => (CiOutcome::Skipped, String::new()),
         };
-        Check {
-            group,
-            name,
-            outcome,
-            message: [self.reasons(wanted), self.caveats()].concat().join("; "),
-            detail,
-        }
+        let message = [self.reasons(wanted), self.caveats()].concat().join("; ");
+        CiCheck { group, name, outcome, message, detail }
     }
 
     /// Why the result says nothing of whether a stored finding is fixed.
     pub(crate) fn caveats(&self) -> Vec<String> {
-        let absent = self
-            .absent
-            .iter()
-            .map(|name| format!("{name}, its dissenter, is not among the clients"));
-        let rarity = self.rarity.filter(|_| self.outcome() == Outcome::Passed);
-        absent
-            .chain(rarity.map(|it| format!("it showed in only {it} runs, so a pass proves no fix")))
-            .collect()
+        let absent = |name| format!("{name}, its dissenter, is not among the clients");
+        let rare = |runs| format!("it showed in only {runs} runs, so a pass proves no fix");
+        let rarity = self.rarity.filter(|_| self.outcome() == CiOutcome::Passed);
+        self.absent.iter().map(absent).chain(rarity.map(rare)).collect()
     }
 
     /// Nothing, for one that plainly passed.
     pub(crate) fn text(&self) -> Option<String> {
         let (outcome, mut lines) = (self.outcome(), self.reasons(self.outcome()));
-        if outcome == Outcome::Failed {
-            lines
-                .extend(self.finding.iter().map(|finding| describe(finding).replace('\n', "\n  ")));
-            lines.extend(
-                self.known
-                    .iter()
-                    .map(|(client, known)| format!("{client}: known deviation {known}")),
-            );
+        if outcome == CiOutcome::Failed {
+            lines.extend(self.finding.iter().map(|it| describe(it).replace('\n', "\n  ")));
+            let known = self.known.iter();
+            lines.extend(known.map(|(client, known)| format!("{client}: known deviation {known}")));
         }
         lines.extend(self.caveats());
-        let (word, path) = (outcome.word().to_uppercase(), self.path.display());
+        let (word, path) = (outcome.to_string().to_uppercase(), self.path.display());
         (!lines.is_empty())
             .then(|| format!("{word} {} ({path})\n  {}", self.name, lines.join("\n  ")))
     }

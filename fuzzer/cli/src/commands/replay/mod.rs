@@ -1,23 +1,28 @@
 //! `dissent replay`.
 
-mod entry;
+pub(crate) mod entry;
 mod report;
-mod runner;
+pub(crate) mod runner;
 mod scenario;
 
-use super::fuzz::LaneName;
 use crate::attach::AttachFlags;
-use crate::ci::{self, Checks, Outcome};
+use crate::ci;
+use crate::ci::checks::{CiChecks, CiOutcome};
 use crate::inputs::{self, Content, InputFile};
-use crate::roster::Roster;
-use crate::{Conclusion, print, unless_interrupted};
+use crate::lanes::LaneName;
+use crate::output::{Conclusion, print, unless_interrupted};
+use crate::selection::select_clients;
 use anyhow::{Result, anyhow};
-use dissent_devnet::{ATTACHED, Catalog, Layer, loopback};
+use dissent_clients::{ATTACHED, Catalog, Layer};
 use dissent_engine::interrupt::{self, Signal};
-use dissent_oracle::{Reason, Status, bad_input, store::CASE_FILE};
-pub(crate) use entry::Replayed;
-use report::Report;
-pub(crate) use runner::Runner;
+use dissent_oracle::InconclusiveReason;
+use dissent_oracle::store::CASE_FILE;
+use dissent_process::loopback;
+use dissent_registration::ClientSelection;
+use dissent_util::{ProgressLine, bad_input};
+use entry::Replayed;
+use report::ReplayReport;
+use runner::Replayer;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -52,11 +57,12 @@ pub(crate) fn run(options: Options) -> Result<Conclusion> {
 /// Sends what comes of each file, in order. One that cannot be read is an error once the others have run.
 fn run_files(
     files: &[InputFile],
-    roster: &Roster,
+    selection: &ClientSelection,
     lane: Option<LaneName>,
     results: &mpsc::Sender<Result<Vec<Replayed>, String>>,
 ) -> Result<()> {
-    let (mut runner, mut status, mut failed) = (Runner::new(roster, lane)?, Status::default(), 0);
+    let (mut runner, mut status, mut failed) =
+        (Replayer::new(selection, lane)?, ProgressLine::default(), 0);
     let mut unreadable = None;
     for (number, file) in (1..).zip(files) {
         let path = file.path.display();
@@ -73,59 +79,62 @@ fn run_files(
             }
             Ok(content) => Ok(loopback::unless_stopped(runner.run(&file.path, content))?),
         };
-        failed += result.iter().flatten().filter(|it| it.outcome() == Outcome::Failed).count();
+        failed += result.iter().flatten().filter(|it| it.outcome() == CiOutcome::Failed).count();
         interrupt::check()?;
         results.send(result).ok();
     }
     unreadable.map_or(Ok(()), Err)
 }
 
-fn replay(options: Options, checks: &mut Checks) -> Result<Conclusion> {
+fn replay(options: Options, checks: &mut CiChecks) -> Result<Conclusion> {
     let Options { paths, lane, clients, baseline, json, attach, .. } = options;
     let named = !clients.is_empty();
     let empty = json.then(|| json!({ "passed": 0, "failed": 0, "skipped": 0, "results": [] }));
     let prepared = unless_interrupted(empty, move || {
         let files = inputs::find(&paths)?;
-        let roster = roster(&files, &clients, &attach, baseline.as_deref())?;
-        Ok(Arc::new((files, roster)))
+        let selection = selection(&files, &clients, &attach, baseline.as_deref())?;
+        Ok(Arc::new((files, selection)))
     })?;
     let ((sender, results), own) = (mpsc::channel(), prepared.clone());
     let ran = interrupt::unless_caught(move || run_files(&own.0, &own.1, lane, &sender));
-    let (interrupted, error) = match ran.map_err(anyhow::Error::downcast::<Signal>) {
-        Ok(()) => (None, None),
-        Err(signal_or_error) => {
-            signal_or_error.map_or_else(|error| (None, Some(error)), |signal| (Some(signal), None))
-        }
+    let (interrupted, error) = match ran.err().map(anyhow::Error::downcast::<Signal>) {
+        None => (None, None),
+        Some(Ok(signal)) => (Some(signal), None),
+        Some(Err(error)) => (None, Some(error)),
     };
-    let (files, roster) = &*prepared;
-    let mut report = Report::new(roster, named, interrupted);
+    let (files, selection) = &*prepared;
+    let (mut entries, mut passed_over) = (Vec::new(), Vec::new());
     for file in files {
-        match results.try_recv().unwrap_or_else(|_| Err(Reason::Interrupted.to_string())) {
-            Ok(results) => report.add(results),
-            Err(why) => report.pass_over(&file.path, why),
+        match results
+            .try_recv()
+            .unwrap_or_else(|_| Err(InconclusiveReason::Interrupted.to_string()))
+        {
+            Ok(results) => entries.extend(results),
+            Err(why) => passed_over.push((file.path.clone(), why)),
         }
     }
+    let report = ReplayReport { selection, named, results: entries, passed_over, interrupted };
     *checks = report.checks();
-    if report.is_empty() && interrupted.is_none() {
+    if report.results.is_empty() && interrupted.is_none() {
         let nothing = "there is nothing to replay there; give findings, scenarios, corpus entries or fixtures";
         let nothing = if files.is_empty() { bad_input(nothing) } else { anyhow!(nothing) };
         return Err(error.unwrap_or(nothing));
     }
     print(if json { report.json().to_string() } else { report.text() })?;
     error.map_or(Ok(()), Err)?;
-    if report.failures() > 0 {
+    if report.results.iter().any(|it| it.outcome() == CiOutcome::Failed) {
         return Ok(Conclusion::Differed);
     }
     interrupted.map_or(Ok(()), Err)?;
     report.ensure_checked().map(|()| Conclusion::Agreed)
 }
 
-pub(crate) fn roster(
-    files: &[inputs::InputFile],
+pub(crate) fn selection(
+    files: &[InputFile],
     named: &[String],
     attach: &AttachFlags,
     baseline: Option<&Path>,
-) -> Result<Roster> {
+) -> Result<ClientSelection> {
     let attached = attach.clients(&Default::default())?;
     let mut names = if named.is_empty() { usual_clients(files)? } else { named.into() };
     names.retain(|name| attached.iter().all(|client| client.name != *name));
@@ -134,22 +143,22 @@ pub(crate) fn roster(
             "{name} was started by hand; attach it again with --enode, or name the clients with --clients"
         )));
     }
-    Roster::with_attached(&names, attached, None, baseline)
+    select_clients(&names, attached, None, baseline)
 }
 
 /// The findings' own clients, and for anything else the installed ones. A finding may come from a
 /// stranger, so it cannot make dissent run a program from a path.
-fn usual_clients(files: &[inputs::InputFile]) -> Result<Vec<String>> {
+fn usual_clients(files: &[InputFile]) -> Result<Vec<String>> {
     let (mut names, mut findings) = (Vec::new(), 0);
     let may_name_clients =
         |file: &&InputFile| file.path.ends_with(CASE_FILE) || file.is_toml() || files.len() == 1;
     for file in files.iter().filter(may_name_clients) {
         match file.read()? {
-            Content::Finding(heading) => {
-                names.extend(heading.origins().of_input().clients.keys().cloned());
+            Content::Finding(header) => {
+                names.extend(header.origins().of_input().clients.keys().cloned());
                 findings += 1;
             }
-            Content::Scenario(scenario) if scenario.drill.layer == Layer::Consensus => {
+            Content::Scenario(scenario) if scenario.input.layer == Layer::Consensus => {
                 names.extend(Catalog::open()?.installed_beacon_nodes());
             }
             _ => {}

@@ -1,58 +1,31 @@
 //! The results of a replay, for people and as JSON.
 
-use super::Replayed;
-use crate::ci::{Check, Checks, Outcome};
-use crate::roster::{Roster, unmatched_line};
+use super::entry::Replayed;
+use crate::ci::checks::{CiCheck, CiChecks, CiOutcome};
+use crate::selection::unmatched_line;
 use crate::unchecked::{self, Unchecked};
 use anyhow::{Result, bail};
-use dissent_devnet::Layer;
+use dissent_clients::Layer;
 use dissent_engine::interrupt::Signal;
 use dissent_oracle::{ClientResult, Counts, Results};
+use dissent_registration::ClientSelection;
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub(super) struct Report<'a> {
-    roster: &'a Roster,
+pub(super) struct ReplayReport<'a> {
+    pub(super) selection: &'a ClientSelection,
     /// Whether the user named the clients, each of which must then run something.
-    named: bool,
-    results: Vec<Replayed>,
+    pub(super) named: bool,
+    pub(super) results: Vec<Replayed>,
     /// Files of other kinds, each with why it cannot be run.
-    passed_over: Vec<(PathBuf, String)>,
-    failures: usize,
-    interrupted: Option<Signal>,
+    pub(super) passed_over: Vec<(PathBuf, String)>,
+
+    pub(super) interrupted: Option<Signal>,
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn new(roster: &'a Roster, named: bool, interrupted: Option<Signal>) -> Self {
-        Self {
-            roster,
-            named,
-            results: Vec::new(),
-            passed_over: Vec::new(),
-            failures: 0,
-            interrupted,
-        }
-    }
-
-    pub(super) fn add(&mut self, results: Vec<Replayed>) {
-        self.failures +=
-            results.iter().filter(|result| result.outcome() == Outcome::Failed).count();
-        self.results.extend(results);
-    }
-
-    pub(super) fn pass_over(&mut self, path: &Path, why: String) {
-        self.passed_over.push((path.into(), why));
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.results.is_empty()
-    }
-
-    pub(super) fn failures(&self) -> usize {
-        self.failures
-    }
-
+impl<'a> ReplayReport<'a> {
     pub(super) fn ensure_checked(&self) -> Result<()> {
         unchecked::ensure_none(&self.unchecked())?;
         if let Some(first) =
@@ -74,7 +47,7 @@ impl<'a> Report<'a> {
                 reason: format!("dissents in {}, and did not run it: {}", entry.name, why(result)),
             }));
         }
-        for client in &self.roster.chosen {
+        for client in &self.selection.chosen {
             let own = || self.of(&client.name);
             let mut counts = Counts::default();
             own().for_each(|result| counts.add(result));
@@ -96,23 +69,16 @@ impl<'a> Report<'a> {
     fn unmatched(&self) -> Vec<&String> {
         let mut met = Results::default();
         met.count_known(self.results.iter().flat_map(|result| &result.known));
-        self.roster.unmatched(&met)
+        crate::selection::unmatched(self.selection, &met)
     }
 
-    pub(super) fn checks(&self) -> Checks {
-        let clients: Vec<_> =
-            self.clients().map(|(name, version)| format!("{name} {version}")).collect();
-        let passed_over = self.passed_over.iter().map(|(path, why)| Check {
-            group: "passed over".into(),
-            name: path.display().to_string(),
-            outcome: Outcome::Skipped,
-            message: why.clone(),
-            detail: String::new(),
+    pub(super) fn checks(&self) -> CiChecks {
+        let clients = self.clients().map(|(name, version)| format!("{name} {version}")).join(", ");
+        let passed_over = self.passed_over.iter().map(|(path, why)| {
+            CiCheck::new("passed over", path.display(), CiOutcome::Skipped, why.clone())
         });
-        Checks {
-            about: format!("On {}", clients.join(", ")),
-            all: self.results.iter().map(Replayed::check).chain(passed_over).collect(),
-        }
+        let all = self.results.iter().map(Replayed::check).chain(passed_over).collect();
+        CiChecks { about: format!("On {clients}"), all }
     }
 
     fn of<'b>(&'b self, client: &'b str) -> impl Iterator<Item = &'b ClientResult> {
@@ -122,18 +88,18 @@ impl<'a> Report<'a> {
     /// Each client that took part, with its version.
     fn clients(&self) -> impl Iterator<Item = (String, String)> {
         let versions =
-            [Layer::Execution, Layer::Consensus].map(|layer| self.roster.versions(layer));
+            [Layer::Execution, Layer::Consensus].map(|layer| self.selection.versions(layer));
         let versions: BTreeMap<_, _> = versions.into_iter().flatten().collect();
         versions.into_iter().filter(|(client, _)| self.of(client).next().is_some())
     }
 
     fn totals(&self) -> [usize; 3] {
-        count(self.results.iter().map(Replayed::outcome))
+        CiOutcome::totals(self.results.iter().map(Replayed::outcome))
     }
 
     pub(super) fn json(&self) -> Value {
         let of_client = |(client, version): (String, _)| {
-            let [passed, failed, skipped] = count(self.of(&client).map(Outcome::from));
+            let [passed, failed, skipped] = CiOutcome::totals(self.of(&client));
             let out_of_scope = self.of(&client).filter(|result| result.is_out_of_scope()).count();
             let known =
                 self.of(&client).filter(|result| matches!(result, ClientResult::Known(_))).count();
@@ -167,27 +133,16 @@ impl<'a> Report<'a> {
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.outcome()));
         let mut lines: Vec<_> = entries.into_iter().filter_map(Replayed::text).collect();
         for (client, version) in self.clients() {
-            lines.push(format!(
-                "{client} {version}: {}",
-                line(count(self.of(&client).map(Outcome::from)))
-            ));
-            let mut skips: BTreeMap<String, usize> = BTreeMap::new();
-            for result in
-                self.of(&client).filter(|&result| Outcome::from(result) == Outcome::Skipped)
-            {
-                *skips.entry(result.describe().1.unwrap_or_default()).or_default() += 1;
-            }
-            lines.extend(skips.iter().map(|(why, count)| format!("  {count} skipped: {why}")));
+            let totals = line(CiOutcome::totals(self.of(&client)));
+            lines.push(format!("{client} {version}: {totals}"));
+            let skipped = self.of(&client).filter(|&it| CiOutcome::from(it) == CiOutcome::Skipped);
+            let reasons = skipped.map(|it| it.describe().1.unwrap_or_default()).sorted();
+            lines
+                .extend(reasons.dedup_with_count().map(|(n, why)| format!("  {n} skipped: {why}")));
         }
         lines.extend(unmatched_line(&self.unmatched()));
         lines.push(line(self.totals()));
         lines.extend(self.interrupted.map(|signal| format!("It was {signal}.")));
         lines.join("\n")
     }
-}
-
-fn count(outcomes: impl Iterator<Item = Outcome>) -> [usize; 3] {
-    let outcomes: Vec<_> = outcomes.collect();
-    [Outcome::Passed, Outcome::Failed, Outcome::Skipped]
-        .map(|wanted| outcomes.iter().filter(|&&it| it == wanted).count())
 }

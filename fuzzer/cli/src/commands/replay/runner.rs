@@ -1,18 +1,18 @@
 //! Runs one file, with every client in a process of its own.
 
-use super::Replayed;
-use crate::commands::fuzz::LaneName;
+use super::entry::Replayed;
 use crate::inputs::Content;
-use crate::roster::Roster;
-use anyhow::Result;
-use dissent_beacon::BeaconJudge;
-use dissent_chain::fixture::Entry;
-use dissent_devnet::{Client, Limits};
-use dissent_devp2p::{Devp2pJudge, Script};
-use dissent_evm::fixtures::{self};
-use dissent_evm::{EvmJudge, Member};
-use dissent_oracle::store::{self, Heading};
-use dissent_oracle::{ClientResult, Finding, Judge, Reason, RunReport, bare_name, files};
+use crate::lanes::entry::{AnySetup, LaneEntry};
+use crate::lanes::{self, LaneName};
+use anyhow::{Context, Result};
+use dissent_chain::fixture::FixtureEntry;
+use dissent_clients::Client;
+use dissent_diff::{CaseReproducer, ClientHandle, fixtures};
+use dissent_oracle::store::FindingHeader;
+use dissent_oracle::{ClientResult, Finding, InconclusiveReason, Reproducer, RunReport, bare_name};
+use dissent_process::Limits;
+use dissent_registration::{ClientSelection, LaneRequest, RunDetails};
+use dissent_util::files;
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
@@ -20,201 +20,150 @@ use tempfile::TempDir;
 /// Some standard fixtures burn billions of gas on purpose.
 const FIXTURE_TIME: Duration = Duration::from_secs(300);
 
-pub(crate) struct Runner<'a> {
-    pub(super) roster: &'a Roster,
+pub(crate) struct Replayer<'a> {
+    pub(super) selection: &'a ClientSelection,
     lane: Option<LaneName>,
     /// For fixtures. Each starts when it is first needed.
-    members: Vec<Member>,
-    witness: Member,
-    pub(super) evm: EvmJudge,
+    handles: Vec<ClientHandle>,
+    sealer: ClientHandle,
+    evm: CaseReproducer,
     pub(super) scratch: TempDir,
 }
 
-impl<'a> Runner<'a> {
-    pub(crate) fn new(roster: &'a Roster, lane: Option<LaneName>) -> Result<Self> {
-        let patient = Limits { time: FIXTURE_TIME, ..Limits::default() };
-        let members =
-            roster.chosen.iter().map(|client| Member::in_own_process(client, patient)).collect();
-        let evm = EvmJudge::new(roster.evm_setup(None, Limits::default()));
-        let witness = Member::in_own_process(&roster.sealer, patient);
-        Ok(Self { roster, lane, members, witness, evm, scratch: tempfile::tempdir()? })
+impl<'a> Replayer<'a> {
+    pub(crate) fn new(selection: &'a ClientSelection, lane: Option<LaneName>) -> Result<Self> {
+        let generous = Limits { time: FIXTURE_TIME, ..Limits::default() };
+        let start = |client| ClientHandle::in_own_process(client, generous);
+        let (handles, sealer) =
+            (selection.chosen.iter().map(start).collect(), start(&selection.sealer));
+        let scratch = tempfile::tempdir()?;
+        let evm =
+            CaseReproducer::new(LaneRequest::new(selection, None, scratch.path()).comparison());
+        Ok(Self { selection, lane, handles, sealer, evm, scratch })
     }
 
     pub(crate) fn run(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
-        let name = path.file_stem().unwrap_or_default().display().to_string();
+        let mut name = path.file_stem().unwrap_or_default().display().to_string();
         let replayed = match content {
             Content::Fixtures(entries) => {
-                return entries.into_iter().map(|entry| self.fixture(path, entry)).collect();
+                let run = |it: FixtureEntry| Ok(self.fixture(&it)?.named(it.name, path));
+                return entries.into_iter().map(run).collect();
             }
-            Content::Finding(heading) => self.finding(path, *heading)?,
-            Content::Case(case) if self.lane == Some(LaneName::Devp2p) => {
-                self.script(path, name, &Script::plain(case))?
+            Content::Finding(header) => {
+                name.clone_from(&header.finding.id);
+                self.finding(path, &header)?
             }
-            Content::Case(case) => compared(self.roster, &mut self.evm, path, name, |judge| {
-                Ok(judge.try_input(&case)?.1)
-            })?,
-            Content::Script(script) => self.script(path, name, &script)?,
-            Content::BeaconScript(script) => {
-                self.on_beacon(Limits::default(), path, name, |judge| {
-                    Ok(judge.try_input(&script)?.1)
-                })?
+            Content::Case(case) => {
+                match self.lane.and_then(|it| Some((it.0, (it.0.plain_input)(case.clone())?))) {
+                    Some((lane, input)) => return self.run(path, Content::Input(lane, input)),
+                    None => self.on_libraries(|evm| Ok(evm.try_input(&case)?.1))?,
+                }
             }
-            Content::Drill(drill) => self.under_faults(Limits::default(), path, name, |judge| {
-                Ok(judge.try_input(&drill)?.1)
-            })?,
-            Content::Scenario(scenario) => self.scenario(path, name, &scenario)?,
+            Content::Input(lane, input) => {
+                self.in_lane(lane, Limits::default(), path, |setup| setup.try_input(&input))?
+            }
+            Content::Scenario(scenario) => {
+                self.scenario(&scenario).with_context(|| path.display().to_string())?
+            }
             Content::Other(_) => return Ok(Vec::new()),
         };
-        Ok(vec![replayed])
+        Ok(vec![replayed.named(name, path)])
     }
 
     /// As `run`, but holds the clients against each other on a fixture too.
     pub(crate) fn compare(&mut self, path: &Path, content: Content) -> Result<Vec<Replayed>> {
         let Content::Fixtures(entries) = content else { return self.run(path, content) };
-        let compare = |Entry { name, test }| match test {
-            Ok(test) => {
-                compared(self.roster, &mut self.evm, path, name, |judge| judge.replay(&[test.case]))
-            }
-            Err(why) => Ok(out_of_scope(self.roster, name, path, &why)),
+        let compare = |FixtureEntry { name, test }| match test {
+            Ok(test) => Ok(self.on_libraries(|evm| evm.replay(&[test.case]))?.named(name, path)),
+            Err(why) => Ok(self.out_of_scope(&why).named(name, path)),
         };
         entries.into_iter().map(compare).collect()
     }
 
-    fn fixture(&mut self, path: &Path, Entry { name, test }: Entry) -> Result<Replayed> {
-        let status = |member: &mut Member| {
-            let status = match &test {
-                Ok(test) => fixtures::check(member, &mut self.witness, test, &self.roster.rules)?,
+    fn fixture(&mut self, entry: &FixtureEntry) -> Result<Replayed> {
+        let status = |handle: &mut ClientHandle| {
+            let status = match &entry.test {
+                Ok(test) => fixtures::check(handle, &mut self.sealer, test, &self.selection.rules)?,
                 Err(why) => ClientResult::out_of_scope(why),
             };
-            Ok((member.client.name.clone(), status))
+            Ok((handle.client.name.clone(), status))
         };
-        Ok(Replayed::new(name, path, self.members.iter_mut().map(status).collect::<Result<_>>()?))
+        self.handles.iter_mut().map(status).collect::<Result<_>>().map(Replayed::of)
     }
 
-    fn finding(&mut self, path: &Path, heading: Heading) -> Result<Replayed> {
-        let (name, limits) = (heading.finding.id.clone(), heading.origins().of_input().limits);
-        let mut replayed = match heading.lane.as_str() {
-            dissent_evm::LANE => {
-                let mut judge = EvmJudge::new(self.roster.evm_setup(None, limits));
-                compared(self.roster, &mut judge, path, name, |judge| {
-                    self.stored(judge, path, &heading)
-                })
+    fn finding(&mut self, path: &Path, header: &FindingHeader) -> Result<Replayed> {
+        let (stored, limits) = (&header.finding, header.origins().of_input().limits);
+        let lane = lanes::named(&header.lane).ok_or_else(|| {
+            files::unreadable(path, format!("this dissent has no {} lane; upgrade it", header.lane))
+        })?;
+        let mut replayed = self.in_lane(lane, limits, path, |setup| {
+            let (report, details) = setup.replay(path)?;
+            let mut report = report.accepting(stored, &self.selection.rules);
+            // It keeps the id that it is stored under.
+            let is_it = |it: &&mut Finding| it.voted() == stored.voted() && stored.is_shown_by(it);
+            if let Some(found) = report.findings.iter_mut().find(is_it) {
+                found.id.clone_from(&stored.id);
             }
-            dissent_devp2p::LANE => {
-                self.on_nodes(limits, path, name, |judge| self.stored(judge, path, &heading))
-            }
-            dissent_beacon::LANE => {
-                self.on_beacon(limits, path, name, |judge| self.stored(judge, path, &heading))
-            }
-            dissent_faults::LANE => {
-                self.under_faults(limits, path, name, |judge| self.stored(judge, path, &heading))
-            }
-            other => Err(files::unreadable(
-                path,
-                format!("this dissent has no {other} lane; upgrade it"),
-            )),
-        }?;
-        replayed.rarity = heading.frequency.filter(|it| it.shown < it.runs);
-        for dissenter in &heading.finding.dissenters {
-            let stand_ins = self.stand_ins(dissenter);
-            replayed.absent.extend(stand_ins.is_empty().then(|| dissenter.clone()));
-            replayed.dissenters.extend(stand_ins);
+            Ok((report, details))
+        })?;
+        replayed.rarity = header.frequency.filter(|it| it.shown < it.runs);
+        for dissenter in &stored.dissenters {
+            let releases = self.releases_of(dissenter);
+            replayed.absent.extend(releases.is_empty().then(|| dissenter.clone()));
+            replayed.dissenters.extend(releases);
         }
         Ok(replayed)
     }
 
-    /// It keeps the id that it is stored under.
-    fn stored(&self, judge: &mut impl Judge, path: &Path, heading: &Heading) -> Result<RunReport> {
-        let stored = &heading.finding;
-        let mut report = store::replay(judge, path)?.accepting(stored, &self.roster.rules);
-        let is_it =
-            |found: &&mut Finding| found.voted() == stored.voted() && stored.is_shown_by(found);
-        if let Some(found) = report.findings.iter_mut().find(is_it) {
-            found.id.clone_from(&stored.id);
-        }
-        Ok(report)
+    pub(super) fn on_libraries(
+        &mut self,
+        run: impl FnOnce(&mut CaseReproducer) -> Result<RunReport>,
+    ) -> Result<Replayed> {
+        let report = run(&mut self.evm)?;
+        Ok(self.compared(CaseReproducer::LANE, &report, RunDetails::default()))
+    }
+
+    fn in_lane(
+        &self,
+        lane: &LaneEntry,
+        limits: Limits,
+        path: &Path,
+        run: impl FnOnce(&dyn AnySetup) -> Result<(RunReport, RunDetails)>,
+    ) -> Result<Replayed> {
+        let request = LaneRequest::new(self.selection, None, self.scratch.path());
+        let (report, details) = match (lane.setup)(&LaneRequest { limits, ..request }) {
+            Ok(setup) => run(&*setup).with_context(|| path.display().to_string())?,
+            Err(why) => return Ok(self.out_of_scope(&why)),
+        };
+        Ok(self.compared(lane.name, &report, details))
     }
 
     /// The client itself, or else other releases of it.
-    fn stand_ins(&self, client: &str) -> Vec<String> {
-        let names = self.roster.everyone().map(|client| client.name.clone());
-        let kin: Vec<_> = names.filter(|name| bare_name(name) == bare_name(client)).collect();
-        if kin.iter().any(|name| name == client) { vec![client.into()] } else { kin }
+    fn releases_of(&self, client: &str) -> Vec<String> {
+        let names = self.selection.everyone().map(|client| client.name.clone());
+        let releases: Vec<_> = names.filter(|name| bare_name(name) == bare_name(client)).collect();
+        if releases.iter().any(|name| name == client) { vec![client.into()] } else { releases }
     }
 
-    fn script(&self, path: &Path, name: String, script: &Script) -> Result<Replayed> {
-        let on_nodes = script.case.is_importable();
-        let run = |judge: &mut Devp2pJudge| {
-            if on_nodes { Ok(judge.try_input(script)?.1) } else { Ok(RunReport::default()) }
-        };
-        self.on_nodes(Limits::default(), path, name, run)
+    fn out_of_scope(&self, why: &str) -> Replayed {
+        let skipped = |client: &Client| (client.name.clone(), ClientResult::out_of_scope(why));
+        Replayed::of(self.selection.everyone().map(skipped).collect())
     }
 
-    fn on_beacon(
-        &self,
-        limits: Limits,
-        path: &Path,
-        name: String,
-        run: impl FnOnce(&mut BeaconJudge) -> Result<RunReport>,
-    ) -> Result<Replayed> {
-        let Some(setup) = self.roster.beacon_setup(None, limits, self.scratch.path())? else {
-            return Ok(out_of_scope(
-                self.roster,
-                name,
-                path,
-                "it needs a consensus client, such as lodestar",
-            ));
-        };
-        let mut judge = BeaconJudge::new(setup);
-        let replayed = compared(self.roster, &mut judge, path, name, run)?;
-        Ok(Replayed { paths: judge.paths().clone(), ..replayed })
-    }
-
-    fn on_nodes(
-        &self,
-        limits: Limits,
-        path: &Path,
-        name: String,
-        run: impl FnOnce(&mut Devp2pJudge) -> Result<RunReport>,
-    ) -> Result<Replayed> {
-        let mut judge =
-            Devp2pJudge::new(self.roster.devp2p_setup(None, limits, self.scratch.path()));
-        let replayed = compared(self.roster, &mut judge, path, name, run)?;
-        Ok(Replayed { paths: judge.paths().clone(), ..replayed })
-    }
-}
-
-fn out_of_scope(roster: &Roster, name: String, path: &Path, why: &str) -> Replayed {
-    let skipped = |client: &Client| (client.name.clone(), ClientResult::out_of_scope(why));
-    Replayed::new(name, path, roster.everyone().map(skipped).collect())
-}
-
-/// Gives each client its result. The sealer alone agrees with nobody.
-pub(super) fn compared<J: Judge>(
-    roster: &Roster,
-    judge: &mut J,
-    path: &Path,
-    name: String,
-    run: impl FnOnce(&mut J) -> Result<RunReport>,
-) -> Result<Replayed> {
-    let report = run(judge)?;
-    let answered =
-        |client: &&str| !matches!(report.result(client), Some(ClientResult::Inconclusive(..)));
-    let alone = report.clients().filter(answered).count() < 2;
-    let result = |client: &str| {
-        let result = match report.result(client) {
-            Some(ClientResult::Passed) if alone => Reason::Alone.into(),
+    /// Gives each client its result. The sealer alone agrees with nobody.
+    pub(super) fn compared(&self, lane: &str, report: &RunReport, details: RunDetails) -> Replayed {
+        let answered =
+            |it: &&str| !matches!(report.result(it), Some(ClientResult::Inconclusive(..)));
+        let alone = report.clients().filter(answered).count() < 2;
+        let result = |client: &str| match report.result(client) {
+            Some(ClientResult::Passed) if alone => InconclusiveReason::Alone.into(),
             Some(result) => result.clone(),
-            None => {
-                ClientResult::out_of_scope(format!("it cannot run this in the {} lane", J::LANE))
-            }
+            None => ClientResult::out_of_scope(format!("it cannot run this in the {lane} lane")),
         };
-        (client.to_owned(), result)
-    };
-    // The execution node beside a beacon node takes part without being named.
-    let clients = roster.everyone().map(|client| client.name.as_str()).chain(report.clients());
-    let mut replayed = Replayed::new(name, path, clients.map(result).collect());
-    (replayed.finding, replayed.known) =
-        (report.finding().cloned(), report.known().cloned().collect());
-    Ok(replayed)
+        // The execution node beside a beacon node takes part without being named.
+        let names = self.selection.everyone().map(|it| it.name.as_str()).chain(report.clients());
+        let clients = names.map(|name| (name.to_owned(), result(name))).collect();
+        let (finding, known) = (report.finding().cloned(), report.known().cloned().collect());
+        Replayed { clients, finding, known, details, ..Replayed::default() }
+    }
 }

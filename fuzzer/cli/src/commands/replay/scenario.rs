@@ -1,54 +1,33 @@
-//! Replays scenarios and drills.
+//! Replays scenarios.
 
-use super::Replayed;
-use super::runner::{Runner, compared};
-use anyhow::{Context, Result};
-use dissent_devnet::Limits;
-use dissent_faults::FaultJudge;
+use super::entry::Replayed;
+use super::runner::Replayer;
+use anyhow::Result;
 use dissent_faults::scenario::Scenario;
-use dissent_oracle::{ClientResult, Judge, RunReport};
-use std::path::Path;
+use dissent_faults::{FaultCase, FaultsSetup, try_each_client};
+use dissent_oracle::{ClientResult, Reproducer};
+use dissent_process::Limits;
+use dissent_registration::{LaneRegistration, LaneRequest};
+use dissent_util::bad_input;
 
-impl Runner<'_> {
-    pub(super) fn under_faults(
-        &self,
-        limits: Limits,
-        path: &Path,
-        name: String,
-        run: impl FnOnce(&mut FaultJudge) -> Result<RunReport>,
-    ) -> Result<Replayed> {
-        let mut judge = self.roster.faults_setup(None, limits, self.scratch.path())?.judge();
-        let replayed = compared(self.roster, &mut judge, path, name, run);
-        Ok(Replayed {
-            record: Some(judge.record().clone()),
-            ..replayed.with_context(|| path.display().to_string())?
-        })
+impl Replayer<'_> {
+    fn under_faults(&self, setup: &FaultsSetup, input: &FaultCase) -> Result<Replayed> {
+        let (report, reproducer) = try_each_client(setup, input)?;
+        Ok(self.compared(dissent_faults::LANE, &report, FaultsSetup::details(&reproducer)))
     }
 
     /// One that needs no nodes runs on the clients' libraries, and on a node only for a client that has none.
-    pub(super) fn scenario(
-        &mut self,
-        path: &Path,
-        name: String,
-        scenario: &Scenario,
-    ) -> Result<Replayed> {
-        let (drill, mut setup) = (
-            &scenario.drill,
-            self.roster.faults_setup(None, Limits::default(), self.scratch.path())?,
-        );
-        let unmet = scenario.rehearse(&mut *self.roster.sealer.adapter(Limits::default()));
-        let unmet = unmet.with_context(|| path.display().to_string())?;
+    pub(super) fn scenario(&mut self, scenario: &Scenario) -> Result<Replayed> {
+        let request = LaneRequest::new(self.selection, None, self.scratch.path());
+        let (input, mut setup) = (&scenario.input, FaultsSetup::new(&request).map_err(bad_input)?);
+        let unmet = scenario.dry_run(&mut *self.selection.sealer.adapter(Limits::default()))?;
         let mut replayed = if scenario.needs_nodes() {
-            self.under_faults(Limits::default(), path, name, |judge| judge.try_each_cast(drill))?
+            self.under_faults(&setup, input)?
         } else {
-            let mut replayed = compared(self.roster, &mut self.evm, path, name.clone(), |judge| {
-                Ok(judge.try_input(&drill.case)?.1)
-            })?;
-            setup.lane.nodes.retain(|node| !node.has_adapter());
-            if replayed.finding.is_none() && drill.case.is_importable() {
-                let live = compared(self.roster, &mut setup.judge(), path, name, |judge| {
-                    judge.try_each_cast(drill)
-                })?;
+            let mut replayed = self.on_libraries(|evm| Ok(evm.try_input(&input.case)?.1))?;
+            setup.nodes.retain(|node| !node.has_adapter());
+            if replayed.finding.is_none() && input.case.is_importable() {
+                let live = self.under_faults(&setup, input)?;
                 let ran = live.clients.into_iter().filter(|(_, status)| !status.is_out_of_scope());
                 replayed.clients.extend(ran);
                 replayed.known.extend(live.known);
@@ -56,12 +35,12 @@ impl Runner<'_> {
             }
             replayed
         };
-        if let Some(says) = unmet {
-            let sealer = &self.roster.sealer.name;
+        if let Some(detail) = unmet {
+            let sealer = &self.selection.sealer.name;
             let agreeing = replayed.clients.iter_mut().filter(|(client, status)| {
                 *client == sealer || matches!(status, ClientResult::Passed)
             });
-            agreeing.for_each(|(_, status)| *status = ClientResult::Failed(says.clone()));
+            agreeing.for_each(|(_, status)| *status = ClientResult::Failed(detail.clone()));
         }
         Ok(Replayed { scenario: Some(scenario.about.clone()), ..replayed })
     }

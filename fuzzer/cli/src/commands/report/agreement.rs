@@ -1,11 +1,11 @@
 //! Which clients agreed in the last run.
 
-use super::{note, table};
-use crate::runs::Run;
-use dissent_oracle::{Finding, Kind};
+use super::markup::{note, table};
+use crate::runs::RunRecord;
+use dissent_oracle::{Finding, FindingKind};
 use maud::{Markup, html};
 
-pub(super) fn section(last: Option<&Run>) -> Markup {
+pub(super) fn section(last: Option<&RunRecord>) -> Markup {
     let Some(run) = last else { return note("This takes the record of a run.") };
     let clients = || run.clients.keys().map(String::as_str);
     let rows = html! {
@@ -21,17 +21,17 @@ pub(super) fn section(last: Option<&Run>) -> Markup {
     }
 }
 
-fn cell(run: &Run, pair @ [client, other]: [&str; 2]) -> Markup {
+fn cell(run: &RunRecord, pair @ [client, other]: [&str; 2]) -> Markup {
     let lanes = run.shared_lanes(pair);
     let concerns = |(_, finding): &(_, &Finding)| match client == other {
         true => finding.dissenters.iter().any(|dissenter| dissenter == client),
-        false => parts(finding, pair, &lanes),
+        false => separates(finding, pair, &lanes),
     };
     let listed: Vec<_> = run.findings.iter().filter(concerns).collect();
     let all = &run.results.all;
     let deviates =
         |client: &&str| all.clients.get(*client).is_some_and(|own| !own.deviations.is_empty());
-    let may_be_parted = !all.accepted.is_empty() || pair.iter().any(deviates);
+    let may_differ = !all.accepted.is_empty() || pair.iter().any(deviates);
     let is_unchecked = run.unchecked.iter().any(|it| pair.contains(&it.client.as_str()));
     html! {
         @if !listed.is_empty() {
@@ -48,18 +48,19 @@ fn cell(run: &Run, pair @ [client, other]: [&str; 2]) -> Markup {
         } @else {
             td.good {
                 "Agree in " (lanes.join(", "))
-                @if may_be_parted { br; small { "but for known deviations" } }
+                @if may_differ { br; small { "but for known deviations" } }
             }
         }
     }
 }
 
 /// A divergence has a side for each client that answered. Other findings name only those at fault.
-fn parts(Finding { dispute, .. }: &Finding, pair: [&str; 2], lanes: &[&str]) -> bool {
-    match pair.map(|client| dispute.sides.iter().position(|side| side.clients.contains_key(client)))
+fn separates(Finding { mismatch, .. }: &Finding, pair: [&str; 2], lanes: &[&str]) -> bool {
+    match pair
+        .map(|client| mismatch.sides.iter().position(|side| side.clients.contains_key(client)))
     {
         [Some(first), Some(second)] => first != second,
         [None, None] => false,
-        _ => dispute.kind != Kind::Divergence && lanes.contains(&dispute.lane.as_str()),
+        _ => mismatch.kind != FindingKind::Divergence && lanes.contains(&mismatch.lane.as_str()),
     }
 }

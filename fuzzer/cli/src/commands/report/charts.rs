@@ -1,7 +1,7 @@
 //! Each lane's coverage and rate, with the runs laid end to end.
 
-use super::note;
-use crate::runs::{Run, Standing};
+use super::markup::note;
+use crate::runs::{LaneProgress, RunRecord};
 use anyhow::Result;
 use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
@@ -19,17 +19,17 @@ type Curve = Vec<(f64, f64)>;
 
 /// A curve for each run.
 #[derive(Default)]
-struct History {
+struct LaneCurves {
     features: Vec<Curve>,
     rate: Vec<Curve>,
 }
 
-pub(super) fn section(runs: &[Run]) -> Result<Markup> {
-    let histories = histories(runs);
+pub(super) fn section(runs: &[RunRecord]) -> Result<Markup> {
+    let lane_curves = lane_curves(runs);
     Ok(html! {
-        @if histories.is_empty() { (note("This takes the record of a run.")) }
+        @if lane_curves.is_empty() { (note("This takes the record of a run.")) }
         .charts {
-            @for (lane, History { features, rate }) in &histories {
+            @for (lane, LaneCurves { features, rate }) in &lane_curves {
                 figure { figcaption { (lane) " lane: features covered" } (chart(features)?) }
                 figure { figcaption { (lane) " lane: cases a second" } (chart(rate)?) }
             }
@@ -37,36 +37,33 @@ pub(super) fn section(runs: &[Run]) -> Result<Markup> {
     })
 }
 
-fn histories(runs: &[Run]) -> BTreeMap<&str, History> {
-    let (mut histories, mut start_s) = (BTreeMap::<_, History>::new(), 0.0);
+fn lane_curves(runs: &[RunRecord]) -> BTreeMap<&str, LaneCurves> {
+    let (mut lane_curves, mut start_s) = (BTreeMap::<_, LaneCurves>::new(), 0.0);
     for run in runs {
-        for (lane, _) in run.tally.children(&["lanes"]) {
+        for (lane, _) in run.counters.children(&["lanes"]) {
             let sampled = run.samples.iter().filter_map(|it| Some((it.at_s, *it.lanes.get(lane)?)));
-            let points: Vec<_> = [(0.0, Standing::default())].into_iter().chain(sampled).collect();
+            let points: Vec<_> =
+                [(0.0, LaneProgress::default())].into_iter().chain(sampled).collect();
             let minutes = |at_s: f64| (start_s + at_s) / 60.0;
             let rate = |last: usize| {
                 let [(from_s, from), (to_s, to)] =
                     [last.saturating_sub(WINDOW), last].map(|at| points[at]);
                 (minutes(to_s), to.cases.saturating_sub(from.cases) as f64 / (to_s - from_s))
             };
-            let history = histories.entry(lane).or_default();
-            history.features.push(
-                points.iter().map(|(at_s, it)| (minutes(*at_s), it.features as f64)).collect(),
-            );
-            history
-                .rate
-                .push((1..points.len()).map(rate).filter(|(_, rate)| rate.is_finite()).collect());
+            let history = lane_curves.entry(lane).or_default();
+            let features = points.iter().map(|(at_s, it)| (minutes(*at_s), it.features as f64));
+            let rates = (1..points.len()).map(rate).filter(|(_, rate)| rate.is_finite());
+            history.features.push(features.collect());
+            history.rate.push(rates.collect());
         }
         start_s += run.elapsed_s;
     }
-    histories
+    lane_curves
 }
 
 fn chart(curves: &[Curve]) -> Result<Markup> {
-    let (right, top) = curves
-        .iter()
-        .flatten()
-        .fold((0.01, 1.0), |(right, top), &(x, y)| (x.max(right), y.max(top)));
+    let points = curves.iter().flatten();
+    let (right, top) = points.fold((0.01, 1.0), |max, &(x, y)| (x.max(max.0), y.max(max.1)));
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();

@@ -1,9 +1,9 @@
 //! Each finding, with the clients' answers and traces side by side.
 
-use super::{note, table};
-use crate::runs::{Run, folder_name};
-use dissent_oracle::store::Heading;
-use dissent_oracle::{Dispute, Finding, Spot};
+use super::markup::{note, table};
+use crate::runs::{RunRecord, folder_name};
+use dissent_oracle::store::FindingHeader;
+use dissent_oracle::{Finding, Location, Mismatch};
 use maud::{Markup, html};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -11,25 +11,25 @@ use std::path::{Path, PathBuf};
 /// Of a line of EIP-3155, in the order in which they are shown. Any others follow.
 const LEADING_FIELDS: [&str; 4] = ["opName", "pc", "depth", "gas"];
 
-pub(super) fn section(stored: &[(Heading, PathBuf)], last: Option<&Run>) -> Markup {
+pub(super) fn section(stored: &[(FindingHeader, PathBuf)], last: Option<&RunRecord>) -> Markup {
     if stored.is_empty() {
         return note("There are no findings.");
     }
-    html! { @for (heading, folder) in stored { (article(heading, folder, last)) } }
+    html! { @for (header, folder) in stored { (article(header, folder, last)) } }
 }
 
-fn article(heading: &Heading, folder: &Path, last: Option<&Run>) -> Markup {
-    let (Heading { finding, flaky, frequency, .. }, origins) = (heading, heading.origins());
+fn article(header: &FindingHeader, folder: &Path, last: Option<&RunRecord>) -> Markup {
+    let (FindingHeader { finding, flaky, frequency, .. }, origins) = (header, header.origins());
     let origin = origins.of_input();
-    let Finding { id, dissenters, dispute, .. } = finding;
-    let Dispute { kind, lane, place, cause, sides, spot, .. } = dispute;
+    let Finding { id, dissenters, mismatch, .. } = finding;
+    let Mismatch { kind, lane, place, cause, sides, location, .. } = mismatch;
     let answers: Vec<_> = sides.iter().flat_map(|side| &side.clients).collect();
     let title = |(client, _): &(&String, _)| {
         let version = origin.clients.get(*client).filter(|version| !client.ends_with(*version));
         format!("{client} {}", version.map_or("", String::as_str))
     };
     let said = html! {
-        tr { @for (client, says) in &answers { td.bad[dissenters.contains(client)] { pre { (says) } } } }
+        tr { @for (client, detail) in &answers { td.bad[dissenters.contains(client)] { pre { (detail) } } } }
     };
     let path = folder.display().to_string();
     html! {
@@ -45,14 +45,17 @@ fn article(heading: &Heading, folder: &Path, last: Option<&Run>) -> Markup {
                 }
             }
             (table(answers.iter().map(title), said))
-            @if !spot.next.is_empty() || !spot.agreed.is_empty() { (traces(spot, &answers)) }
+            @if !location.next.is_empty() || !location.agreed.is_empty() { (traces(location, &answers)) }
             pre.command { "dissent explain " (shlex::try_quote(&path).unwrap_or_default()) }
         }
     }
 }
 
 /// A column for each client: the last steps that they share, and then each one's next.
-fn traces(Spot { agreed, next, step, .. }: &Spot, answers: &[(&String, &String)]) -> Markup {
+fn traces(
+    Location { agreed, next, step, .. }: &Location,
+    answers: &[(&String, &String)],
+) -> Markup {
     let clients: Vec<_> = answers.iter().map(|(client, _)| client.as_str()).collect();
     let next: Vec<_> =
         clients.iter().map(|&client| next.get(client).unwrap_or(&Value::Null)).collect();

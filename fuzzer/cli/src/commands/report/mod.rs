@@ -6,14 +6,16 @@ mod agreement;
 mod charts;
 mod faults;
 mod findings;
+mod markup;
 mod models;
 mod overview;
 
-use crate::print;
-use crate::runs::Run;
+use crate::output::print;
+use crate::runs::RunRecord;
 use anyhow::Result;
 use dissent_engine::OutFolder;
-use dissent_oracle::{bad_input, files, store};
+use dissent_oracle::store;
+use dissent_util::{bad_input, files};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::path::PathBuf;
 
@@ -44,14 +46,13 @@ pub(crate) fn run(Options { folder, out, json }: &Options) -> Result<()> {
     let path = out.clone().unwrap_or(folder.join("report.html"));
     files::write_whole(&path, page(&campaign)?.0.as_bytes())?;
     let shown = path.display().to_string();
-    print(if *json { serde_json::json!({ "path": shown }).to_string() } else { shown })?;
-    Ok(())
+    print(if *json { serde_json::json!({ "path": shown }).to_string() } else { shown })
 }
 
 fn page(campaign: &OutFolder) -> Result<Markup> {
-    let (runs, mut stored) = (Run::list(campaign)?, store::list(&campaign.findings())?);
-    stored.sort_by_key(|(heading, folder)| {
-        (heading.flaky, !runs.last().is_some_and(|run| run.lists(folder)))
+    let (runs, mut stored) = (RunRecord::list(campaign)?, store::list(&campaign.findings())?);
+    stored.sort_by_key(|(header, folder)| {
+        (header.flaky, !runs.last().is_some_and(|run| run.lists(folder)))
     });
     let sections = [
         ("runs", "Runs", overview::section(&runs)),
@@ -82,17 +83,4 @@ fn page(campaign: &OutFolder) -> Result<Markup> {
             }
         }
     })
-}
-
-fn table(heads: impl IntoIterator<Item = impl AsRef<str>>, rows: Markup) -> Markup {
-    html! {
-        .scroll { table {
-            thead { tr { @for head in heads { th scope="col" { (head.as_ref()) } } } }
-            tbody { (rows) }
-        } }
-    }
-}
-
-fn note(text: &str) -> Markup {
-    html! { p.note { (text) } }
 }

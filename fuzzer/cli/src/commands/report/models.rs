@@ -1,6 +1,6 @@
 //! Each node's state model, drawn, and the dialogues that tell each pair apart.
 
-use super::{note, table};
+use super::markup::{note, table};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dissent_model::{Model, read_models};

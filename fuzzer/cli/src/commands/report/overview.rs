@@ -1,7 +1,7 @@
 //! Each run of the campaign, and what each client did in the last.
 
-use super::{note, table};
-use crate::runs::Run;
+use super::markup::{note, table};
+use crate::runs::RunRecord;
 use indicatif::HumanCount;
 use maud::{Markup, html};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 /// A folder that CI keeps can have thousands.
 const LISTED: usize = 10;
 
-pub(super) fn section(runs: &[Run]) -> Markup {
+pub(super) fn section(runs: &[RunRecord]) -> Markup {
     let Some(last) = runs.last() else { return note("This folder has no record of a run.") };
     let listed = html! { @for run in runs.iter().rev().take(LISTED) { (row(run)) } };
     let clients = html! {
@@ -34,8 +34,8 @@ pub(super) fn section(runs: &[Run]) -> Markup {
     }
 }
 
-fn row(run: &Run) -> Markup {
-    let lane = |(name, lane): (&str, &dissent_oracle::Tally)| {
+fn row(run: &RunRecord) -> Markup {
+    let lane = |(name, lane): (&str, &dissent_util::Counters)| {
         format!("{} {name}", HumanCount(lane.get(&["cases"])))
     };
     html! {
@@ -44,7 +44,7 @@ fn row(run: &Run) -> Markup {
             td { (humantime::format_duration(Duration::from_secs(run.elapsed_s as u64))) }
             td { (run.fork) }
             td { (run.seed) }
-            td { (run.tally.children(&["lanes"]).map(lane).collect::<Vec<_>>().join(", ")) }
+            td { (run.counters.children(&["lanes"]).map(lane).collect::<Vec<_>>().join(", ")) }
             @match (&run.error, run.findings.len()) {
                 (Some(error), _) => td.bad { "Stopped by an error" pre { (error) } },
                 (None, count) if !run.ended => td.unsure { "Killed, or still running. Findings so far: " (count) },

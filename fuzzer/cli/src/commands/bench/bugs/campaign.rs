@@ -1,27 +1,34 @@
 //! One campaign against one release, which ends once its bugs are found.
 
 use super::catalog::{Bug, Release};
-use super::results::{Noted, Run, Terms, Variant};
-use crate::commands::fuzz::{LaneName, Options, Plan, Time};
-use crate::roster::Roster;
+use super::results::{Ablation, BugRun, RunFinding, RunSettings};
+use crate::commands::fuzz::options::{Options, Time};
+use crate::commands::fuzz::plan::Plan;
+use crate::selection::select_clients;
 use anyhow::{Result, ensure};
 use dissent_chain::SealedCase;
 use dissent_chain::case::SystemContract;
-use dissent_devnet::Limits;
-use dissent_devp2p::Devp2pJudge;
+use dissent_devp2p::Devp2pSetup;
 use dissent_engine::supervisor::{self, Found, Summary};
-use dissent_evm::EvmJudge;
+use dissent_evm::EvmSetup;
 use dissent_oracle::store::{self, CASE_FILE};
+use dissent_registration::LaneRequest;
 use dissent_seal::{AddressBook, Linker};
+use dissent_util::bad_input;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
 
-pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) -> Result<Run> {
+pub(super) fn run(
+    release: &Release,
+    bugs: &[&Bug],
+    terms: RunSettings,
+    out: &Path,
+) -> Result<BugRun> {
     // What an interrupted run left would be a head start.
     std::fs::remove_dir_all(out).ok();
     let mut plan = Plan::new(Options {
-        lane: vec![release.lane.unwrap_or(LaneName::Evm)],
+        lane: vec![release.lane()],
         clients: with_references(&release.client, release),
         fork: Some(release.fork),
         time: Some(Time(Duration::from_secs_f64(terms.limit_s))),
@@ -30,13 +37,15 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
         out: Some(out.into()),
         ..Options::default()
     })?;
-    if let Some(setup) = &mut plan.evm {
-        setup.feedback = terms.variant != Variant::NoFeedback;
-        setup.transactions = (terms.variant == Variant::OneTransaction).then_some(1);
+    if let Some(setup) = plan.setup_mut::<EvmSetup>() {
+        setup.feedback = terms.variant != Ablation::NoFeedback;
+        setup.transactions = (terms.variant == Ablation::OneTransaction).then_some(1);
     }
-    plan.devp2p.iter_mut().for_each(|setup| setup.steered = terms.variant != Variant::Uniform);
+    if let Some(setup) = plan.setup_mut::<Devp2pSetup>() {
+        setup.steered = terms.variant != Ablation::Uniform;
+    }
     let bugs = bugs.iter().map(|bug| (bug.id.clone(), None)).collect();
-    let mut run = Run { terms, elapsed_s: 0.0, cases: 0, bugs, findings: Vec::new() };
+    let mut run = BugRun { terms, elapsed_s: 0.0, cases: 0, bugs, findings: Vec::new() };
     let mut noted = Ok(());
     let mut summary = supervisor::run(plan.campaign()?, |summary| {
         noted =
@@ -47,8 +56,8 @@ pub(super) fn run(release: &Release, bugs: &[&Bug], terms: Terms, out: &Path) ->
     summary.error.take().map_or(noted, Err)?;
     ensure!(summary.interrupted.is_none(), "the benchmark was interrupted; run it again to resume");
     note(&mut run, release, &summary)?;
-    (run.elapsed_s, run.cases) =
-        (summary.elapsed.as_secs_f64(), summary.tally.get(&["clients", &release.client, "cases"]));
+    run.elapsed_s = summary.elapsed.as_secs_f64();
+    run.cases = summary.counters.get(&["clients", &release.client, "cases"]);
     Ok(run)
 }
 
@@ -60,30 +69,21 @@ fn with_references(client: &str, release: &Release) -> Vec<String> {
 }
 
 /// Takes in the findings that have been shrunk since the last call.
-fn note(run: &mut Run, release: &Release, summary: &Summary) -> Result<()> {
-    for found in summary.findings.iter().filter(|found| found.settled && !found.flaky) {
+fn note(run: &mut BugRun, release: &Release, summary: &Summary) -> Result<()> {
+    for found in summary.findings.iter().filter(|found| found.is_final && !found.flaky) {
         if run.findings.iter().any(|noted| noted.id == found.finding.id) {
             continue;
         }
         let file = found.path.join(CASE_FILE);
         let bug = identify(found, &file, release)?;
-        let (seconds, cause) = (found.first_seen_s, found.finding.dispute.cause.to_string());
+        let (seconds, cause) = (found.first_seen_s, found.finding.mismatch.cause.to_string());
         eprintln!("  {seconds:>5.0}s  {}: {cause}", bug.as_deref().unwrap_or("(unlisted)"));
-        if let Some(first) = bug
-            .as_ref()
-            .and_then(|bug| run.bugs.get_mut(bug))
-            .filter(|_| seconds <= run.terms.limit_s)
-        {
-            first.get_or_insert(seconds);
+        let first_seen = bug.as_ref().and_then(|bug| run.bugs.get_mut(bug));
+        if let Some(first_seen) = first_seen.filter(|_| seconds <= run.terms.limit_s) {
+            first_seen.get_or_insert(seconds);
         }
-        let (transactions, code_bytes) = size(&file, release)?;
-        run.findings.push(Noted {
-            id: found.finding.id.clone(),
-            cause,
-            bug,
-            transactions,
-            code_bytes,
-        });
+        let (id, (transactions, code_bytes)) = (found.finding.id.clone(), size(&file, release)?);
+        run.findings.push(RunFinding { id, cause, bug, transactions, code_bytes });
     }
     Ok(())
 }
@@ -109,16 +109,10 @@ fn size(file: &Path, release: &Release) -> Result<(usize, usize)> {
 /// The bug whose signs a finding shows when replayed on the release, and which is gone once fixed.
 fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<String>> {
     let replay = |client: &str| -> Result<_> {
-        let roster = Roster::assemble(&with_references(client, release), None, None)?;
-        if release.is_live() {
-            let scratch = tempfile::tempdir()?;
-            store::replay(
-                &mut Devp2pJudge::new(roster.devp2p_setup(None, Limits::default(), scratch.path())),
-                file,
-            )
-        } else {
-            store::replay(&mut EvmJudge::new(roster.evm_setup(None, Limits::default())), file)
-        }
+        let selection = select_clients(&with_references(client, release), Vec::new(), None, None)?;
+        let scratch = tempfile::tempdir()?;
+        let setup = (release.lane().0.setup)(&LaneRequest::new(&selection, None, scratch.path()));
+        Ok(setup.map_err(bad_input)?.replay(file)?.0)
     };
     let Some(bug) = release.bugs.iter().find(|bug| bug.shows_in(&found.finding, &release.client))
     else {

@@ -1,13 +1,16 @@
 //! The bugs to find. Nothing that generates cases can see them.
 
-use crate::commands::fuzz::LaneName;
+use crate::lanes::LaneName;
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_oracle::{Finding, When, bad_input, bare_name};
+use dissent_evm::EvmSetup;
+use dissent_oracle::{Finding, When, bare_name};
+use dissent_util::bad_input;
+use itertools::Itertools;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-struct Catalog {
+struct BugCatalog {
     release: Vec<Release>,
 }
 
@@ -18,7 +21,7 @@ pub(super) struct Release {
     pub(super) client: String,
     pub(super) fork: Fork,
     /// The evm lane, unless it is given.
-    pub(super) lane: Option<LaneName>,
+    lane: Option<LaneName>,
     /// Whether `--compare` runs it with parts of dissent switched off.
     #[serde(default)]
     pub(super) compared: bool,
@@ -40,14 +43,19 @@ pub(super) struct Bug {
 
 impl Release {
     pub(super) fn is_live(&self) -> bool {
-        self.lane == Some(LaneName::Devp2p)
+        !self.lane().0.info.is_cpu_bound
+    }
+
+    pub(super) fn lane(&self) -> LaneName {
+        self.lane.unwrap_or(LaneName::of::<EvmSetup>())
     }
 }
 
 impl Bug {
     pub(super) fn shows_in(&self, finding: &Finding, client: &str) -> bool {
-        let says = finding.dispute.says(client);
-        let matches = |sign: &When| says.is_some_and(|says| sign.matches(&finding.dispute, says));
+        let detail = finding.mismatch.answer_of(client);
+        let matches =
+            |sign: &When| detail.is_some_and(|detail| sign.matches(&finding.mismatch, detail));
         finding.dissenters.iter().any(|dissenter| dissenter == client)
             && self.signs.iter().any(matches)
     }
@@ -55,22 +63,17 @@ impl Bug {
 
 /// `only` names bugs, releases or clients. If it is empty, all are wanted.
 pub(super) fn releases(only: &[String]) -> Result<Vec<Release>> {
-    let Catalog { release: mut releases } = toml::from_str(include_str!("catalog.toml"))?;
+    let BugCatalog { release: mut releases } = toml::from_str(include_str!("catalog.toml"))?;
     let names = |name: &str, client: &str, bug: &Bug| {
         [&bug.id, client, bare_name(client)].iter().any(|own| own.eq_ignore_ascii_case(name))
     };
-    let all = || {
-        releases
-            .iter()
-            .flat_map(|release| release.bugs.iter().map(move |bug| (&release.client, bug)))
-    };
+    let all = || releases.iter().flat_map(|it| it.bugs.iter().map(move |bug| (&it.client, bug)));
     if let Some(name) =
         only.iter().find(|name| !all().any(|(client, bug)| names(name, client, bug)))
     {
-        let ids: Vec<_> = all().map(|(_, bug)| bug.id.as_str()).collect();
+        let ids = all().map(|(_, bug)| &bug.id).join(", ");
         return Err(bad_input(format!(
-            "{name:?} is no bug or release of the benchmark; choose from {}",
-            ids.join(", ")
+            "{name:?} is no bug or release of the benchmark; choose from {ids}"
         )));
     }
     for Release { client, bugs, .. } in &mut releases {

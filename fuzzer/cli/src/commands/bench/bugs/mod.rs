@@ -5,13 +5,13 @@ mod catalog;
 mod report;
 mod results;
 
-use crate::commands::fuzz::Time;
-use crate::print;
+use crate::commands::fuzz::options::Time;
+use crate::output::print;
 use anyhow::{Result, bail};
 use catalog::Release;
-use dissent_devnet::Catalog;
-use report::Row;
-use results::{Results, Terms, Variant};
+use dissent_clients::Catalog;
+use report::BugRow;
+use results::{Ablation, BugRuns, RunSettings};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
@@ -39,35 +39,29 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> Result<()> {
     let releases = catalog::releases(&options.only)?;
-    let mut results = Results::open(&options.out.join("runs.json"))?;
+    let mut results = BugRuns::open(&options.out.join("runs.json"))?;
     let (mut rows, mut absent) = (Vec::new(), Vec::new());
     for release in &releases {
         let skipped = install(release).err().map(|error| format!("{error:#}"));
         absent.extend(skipped.clone());
-        let compared = Variant::compared(release.is_live())
-            .iter()
-            .copied()
-            .filter(|_| options.compare && release.compared);
-        for variant in [Variant::Whole].into_iter().chain(compared) {
-            let terms = |seed| Terms {
-                client: release.client.clone(),
-                variant,
-                seed,
-                limit_s: options.time.0.as_secs_f64(),
-            };
+        let is_compared = options.compare && release.compared;
+        let others = if is_compared { Ablation::compared(release.is_live()) } else { &[] };
+        for &variant in [Ablation::Whole].iter().chain(others) {
+            let (client, limit_s) = (&release.client, options.time.0.as_secs_f64());
+            let terms = |seed| RunSettings { client: client.clone(), variant, seed, limit_s };
             let terms: Vec<_> =
                 (1..=options.runs.get()).filter(|_| skipped.is_none()).map(terms).collect();
             terms.iter().try_for_each(|terms| complete(release, terms, &mut results, options))?;
             rows.extend(release.bugs.iter().map(|bug| {
                 let runs: Vec<_> =
                     terms.iter().filter_map(|terms| results.of(terms, &bug.id)).collect();
-                Row::new(&release.client, bug, variant, &runs, skipped.clone())
+                BugRow::new(&release.client, bug, variant, &runs, skipped.clone())
             }));
         }
     }
     print(if options.json {
         let (bugs, comparisons): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| row.variant == Variant::Whole);
+            rows.iter().partition(|row| row.variant == Ablation::Whole);
         serde_json::json!({ "bugs": bugs, "comparisons": comparisons }).to_string()
     } else {
         report::text(&rows)
@@ -87,8 +81,8 @@ fn install(release: &Release) -> Result<()> {
 /// Looks for the bugs that no earlier run on these terms has looked for.
 fn complete(
     release: &Release,
-    terms: &Terms,
-    results: &mut Results,
+    terms: &RunSettings,
+    results: &mut BugRuns,
     options: &Options,
 ) -> Result<()> {
     let sought: Vec<_> =
@@ -96,9 +90,9 @@ fn complete(
     if sought.is_empty() {
         return Ok(());
     }
-    let name = format!("{}-{}-seed-{}", terms.client, terms.variant.name(), terms.seed);
-    let out = options.out.join(format!("{:03}-{name}", results.count() + 1));
+    let name = format!("{}-{}-seed-{}", terms.client, terms.variant, terms.seed);
+    let out = options.out.join(format!("{:03}-{name}", results.runs.len() + 1));
     eprintln!("Looking for {} bugs in {}", sought.len(), out.display());
-    results
-        .add(campaign::run(release, &sought, terms.clone(), &out)?, &options.out.join("runs.json"))
+    let run = campaign::run(release, &sought, terms.clone(), &out)?;
+    results.add(run, &options.out.join("runs.json"))
 }

@@ -1,19 +1,20 @@
 //! The benchmark's results, for people and as JSON.
 
-use super::super::median;
 use super::catalog::Bug;
-use super::results::{Run, Variant};
+use super::results::{Ablation, BugRun, RunFinding};
+use crate::commands::bench::statistics::median;
+use dissent_util::table;
 use serde::Serialize;
 
 /// One bug, under one variant.
 #[derive(Serialize)]
-pub(super) struct Row {
+pub(super) struct BugRow {
     id: String,
     release: String,
     fixed: String,
     fault: String,
     link: String,
-    pub(super) variant: Variant,
+    pub(super) variant: Ablation,
     runs: usize,
     found: usize,
     /// Over the runs that found it, as are the sizes.
@@ -26,21 +27,17 @@ pub(super) struct Row {
     skipped: Option<String>,
 }
 
-impl Row {
+impl BugRow {
     pub(super) fn new(
         release: &str,
         bug: &Bug,
-        variant: Variant,
-        runs: &[&Run],
+        variant: Ablation,
+        runs: &[&BugRun],
         skipped: Option<String>,
     ) -> Self {
         let times: Vec<_> = runs.iter().filter_map(|run| run.bugs[&bug.id]).collect();
-        let findings: Vec<Vec<_>> = runs
-            .iter()
-            .map(|run| {
-                run.findings.iter().filter(|noted| noted.bug.as_ref() == Some(&bug.id)).collect()
-            })
-            .collect();
+        let is_it = |finding: &&RunFinding| finding.bug.as_ref() == Some(&bug.id);
+        let findings = || runs.iter().map(|run| run.findings.iter().filter(is_it));
         Self {
             id: bug.id.clone(),
             release: release.into(),
@@ -51,49 +48,37 @@ impl Row {
             runs: runs.len(),
             found: times.len(),
             median_s: median(times),
-            median_transactions: median(
-                findings.iter().flatten().map(|noted| noted.transactions as f64),
-            ),
-            median_code_bytes: median(
-                findings.iter().flatten().map(|noted| noted.code_bytes as f64),
-            ),
-            most_findings: findings.iter().map(Vec::len).max().unwrap_or(0),
+            median_transactions: median(findings().flatten().map(|it| it.transactions as f64)),
+            median_code_bytes: median(findings().flatten().map(|it| it.code_bytes as f64)),
+            most_findings: findings().map(Iterator::count).max().unwrap_or(0),
             skipped,
         }
     }
 
     fn text(&self) -> String {
         if let Some(why) = &self.skipped {
-            return format!("{:<38} skipped: {why}", self.id);
+            return format!("{}\tskipped: {why}", self.id);
         }
         let shown = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
         let [seconds, transactions, code] =
             [self.median_s, self.median_transactions, self.median_code_bytes].map(shown);
-        line([
-            &self.id,
-            &format!("{} of {}", self.found, self.runs),
-            &seconds,
-            &transactions,
-            &code,
-            &self.most_findings.to_string(),
-        ])
+        let Self { id, found, runs, most_findings, .. } = self;
+        format!("{id}\t{found} of {runs}\t{seconds}\t{transactions}\t{code}\t{most_findings}")
     }
 }
 
-fn line([id, found, seconds, transactions, code, findings]: [&str; 6]) -> String {
-    format!("{id:<38} {found:>7} {seconds:>8} {transactions:>5} {code:>6} {findings:>9}")
-}
-
-pub(super) fn text(rows: &[Row]) -> String {
-    let mut lines = vec![line(["BUG", "FOUND", "SECONDS", "TXS", "BYTES", "FINDINGS"])];
+pub(super) fn text(rows: &[BugRow]) -> String {
+    let mut lines = vec!["BUG\tFOUND\tSECONDS\tTXS\tBYTES\tFINDINGS".into()];
     for group in rows.chunk_by(|a, b| (&a.release, a.variant) == (&b.release, b.variant)) {
+        let BugRow { release, variant, .. } = &group[0];
         let variant =
-            (group[0].variant != Variant::Whole).then(|| format!(", {}", group[0].variant.name()));
-        lines.push(format!("\n{}{}", group[0].release, variant.unwrap_or_default()));
-        lines.extend(group.iter().map(Row::text));
+            if *variant == Ablation::Whole { String::new() } else { format!(", {variant}") };
+        // The tabs keep the columns of all groups in line.
+        lines.push(format!("\t\t\t\t\t\n{release}{variant}\t\t\t\t\t"));
+        lines.extend(group.iter().map(BugRow::text));
     }
-    let whole = || rows.iter().filter(|row| row.variant == Variant::Whole);
+    let whole = || rows.iter().filter(|row| row.variant == Ablation::Whole);
     let found = whole().filter(|row| 2 * row.found > row.runs).count();
     lines.push(format!("\n{found} of {} bugs were found in most of their runs.", whole().count()));
-    lines.join("\n")
+    table(lines).join("\n")
 }

@@ -1,17 +1,17 @@
 //! The runs so far, kept on disk so that the benchmark resumes.
 
 use anyhow::Result;
-use dissent_chain::format::Format;
-use dissent_oracle::files;
+use dissent_util::{Format, files};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 const FORMAT: Format = Format { name: "dissent-bug-runs", version: 1 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Variant {
+#[strum(serialize_all = "kebab-case")]
+pub(super) enum Ablation {
     Whole,
     NoFeedback,
     OneTransaction,
@@ -19,43 +19,34 @@ pub(super) enum Variant {
     Uniform,
 }
 
-impl Variant {
+impl Ablation {
     pub(super) fn compared(live: bool) -> &'static [Self] {
         if live { &[Self::Uniform] } else { &[Self::NoFeedback, Self::OneTransaction] }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Whole => "whole",
-            Self::NoFeedback => "no-feedback",
-            Self::OneTransaction => "one-transaction",
-            Self::Uniform => "uniform",
-        }
     }
 }
 
 /// What makes two campaigns the same run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct RunSettings {
     pub(super) client: String,
-    pub(super) variant: Variant,
+    pub(super) variant: Ablation,
     pub(super) seed: u64,
     pub(super) limit_s: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Run {
-    pub(super) terms: Terms,
+pub(super) struct BugRun {
+    pub(super) terms: RunSettings,
     pub(super) elapsed_s: f64,
     /// How many cases the release ran.
     pub(super) cases: u64,
     /// The bugs that it looked for, each with the seconds until it was first seen.
     pub(super) bugs: BTreeMap<String, Option<f64>>,
-    pub(super) findings: Vec<Noted>,
+    pub(super) findings: Vec<RunFinding>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Noted {
+pub(super) struct RunFinding {
     pub(super) id: String,
     pub(super) cause: String,
     /// The bug that it was shown to be.
@@ -65,11 +56,11 @@ pub(super) struct Noted {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Results {
-    runs: Vec<Run>,
+pub(super) struct BugRuns {
+    pub(super) runs: Vec<BugRun>,
 }
 
-impl Results {
+impl BugRuns {
     pub(super) fn open(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self::default());
@@ -77,17 +68,13 @@ impl Results {
         FORMAT.decode(&files::read_text(path)?).map_err(|error| files::unreadable(path, error))
     }
 
-    pub(super) fn add(&mut self, run: Run, path: &Path) -> Result<()> {
+    pub(super) fn add(&mut self, run: BugRun, path: &Path) -> Result<()> {
         self.runs.push(run);
         files::write_whole(path, &serde_json::to_vec_pretty(&FORMAT.wrap(self))?)
     }
 
     /// The first run on these terms that looked for a bug.
-    pub(super) fn of(&self, terms: &Terms, bug: &str) -> Option<&Run> {
+    pub(super) fn of(&self, terms: &RunSettings, bug: &str) -> Option<&BugRun> {
         self.runs.iter().find(|run| run.terms == *terms && run.bugs.contains_key(bug))
-    }
-
-    pub(super) fn count(&self) -> usize {
-        self.runs.len()
     }
 }

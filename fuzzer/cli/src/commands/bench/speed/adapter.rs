@@ -1,26 +1,24 @@
 //! What the protocol costs Geth: its adapter, against the same Go code looping over the cases.
 
-use super::{Options, Report, sample};
+use super::options::Options;
+use super::report::SpeedReport;
+use super::sample;
 use anyhow::{Context, Result};
 use dissent_adapter::wire;
-use dissent_devnet::process::{self, Spawn};
-use dissent_evm::Member;
+use dissent_process::child::{self, Spawn};
 use serde_json::json;
 use std::io::Seek;
 
 const NAME: &str = "geth_adapter";
 
-pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
+pub(super) fn measure(options: &Options, report: &mut SpeedReport) -> Result<()> {
     let geth = match sample::client("geth") {
         Ok(geth) => geth,
-        Err(error) => {
-            report.skip(NAME, &format!("{error:#}"));
-            return Ok(());
-        }
+        Err(error) => return report.skip(NAME, &format!("{error:#}")),
     };
     eprintln!("Running Geth through its adapter, and in a plain Go loop");
     let cases = sample::sealed(options)?;
-    let piped = sample::seconds(&mut Member::in_own_process(&geth, Default::default()), &cases)?;
+    let piped = sample::seconds(&geth, &cases)?;
 
     let mut frames = tempfile::tempfile()?;
     for case in &cases {
@@ -29,7 +27,7 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
     frames.rewind()?;
     let (command, log) = ([geth.command(), vec!["loop".into()]].concat(), tempfile::tempfile()?);
     let printed =
-        process::output(Spawn::new(&command)?.talking(frames, log.try_clone()?).logging_to(log))?;
+        child::output(Spawn::new(&command)?.with_stdio(frames, log.try_clone()?).logging_to(log))?;
     let looped: f64 =
         printed.parse().with_context(|| format!("Geth's loop printed {printed:?}"))?;
 
@@ -42,6 +40,5 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
             "geth: {rate:.0} cases/s through its adapter, which is {:.0}% of a plain Go loop",
             100.0 * share
         ),
-    );
-    Ok(())
+    )
 }

@@ -1,10 +1,11 @@
 //! `of_bare_execution`, and where a case's time goes.
 
-use super::campaign::{Campaign, EMBEDDED, count, per_case};
-use super::{Options, Report, sample};
+use super::campaign::{BenchCampaign, EMBEDDED, count, per_case};
+use super::options::Options;
+use super::report::SpeedReport;
+use super::sample;
 use anyhow::Result;
 use dissent_engine::supervisor::Summary;
-use dissent_evm::Member;
 use serde_json::{Map, Value, json};
 use std::path::Path;
 use std::time::Duration;
@@ -15,15 +16,16 @@ const WARM_UP: Duration = Duration::from_secs(10);
 /// A campaign that took turns with a bare loop. Every time is in microseconds for each of its cases.
 struct Measured(Summary);
 
-pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
+pub(super) fn measure(options: &Options, report: &mut SpeedReport) -> Result<()> {
     eprintln!("Running a campaign on revm and ethrex, by turns with a bare loop over its cases");
-    let measured =
-        Measured(Campaign::evm(options.time.0 + WARM_UP, |setup| setup.measured = true)?.run()?);
+    let campaign = BenchCampaign::evm(options.time.0 + WARM_UP, |setup| setup.measured = true)?;
+    let measured = Measured(campaign.run()?);
     let (whole, bare) = (measured.whole(), measured.all("execute") + measured.all("import"));
     let [transactions, gas, imported] =
         ["transactions", "gas", "imported"].map(|name| per_case(&measured.0, name));
-    let counters = options.uninstrumented.as_deref().map(|other| counters(options, other));
-    let counters = counters.transpose()?;
+    let slowdown =
+        options.uninstrumented.as_deref().map(|other| edge_counter_slowdown(options, other));
+    let slowdown = slowdown.transpose()?;
 
     let mut lines = vec![format!(
         "campaign: {:.0} cases/s against {:.0} in a bare loop, of {transactions:.1} transactions and {gas:.0} gas each; {:.1}% are also imported",
@@ -32,11 +34,9 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
         100.0 * imported
     )];
     let (phases, mut clients) = (measured.phases(), Map::new());
-    lines.extend(
-        phases.iter().map(|(phase, time)| {
-            format!("  {phase:<20}{time:>6.0} µs{:>6.1}%", 100.0 * time / whole)
-        }),
-    );
+    for (phase, time) in &phases {
+        lines.push(format!("  {phase:<20}{time:>6.0} µs{:>6.1}%", 100.0 * time / whole));
+    }
     for client in EMBEDDED {
         let [cases, imports] = ["execute", "import"].map(|depth| measured.rate(client, depth));
         clients.insert(client.into(), json!({ "cases_per_s": cases, "imports_per_s": imports }));
@@ -46,7 +46,7 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
     let observing = measured.observing();
     lines.push(format!(
         "instrumentation: observing semantics takes {observing:.0} µs a case; edge counters {}",
-        counters.map_or("need --uninstrumented to be measured".into(), |share| {
+        slowdown.map_or("need --uninstrumented to be measured".into(), |share| {
             format!("make the clients {:.0}% slower", 100.0 * share)
         })
     ));
@@ -58,21 +58,20 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
         "imported_share": imported,
         "microseconds_per_case": phases.into_iter().map(|(phase, time)| (phase.into(), time.into())).collect::<Map<String, Value>>(),
         "clients": clients,
-        "instrumentation": { "observing_microseconds": observing, "counters_slowdown": counters },
+        "instrumentation": { "observing_microseconds": observing, "counters_slowdown": slowdown },
     });
-    report.add("campaign", figures, lines.join("\n"));
-    report.ratio("of_bare_execution", bare / whole);
-    Ok(())
+    report.add("campaign", figures, lines.join("\n"))?;
+    report.ratio("of_bare_execution", bare / whole)
 }
 
 impl Measured {
     fn phase(&self, name: &str) -> f64 {
-        let path = ["lanes", dissent_evm::LANE, "microseconds", name];
-        self.0.tally.get(&path) as f64 / count(&self.0, "cases")
+        let path = ["lanes", dissent_diff::LANE, "microseconds", name];
+        self.0.counters.get(&path) as f64 / count(&self.0, "cases")
     }
 
     fn bare(&self, client: &str, what: &str) -> f64 {
-        let nanoseconds = self.0.tally.get(&["bare", client, what, "nanoseconds"]);
+        let nanoseconds = self.0.counters.get(&["bare", client, what, "nanoseconds"]);
         nanoseconds as f64 / 1e3 / count(&self.0, "cases")
     }
 
@@ -81,8 +80,8 @@ impl Measured {
     }
 
     fn rate(&self, client: &str, depth: &str) -> Option<f64> {
-        let [cases, nanoseconds] =
-            ["cases", "nanoseconds"].map(|name| self.0.tally.get(&["bare", client, depth, name]));
+        let [cases, nanoseconds] = ["cases", "nanoseconds"]
+            .map(|name| self.0.counters.get(&["bare", client, depth, name]));
         (cases > 0).then(|| 1e9 * cases as f64 / nanoseconds as f64)
     }
 
@@ -117,14 +116,13 @@ impl Measured {
 }
 
 /// The share by which the clients are slower in this build than in the other, each behind a pipe.
-fn counters(options: &Options, other: &Path) -> Result<f64> {
+fn edge_counter_slowdown(options: &Options, other: &Path) -> Result<f64> {
     let (cases, mut seconds) = (sample::sealed(options)?, [0.0; 2]);
     for name in EMBEDDED {
         let client = sample::client(name)?;
         for (client, seconds) in [client.clone(), client.hosted_by(other)].iter().zip(&mut seconds)
         {
-            *seconds +=
-                sample::seconds(&mut Member::in_own_process(client, Default::default()), &cases)?;
+            *seconds += sample::seconds(client, &cases)?;
         }
     }
     Ok(seconds[0] / seconds[1] - 1.0)

@@ -1,30 +1,30 @@
 //! `vs_baseline`: revm and Geth on single transactions, through dissent and through goevmlab.
 
-use super::tool::Tool;
-use super::{Options, Report, sample};
+use super::options::Options;
+use super::report::SpeedReport;
+use super::sample;
+use super::tool::BaselineTool;
 use anyhow::{Result, ensure};
-use dissent_adapter::Outcome;
+use dissent_adapter::CaseOutcome;
 use dissent_chain::Case;
-use dissent_devnet::Client;
-use dissent_evm::Member;
+use dissent_clients::Client;
+use dissent_diff::ClientHandle;
 use serde_json::json;
 use std::time::Instant;
 
 const NAME: &str = "baseline";
 
-pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
+pub(super) fn measure(options: &Options, report: &mut SpeedReport) -> Result<()> {
     let clients =
         sample::client("geth").and_then(|geth| Ok([geth, sample::client("geth-statetest")?]));
     let [geth, runner] = match clients {
         Ok(clients) => clients,
-        Err(error) => {
-            report.skip(NAME, &format!("{error:#}"));
-            return Ok(());
-        }
+        Err(error) => return report.skip(NAME, &format!("{error:#}")),
     };
-    let tool = Tool::choose(options, &runner)?;
+    let tool = BaselineTool::choose(options, &runner)?;
     eprintln!("Running single transactions through dissent, and through {tool}");
-    let (mut revm, mut geth) = (sample::revm()?, Member::in_own_process(&geth, Default::default()));
+    let (mut revm, mut geth) =
+        (sample::revm()?, ClientHandle::in_own_process(&geth, Default::default()));
     let mut tests = state_tests(options, &mut revm, &runner)?;
     let traced = tool.seconds(&mut tests, true)?;
     let (count, untraced) = (tests.len(), tool.seconds(&mut tests.clone(), false)?);
@@ -50,19 +50,20 @@ pub(super) fn measure(options: &Options, report: &mut Report) -> Result<()> {
              the baseline, {tool}, runs {traced:.0}, or {untraced:.0} without traces, which dissent beats {:.1} times",
             own / untraced
         ),
-    );
-    report.ratio("vs_baseline", own / traced);
-    Ok(())
+    )?;
+    report.ratio("vs_baseline", own / traced)
 }
 
 /// The cases whose transaction both revm and Geth's own runner include, each with its fixture.
 fn state_tests(
     options: &Options,
-    revm: &mut Member,
+    revm: &mut ClientHandle,
     runner: &Client,
 ) -> Result<Vec<(Case, String)>> {
-    let (mut runner, mut tests) = (Member::in_own_process(runner, Default::default()), Vec::new());
-    let root = |outcome: &Outcome| Some(outcome.blocks.first()?.verdict.as_ref().ok()?.state_root);
+    let (mut runner, mut tests) =
+        (ClientHandle::in_own_process(runner, Default::default()), Vec::new());
+    let root =
+        |outcome: &CaseOutcome| Some(outcome.blocks.first()?.verdict.as_ref().ok()?.state_root);
     for case in sample::cases(options).filter_map(|case| case.state_test(0)) {
         let sealed = sample::seal(revm, &case)?;
         let mut transactions = sealed.outcome.blocks.iter().flat_map(|block| &block.transactions);
@@ -70,7 +71,7 @@ fn state_tests(
             && runner.client.runs(&sealed.execute)
             && root(&sample::run(&mut runner, &sealed.execute)?) == root(&sealed.outcome)
         {
-            let fixture = dissent_evm::state_test(revm, &case, "sample");
+            let fixture = dissent_diff::state_test(revm, &case, "sample");
             tests.extend(fixture.map(|fixture| (case, fixture)));
         }
     }

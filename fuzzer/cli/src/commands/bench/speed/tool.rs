@@ -1,29 +1,29 @@
 //! What client teams use today to run state tests: goevmlab, or Geth's own runner.
 
-use super::Options;
+use super::options::Options;
 use anyhow::{Context, Result, ensure};
-use dissent_devnet::Client;
-use dissent_devnet::process::{self, Spawn};
-use dissent_oracle::{bad_input, files};
+use dissent_clients::Client;
+use dissent_process::child::{self, Spawn};
+use dissent_util::{bad_input, files};
 use std::fmt;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-pub(super) struct Tool {
+pub(super) struct BaselineTool {
     /// `evm statetest`.
     runner: Vec<String>,
     goevmlab: Option<String>,
     revme: Option<String>,
 }
 
-enum Ran {
-    In(f64),
+enum ToolRun {
+    Took(f64),
     /// goevmlab stops where two clients' traces read differently.
-    UpTo(usize),
+    StoppedAt(usize),
 }
 
-impl Tool {
+impl BaselineTool {
     pub(super) fn choose(options: &Options, runner: &Client) -> Result<Self> {
         let find = |given: &Option<PathBuf>, usual: &str| {
             let found = which::which(given.as_deref().unwrap_or(Path::new(usual))).ok();
@@ -48,8 +48,8 @@ impl Tool {
             ensure!(!tests.is_empty(), "{self} ran none of the cases; raise --time");
             let fixtures = tests.iter().map(|(_, fixture)| fixture.as_str());
             match self.run(fixtures.cycle().take(tests.len() * (seconds.len() + 1)), traced)? {
-                Ran::In(time) => seconds.push(time),
-                Ran::UpTo(index) => {
+                ToolRun::Took(time) => seconds.push(time),
+                ToolRun::StoppedAt(index) => {
                     tests.remove(index % tests.len());
                     seconds.clear();
                 }
@@ -58,7 +58,7 @@ impl Tool {
         Ok((seconds[1] - seconds[0]).max(0.0) / tests.len() as f64)
     }
 
-    fn run<'a>(&self, fixtures: impl Iterator<Item = &'a str>, traced: bool) -> Result<Ran> {
+    fn run<'a>(&self, fixtures: impl Iterator<Item = &'a str>, traced: bool) -> Result<ToolRun> {
         let (folder, mut names) = (tempfile::tempdir()?, Vec::new());
         let path = |name: &str| folder.path().join(name);
         for (index, fixture) in fixtures.enumerate() {
@@ -68,17 +68,19 @@ impl Tool {
         fs::write(path("names"), names.join("\n"))?;
         let log = File::create_new(path("log"))?;
         let spawn = Spawn::new(&self.command(traced))?.in_folder(folder.path());
-        let spawn = spawn.talking(File::open(path("names"))?, File::create(path("results"))?);
+        let spawn = spawn.with_stdio(File::open(path("names"))?, File::create(path("results"))?);
 
         let started = Instant::now();
-        process::run(spawn.logging_to(log))?;
+        child::run(spawn.logging_to(log))?;
         let seconds = started.elapsed().as_secs_f64();
 
         let (ran, wanted) = if self.goevmlab.is_some() {
             let log = files::read_text(&path("log"))?;
             if let Some(flaw) = log.lines().find(|line| line.contains("Consensus flaw")) {
                 let index = names.iter().position(|name| flaw.contains(name));
-                return index.map(Ran::UpTo).with_context(|| format!("goevmlab says: {flaw}"));
+                return index
+                    .map(ToolRun::StoppedAt)
+                    .with_context(|| format!("goevmlab says: {flaw}"));
             }
             let ran = ["Test executed", "Slow test found"].map(|line| log.matches(line).count());
             (ran.iter().sum(), names.len() * (1 + usize::from(self.revme.is_some())))
@@ -86,19 +88,14 @@ impl Tool {
             (files::read_text(&path("results"))?.matches(r#""pass": true"#).count(), names.len())
         };
         ensure!(ran == wanted, "{self} made {ran} of {wanted} runs; check that it works by hand");
-        Ok(Ran::In(seconds))
+        Ok(ToolRun::Took(seconds))
     }
 
     fn command(&self, traced: bool) -> Vec<String> {
         let mut words: Vec<&str> = Vec::new();
         if let Some(goevmlab) = &self.goevmlab {
-            words.extend([
-                goevmlab,
-                "--verbosity=-4",
-                "--outdir=.",
-                "--gethbatch",
-                &self.runner[0],
-            ]);
+            words.extend([goevmlab, "--verbosity=-4", "--outdir=."]);
+            words.extend(["--gethbatch", &self.runner[0]]);
             words.extend(self.revme.iter().flat_map(|revme| ["--revme", revme]));
             words.extend((!traced).then_some("--skiptrace"));
             words.push("test-*.json");
@@ -110,7 +107,7 @@ impl Tool {
     }
 }
 
-impl fmt::Display for Tool {
+impl fmt::Display for BaselineTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match (&self.goevmlab, &self.revme) {
             (Some(_), Some(_)) => "goevmlab on revm and Geth",

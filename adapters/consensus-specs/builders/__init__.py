@@ -1,0 +1,1 @@
+"""Builds states, blocks, votes and operations, honest or forged."""

@@ -1,0 +1,1 @@
+"""Follows a live node: what to gossip to it, and what it must then answer and hold."""

@@ -1,0 +1,132 @@
+"""The kinds of gossip message. To add one, list it in `KINDS`; its forgeries follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from builders import operations, votes
+from builders.forgery import Draft
+from builders.genesis import VALIDATORS
+from specs import has_requests
+
+# A slashed attester's votes count no more, so only these are ever slashed.
+SLASHABLE_ATTESTERS = range(VALIDATORS - 20, VALIDATORS)
+
+
+@dataclass
+class MessageContext:
+    """What a message is made from."""
+
+    spec: Any
+    state: Any
+    slot: int
+    rng: Random
+    # Of the kind's `validators`, one that no such message has named yet.
+    validator: int = 0
+
+
+def attestation(context: MessageContext) -> Draft:
+    committee, members = context.rng.choice(
+        list(enumerate(votes.committees(context.spec, context.state, context.slot)))
+    )
+    position = context.rng.randrange(len(members))
+    return votes.single_attestation(context.spec, context.state, context.slot, committee, position)
+
+
+def attestation_subnet(context: MessageContext, message: Any) -> int:
+    spec = context.spec
+    committee = message.committee_index if has_requests(spec) else message.data.index
+    count = spec.get_committee_count_per_slot(context.state, spec.get_current_epoch(context.state))
+    committee_offset = int(count) * (int(message.data.slot) % int(spec.SLOTS_PER_EPOCH)) + int(
+        committee
+    )
+    return committee_offset % int(spec.config.ATTESTATION_SUBNET_COUNT)
+
+
+def sync_message(context: MessageContext) -> Draft:
+    position = context.rng.randrange(int(context.spec.SYNC_COMMITTEE_SIZE))
+    return votes.sync_message(context.spec, context.state, context.slot, position)
+
+
+def sync_subnet(context: MessageContext, message: Any) -> int:
+    members = votes.sync_committee(context.state)
+    positions = [
+        position
+        for position, member in enumerate(members)
+        if member == int(message.validator_index)
+    ]
+    return (
+        context.rng.choice(positions or [0])
+        * int(context.spec.SYNC_COMMITTEE_SUBNET_COUNT)
+        // len(members)
+    )
+
+
+def operation(draft: Callable[[Any, Any, int, Random], Draft]) -> Callable[[MessageContext], Draft]:
+    return lambda context: draft(context.spec, context.state, context.validator, context.rng)
+
+
+@dataclass
+class MessageKind:
+    topic: str
+    container: str
+    draft: Callable[[MessageContext], Draft] | None = None
+    subnet: Callable[[MessageContext, Any], int] | None = None
+    # For a message that counts once for each validator: whom it may name, and its field of `Seen`.
+    validators: range = range(VALIDATORS)
+    seen_field: str | None = None
+
+    def type(self, spec: Any) -> Any:
+        is_single = self.container == "Attestation" and has_requests(spec)
+        return getattr(spec, "SingleAttestation" if is_single else self.container)
+
+    def rule(self, spec: Any) -> Any:
+        name = "sync_committee_message" if self.topic == "sync_committee" else self.topic
+        return getattr(spec, f"validate_{name}_gossip")
+
+
+KINDS = {
+    "block": MessageKind("beacon_block", "SignedBeaconBlock"),
+    "attestation": MessageKind(
+        "beacon_attestation", "Attestation", attestation, attestation_subnet
+    ),
+    "aggregate": MessageKind(
+        "beacon_aggregate_and_proof",
+        "SignedAggregateAndProof",
+        lambda context: votes.aggregate(context.spec, context.state, context.slot, context.rng),
+    ),
+    "sync-vote": MessageKind("sync_committee", "SyncCommitteeMessage", sync_message, sync_subnet),
+    "sync-aggregate": MessageKind(
+        "sync_committee_contribution_and_proof",
+        "SignedContributionAndProof",
+        lambda context: votes.sync_contribution(
+            context.spec, context.state, context.slot, context.rng
+        ),
+    ),
+    "exit": MessageKind(
+        "voluntary_exit",
+        "SignedVoluntaryExit",
+        operation(operations.voluntary_exit),
+        seen_field="voluntary_exit_indices",
+    ),
+    "address-change": MessageKind(
+        "bls_to_execution_change",
+        "SignedBLSToExecutionChange",
+        operation(operations.address_change),
+        seen_field="bls_to_execution_change_indices",
+    ),
+    "proposer-slashing": MessageKind(
+        "proposer_slashing",
+        "ProposerSlashing",
+        operation(operations.proposer_slashing),
+        seen_field="proposer_slashing_indices",
+    ),
+    "attester-slashing": MessageKind(
+        "attester_slashing",
+        "AttesterSlashing",
+        operation(operations.attester_slashing),
+        validators=SLASHABLE_ATTESTERS,
+        seen_field="attester_slashing_indices",
+    ),
+}

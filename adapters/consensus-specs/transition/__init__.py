@@ -1,0 +1,1 @@
+"""Seals chains and runs them through the state transition, with no node."""

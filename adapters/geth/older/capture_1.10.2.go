@@ -1,9 +1,0 @@
-//go:build !before1.10.2 && before1.10.13
-
-package main
-
-import "github.com/ethereum/go-ethereum/core/vm"
-
-func (c *capturer) CaptureState(_ *vm.EVM, pc uint64, opcode vm.OpCode, gas, _ uint64, scope *vm.ScopeContext, returned []byte, depth int, err error) {
-	c.capture(machine{depth: depth, pc: pc, gas: gas, opcode: opcode, memory: scope.Memory.Data(), returned: returned}, scope.Stack, scope.Contract, err)
-}

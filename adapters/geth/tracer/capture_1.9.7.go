@@ -1,0 +1,12 @@
+//go:build before1.9.15
+
+// CaptureState, with the parameters of these releases.
+
+package tracer
+
+import "github.com/ethereum/go-ethereum/core/vm"
+
+func (c *legacyTracer) CaptureState(evm *vm.EVM, pc uint64, opcode vm.OpCode, gas, _ uint64, memory *vm.Memory, stack *vm.Stack, contract *vm.Contract, depth int, err error) error {
+	c.capture(evmState{depth: depth, pc: pc, gas: gas, opcode: opcode, memory: memory.Data(), returned: returnData(evm)}, stack, contract, err)
+	return nil
+}

@@ -1,0 +1,39 @@
+//! Selects the clients that a command works with, and reads the user's baseline.
+
+use crate::lanes;
+use anyhow::Result;
+use dissent_clients::{Catalog, Client};
+use dissent_oracle::{KnownNames, Results};
+use dissent_registration::ClientSelection;
+use dissent_util::bad_input;
+use itertools::Itertools;
+use std::path::Path;
+
+pub(crate) fn select_clients(
+    names: &[String],
+    attached: Vec<Client>,
+    sealer: Option<&str>,
+    baseline: Option<&Path>,
+) -> Result<ClientSelection> {
+    let mut selection = ClientSelection::new(names, attached, sealer)?;
+    let known = KnownNames {
+        clients: Catalog::open()?.names(),
+        lanes: lanes::all().map(|lane| lane.name).collect(),
+        codes: lanes::all().flat_map(|lane| (lane.info.properties)()).map(|it| it.code).collect(),
+        forgeries: dissent_seal::forgery::FORGERIES.iter().map(|forgery| forgery.name).collect(),
+    };
+    let rules = &mut selection.rules;
+    rules.check_names(&known).map_err(|error| bad_input(format!("a manifest is wrong {error}")))?;
+    baseline.map_or(Ok(()), |path| rules.read_baseline(path, &known))?;
+    Ok(selection)
+}
+
+/// The ids that the baseline accepts, and that were not met.
+pub(crate) fn unmatched<'a>(selection: &'a ClientSelection, results: &Results) -> Vec<&'a String> {
+    selection.rules.accepted.iter().filter(|&id| !results.accepted.contains_key(id)).collect()
+}
+
+pub(crate) fn unmatched_line(ids: &[&String]) -> Option<String> {
+    let ids = Some(ids.iter().join(", ")).filter(|ids| !ids.is_empty())?;
+    Some(format!("In the baseline, these ids matched nothing in this run: {ids}"))
+}

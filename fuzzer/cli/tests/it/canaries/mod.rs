@@ -1,0 +1,9 @@
+//! Real clients with one flaw each, which dissent must catch.
+
+mod beacon;
+mod causes;
+mod devp2p;
+mod evm;
+pub(crate) mod faults;
+pub(crate) mod switched;
+mod workers;

@@ -1,0 +1,13 @@
+//! The commands, their inputs and their outputs.
+
+mod baselines;
+mod ci;
+mod clients;
+mod deviations;
+mod errors;
+mod parsers;
+mod replay;
+mod report;
+mod terminal;
+mod unchecked;
+mod workflow;

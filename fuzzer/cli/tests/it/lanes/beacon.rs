@@ -1,0 +1,102 @@
+//! The beacon lane, on the executable specification and on Lodestar.
+
+use crate::support::{Sandbox, count, eventually, local_addresses, repository};
+use dissent_clients::Catalog;
+use serde_json::Value;
+use std::process::Stdio;
+
+const NODE: &str = "lodestar@1.5.1";
+
+fn with_cause<'a>(report: &'a Value, wanted: &str) -> &'a Value {
+    let findings = report["findings"].as_array().unwrap();
+    findings.iter().find(|it| it["cause"].as_str().unwrap().contains(wanted)).unwrap()
+}
+
+#[test]
+fn lodestars_state_transition_agrees_with_the_specification() {
+    for fork in ["capella", "fulu"] {
+        let sandbox = Sandbox::new();
+        let report = sandbox
+            .run(&format!("fuzz --clients lodestar --fork {fork} --cases 12 --seed 1 --json"))
+            .json(0);
+        let lane = &report["lanes"]["beacon"];
+        assert_eq!(count(&report["clients"]["lodestar"]["cases"]), 12);
+        assert!(
+            (1..count(&lane["chain_blocks"])).contains(&count(&lane["invalid_chain_blocks"])),
+            "{lane}"
+        );
+        let entry = &sandbox.list("dissent-out/corpus/beacon")[0];
+        let replayed = sandbox
+            .run(&format!("replay dissent-out/corpus/beacon/{entry} --clients lodestar --json"))
+            .json(0);
+        assert_eq!(replayed["passed"], 1);
+    }
+}
+
+#[test]
+fn a_changed_rule_of_the_state_transition_is_found_shrunk_and_replayed() {
+    let sandbox = Sandbox::with_only("consensus-specs");
+    let catalog = Catalog::open().unwrap();
+    let spec = catalog
+        .home()
+        .join("clients/consensus-specs")
+        .join(catalog.resolve("consensus-specs").unwrap().version);
+    let canary = repository("fuzzer/cli/tests/canaries/flawed_transition.py");
+    let manifest = format!(
+        "version = '1.0.0'\nlayer = 'consensus'\n[[build]]\nversions = '*'\nforks = ['Fulu', 'Fulu']\nslowness = 12\nadapter = [{:?}, {canary:?}, {spec:?}, 'lenient-slashing']",
+        spec.join("venv/bin/python")
+    );
+    sandbox.write("home/manifests/lenient.toml", &manifest);
+    let wanted = "its state differs in balances";
+    let report = sandbox.fuzz_until("--clients lenient --seed 1", wanted);
+    let finding = with_cause(&report, wanted);
+    assert_eq!(finding["dissenters"][0], "lenient");
+    let path = finding["path"].as_str().unwrap();
+    let blocks = &sandbox.read_json(&format!("{path}/case.json"))["input"]["chain"]["blocks"];
+    assert!(blocks.as_array().unwrap().len() <= 2, "{blocks}");
+    sandbox.run(&format!("replay {path}")).exits(1);
+    sandbox.run(&format!("replay {path} --clients revm")).fails(3, &["consensus client"]);
+}
+
+#[test]
+fn an_honest_run_brings_a_node_to_finality_with_every_socket_on_loopback() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("clients install {NODE}")).exits(0);
+    let mut check = sandbox.command(&format!("clients check {NODE}"));
+    // The nodes' folders then lie in the sandbox, by which their processes are known.
+    let mut check = check
+        .env("TMPDIR", sandbox.path(""))
+        .stdout(Stdio::inherit())
+        .stderr(Stdio::inherit())
+        .spawn()
+        .unwrap();
+    let mut most = 0;
+    eventually("the check ends", || {
+        for (process, command) in sandbox.processes() {
+            let addresses = local_addresses(&process);
+            // The kernel lists an IPv4 address backwards.
+            assert!(
+                addresses.iter().all(|address| address.get(6..9) == Some("7F:")),
+                "{command}: {addresses:?}"
+            );
+            most = most.max(if command.contains("beacon") { addresses.len() } else { 0 });
+        }
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        check.try_wait().unwrap().is_some()
+    });
+    assert!(most >= 4, "the node was not seen to listen");
+    assert!(check.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "old releases; run scripts/test --full"]
+fn the_fake_peer_finds_a_gossip_block_that_an_old_node_must_reject() {
+    let sandbox = Sandbox::new();
+    let wanted = "accepts a gossip block that it must reject";
+    let report = sandbox.fuzz_until(&format!("--clients {NODE} --seed 1"), wanted);
+    let finding = with_cause(&report, wanted);
+    let path = finding["path"].as_str().unwrap();
+    let dialogue = &sandbox.read_json(&format!("{path}/case.json"))["input"]["live"]["dialogue"];
+    assert_eq!(dialogue.as_array().unwrap().len(), 1, "{dialogue}");
+    assert!(sandbox.run(&format!("explain {path}")).exits(1).stdout.contains(wanted));
+}

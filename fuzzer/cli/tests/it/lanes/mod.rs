@@ -1,0 +1,12 @@
+//! Each lane, on the real clients.
+
+mod adapters;
+mod attached;
+mod beacon;
+mod campaigns;
+mod deadlines;
+pub(crate) mod devp2p;
+mod faults;
+mod generation;
+mod old_releases;
+mod scenarios;

@@ -1,0 +1,26 @@
+//! How dissent talks to an execution node. It knows no lane.
+//!
+//! An [`EthPeer`] speaks eth and snap over RLPx, and serves blocks from a [`BlockStore`]. Every layer of
+//! the wire is open, so that it can be forged. An [`RpcClient`] calls the Engine API and JSON-RPC.
+
+mod blocks;
+mod peer;
+mod pool_transaction;
+mod reaction;
+mod rlpx;
+mod rpc;
+pub mod wire;
+
+pub use blocks::{BlockStore, ChainBlock};
+pub use peer::connection::Phase;
+pub use peer::server::{BlockReply, PeerSlot, Served};
+pub use peer::{EthPeer, FIRST_WITH_RANGES, REQUEST_ID};
+pub use pool_transaction::{KEYS, Pooled, Sidecar, sign, transfer};
+pub use reaction::Reaction;
+pub use rlpx::frame::{MAX_MESSAGE, Reader, Writer, compress};
+pub use rlpx::handshake::HandshakeLayer;
+pub use rpc::answer::{AnswerError, BlockStatus, EngineAnswer, EngineMethod, may_be_latest_valid};
+pub use rpc::engine::Versions;
+pub use rpc::payload::Payload;
+pub use rpc::read::AccountView;
+pub use rpc::{RpcClient, RpcError, code};

@@ -1,0 +1,82 @@
+//! One connection of the fake peer, as both its reader and the script see it.
+
+use crate::Writer;
+use crate::wire::{self, Capability, eth, snap};
+use alloy_primitives::{B512, Bytes};
+
+/// Its name is part of the states in stored models.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Phase {
+    #[default]
+    Closed,
+    /// The keys are agreed, and the node waits for our Hello.
+    #[strum(serialize = "shaken")]
+    Handshaken,
+    /// The node waits for our Status.
+    Greeted,
+    Ready,
+}
+
+#[derive(Default)]
+pub struct Connection {
+    pub phase: Phase,
+    /// The fake peer's identity on it.
+    pub id: B512,
+    /// The version of eth that the fake peer has offered, or else 0.
+    pub eth: u8,
+    /// What the node's Hello offers.
+    pub capabilities: Option<Vec<Capability>>,
+    pub status: Option<Bytes>,
+    /// What the node has sent since the last exchange began, other than requests.
+    pub inbox: Vec<(u8, Bytes)>,
+    pub exchanges: u32,
+    /// The newest block that the fake peer has said it has.
+    pub claimed: u64,
+    /// It has carried a forgery, which the node may hold against it.
+    pub sent_forgery: bool,
+    pub writer: Option<Writer>,
+}
+
+impl Connection {
+    fn offers(&self, capability: &Capability) -> bool {
+        self.capabilities.iter().flatten().any(|offered| offered == capability)
+    }
+
+    pub fn has_snap(&self) -> bool {
+        self.offers(&Capability::snap())
+    }
+
+    /// `wanted` if the node speaks it, and else the nearest version that both do.
+    pub fn shared_version(&self, wanted: u8) -> Option<u8> {
+        let shared =
+            eth::VERSIONS.into_iter().filter(|&version| self.offers(&Capability::eth(version)));
+        shared.min_by_key(|version| version.abs_diff(wanted))
+    }
+
+    pub fn hello(&self, version: u8) -> Bytes {
+        wire::hello(self.id, &[Capability::eth(version), Capability::snap()])
+    }
+
+    /// A failure shows as a closed connection.
+    pub fn send(&mut self, code: u8, payload: &[u8]) {
+        let on_wire = code.checked_sub(snap::FIRST).map_or(code, |nth| eth::end(self.eth) + nth);
+        if let Some(writer) = &mut self.writer {
+            writer.send(on_wire, payload).ok();
+        }
+    }
+
+    /// The code of a message that has come in, as [`Connection::send`] takes it.
+    pub fn received_code(&self, on_wire: u8) -> u8 {
+        on_wire
+            .checked_sub(eth::end(self.eth))
+            .map_or(on_wire, |nth| snap::FIRST.saturating_add(nth))
+    }
+
+    pub fn reply(&self, code: u8, wanted: impl Fn(Option<u64>) -> bool) -> Option<&Bytes> {
+        let is_it = |(got, payload): &&(u8, Bytes)| {
+            *got == code && wanted(wire::split_id(payload).map(|(id, _)| id))
+        };
+        self.inbox.iter().find(is_it).map(|(_, payload)| payload)
+    }
+}

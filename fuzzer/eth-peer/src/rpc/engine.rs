@@ -1,0 +1,128 @@
+//! The Engine API, at the version that each fork uses.
+
+use super::payload::AnyVersionPayload;
+use crate::{EngineAnswer, EngineMethod, Payload, RpcClient, RpcError};
+use alloy_consensus::Header;
+use alloy_primitives::{B256, Bytes};
+use alloy_rpc_types_engine::{
+    ForkchoiceState, ForkchoiceUpdated, PayloadAttributes, PayloadId, PayloadStatus,
+    PayloadStatusEnum,
+};
+use anyhow::Result;
+use dissent_chain::Fork;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BuiltPayload {
+    execution_payload: AnyVersionPayload,
+    #[serde(default)]
+    execution_requests: Option<Vec<Bytes>>,
+}
+
+/// The version of each method that a fork uses.
+pub struct Versions {
+    pub new_payload: u8,
+    pub forkchoice: u8,
+    get_payload: u8,
+}
+
+impl Versions {
+    pub fn of(fork: Fork) -> Self {
+        let (new_payload, forkchoice, get_payload) = match fork {
+            Fork::Istanbul | Fork::Berlin | Fork::London | Fork::Paris => (1, 1, 1),
+            Fork::Shanghai => (2, 2, 2),
+            Fork::Cancun => (3, 3, 3),
+            Fork::Prague => (4, 3, 4),
+            Fork::Osaka => (4, 3, 5),
+            Fork::Amsterdam => (5, 4, 6),
+        };
+        Self { new_payload, forkchoice, get_payload }
+    }
+}
+
+impl RpcClient {
+    pub fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<EngineAnswer, RpcError> {
+        let version = Versions::of(fork).new_payload;
+        let reply = self.new_payload_with(version, payload.params(version).into());
+        EngineAnswer::of(EngineMethod::NewPayload, reply)
+    }
+
+    pub fn new_payload_with(&self, version: u8, params: Value) -> Result<PayloadStatus, RpcError> {
+        let method = format!("engine_newPayloadV{version}");
+        let mut status: Value = self.call(&method, params)?;
+        // Only the first version has it, and alloy knows it no longer.
+        if status["status"] == "INVALID_BLOCK_HASH" {
+            status["status"] = "INVALID".into();
+        }
+        serde_json::from_value(status).map_err(|it| RpcError::Malformed(format!("{method}: {it}")))
+    }
+
+    /// Nothing is final, so that any block can be replaced.
+    pub fn set_head(&self, head: B256, fork: Fork) -> Result<EngineAnswer, RpcError> {
+        self.set_head_and_final(head, B256::ZERO, fork)
+    }
+
+    pub fn set_head_and_final(
+        &self,
+        head: B256,
+        finalized: B256,
+        fork: Fork,
+    ) -> Result<EngineAnswer, RpcError> {
+        let version = Versions::of(fork).forkchoice;
+        let reply = self.forkchoice_updated(version, [head, finalized, finalized], Value::Null);
+        EngineAnswer::of(EngineMethod::Forkchoice, reply.map(|reply| reply.payload_status))
+    }
+
+    pub fn forkchoice_updated(
+        &self,
+        version: u8,
+        [head_block_hash, safe_block_hash, finalized_block_hash]: [B256; 3],
+        attributes: Value,
+    ) -> Result<ForkchoiceUpdated, RpcError> {
+        let state = ForkchoiceState { head_block_hash, safe_block_hash, finalized_block_hash };
+        self.call(&format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
+    }
+
+    /// Asks for a block with the parent, time, coinbase and randomness of `like`. A node that is syncing
+    /// gives no id.
+    pub fn start_building(&self, like: &Header, fork: Fork) -> Result<Option<PayloadId>, RpcError> {
+        let attributes = PayloadAttributes {
+            timestamp: like.timestamp,
+            prev_randao: like.mix_hash,
+            suggested_fee_recipient: like.beneficiary,
+            withdrawals: (fork >= Fork::Shanghai).then(Vec::new),
+            parent_beacon_block_root: like.parent_beacon_block_root,
+            ..PayloadAttributes::default()
+        };
+        let state = [like.parent_hash, B256::ZERO, B256::ZERO];
+        let reply =
+            self.forkchoice_updated(Versions::of(fork).forkchoice, state, json!(attributes))?;
+        match (reply.payload_status.status, reply.payload_id) {
+            (PayloadStatusEnum::Valid, Some(id)) => Ok(Some(id)),
+            (PayloadStatusEnum::Syncing, _) => Ok(None),
+            (status, id) => Err(RpcError::Malformed(format!(
+                "forkchoiceUpdated gives the status {status:?}, and the payload id {id:?}"
+            ))),
+        }
+    }
+
+    pub fn finish_building(
+        &self,
+        id: PayloadId,
+        like: &Header,
+        fork: Fork,
+    ) -> Result<Payload, RpcError> {
+        let version = Versions::of(fork).get_payload;
+        let (method, params) = (format!("engine_getPayloadV{version}"), json!([id]));
+        let (execution, requests) = match version {
+            1 => (self.call(&method, params)?, None),
+            _ => self
+                .call(&method, params)
+                .map(|it: BuiltPayload| (it.execution_payload, it.execution_requests))?,
+        };
+        let requests = requests.filter(|_| fork >= Fork::Prague);
+        Ok(Payload { execution, beacon_root: like.parent_beacon_block_root, requests })
+    }
+}

@@ -1,0 +1,169 @@
+//! Transactions that conflict over one account: write then read, destroy then fund, warm then cold,
+//! revert then retry, create again.
+//!
+//! The *shared* account has a few behaviours, and the length of its input picks one. Transactions
+//! use it directly, or through *callers* that use it several times within one transaction.
+
+use super::Generator;
+use super::operands::{Operand, read};
+use crate::RngExt;
+use alloy_primitives::U256;
+use dissent_chain::case::{
+    AccountRef, Authorization, Calldata, Expr, Program, Signing, Statement, Transaction, TxKind,
+};
+use dissent_chain::opcode::*;
+use dissent_chain::{Case, Fork};
+
+/// The most contracts that a conflict adds to a case.
+const CONTRACTS: u8 = 4;
+
+/// The place that a conflict is mostly about, as the instructions that write and read it.
+#[derive(Clone, Copy)]
+struct ConflictSlot {
+    write: u8,
+    read: u8,
+    slot: U256,
+}
+
+struct ConflictAccount {
+    at: AccountRef,
+    behaviours: usize,
+    /// The contract that creates it, if it does not exist from the start.
+    factory: Option<AccountRef>,
+}
+
+impl Generator<'_> {
+    /// Adds the contracts to the case, and gives the transactions in order.
+    pub(crate) fn conflict(&mut self, case: &mut Case) -> Vec<Transaction> {
+        let (shared, opening) = self.shared(case);
+        let caller = |_| {
+            let mut program: Program =
+                (0..self.rng.usize(1..=3)).map(|_| self.action(&shared)).collect();
+            program.extend(self.exit());
+            self.add_contract(case, program)
+        };
+        let callers: Vec<_> = (1..CONTRACTS).map(caller).collect();
+        let mut transactions = Vec::from_iter(opening);
+        for _ in 0..self.rng.usize(3..=6) {
+            let mut tx = self.use_of(&shared, &callers);
+            if self.rng.one_in(5) {
+                tx.access_list = vec![(shared.at.clone(), vec![U256::ZERO, U256::ONE])];
+            }
+            if self.rng.one_in(8) {
+                let budget = self.budget();
+                transactions.push(Transaction { gas: self.gas_up_to_step(budget), ..tx.clone() });
+            }
+            transactions.push(tx);
+        }
+        transactions
+    }
+
+    /// With the transaction that brings it about, if that takes one.
+    fn shared(&mut self, case: &mut Case) -> (ConflictAccount, Option<Transaction>) {
+        let behaviours = self.rng.usize(2..=4);
+        let transient = self.fork >= Fork::Cancun && self.rng.bool();
+        let (write, read_back) = if transient { (TSTORE, TLOAD) } else { (SSTORE, SLOAD) };
+        let place = ConflictSlot { write, read: read_back, slot: self.slot() };
+        let chosen_by = |size: usize| Expr::Op(EQ, vec![read(CALLDATASIZE), (size as u64).into()]);
+        let program = (1..=behaviours)
+            .map(|size| Statement::If(chosen_by(size), self.behaviour(place)))
+            .collect();
+        if self.rng.bool() {
+            let runtime = self.push_program(case, program);
+            let mut init = self.behaviour_without_end(place);
+            init.push(Statement::Embed(0, runtime));
+            init.push(Statement::Op(RETURN, vec![0.into(), Expr::SizeOf(runtime)]));
+            let init = self.push_program(case, init);
+            if self.rng.one_in(3) {
+                let sender = self.rng.u8(..AccountRef::SENDERS);
+                let at = AccountRef::Created { by: Box::new(AccountRef::Sender(sender)), nth: 0 };
+                self.address_pool.push(at.clone());
+                let opening =
+                    Transaction::call(sender, None, Calldata::Program(init), self.budget());
+                return (ConflictAccount { at, behaviours, factory: None }, Some(opening));
+            }
+            let value = self.operand(Operand::Wei);
+            let create = Statement::Op(CREATE2, vec![value, 0.into(), Expr::SizeOf(init)]);
+            let record = self.record();
+            let factory = self.add_contract(case, vec![Statement::Embed(0, init), create, record]);
+            let at = AccountRef::Created2 { by: Box::new(factory.clone()), salt: 0, init };
+            self.address_pool.push(at.clone());
+            let opening = self.rng.bool().then(|| self.plain_call(factory.clone(), 0));
+            return (ConflictAccount { at, behaviours, factory: Some(factory) }, opening);
+        }
+        let contract = self.add_contract(case, program);
+        if self.fork < Fork::Prague || !self.rng.one_in(4) {
+            return (ConflictAccount { at: contract, behaviours, factory: None }, None);
+        }
+        let authority = self.rng.u8(..AccountRef::SENDERS);
+        let delegation =
+            Authorization { authority, delegate: Some(contract), signing: Signing::ThisChain };
+        let (at, kind) = (AccountRef::Sender(authority), TxKind::SetCode(vec![delegation]));
+        let opening = Transaction { kind, ..self.plain_call(at.clone(), 0) };
+        (ConflictAccount { at, behaviours, factory: None }, Some(opening))
+    }
+
+    fn behaviour_without_end(
+        &mut self,
+        ConflictSlot { write, read, slot }: ConflictSlot,
+    ) -> Program {
+        match self.rng.u8(..10) {
+            0 => Vec::new(),
+            1 => self.snippets(1, 1),
+            2 => vec![self.op_among(&[SSTORE, TSTORE])],
+            3 => vec![self.op_among(&[SLOAD, TLOAD, SELFBALANCE, SELFBALANCE])],
+            4..7 => vec![Statement::Op(
+                write,
+                vec![Expr::Const(slot), self.rng.of(&[0, 1, 1, 2]).into()],
+            )],
+            _ => vec![Statement::Op(read, vec![Expr::Const(slot)]), self.record()],
+        }
+    }
+
+    fn behaviour(&mut self, place: ConflictSlot) -> Program {
+        let mut behaviour = self.behaviour_without_end(place);
+        match self.rng.u8(..6) {
+            0 | 1 => behaviour.push(self.op(SELFDESTRUCT)),
+            2 => behaviour.push(Statement::Op(REVERT, Vec::new())),
+            _ => behaviour.extend(self.exit()),
+        }
+        behaviour
+    }
+
+    fn action(&mut self, shared: &ConflictAccount) -> Statement {
+        let (opcode, target) = match (self.rng.u8(..12), &shared.factory) {
+            (0..3, Some(factory)) => (CALL, factory),
+            (3 | 4, _) => (self.rng.of(&[BALANCE, EXTCODESIZE, EXTCODEHASH]), &shared.at),
+            (5, _) => {
+                (self.rng.of(&[STATICCALL, DELEGATECALL, CALLCODE, SELFDESTRUCT]), &shared.at)
+            }
+            _ => (CALL, &shared.at),
+        };
+        let (target, choice) =
+            (Expr::Address(target.clone()), self.rng.u64(..=shared.behaviours as u64).into());
+        let mut operands = match opcode {
+            CALL | CALLCODE => vec![read(GAS), target, self.operand(Operand::Wei)],
+            STATICCALL | DELEGATECALL => vec![60_000.into(), target],
+            _ => return Statement::Op(opcode, vec![target]),
+        };
+        operands.extend([0.into(), choice, 0.into(), 32.into()]);
+        Statement::Op(opcode, operands)
+    }
+
+    fn use_of(&mut self, shared: &ConflictAccount, callers: &[AccountRef]) -> Transaction {
+        let to = match (self.rng.u8(..6), &shared.factory) {
+            (0, Some(factory)) => factory.clone(),
+            (0..3, _) => shared.at.clone(),
+            _ => self.rng.of(callers),
+        };
+        let choice = self.rng.usize(..=shared.behaviours);
+        Transaction { value: U256::from(self.rng.bool()), ..self.plain_call(to, choice) }
+    }
+
+    fn plain_call(&mut self, to: AccountRef, size: usize) -> Transaction {
+        let data = Calldata::Bytes(vec![1; size].into());
+        let call =
+            Transaction::call(self.rng.u8(..AccountRef::SENDERS), Some(to), data, self.budget());
+        Transaction { kind: TxKind::DynamicFee, ..call }
+    }
+}

@@ -1,0 +1,132 @@
+//! Transactions of every type.
+
+use super::Generator;
+use super::swarm::Feature;
+use crate::RngExt;
+use alloy_primitives::U256;
+use dissent_chain::Fork;
+use dissent_chain::case::{
+    AccountRef, Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind,
+};
+
+impl Generator<'_> {
+    pub(crate) fn transaction(&mut self) -> Transaction {
+        let (to, data, value) = self.payload();
+        let lists = self.swarm.has(Feature::AccessLists) && self.rng.bool();
+        Transaction {
+            kind: self.kind(),
+            sender: self.rng.u8(..AccountRef::SENDERS),
+            to,
+            value,
+            data,
+            gas: self.gas(),
+            tip: self.tip(),
+            headroom: self.headroom(),
+            access_list: if lists { self.access_list() } else { Vec::new() },
+            defect: (self.swarm.has(Feature::Defects) && self.rng.one_in(7))
+                .then(|| self.rng.of(&Defect::ALL)),
+        }
+    }
+
+    fn payload(&mut self) -> (Option<AccountRef>, Calldata, U256) {
+        let value =
+            if self.rng.one_in(3) { self.amount().min(U256::ONE << 150) } else { U256::ZERO };
+        let (to, data, value) = match self.rng.u8(..24) {
+            0..3 if self.swarm.has(Feature::Create) => {
+                return (None, Calldata::Program(self.init_program()), value);
+            }
+            3 if self.swarm.has(Feature::Precompile) => {
+                let number = self.precompile();
+                (AccountRef::Precompile(number), self.precompile_input(number), value)
+            }
+            4..9 if self.swarm.has(Feature::SystemCall) => {
+                let (contract, input, value) = self.system_input();
+                (AccountRef::System(contract), input, value)
+            }
+            9..15 => (self.target(), self.data(), value),
+            _ => (self.contract(), if self.rng.bool() { self.data() } else { Vec::new() }, value),
+        };
+        (Some(to), Calldata::Bytes(data.into()), value)
+    }
+
+    pub(crate) fn kind(&mut self) -> TxKind {
+        match self.rng.u8(..12) {
+            0..3 if self.swarm.has(Feature::Delegations) && self.fork >= Fork::Shanghai => {
+                TxKind::SetCode(
+                    (0..self.rng.of(&[1, 1, 1, 2, 3])).map(|_| self.authorization()).collect(),
+                )
+            }
+            3..6 => TxKind::Legacy { protected: !self.rng.one_in(3) },
+            6 | 7 => TxKind::AccessList,
+            8 => TxKind::Blob { blobs: self.rng.of(&[1, 1, 2, 3, 6, 9]) },
+            _ => TxKind::DynamicFee,
+        }
+    }
+
+    pub(crate) fn authorization(&mut self) -> Authorization {
+        use Signing::*;
+        let authority = self.rng.u8(..AccountRef::SENDERS);
+        // Once it has code, it is worth calling.
+        self.address_pool.push(AccountRef::Sender(authority));
+        let signing = match self.rng.u8(..8) {
+            0 => self.rng.of(&[OtherChain, WrongNonce, MaxNonce, HighS, BadParity, ZeroSignature]),
+            1 | 2 => AnyChain,
+            _ => ThisChain,
+        };
+        let delegate = if self.rng.bool() { self.contract() } else { self.target() };
+        Authorization { authority, delegate: (!self.rng.one_in(8)).then_some(delegate), signing }
+    }
+
+    /// Enough gas for nearly any program.
+    pub(crate) fn budget(&mut self) -> u64 {
+        let budget = if self.rng.one_in(200) {
+            6_000_000
+        } else {
+            self.rng.of(&[150_000, 250_000, 400_000])
+        };
+        // EIP-8037 makes new state about five times dearer.
+        if self.fork >= Fork::Amsterdam { 5 * budget } else { budget }
+    }
+
+    pub(crate) fn gas(&mut self) -> Gas {
+        let budget = self.budget();
+        match self.rng.u8(..8) {
+            0 if self.swarm.has(Feature::TightGas) => Gas::Spare(self.scarce_gas()),
+            1 | 2 if self.swarm.has(Feature::TightGas) => self.gas_up_to_step(budget),
+            _ => Gas::Spare(budget),
+        }
+    }
+
+    pub(crate) fn gas_up_to_step(&mut self, budget: u64) -> Gas {
+        let at = if self.rng.one_in(4) { u16::MAX } else { self.rng.u16(..) };
+        let slack = if self.rng.one_in(5) {
+            -(self.scarce_gas().min(10_000) as i16)
+        } else {
+            self.rng.of(&[-1, -1, 0, 0, 1])
+        };
+        Gas::UpToStep { budget, at, slack }
+    }
+
+    pub(crate) fn tip(&mut self) -> u64 {
+        if self.swarm.has(Feature::Extremes) && self.rng.one_in(30) {
+            self.word().wrapping_to::<u64>() >> self.rng.u32(..8)
+        } else {
+            self.rng.of(&[0, 0, 1, 2, 1_000_000_000])
+        }
+    }
+
+    pub(crate) fn headroom(&mut self) -> u128 {
+        if self.swarm.has(Feature::Extremes) && self.rng.one_in(200) {
+            self.word().wrapping_to()
+        } else {
+            self.rng.of(&[0, 0, 1, 1_000])
+        }
+    }
+
+    pub(crate) fn access_list(&mut self) -> Vec<(AccountRef, Vec<U256>)> {
+        let entries = self.rng.usize(1..4);
+        (0..entries)
+            .map(|_| (self.target(), (0..self.rng.usize(..3)).map(|_| self.slot()).collect()))
+            .collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Runs a sealed chain through each client's state transition.
+
+use crate::BeaconSetup;
+use crate::script::{BeaconChain, SealedBeaconScript, SealedChain};
+use crate::setup::LANE;
+use alloy_primitives::B256;
+use anyhow::{Result, ensure};
+use dissent_beacon_node::ConsensusSpec;
+use dissent_chain::Fork;
+use dissent_clients::{Client, JsonAdapter};
+use dissent_oracle::{
+    Cause, Check, ClientResult, Fact, Facts, Location, Mismatch, Property, Rules, RunReport,
+    VoteResult, generalise,
+};
+use dissent_util::Counters;
+use serde::Deserialize;
+use serde_json::json;
+use std::collections::BTreeMap;
+
+dissent_oracle::properties! {
+    MISSED_RULE = Property::new("missed-rule", "misses the rule {}");
+    VALID_BLOCK_REJECTED = Property::new("valid-block-rejected", "rejects a valid block: {}");
+    STATE_FIELD = Property::new("state-field", "its state differs in {}");
+    STATE_ROOT_VERDICT = Property::new("state-root-verdict", "its verdict on a state root differs");
+}
+
+/// What came of one block.
+#[derive(Clone, Deserialize)]
+pub(crate) struct BlockVerdict {
+    rejected: Option<String>,
+    /// The root of each field of the state after it, also if only its state root is wrong. A client
+    /// that misses a rule would otherwise reject the block for that root, and seem to agree.
+    state: Option<BTreeMap<String, B256>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct SealReply {
+    pub(crate) chain: SealedChain,
+    pub(crate) verdicts: Vec<BlockVerdict>,
+    pub(crate) features: Vec<u32>,
+}
+
+#[derive(Deserialize)]
+struct TransitionReply {
+    answer: Vec<BlockVerdict>,
+}
+
+pub(crate) struct Transitions {
+    spec: ConsensusSpec,
+    clients: Vec<(Client, JsonAdapter)>,
+    rules: Rules,
+}
+
+impl Transitions {
+    pub(crate) fn new(setup: &BeaconSetup) -> Self {
+        let adapter = |it: &Client| (it.clone(), JsonAdapter::new(it, setup.devnet.limits));
+        let clients = setup.transitions.iter().map(adapter).collect();
+        Self { spec: ConsensusSpec::new(&setup.devnet), clients, rules: setup.rules.clone() }
+    }
+
+    pub(crate) fn seal(&mut self, fork: Fork, chain: &BeaconChain) -> Result<SealReply> {
+        let mut request = json!(chain);
+        request["fork"] = json!(fork.consensus_name());
+        self.spec.call("seal", request)
+    }
+
+    /// The specification runs the chain too, unless its verdicts are `known` from sealing it.
+    pub(crate) fn compare(
+        &mut self,
+        script: &SealedBeaconScript,
+        known: Option<Vec<BlockVerdict>>,
+        counters: &mut Counters,
+    ) -> Result<RunReport> {
+        let (fork, mut report) = (script.fork, RunReport::default());
+        let Some(chain) = &script.chain else { return Ok(report) };
+        let mut request = json!(chain);
+        request["method"] = "run".into();
+        let expected = known.map_or_else(|| self.spec.call("run", request.clone()), Ok)?;
+        let rejected = expected.iter().filter(|verdict| verdict.rejected.is_some());
+        counters.add(&["lanes", LANE, "chains"], 1);
+        counters.add(&["lanes", LANE, "chain_blocks"], expected.len() as u64);
+        counters.add(&["lanes", LANE, "invalid_chain_blocks"], rejected.count() as u64);
+
+        for (Client { name, .. }, adapter) in self.clients.iter_mut().filter(|it| it.0.knows(fork))
+        {
+            let facts = Facts::from([(Fact::Fork, fork.into())]);
+            let mismatch = match adapter.exchange(&request) {
+                Ok(TransitionReply { answer }) => {
+                    ensure!(answer.len() == expected.len(), "{name} left blocks without a verdict");
+                    first_difference(&self.spec, name, chain, [&expected, &answer], facts)
+                }
+                Err(error) => Some(dissent_clients::failure(error, LANE, name, facts)?),
+            };
+            counters.add(&["clients", name, "cases"], 1);
+            let vote = mismatch.map_or(VoteResult::Agreed, |it| self.rules.judge(it));
+            report.record_vote(Check::StateTransition, [name], vote);
+            report.note(&self.spec.name, Check::StateTransition, ClientResult::Passed);
+        }
+        Ok(report)
+    }
+}
+
+fn first_difference(
+    spec: &ConsensusSpec,
+    client: &str,
+    chain: &SealedChain,
+    [expected, actual]: [&[BlockVerdict]; 2],
+    mut facts: Facts,
+) -> Option<Mismatch> {
+    let differing = |(index, (right, given))| Some((index, cause(right, given)?));
+    let (index, cause) = expected.iter().zip(actual).enumerate().find_map(differing)?;
+    facts.extend(chain.blocks[index].forgery.clone().map(|name| (Fact::Forgery, name.into())));
+    let (right, given) = (&expected[index], &actual[index]);
+    let place = format!("block {} of the state transition", index + 1);
+    let location = Location { block: Some(index + 1), ..Location::default() };
+    let answers = [given.describe(right), right.describe(given)];
+    Some(Mismatch { place, facts, location, ..spec.mismatch(LANE, client, cause, answers) })
+}
+
+fn cause(right: &BlockVerdict, given: &BlockVerdict) -> Option<Cause> {
+    let why = |verdict: &BlockVerdict| generalise(verdict.rejected.as_deref().unwrap_or_default());
+    match (&right.state, &given.state) {
+        // The reasons cannot be compared. The block has one flaw, and the same one without it follows.
+        (None, None) => None,
+        (None, Some(_)) => Some(MISSED_RULE.about(why(right))),
+        // Both reject it, and a client may compare the roots before it has checked all else.
+        (Some(_), None) if right.rejected.is_some() => None,
+        (Some(_), None) => Some(VALID_BLOCK_REJECTED.about(why(given))),
+        (Some(_), Some(_)) => match right.differing(given).next() {
+            Some((field, _)) => Some(STATE_FIELD.about(field)),
+            None => (right.rejected.is_some() != given.rejected.is_some())
+                .then(|| STATE_ROOT_VERDICT.cause()),
+        },
+    }
+}
+
+impl BlockVerdict {
+    fn differing<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a String, &'a B256)> {
+        let differs = |(field, root): &(&String, &B256)| {
+            other.state.as_ref().is_some_and(|state| state.get(*field) != Some(root))
+        };
+        self.state.iter().flatten().filter(differs)
+    }
+
+    fn describe(&self, other: &Self) -> String {
+        let verdict =
+            self.rejected.as_ref().map_or("accepted".into(), |it| format!("rejected: {it}"));
+        self.differing(other)
+            .fold(verdict, |text, (field, root)| format!("{text}\n{field}: {root}"))
+    }
+}

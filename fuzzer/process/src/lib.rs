@@ -1,0 +1,16 @@
+//! Child processes, for any client or worker. Nothing here knows Ethereum.
+//!
+//! [`child`] starts them under [`Limits`], so that none outlives dissent. A [`Timer`] gives each wait
+//! for one a [`Deadline`]. [`loopback`] stops a node that leaves loopback, and [`cores`] pins threads.
+
+pub mod child;
+pub mod cores;
+mod deadline;
+mod limits;
+pub mod loopback;
+mod pinner;
+
+pub use deadline::budget::{Timeouts, Wait};
+pub use deadline::{Deadline, Timer};
+pub use limits::Limits;
+pub use pinner::ThreadPinner;

@@ -1,0 +1,52 @@
+//! What a command asks of a lane.
+
+use crate::{ClientSelection, SPECIFICATION};
+use dissent_chain::Fork;
+use dissent_clients::{Client, Ports};
+use dissent_diff::ComparisonSetup;
+use dissent_process::Limits;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub struct LaneRequest<'a> {
+    pub selection: &'a ClientSelection,
+    /// Without one, every client is in, for inputs that each bring their own.
+    pub fork: Option<Fork>,
+    pub limits: Limits,
+    /// Where the nodes' folders go.
+    pub scratch: &'a Path,
+    pub ports: BTreeMap<String, Ports>,
+}
+
+impl<'a> LaneRequest<'a> {
+    pub fn new(selection: &'a ClientSelection, fork: Option<Fork>, scratch: &'a Path) -> Self {
+        Self { selection, fork, limits: Limits::default(), scratch, ports: BTreeMap::new() }
+    }
+
+    /// Those that know the fork and have what is `wanted`, the sealer first.
+    pub fn clients(&self, wanted: impl Fn(&Client) -> bool) -> Vec<Client> {
+        let knowing =
+            self.selection.everyone().filter(|it| self.fork.is_none_or(|fork| it.knows(fork)));
+        knowing.filter(|client| wanted(client)).cloned().collect()
+    }
+
+    /// The clients' libraries.
+    pub fn comparison(&self) -> ComparisonSetup {
+        ComparisonSetup {
+            clients: self.clients(Client::has_adapter),
+            reference: self.selection.reference.clone(),
+            fork: self.fork.unwrap_or(self.selection.sealer.forks.1),
+            limits: self.limits,
+            rules: self.selection.rules.clone(),
+        }
+    }
+
+    pub fn execution_nodes(&self) -> Vec<Client> {
+        let is_served = self.fork.is_none_or(|fork| fork >= Fork::Paris && !fork.is_experimental());
+        self.clients(|client| client.has_node() && is_served)
+    }
+
+    pub fn specification(&self) -> Option<Client> {
+        self.clients(|client| client.name == SPECIFICATION).pop()
+    }
+}

@@ -1,0 +1,55 @@
+//! Seals a whole case on its own genesis.
+
+use crate::{AddressBook, ChainSealer, Linker, SealedBlock, genesis::genesis};
+use dissent_adapter::{Adapter, CaseOutcome, ClientError};
+use dissent_chain::{Blocks, Case, Depth, ImportBlock, SealedCase};
+
+/// A sealed case, and what its executor made of it.
+pub struct SealOutput {
+    pub execute: SealedCase,
+    pub outcome: CaseOutcome,
+    /// The same blocks with real signatures, when sealed for `import` depth.
+    pub import: Option<SealedCase>,
+    /// Whether each block is valid at `import` depth, as far as the sealer knows.
+    pub valid: Vec<bool>,
+}
+
+/// The executor failed. `so_far` ends with the step that it failed on.
+#[derive(Debug)]
+pub struct SealError {
+    pub so_far: SealedCase,
+    pub error: ClientError,
+}
+
+pub fn seal(
+    case: &Case,
+    depth: Depth,
+    executor: &mut dyn Adapter,
+) -> Result<SealOutput, Box<SealError>> {
+    let linker = Linker::new(case, AddressBook::standard());
+    let mut sealer = ChainSealer::new(genesis(&linker), depth);
+    let sealed = sealer.load(executor).and_then(|()| sealer.seal_all(&linker, 0, executor));
+    let execute = sealer.into_case();
+    let blocks = match sealed {
+        Ok(blocks) => blocks,
+        Err(error) => return Err(Box::new(SealError { so_far: execute, error })),
+    };
+    let import = |block: &SealedBlock| {
+        Some(ImportBlock {
+            raw: block.raw.as_ref()?.encode(),
+            forgery: block.forgery.map(String::from),
+        })
+    };
+    let raw_blocks =
+        blocks.iter().map(import).collect::<Option<_>>().filter(|_| depth == Depth::Import);
+    let genesis = execute.genesis.clone();
+    Ok(SealOutput {
+        valid: blocks.iter().map(|block| block.valid).collect(),
+        outcome: CaseOutcome {
+            genesis_root: genesis.header.state_root,
+            blocks: blocks.into_iter().map(|block| block.outcome).collect(),
+        },
+        import: raw_blocks.map(|blocks| SealedCase { genesis, blocks: Blocks::Import(blocks) }),
+        execute,
+    })
+}
