@@ -123,6 +123,7 @@ def respond(call: Json, forward: Forward) -> Json:
 def respond_to_body(body: Any, forward: Forward) -> Any:
     calls = body if isinstance(body, list) else [body]
     replies = [respond(call, forward) | {"id": call["id"]} for call in calls]
+    # That is the last read of an accepted chain, so that only the requests which follow can notice.
     if flaw == "forgets-blocks" and calls[0]["method"] == "eth_getProof":
         forward(calls[0] | {"method": "debug_setHead", "params": ["0x0"]})
     return replies if isinstance(body, list) else replies[0]
