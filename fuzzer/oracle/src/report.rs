@@ -128,7 +128,7 @@ impl RunReport {
     }
 
     /// What it says of a dissenter of an earlier finding. Its other checks have no bearing on that.
-    pub(crate) fn result_on(&self, finding: &Finding, client: &str) -> Option<&ClientResult> {
+    pub fn result_on(&self, finding: &Finding, client: &str) -> Option<&ClientResult> {
         finding.check.and_then(|check| self.checked(client, check)).or(self.result(client))
     }
 

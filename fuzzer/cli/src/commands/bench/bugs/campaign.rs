@@ -11,6 +11,7 @@ use dissent_chain::case::SystemContract;
 use dissent_devp2p::Devp2pSetup;
 use dissent_engine::supervisor::{self, Found, Summary};
 use dissent_evm::EvmSetup;
+use dissent_oracle::ClientResult;
 use dissent_oracle::store::{self, CASE_FILE};
 use dissent_registration::LaneRequest;
 use dissent_seal::{AddressBook, Linker};
@@ -120,8 +121,8 @@ fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<Stri
     };
     let repeats =
         replay(&release.client)?.findings.iter().any(|again| bug.shows_in(again, &release.client));
-    // Only a reference client's known deviation may be left.
+    // The fixed release has to pass the very check that the affected one fails.
     let on_fixed = replay(&bug.fixed)?;
-    let is_gone = on_fixed.passed(&bug.fixed) && !on_fixed.is_finding();
-    Ok((repeats && is_gone).then(|| bug.id.clone()))
+    let passes = on_fixed.result_on(&found.finding, &bug.fixed) == Some(&ClientResult::Passed);
+    Ok((repeats && passes && !on_fixed.is_finding()).then(|| bug.id.clone()))
 }
