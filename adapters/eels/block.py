@@ -50,7 +50,7 @@ class OpenBlock:
 
     def nonce(self, address: bytes) -> Message:
         account = self.fork.state.get_account(self.state.inner, Bytes20(address))
-        return [b"nonce", wire.integer(account.nonce)]
+        return [b"nonce", wire.integer(account.nonce), wire.integer(account.balance)]
 
     def transact(self, envelope: bytes, sender: bytes) -> Message:
         backup, gas_before = self.state.copy(), self.output.block_gas_used

@@ -2,6 +2,7 @@
 
 import traceback
 
+from ethereum_types.bytes import Bytes20
 from ethereum_types.numeric import U64
 
 import errors
@@ -28,8 +29,8 @@ class Client:
 
     def handle(self, request: Message) -> Message:
         match self.chain, request:
-            case _, [b"load", depth, chain_id, activations, header, accounts, *_]:
-                schedule = Schedule(U64.from_be_bytes(chain_id), activations)
+            case _, [b"load", depth, chain_id, activations, header, accounts, deposits, *_]:
+                schedule = Schedule(U64.from_be_bytes(chain_id), activations, Bytes20(deposits))
                 return self.load(depth, schedule, header, accounts)
             case _, [b"coverage", *_]:
                 return [b"coverage", b""]

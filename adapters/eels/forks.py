@@ -7,6 +7,7 @@ from typing import Any
 
 import ethereum
 from ethereum.fork_criteria import ByBlockNumber
+from ethereum_types.bytes import Bytes20
 from ethereum_types.numeric import U64
 
 from errors import AdapterError
@@ -39,6 +40,7 @@ class Fork:
         self.types = module("fork_types")
         self.vm = module("vm")
         self.system_instructions = module("vm.instructions.system")
+        self.requests = module("requests") if self.has("parse_deposit_requests") else None
         if self.has("validate_proof_of_work"):
             # No block is mined. EELS's own tests switch the check off in the same way.
             self.rules.validate_proof_of_work = lambda _header: None
@@ -53,8 +55,9 @@ def fork_named(name: str) -> Fork:
 
 
 class Schedule:
-    def __init__(self, chain_id: U64, activations: Item) -> None:
+    def __init__(self, chain_id: U64, activations: Item, deposit_contract: Bytes20) -> None:
         self.chain_id = chain_id
+        self.deposit_contract = deposit_contract
         self.activations = {name.decode(): int.from_bytes(at) for name, at in activations}
 
     def fork_of(self, header_fields: Item) -> Fork:
@@ -69,4 +72,7 @@ class Schedule:
         if name == "London":
             # Its first block has a fixed base fee, and EELS knows only mainnet's number for it.
             fork.rules.FORK_CRITERIA = ByBlockNumber(self.activations[name])
+        if fork.requests:
+            # EELS has mainnet's address as a constant.
+            fork.requests.DEPOSIT_CONTRACT_ADDRESS = self.deposit_contract
         return fork

@@ -18,10 +18,11 @@ export const { buildBlock, createVM, runBlock } = vms;
 /**
  * @param {bigint} chainId
  * @param {HardforkTransitionConfig[]} hardforks
+ * @param {`0x${string}`} depositContractAddress
  */
-export function createCommon(chainId, hardforks) {
+export function createCommon(chainId, hardforks, depositContractAddress) {
   return new commons.Common({
-    chain: { ...commons.Mainnet, chainId: chainId.toString(), hardforks },
+    chain: { ...commons.Mainnet, chainId: chainId.toString(), hardforks, depositContractAddress },
     hardfork: hardforks[0].name,
     customCrypto: { keccak256, kzg: /** @type {KZG} */ ({ verifyProof }) },
   });

@@ -35,7 +35,7 @@ export class Client {
         traceVM.record({ kind, fields });
         return executor.perform({ kind, fields });
       case "nonce":
-        return ["nonce", await executor.nonce(fields[0])];
+        return ["nonce", ...(await executor.nonceAndBalance(fields[0]))];
       case "rehearse":
         return traceVM.traceTransaction(fields[0], fields[1], flag(fields[2]));
       case "dump":

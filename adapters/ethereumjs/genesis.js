@@ -11,7 +11,7 @@ import { integer, text } from "./wire.js";
 
 /**
  * @typedef {[address: Uint8Array, nonce: Uint8Array, balance: Uint8Array, code: Uint8Array, storage: Uint8Array[][]]} Account
- * @typedef {[chainId: Uint8Array, forks: Uint8Array[][], header: Uint8Array[], accounts: Account[]]} Genesis
+ * @typedef {[chainId: Uint8Array, forks: Uint8Array[][], header: Uint8Array[], accounts: Account[], depositContract: Uint8Array]} Genesis
  */
 
 const EARLY_FORKS = [
@@ -24,19 +24,17 @@ const EARLY_FORKS = [
   "petersburg",
 ];
 const FORKS_BY_NUMBER = ["istanbul", "berlin", "london", "paris"];
-const FORKS_BY_TIME = ["shanghai", "cancun", "prague", "osaka"];
+const FORKS_BY_TIME = ["shanghai", "cancun", "prague", "osaka", "bpo1", "bpo2", "amsterdam"];
 const [NUMBER_FIELD, TIMESTAMP_FIELD] = [8, 11];
 
 /**
  * @param {Uint8Array[]} fork
- * @returns {HardforkTransitionConfig[]}
+ * @returns {HardforkTransitionConfig}
  */
-function transitions([label, activation]) {
+function transition([label, activation]) {
   const [name, at] = [text(label).toLowerCase(), Number(integer(activation))];
-  if (FORKS_BY_NUMBER.includes(name)) return [{ name, block: at }];
-  if (FORKS_BY_TIME.includes(name)) return [{ name, block: null, timestamp: at }];
-  if (name === "amsterdam")
-    return ["bpo1", "bpo2", name].map((part) => ({ name: part, block: null, timestamp: at }));
+  if (FORKS_BY_NUMBER.includes(name)) return { name, block: at };
+  if (FORKS_BY_TIME.includes(name)) return { name, block: null, timestamp: at };
   throw new AdapterError(`unknown fork ${text(label)}; add it to genesis.js`);
 }
 
@@ -44,9 +42,10 @@ function transitions([label, activation]) {
  * The chain's rules, set to the fork of its genesis.
  * @param {Genesis} genesis
  */
-export function createChainConfig([chainId, forks, header]) {
+export function createChainConfig([chainId, forks, header, , deposits]) {
   const early = EARLY_FORKS.map((name) => ({ name, block: 0 }));
-  const common = createCommon(integer(chainId), [...early, ...forks.flatMap(transitions)]);
+  const hardforks = [...early, ...forks.map(transition)];
+  const common = createCommon(integer(chainId), hardforks, util.bytesToHex(deposits));
   enterFork(common, header);
   return common;
 }

@@ -8,7 +8,19 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rlp"
+
+	"dissent/adapters/geth/probe"
 )
+
+// errOwnState is Geth's fault and not the adapter's, so it is reported as a crash.
+var errOwnState = errors.New("Geth fails on a state of its own making")
+
+func ownState[T any](value T, err error) (T, error) {
+	if err != nil {
+		err = fmt.Errorf("%w: %w", errOwnState, err)
+	}
+	return value, err
+}
 
 // client turns requests into calls. At most one of its chains is loaded.
 type client struct {
@@ -21,7 +33,9 @@ func (c *client) handleBatch(batch [][]rlp.RawValue) []message {
 	replies := make([]message, len(batch))
 	for i, request := range batch {
 		reply, err := c.handle(&requestReader{rest: request})
-		if err != nil {
+		if errors.Is(err, errOwnState) {
+			return []message{{"panic", err.Error()}}
+		} else if err != nil {
 			return []message{{"error", err.Error()}}
 		}
 		replies[i] = reply
@@ -38,7 +52,8 @@ func (c *client) handle(request *requestReader) (message, error) {
 	case kind == "load":
 		return c.load(request)
 	case kind == "coverage":
-		return message{"coverage", []byte{}}, nil
+		counters, comparisons := probe.Drain()
+		return message{"coverage", counters, comparisons}, nil
 	case kind == "import" && c.importer != nil:
 		return c.importer.importBlock(request)
 	case kind == "open" && c.executor != nil:
@@ -50,7 +65,8 @@ func (c *client) handle(request *requestReader) (message, error) {
 	case kind == "nonce":
 		var address common.Address
 		err := request.read(&address)
-		return message{"nonce", c.executor.block.Nonce(address)}, err
+		state := c.executor.block.State
+		return message{"nonce", state.GetNonce(address), state.GetBalance(address).Bytes()}, err
 	case kind == "transact":
 		return c.executor.transact(request)
 	case kind == "rehearse":

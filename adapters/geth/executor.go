@@ -39,7 +39,7 @@ func newExecutor(gen *genesis) (*executor, error) {
 		}
 	}
 	// With no rules, empty accounts stay, as they do in a genesis.
-	root, err := commit(pre, params.Rules{}, 0)
+	root, err := ownState(commit(pre, params.Rules{}, 0))
 	e.roots = append(e.roots, root)
 	return e, err
 }
@@ -64,7 +64,7 @@ func rulesAt(config *params.ChainConfig, header *types.Header) params.Rules {
 
 func (e *executor) stateAt(root common.Hash) (*state.StateDB, error) {
 	noSnapshots := compat.Unspecified{}
-	return compat.ResultAndError[*state.StateDB](compat.Call(state.New, root, e.database, noSnapshots))
+	return ownState(compat.ResultAndError[*state.StateDB](compat.Call(state.New, root, e.database, noSnapshots)))
 }
 
 func (e *executor) state(index uint64) (*state.StateDB, error) {

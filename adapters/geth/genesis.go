@@ -39,18 +39,19 @@ type slot struct {
 
 func decodeGenesis(request *requestReader) (gen *genesis, err error) {
 	var (
-		chainID big.Int
-		forks   []activation
+		chainID  big.Int
+		forks    []activation
+		deposits common.Address
 	)
 	gen = new(genesis)
-	if err := request.read(&chainID, &forks, &gen.header, &gen.accounts); err != nil {
+	if err := request.read(&chainID, &forks, &gen.header, &gen.accounts, &deposits); err != nil {
 		return nil, err
 	}
-	gen.config, err = chainConfig(&chainID, forks)
+	gen.config, err = chainConfig(&chainID, forks, deposits)
 	return gen, err
 }
 
-func chainConfig(chainID *big.Int, forks []activation) (*params.ChainConfig, error) {
+func chainConfig(chainID *big.Int, forks []activation, deposits common.Address) (*params.ChainConfig, error) {
 	zero := new(big.Int)
 	config := &params.ChainConfig{
 		ChainID:             chainID,
@@ -62,9 +63,8 @@ func chainConfig(chainID *big.Int, forks []activation) (*params.ChainConfig, err
 		ConstantinopleBlock: zero,
 		PetersburgBlock:     zero,
 	}
-	for _, name := range []string{"BlobScheduleConfig", "DepositContractAddress"} {
-		compat.SetField(config, name, compat.Field(params.MainnetChainConfig, name))
-	}
+	setBlobSchedule(config)
+	compat.SetField(config, "DepositContractAddress", deposits)
 	for _, fork := range forks {
 		if !activate(config, fork) {
 			return nil, fmt.Errorf("Geth %s has no fork %q", compat.Release(), fork.Fork)
@@ -80,8 +80,6 @@ func activate(config *params.ChainConfig, fork activation) bool {
 		return compat.SetField(config, fork.Fork+"Block", number)
 	case "Paris":
 		return compat.SetField(config, "MergeNetsplitBlock", number) && compat.SetField(config, "TerminalTotalDifficulty", new(big.Int))
-	case "Amsterdam":
-		return compat.SetField(config, "BPO1Time", time) && compat.SetField(config, "BPO2Time", time) && compat.SetField(config, "AmsterdamTime", time)
 	default:
 		return compat.SetField(config, fork.Fork+"Time", time)
 	}

@@ -28,7 +28,7 @@ func newImporter(gen *genesis) (*importer, common.Hash, error) {
 	// The caches would take longer to allocate than a case takes to run.
 	options := &core.BlockChainConfig{StateScheme: rawdb.HashScheme, ArchiveMode: true, TxLookupLimit: -1}
 	compat.SetField(options, "SlowBlockThreshold", -1)
-	chain, err := core.NewBlockChain(rawdb.NewMemoryDatabase(), toGethGenesis(gen), compat.NewEngine(), options)
+	chain, err := ownState(core.NewBlockChain(rawdb.NewMemoryDatabase(), toGethGenesis(gen), compat.NewEngine(), options))
 	if err != nil {
 		return nil, common.Hash{}, err
 	}
@@ -79,7 +79,7 @@ func (i *importer) importBlock(request *requestReader) (message, error) {
 		return message{"invalid", err.Error()}, nil
 	}
 	header := block.Header()
-	stored, err := compat.ResultAndError[*state.StateDB](compat.Call(i.chain.StateAt, header, header.Root, header.Number, header.Time))
+	stored, err := ownState(compat.ResultAndError[*state.StateDB](compat.Call(i.chain.StateAt, header, header.Root, header.Number, header.Time)))
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@
 //
 //	go run setup.go release VERSION
 //	go run setup.go checkout FOLDER
-//	go run setup.go build|vet VERSION ARGUMENT...
+//	go run setup.go build|run|vet VERSION ARGUMENT...
 package main
 
 import (
@@ -39,7 +39,7 @@ func main() {
 
 func run(arguments []string) error {
 	if len(arguments) < 2 {
-		return errors.New("usage: go run setup.go release VERSION | checkout FOLDER | build|vet VERSION ARGUMENT...")
+		return errors.New("usage: go run setup.go release VERSION | checkout FOLDER | build|run|vet VERSION ARGUMENT...")
 	}
 	switch command := arguments[0]; command {
 	case "release":

@@ -29,24 +29,21 @@ pub fn reset() {
 
 /// Moves the counters into a zeroed map, as 1 for an edge taken a few times and 2 for one taken
 /// often. A case has many transactions, so finer counts would mostly tell cases apart by size.
-///
-/// Gives the sum of the counters, which grows with the work done although each one wraps.
-pub fn drain_into(map: &mut [u8]) -> u64 {
+pub fn drain_into(map: &mut [u8]) {
     const BLOCK: usize = 32;
     const OFTEN: u8 = 8;
-    let mut sum = 0;
+
     with_counters(|counters| {
         for (counters, map) in counters.chunks_mut(BLOCK).zip(map.chunks_mut(BLOCK)) {
             // Most of the map is untouched, and a fold with no early exit is vectorised.
             if counters.iter().fold(0, |any, count| any | count) == 0 {
                 continue;
             }
-            sum += counters.iter().map(|&count| u64::from(count)).sum::<u64>();
+
             for (count, slot) in counters.iter_mut().zip(map) {
                 *slot = u8::from(*count > 0) + u8::from(*count >= OFTEN);
                 *count = 0;
             }
         }
     });
-    sum
 }

@@ -1,6 +1,8 @@
 //! Drives a client in this process, with no copies or encoding.
 
-use crate::{Adapter, ClientError, ClientLibrary, Reply, Request, coverage, first_own_frame};
+use crate::{
+    Adapter, ClientError, ClientLibrary, Coverage, Reply, Request, coverage, first_own_frame,
+};
 use std::backtrace::Backtrace;
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
@@ -28,7 +30,9 @@ impl Embedded {
         Ok(match request {
             Request::Load(genesis, depth) => Reply::Loaded(client.load(genesis, *depth)?),
             Request::Open(env) => client.open(env).map(|()| Reply::Opened)?,
-            Request::Nonce(address) => Reply::Nonce(client.nonce(*address)?),
+            Request::Nonce(address) => {
+                Reply::Nonce(client.nonce(*address)?, client.balance(*address)?)
+            }
             Request::Trace(tx, detailed) => Reply::Trace(client.trace(tx, *detailed)?),
             Request::Transact(tx) => Reply::Transacted(client.transact(tx)?),
             Request::Close => Reply::Block(Box::new(client.close()?)),
@@ -37,7 +41,7 @@ impl Embedded {
             Request::Coverage => {
                 let mut map = vec![0; coverage::len()];
                 coverage::drain_into(&mut map);
-                Reply::Coverage(map.into())
+                Reply::Coverage(Coverage { counters: map.into(), comparisons: Vec::new() })
             }
         })
     }

@@ -15,6 +15,6 @@ pub mod wire;
 
 pub use backtrace::first_own_frame;
 pub use embedded::Embedded;
-pub use protocol::{Adapter, ClientError, ClientLibrary, Reply, Request, Verdict};
+pub use protocol::{Adapter, ClientError, ClientLibrary, Coverage, Reply, Request, Verdict};
 pub use run::{CaseOutcome, Session, requests, run, trace};
 pub use serve::serve;

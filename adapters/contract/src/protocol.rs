@@ -1,6 +1,6 @@
 //! What a client offers, and the requests and replies that drive it.
 
-use alloy_primitives::{Address, B256, Bytes};
+use alloy_primitives::{Address, B256, Bytes, U256};
 use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, Roots, SealedTx, Trace, TxOutcome};
 use std::sync::Arc;
 
@@ -19,6 +19,10 @@ pub trait ClientLibrary {
     fn open(&mut self, env: &Arc<BlockEnv>) -> Result<(), String>;
     /// An account's nonce in the open block.
     fn nonce(&mut self, address: Address) -> Result<u64, String>;
+    /// The sealer needs it only to aim a transaction at what its sender can afford.
+    fn balance(&mut self, _address: Address) -> Result<Option<U256>, String> {
+        Ok(None)
+    }
     /// Traces a transaction in the open block, and keeps none of its effects. Unless `detailed`, a
     /// client may leave out the stack and the checksums.
     fn trace(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String>;
@@ -50,12 +54,21 @@ pub enum Request {
 pub enum Reply {
     Loaded(B256),
     Opened,
-    Nonce(u64),
+    /// With the balance, if the client gives it.
+    Nonce(u64, Option<U256>),
     Trace(Trace),
     Transacted(TxOutcome),
     Block(Box<Verdict>),
     Dump(Alloc),
-    Coverage(Bytes),
+    Coverage(Coverage),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Coverage {
+    /// How often each edge was taken.
+    pub counters: Bytes,
+    /// Constants in the client's code, each with a value that was compared with it.
+    pub comparisons: Vec<(u64, u64)>,
 }
 
 /// Why a batch got no replies.

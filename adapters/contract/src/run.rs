@@ -1,7 +1,7 @@
 //! Whole cases and single steps, on top of [`Adapter::call`].
 
 use crate::{Adapter, ClientError, Reply, Request, Verdict};
-use alloy_primitives::{Address, B256};
+use alloy_primitives::{Address, B256, U256};
 use dissent_chain::{
     Alloc, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Genesis, SealedCase, SealedTx,
     Trace, TxOutcome,
@@ -110,8 +110,11 @@ impl Session<'_> {
         ask!(self, Request::Open(env), Reply::Opened => ())
     }
 
-    pub fn nonce(&mut self, address: Address) -> Result<u64, ClientError> {
-        ask!(self, Request::Nonce(address), Reply::Nonce(nonce) => nonce)
+    pub fn nonce_and_balance(
+        &mut self,
+        address: Address,
+    ) -> Result<(u64, Option<U256>), ClientError> {
+        ask!(self, Request::Nonce(address), Reply::Nonce(nonce, balance) => (nonce, balance))
     }
 
     /// Only for seeing where gas goes: the steps may lack their details.

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash};
 
 /// The size of the map.
-pub const FEATURES: usize = 1 << 14;
+pub const FEATURES: usize = 1 << 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AccountKind {
@@ -67,6 +67,7 @@ struct Earlier {
 #[derive(Default)]
 pub struct FeatureRecorder {
     marks: Vec<usize>,
+    work: u64,
     earlier: HashMap<Resource, Earlier>,
     current: HashMap<Resource, Uses>,
     block: u32,
@@ -93,7 +94,16 @@ pub fn report(event: impl FnOnce(&mut FeatureRecorder)) {
 }
 
 impl FeatureRecorder {
-    fn mark(&mut self, feature: impl Hash) {
+    pub fn take_work(&mut self) -> u64 {
+        std::mem::take(&mut self.work)
+    }
+
+    /// The client's estimate of what it has just done, from which a case's cost comes.
+    pub fn add_work(&mut self, nanoseconds: u64) {
+        self.work = self.work.saturating_add(nanoseconds);
+    }
+
+    pub fn mark(&mut self, feature: impl Hash) {
         self.marks.push(DefaultHashBuilder::default().hash_one(feature) as usize % FEATURES);
     }
 

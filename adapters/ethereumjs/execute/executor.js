@@ -61,8 +61,9 @@ export class Executor {
   }
 
   /** @param {Uint8Array} address */
-  async nonce(address) {
-    return (await this.#state.getAccount(new util.Address(address)))?.nonce ?? 0n;
+  async nonceAndBalance(address) {
+    const account = await this.#state.getAccount(new util.Address(address));
+    return [account?.nonce ?? 0n, account?.balance ?? 0n];
   }
 
   /** @param {Uint8Array} index */

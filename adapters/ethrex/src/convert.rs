@@ -1,6 +1,5 @@
 //! dissent's types as ethrex's, and back.
 
-use alloy_eips::eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS;
 use alloy_primitives::{Address, B256, U256};
 use dissent_chain::{Fork, Genesis};
 use ethrex_common::H256;
@@ -47,12 +46,12 @@ pub(crate) fn chain_config(genesis: &Genesis) -> ChainConfig {
         cancun_time: at(Fork::Cancun),
         prague_time: at(Fork::Prague),
         osaka_time: at(Fork::Osaka),
-        bpo1_time: at(Fork::Amsterdam),
-        bpo2_time: at(Fork::Amsterdam),
+        bpo1_time: at(Fork::Bpo1),
+        bpo2_time: at(Fork::Bpo2),
         amsterdam_time: at(Fork::Amsterdam),
         terminal_total_difficulty: Some(0),
         terminal_total_difficulty_passed: true,
-        deposit_contract_address: address(MAINNET_DEPOSIT_CONTRACT_ADDRESS),
+        deposit_contract_address: address(genesis.deposit_contract),
         ..ChainConfig::default()
     }
 }

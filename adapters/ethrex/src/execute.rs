@@ -6,7 +6,7 @@ use alloy_primitives::{Address, Bytes, keccak256};
 use dissent_adapter::Verdict;
 use dissent_chain::{BlockEnv, Roots, SealedTx, Trace, TxOutcome};
 use ethrex_common::types::{
-    BlockHeader, ChainConfig, Log, Receipt, Transaction, TxKind, Withdrawal,
+    AccountInfo, BlockHeader, ChainConfig, Log, Receipt, Transaction, TxKind, Withdrawal,
     compute_receipts_root_and_logs_bloom,
 };
 use ethrex_crypto::NativeCrypto;
@@ -55,9 +55,9 @@ impl OpenBlock {
         })
     }
 
-    pub(crate) fn nonce(&mut self, address: Address) -> Result<u64, String> {
+    pub(crate) fn account(&mut self, address: Address) -> Result<AccountInfo, String> {
         let account = self.evm.db.get_account(convert::address(address));
-        Ok(account.map_err(|error| error.to_string())?.info.nonce)
+        Ok(account.map_err(|error| error.to_string())?.info.clone())
     }
 
     pub(crate) fn trace(&self, tx: &SealedTx) -> Trace {

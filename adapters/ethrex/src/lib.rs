@@ -9,7 +9,7 @@ pub mod node;
 mod tracer;
 mod world;
 
-use alloy_primitives::{Address, B256, Bytes};
+use alloy_primitives::{Address, B256, Bytes, U256};
 use dissent_adapter::{ClientLibrary, Verdict};
 use dissent_chain::{Alloc, BlockEnv, Depth, Genesis, SealedTx, Trace, TxOutcome};
 use ethrex_common::types::ChainConfig;
@@ -74,7 +74,11 @@ impl ClientLibrary for Ethrex {
     }
 
     fn nonce(&mut self, address: Address) -> Result<u64, String> {
-        self.block()?.nonce(address)
+        Ok(self.block()?.account(address)?.nonce)
+    }
+
+    fn balance(&mut self, address: Address) -> Result<Option<U256>, String> {
+        Ok(Some(convert::from_word(self.block()?.account(address)?.balance)))
     }
 
     fn trace(&mut self, tx: &SealedTx, _: bool) -> Result<Trace, String> {

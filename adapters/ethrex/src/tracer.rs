@@ -46,7 +46,11 @@ pub(crate) fn trace(
     }
     let calls =
         LEVM::trace_tx_calls(&mut evm.db.clone(), header, tx, false, false, kind, crypto).ok()?;
-    Some(Trace { steps: steps.into_iter().map(step).collect(), creations: creations(&calls) })
+    Some(Trace {
+        steps: steps.into_iter().map(step).collect(),
+        creations: creations(&calls),
+        logs: Vec::new(),
+    })
 }
 
 fn step(step: OpcodeStep) -> Step {

@@ -1,5 +1,7 @@
 //! State for `execute` depth: ethrex's own tries, without its `Store`, which starts threads.
 
+use std::collections::HashSet;
+
 use crate::convert::{self, from_hash, from_word};
 use alloy_primitives::map::HashMap;
 use alloy_primitives::{B256, Bytes};
@@ -52,10 +54,9 @@ impl World {
         let gone = old.iter().filter(|(address, _)| !new.contains_key(*address));
         let changed = new.iter().filter(|&(address, account)| old.get(address) != Some(account));
         let mut world = self.after(gone.map(removal).chain(changed.map(creation)))?;
-        let accounts = &world.accounts;
-        world
-            .code
-            .retain(|hash, _| accounts.values().any(|stored| stored.state.code_hash == *hash));
+        let used: HashSet<_> =
+            world.accounts.values().map(|stored| stored.state.code_hash).collect();
+        world.code.retain(|hash, _| used.contains(hash));
         Ok(world)
     }
 

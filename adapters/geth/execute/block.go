@@ -60,11 +60,6 @@ func (b *OpenBlock) Release() {
 	}
 }
 
-// Nonce is an account's nonce after the transactions so far.
-func (b *OpenBlock) Nonce(address common.Address) uint64 {
-	return b.State.GetNonce(address)
-}
-
 // Transact includes a transaction, or rejects it and leaves the block as it was.
 func (b *OpenBlock) Transact(tx SealedTx) (*types.Receipt, error) {
 	snapshot, gas := b.State.Snapshot(), b.gas

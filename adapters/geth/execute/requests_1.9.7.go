@@ -1,4 +1,4 @@
-//go:build before1.15.9
+//go:build before1.15.0
 
 // Makes Prague's system calls.
 

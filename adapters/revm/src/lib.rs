@@ -17,13 +17,14 @@ use alloy_evm::eth::receipt_builder::AlloyReceiptBuilder;
 use alloy_evm::eth::{EthBlockExecutionCtx, EthBlockExecutor, EthEvmBuilder};
 use alloy_evm::precompiles::PrecompilesMap;
 use alloy_evm::{EthEvm, Evm as _, EvmEnv};
-use alloy_primitives::{Address, B256, Bytes};
+use alloy_primitives::{Address, B256, Bytes, U256};
 use dissent_adapter::{ClientLibrary, Verdict, semantics};
 use dissent_chain::{Alloc, BlockEnv, Depth, Fork, Genesis, Roots, SealedTx, Trace, TxOutcome};
 use dissent_revm_state::{BlockView, World, block_roots};
 use revm::Database as _;
 use revm::context::either::Either;
 use revm::database::{State, states::bundle_state::BundleRetention};
+use revm::state::AccountInfo;
 use spec::ChainSpec;
 use std::{mem::replace, sync::Arc};
 
@@ -62,6 +63,11 @@ impl Revm {
 
     fn executor(&mut self) -> Result<&mut Executor<'static>, String> {
         Ok(&mut self.block.as_mut().ok_or(NO_BLOCK)?.executor)
+    }
+
+    fn account(&mut self, address: Address) -> Result<AccountInfo, String> {
+        let account = self.executor()?.evm.db_mut().basic(address);
+        Ok(account.map_err(|error| error.to_string())?.unwrap_or_default())
     }
 
     fn state(&self, index: usize) -> Result<&Arc<World>, String> {
@@ -112,17 +118,19 @@ impl ClientLibrary for Revm {
     }
 
     fn nonce(&mut self, address: Address) -> Result<u64, String> {
-        let account =
-            self.executor()?.evm.db_mut().basic(address).map_err(|error| error.to_string())?;
-        Ok(account.map_or(0, |account| account.nonce))
+        Ok(self.account(address)?.nonce)
+    }
+
+    fn balance(&mut self, address: Address) -> Result<Option<U256>, String> {
+        Ok(Some(self.account(address)?.balance))
     }
 
     fn trace(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
         let executor = self.executor()?;
         let observer = replace(executor.evm.inspector_mut(), Either::Left(Tracer::new(detailed)));
-        let ran = execute(executor, tx, true).is_ok();
+        let logs = execute(executor, tx, true).map(|output| output.result.result.into_logs());
         let tracer = replace(executor.evm.inspector_mut(), observer).left();
-        Ok(tracer.filter(|_| ran).map(|tracer| tracer.trace).unwrap_or_default())
+        Ok(tracer.zip(logs.ok()).map(|(it, logs)| Trace { logs, ..it.trace }).unwrap_or_default())
     }
 
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {

@@ -9,7 +9,19 @@ use revm::inspector::JournalExt;
 use revm::interpreter::interpreter_types::Jumps;
 use revm::interpreter::{
     CallInputs, CallOutcome, CreateInputs, CreateOutcome, InstructionResult, Interpreter,
+    InterpreterResult,
 };
+
+// About how many nanoseconds each takes a client, its share of the roots included.
+const STEP: u64 = 10;
+const FRAME: u64 = 1_500;
+const STATE_ACCESS: u64 = 1_500;
+const HASHED_BYTE: u64 = 3;
+const PRECOMPILE_GAS: u64 = 25;
+/// One that fails has used all its gas, but has done at most the work of this much.
+const FAILED_PRECOMPILE_GAS: u64 = 10_000;
+
+const NEARLY_FULL: usize = 1_023;
 
 /// An instruction, with the kind of the account that it names.
 type Instruction = (u8, Option<AccountKind>);
@@ -20,6 +32,8 @@ pub struct Observer {
     last: Instruction,
     /// The instruction that opened each frame.
     openers: Vec<Instruction>,
+    /// What has not been reported yet, in nanoseconds.
+    work: u64,
 }
 
 fn kind(context: &impl ContextTr<Journal: JournalExt>, address: Address) -> AccountKind {
@@ -61,8 +75,20 @@ impl Observer {
         let (depth, (last, named)) = (self.openers.len(), self.last);
         let (opener, callee) = self.openers.pop().unwrap_or_default();
         report(|recorder| {
+            recorder.add_work(FRAME + std::mem::take(&mut self.work));
             recorder.instruction(last, end, depth, named);
+            recorder.mark((last, result as u8));
             recorder.instruction(opener, end, depth - 1, callee);
+        });
+    }
+
+    fn precompile_ended(&mut self, inputs: &CallInputs, result: &InterpreterResult) {
+        let gas = if result.is_ok() { result.gas.total_gas_spent() } else { FAILED_PRECOMPILE_GAS };
+        self.work += PRECOMPILE_GAS * gas;
+        let sizes = [inputs.input.len(), result.output.len()].map(usize::checked_ilog2);
+        let is_zero = result.output.iter().all(|&byte| byte == 0);
+        report(|recorder| {
+            recorder.mark((inputs.bytecode_address, result.result as u8, sizes, is_zero))
         });
     }
 
@@ -74,6 +100,7 @@ impl Observer {
     ) {
         let (opcode, own) = (self.last.0, interpreter.input.target_address);
         let operand = interpreter.stack.peek(0).unwrap_or(U256::ZERO);
+        self.work += STATE_ACCESS;
         let how = match opcode {
             SSTORE | TSTORE if interpreter.stack.peek(1) == Ok(U256::ZERO) => Use::Destroy,
             SSTORE | TSTORE => Use::Write,
@@ -103,6 +130,13 @@ impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Observer {
     #[inline]
     fn step(&mut self, interpreter: &mut Interpreter, context: &mut Context) {
         self.last = (interpreter.bytecode.opcode(), None);
+        self.work += STEP;
+        if interpreter.stack.len() >= NEARLY_FULL && self.last.0 != POP {
+            report(|recorder| recorder.mark((self.last.0, interpreter.stack.len())));
+        }
+        if self.last.0 == KECCAK256 {
+            self.work += HASHED_BYTE * interpreter.memory.len() as u64;
+        }
         if let SLOAD | SSTORE | TLOAD | TSTORE | BALANCE | EXTCODESIZE | EXTCODECOPY | EXTCODEHASH
         | SELFDESTRUCT = self.last.0
         {
@@ -117,7 +151,10 @@ impl<Context: ContextTr<Journal: JournalExt>> Inspector<Context> for Observer {
         None
     }
 
-    fn call_end(&mut self, _: &mut Context, _: &CallInputs, outcome: &mut CallOutcome) {
+    fn call_end(&mut self, _: &mut Context, inputs: &CallInputs, outcome: &mut CallOutcome) {
+        if self.openers.last().is_some_and(|opener| opener.1 == Some(AccountKind::Precompile)) {
+            self.precompile_ended(inputs, &outcome.result);
+        }
         self.close_frame(outcome.result.result);
     }
 

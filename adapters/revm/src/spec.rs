@@ -1,6 +1,5 @@
 //! A case's fork schedule, in `alloy-evm`'s terms.
 
-use alloy_eips::eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS;
 use alloy_evm::eth::spec::EthExecutorSpec;
 use alloy_hardforks::{EthereumHardfork, EthereumHardforks, ForkCondition};
 use alloy_primitives::{Address, U256};
@@ -23,7 +22,9 @@ impl EthereumHardforks for ChainSpec {
             H::Cancun => Fork::Cancun,
             H::Prague => Fork::Prague,
             H::Osaka => Fork::Osaka,
-            H::Bpo1 | H::Bpo2 | H::Amsterdam => Fork::Amsterdam,
+            H::Bpo1 => Fork::Bpo1,
+            H::Bpo2 => Fork::Bpo2,
+            H::Amsterdam => Fork::Amsterdam,
             _ => return ForkCondition::Never,
         };
         match self.0.schedule.activation(fork) {
@@ -41,6 +42,6 @@ impl EthereumHardforks for ChainSpec {
 
 impl EthExecutorSpec for ChainSpec {
     fn deposit_contract_address(&self) -> Option<Address> {
-        Some(MAINNET_DEPOSIT_CONTRACT_ADDRESS)
+        Some(self.0.deposit_contract)
     }
 }

@@ -18,8 +18,10 @@ listed_enum! {
         Cancun,
         Prague,
         Osaka,
-        Amsterdam,
-    }
+ Bpo1,
+ Bpo2,
+ Amsterdam,
+ }
 }
 
 impl Fork {
@@ -36,9 +38,20 @@ impl Fork {
             Self::Shanghai => Some("capella"),
             Self::Cancun => Some("deneb"),
             Self::Prague => Some("electra"),
-            Self::Osaka => Some("fulu"),
+            Self::Osaka | Self::Bpo1 | Self::Bpo2 => Some("fulu"),
             Self::Amsterdam => Some("gloas"),
         }
+    }
+
+    /// The fork whose rules it has. One that changes only the blob parameters (EIP-7892) has its
+    /// predecessor's.
+    pub fn rules(self) -> Self {
+        if matches!(self, Self::Bpo1 | Self::Bpo2) { Self::Osaka } else { self }
+    }
+
+    /// Whether a campaign at this fork also tests the other, which differs at most in its blobs.
+    pub fn covers(self, other: Self) -> bool {
+        (self.rules()..=self).contains(&other)
     }
 
     pub fn previous(self) -> Option<Self> {
@@ -56,15 +69,19 @@ impl Fork {
             Self::Cancun => Some(BlobParams::cancun()),
             Self::Prague => Some(BlobParams::prague()),
             Self::Osaka => Some(BlobParams::osaka()),
-            // It follows the two forks that changed nothing else.
-            Self::Amsterdam => Some(BlobParams::bpo2()),
+            Self::Bpo1 => Some(BlobParams::bpo1()),
+            Self::Bpo2 | Self::Amsterdam => Some(BlobParams::bpo2()),
         }
     }
 }
 
 impl fmt::Display for Fork {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        match self {
+            Self::Bpo1 => f.write_str("BPO1"),
+            Self::Bpo2 => f.write_str("BPO2"),
+            other => fmt::Debug::fmt(other, f),
+        }
     }
 }
 
@@ -167,6 +184,15 @@ mod tests {
         let schedule: ForkSchedule = "BerlinToLondonAt5".parse().unwrap();
         assert_eq!(schedule.at(4, 1_000), Fork::Berlin);
         assert_eq!(schedule.at(5, 0), Fork::London);
+    }
+
+    #[test]
+    fn blob_forks_have_the_names_that_runners_know_and_osakas_rules() {
+        let schedule: ForkSchedule = "BPO1ToBPO2AtTime15k".parse().unwrap();
+        assert_eq!([schedule.first, schedule.last()].map(String::from), ["BPO1", "BPO2"]);
+        let covered = Fork::ALL.into_iter().filter(|&fork| Fork::Bpo2.covers(fork));
+        assert_eq!(Vec::from_iter(covered), [Fork::Osaka, Fork::Bpo1, Fork::Bpo2]);
+        assert_eq!("fulu".parse::<Fork>().unwrap(), Fork::Osaka);
     }
 
     #[test]

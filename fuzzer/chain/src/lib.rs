@@ -13,6 +13,7 @@ mod listed_enum;
 pub mod opcode;
 mod outcome;
 pub mod raw_block;
+mod rules;
 mod sealed;
 mod served;
 mod state;
@@ -21,6 +22,7 @@ pub use case::Case;
 pub use fork::{Fork, ForkSchedule, UnknownFork};
 pub use outcome::{BlockOutcome, Roots, Step, Trace, TxOutcome};
 pub use raw_block::RawBlock;
+pub use rules::ChainRules;
 pub use sealed::{
     BLOCK_HASH_WINDOW, BlockEnv, Blocks, Decoder, Depth, ExecuteBlock, Genesis, ImportBlock,
     SealedCase, SealedTx,

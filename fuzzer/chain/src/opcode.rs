@@ -154,3 +154,12 @@ pub fn creates(opcode: u8) -> bool {
 pub fn opens_frame(opcode: u8) -> bool {
     calls(opcode) || creates(opcode)
 }
+
+/// The offset and opcode of each instruction in some code.
+pub fn instructions(code: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let at = |offset: usize| Some((offset, *code.get(offset)?));
+    std::iter::successors(at(0), move |&(offset, opcode)| {
+        let data = if (PUSH1..=PUSH32).contains(&opcode) { opcode - PUSH0 } else { 0 };
+        at(offset + 1 + usize::from(data))
+    })
+}

@@ -1,6 +1,6 @@
 //! What a client reports. Reasons are for people, and are never compared.
 
-use alloy_primitives::{Address, B256, Bloom, Bytes, U256};
+use alloy_primitives::{Address, B256, Bloom, Bytes, Log, U256};
 use std::fmt;
 
 #[derive(Clone, Debug)]
@@ -157,6 +157,8 @@ pub struct Trace {
     pub steps: Vec<Step>,
     /// The addresses at which the transaction tried to create a contract.
     pub creations: Vec<Address>,
+    /// Those that it leaves, if the client tells. They are not compared.
+    pub logs: Vec<Log>,
 }
 
 impl Trace {

@@ -1,6 +1,6 @@
 //! The bytes that clients run. Findings and fixtures hold only these.
 
-use crate::{Alloc, Fork, ForkSchedule, RawBlock};
+use crate::{Alloc, ChainRules, Fork, ForkSchedule, RawBlock};
 use alloy_consensus::transaction::SignerRecoverable;
 use alloy_consensus::{Header, Transaction, TxEnvelope};
 use alloy_eips::{Decodable2718, eip4895::Withdrawal};
@@ -29,6 +29,8 @@ impl fmt::Display for Depth {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Genesis {
     pub chain_id: u64,
+    #[serde(default = "ChainRules::mainnet_deposit_contract")]
+    pub deposit_contract: Address,
     pub schedule: ForkSchedule,
     pub header: Header,
     pub alloc: Alloc,

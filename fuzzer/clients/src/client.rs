@@ -11,7 +11,7 @@ use crate::manifest::{NodeRecipe, Tool, ToolKind};
 use crate::{Endpoints, Layer, Quirks, listens};
 use anyhow::{Result, bail};
 use dissent_adapter::{Adapter, ClientError};
-use dissent_chain::{Blocks, Depth, Fork, ForkSchedule, SealedCase};
+use dissent_chain::{Blocks, ChainRules, Depth, Fork, ForkSchedule, Genesis, SealedCase};
 use dissent_oracle::{Facts, FindingKind, Mismatch, Rules, Voter};
 use dissent_process::child::{self, Spawn};
 use dissent_process::{Limits, Timeouts, Timer};
@@ -32,13 +32,18 @@ pub struct Client {
     pub depths: Vec<Depth>,
     /// The name under which it is compiled into dissent.
     pub embedded: Option<String>,
+    /// Its adapter reads the deposit contract's address from `load`.
+    pub any_deposit_contract: bool,
     /// Those of its node.
     pub quirks: Quirks,
     pub(crate) voter: Voter,
-    pub(crate) slowness: u32,
+    /// How many times longer than the fast clients it takes.
+    pub slowness: u32,
     pub(crate) gas_in_time: Option<u64>,
     pub(crate) timeouts: Timeouts,
     pub(crate) adapter: Vec<String>,
+    /// Builds an adapter with mutants in it, in the install folder.
+    pub(crate) mutants: Vec<Vec<String>>,
     /// Stands in for the adapter.
     pub(crate) tool: Option<(ToolKind, Tool)>,
     pub(crate) node: Option<NodeRecipe>,
@@ -53,6 +58,8 @@ pub struct Client {
 
 impl Client {
     pub fn knows(&self, fork: Fork) -> bool {
+        // A consensus client reads the blob parameters from its configuration.
+        let fork = if self.layer == Layer::Consensus { fork.rules() } else { fork };
         (self.forks.0..=self.forks.1).contains(&fork)
     }
 
@@ -74,6 +81,9 @@ impl Client {
         {
             return Some(format!("it does not know {fork}"));
         }
+        if let Some(why) = self.why_other_rules(&case.genesis) {
+            return Some(why.into());
+        }
         let has_bare = matches!(&case.blocks, Blocks::Execute(blocks) if blocks.iter().any(|block| block.env.bare));
         match self.tool_kind() {
             _ if self.layer == Layer::Consensus => Some("it is a consensus client".into()),
@@ -90,14 +100,26 @@ impl Client {
         }
     }
 
+    /// Fixture runners take every chain for mainnet.
+    fn why_other_rules(&self, genesis: &Genesis) -> Option<&'static str> {
+        let is_runner = matches!(self.tool_kind(), Some(ToolKind::Blocktest | ToolKind::Statetest));
+        if is_runner && genesis.chain_id != ChainRules::MAINNET.chain_id {
+            return Some("it takes only mainnet's chain id");
+        }
+        let has_own = genesis.deposit_contract != ChainRules::MAINNET.deposit_contract;
+        (has_own && !self.any_deposit_contract)
+            .then_some("it takes only mainnet's deposit contract")
+    }
+
     pub fn runs(&self, case: &SealedCase) -> bool {
         self.why_unsupported(case).is_none()
     }
 
     /// Whether it can run the case, or else the transactions of its raw blocks.
     pub fn can_vote_on(&self, case: &SealedCase) -> bool {
-        let executes =
-            self.offers(Depth::Execute, &case.genesis.schedule) && !self.runs_only_state_tests();
+        let executes = self.offers(Depth::Execute, &case.genesis.schedule)
+            && !self.runs_only_state_tests()
+            && self.why_other_rules(&case.genesis).is_none();
         self.runs(case) || case.depth() == Depth::Import && executes
     }
 
@@ -146,6 +168,29 @@ impl Client {
     /// What starts its stock tool, or else its adapter.
     pub fn command(&self) -> Vec<String> {
         self.values.fill_all(self.tool.as_ref().map_or(&self.adapter, |(_, tool)| &tool.command))
+    }
+
+    /// Builds `adapter` and `sites.json` in a folder, as its manifest says.
+    pub fn build_mutants(&self, out: &Path, count: usize, seed: u64) -> Result<()> {
+        if self.mutants.is_empty() || self.tool.is_some() || !self.has_adapter() {
+            bail!(bad_input(format!(
+                "{} has no build with mutants; name geth, a release of it or a checkout",
+                self.name
+            )));
+        }
+        let values =
+            self.values.clone().with_path("out", out).with("count", count).with("seed", seed);
+        let run = |step: &Vec<String>| {
+            child::run(
+                Spawn::new(&values.fill_all(step))?.in_folder(values.fill("{home}").as_ref()),
+            )
+        };
+        self.mutants.iter().try_for_each(run)
+    }
+
+    /// With another command as its adapter.
+    pub fn with_adapter(&self, adapter: Vec<String>) -> Self {
+        Self { adapter, values: Placeholders::default(), ..self.clone() }
     }
 
     /// An embedded client, as another build of dissent has it.

@@ -16,6 +16,7 @@ pub(crate) fn fixtures(
     case: &Case,
     finding: &Finding,
 ) -> Result<Vec<Export>> {
+    let case = &case.with_history_listed();
     let alone = as_state_test(client_set, case, finding)?;
     let mut files = Vec::new();
     for (nth, index) in (1..).zip(sealers(&client_set.handles, case, finding)) {

@@ -28,7 +28,7 @@ impl Reproducer for CaseReproducer {
     type Sealed = SealedCase;
 
     const LANE: &'static str = LANE;
-    const INPUT: Format = Format { name: "dissent-case", version: 1 };
+    const INPUT: Format = Format { name: "dissent-case", version: 2 };
 
     fn refresh(&mut self) {
         *self = Self::new(self.setup.clone());

@@ -6,9 +6,10 @@ use alloy_eips::Encodable2718;
 use alloy_eips::eip4844::{BYTES_PER_BLOB, kzg_to_versioned_hash};
 use alloy_eips::eip7594::CELLS_PER_EXT_BLOB;
 use alloy_primitives::{Address, B256, Bytes, FixedBytes, Signature, keccak256};
+use dissent_chain::ChainRules;
 use dissent_chain::raw_block::list;
 use dissent_chain::{Fork, RawBlock};
-use dissent_seal::{CHAIN_ID, Key};
+use dissent_seal::Key;
 use std::sync::LazyLock;
 
 const TIP: u128 = 1_000_000_000;
@@ -37,7 +38,7 @@ impl Pooled {
 /// `salt` makes it one that the node has not seen.
 pub fn transfer(salt: B256) -> TxEip1559 {
     TxEip1559 {
-        chain_id: CHAIN_ID,
+        chain_id: ChainRules::MAINNET.chain_id,
         gas_limit: 21_000,
         max_fee_per_gas: FEE_CAP,
         max_priority_fee_per_gas: TIP,

@@ -1,26 +1,41 @@
 //! Keeps a case within a campaign's fork, and from growing without bound.
 
+use crate::generator::themes::is_recursion;
 use crate::walk;
-use dissent_chain::case::{Block, Gas, Statement, TxKind};
-use dissent_chain::{Case, Fork, ForkSchedule};
+use dissent_chain::case::{AccountRef, Block, Calldata, Code, Copies, Gas, Statement, TxKind};
+use dissent_chain::{Case, ChainRules, Fork, ForkSchedule};
 
-const MAX_BLOCKS: usize = 6;
-const MAX_TRANSACTIONS: usize = 20;
-const MAX_PROGRAMS: usize = 32;
-const MAX_ACCOUNTS: usize = 32;
-const MAX_STATEMENTS: usize = 40;
-const MAX_AUTHORIZATIONS: usize = 6;
+const MAX_BLOCKS: usize = 16;
+const MAX_HISTORY: u16 = 300;
+const MAX_TRANSACTIONS: usize = 32;
+const MAX_COPIES: u16 = 1_100;
+const MAX_PROGRAMS: usize = 48;
+const MAX_ACCOUNTS: usize = 64;
+const MAX_RANGES: usize = 3;
+const MAX_RANGE: u16 = 5_000;
+const MAX_STATEMENTS: usize = 128;
+const MAX_AUTHORIZATIONS: usize = 130;
+const MAX_CALLDATA: u32 = 1 << 20;
 const MAX_GAS: u64 = 16_000_000;
+/// Over a case's transactions and their copies, since a loop may use all that it is given.
+const MAX_TOTAL_GAS: u64 = 200_000_000;
 /// JSON readers refuse deep nesting, and a corpus entry has to open again.
 const MAX_NESTING: usize = 5;
 
+const MAX_BLOCKS_FOR_NODES: usize = 6;
+/// A node keeps its blocks for many cases, and later ones need later times.
+const MAX_DELAY_FOR_NODES: u64 = u32::MAX as u64;
+
 pub fn fit(case: &mut Case, fork: Fork) {
-    if case.schedule.last() != fork {
+    if !fork.covers(case.schedule.last()) {
         case.schedule = ForkSchedule::fixed(fork);
     }
     case.bare = false;
     case.programs.truncate(MAX_PROGRAMS);
     case.accounts.truncate(MAX_ACCOUNTS);
+    case.ranges.truncate(MAX_RANGES);
+    case.ranges.iter_mut().for_each(|range| range.count = range.count.min(MAX_RANGE));
+    case.history = case.history.min(MAX_HISTORY);
     case.blocks.truncate(MAX_BLOCKS);
     if case.blocks.is_empty() {
         case.blocks.push(Block::default());
@@ -33,13 +48,49 @@ pub fn fit(case: &mut Case, fork: Fork) {
         flatten(program, MAX_NESTING);
     }
     keep_transactions(case, MAX_TRANSACTIONS);
+    fit_transactions(case);
+}
+
+fn fit_transactions(case: &mut Case) {
+    let only_recurses = case.programs.iter().all(is_recursion) && case.transactions().count() == 1;
+    let (mut copies_left, mut gas_left) = (MAX_COPIES, MAX_TOTAL_GAS);
     for tx in case.transactions_mut() {
         let (Gas::Spare(budget) | Gas::UpToStep { budget, .. }) = &mut tx.gas;
-        *budget = MAX_GAS.min(*budget);
+        if !only_recurses || tx.to != Some(AccountRef::Contract(0)) {
+            *budget = MAX_GAS.min(*budget);
+        }
+        let affordable = if tx.aim.is_some() { 0 } else { gas_left / (*budget).max(1) };
+        tx.copies.count = u64::from(tx.copies.count.min(copies_left)).min(affordable) as u16;
+        copies_left -= tx.copies.count;
+        gas_left -= u64::from(tx.copies.count) * *budget;
         if let TxKind::SetCode(list) = &mut tx.kind {
-            list.truncate(MAX_AUTHORIZATIONS);
+            list.truncate((MAX_AUTHORIZATIONS / usize::from(tx.copies.count + 1)).max(1));
+        }
+        if let Calldata::Fill(_, length) = &mut tx.data {
+            *length = (MAX_CALLDATA / u32::from(tx.copies.count + 1)).min(*length);
         }
     }
+}
+
+/// As [`fit`], for live nodes. They take long over each block, and share mainnet's rules, its system
+/// contracts and a few funded senders.
+pub fn for_nodes(case: &mut Case, fork: Fork) {
+    if case.schedule.last() != fork {
+        case.schedule = ForkSchedule::fixed(fork);
+    }
+    (case.rules, case.ranges, case.history) = (ChainRules::MAINNET, Vec::new(), 0);
+    case.accounts.retain(|account| {
+        !matches!(account.at, AccountRef::System(_))
+            || account.code == Code::None && account.storage.is_empty()
+    });
+    case.blocks.truncate(MAX_BLOCKS_FOR_NODES);
+    for block in &mut case.blocks {
+        (block.delay, block.fill) = (block.delay.min(MAX_DELAY_FOR_NODES), None);
+    }
+    for tx in case.transactions_mut() {
+        (tx.sender, tx.copies, tx.aim) = (tx.sender % AccountRef::SENDERS, Copies::default(), None);
+    }
+    fit(case, fork);
 }
 
 /// Keeps the first `room` transactions, and gives the room that is left.
@@ -72,6 +123,7 @@ pub fn isolate_forgeries(case: &mut Case) {
 
 /// Drops or repeats transactions until there are exactly `count`.
 pub fn set_transaction_count(case: &mut Case, count: usize) {
+    case.transactions_mut().for_each(|tx| tx.copies = Copies::default());
     let all: Vec<_> = case.transactions().cloned().collect();
     let room = keep_transactions(case, count);
     if let Some(last) = case.blocks.last_mut() {
@@ -87,7 +139,7 @@ mod tests {
     use fastrand::Rng;
 
     fn generated(seed: u64) -> Case {
-        generator::case(Fork::Prague, &mut Rng::with_seed(seed))
+        generator::case_of(&generator::THEMES[0], Fork::Prague, &mut Rng::with_seed(seed))
     }
 
     #[test]
@@ -113,10 +165,10 @@ mod tests {
     fn a_long_program_keeps_its_end_and_a_deep_one_is_cut_off() {
         let nest =
             |levels| (0..levels).fold(Vec::new(), |body, _| vec![Statement::Repeat(1, body)]);
-        let long: Vec<_> = (0..100).map(Statement::Record).collect();
+        let long: Vec<_> = (0..200).map(Statement::Record).collect();
         let mut case = Case { programs: vec![long.clone(), nest(20)], ..generated(0) };
         fit(&mut case, Fork::Prague);
-        assert_eq!(case.programs, [long[100 - MAX_STATEMENTS..].to_vec(), nest(MAX_NESTING)]);
+        assert_eq!(case.programs, [long[200 - MAX_STATEMENTS..].to_vec(), nest(MAX_NESTING)]);
     }
 
     #[test]

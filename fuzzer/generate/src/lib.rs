@@ -8,6 +8,7 @@ pub mod fit;
 pub mod generator;
 mod lift;
 mod mutate;
+pub mod numbers;
 mod random;
 pub mod simplify;
 pub mod walk;

@@ -10,6 +10,8 @@ pub trait RngExt {
     fn index(&mut self, len: usize) -> Option<usize>;
     fn pick<'a, T>(&mut self, items: &'a mut [T]) -> Option<&'a mut T>;
     fn bytes(&mut self, len: usize) -> Vec<u8>;
+    /// Gives nothing if no item has any weight.
+    fn weighted<'a, T>(&mut self, items: &'a [T], weight: impl Fn(&T) -> u32) -> Option<&'a T>;
 }
 
 impl RngExt for Rng {
@@ -27,6 +29,11 @@ impl RngExt for Rng {
 
     fn pick<'a, T>(&mut self, items: &'a mut [T]) -> Option<&'a mut T> {
         items.get_mut(self.index(items.len())?)
+    }
+
+    fn weighted<'a, T>(&mut self, items: &'a [T], weight: impl Fn(&T) -> u32) -> Option<&'a T> {
+        let mut point = self.u32(..items.iter().map(&weight).sum::<u32>().max(1));
+        items.iter().find(|item| point.checked_sub(weight(item)).map(|rest| point = rest).is_none())
     }
 
     fn bytes(&mut self, len: usize) -> Vec<u8> {

@@ -6,11 +6,12 @@ use dissent_chain::case::{
     Block, Calldata, Expr, Gas, GenesisFees, Statement, Transaction, TxKind,
 };
 use dissent_chain::opcode::{RETURN, STOP};
-use dissent_chain::{Case, ForkSchedule};
+use dissent_chain::{Case, ChainRules, ForkSchedule};
 
 /// The case after its `nth` simplification, or nothing if it has fewer.
 pub fn simplify(case: &Case, nth: usize) -> Option<Case> {
     let (mut simpler, mut edit) = (case.clone(), OneEdit(NthPicker::nth(nth)));
+    edit.amounts(&mut simpler);
     edit.structure(&mut simpler);
     edit.programs(&mut simpler);
     edit.details(&mut simpler);
@@ -63,6 +64,28 @@ impl OneEdit {
         }
     }
 
+    /// Offers ever smaller steps down, so that a threshold is found by halving.
+    fn lower<T: Copy + PartialEq + Into<u64> + TryFrom<u64>>(&mut self, count: &mut T) {
+        let whole: u64 = (*count).into();
+        for step in
+            std::iter::successors(Some(whole), |step| Some(step / 2)).take_while(|&step| step > 0)
+        {
+            T::try_from(whole - step).into_iter().for_each(|lower| self.set(count, lower));
+        }
+    }
+
+    /// Large cases are slow to try, so this comes first.
+    fn amounts(&mut self, case: &mut Case) {
+        self.lower(&mut case.history);
+        self.drop_items(&mut case.ranges);
+        case.ranges.iter_mut().for_each(|range| self.lower(&mut range.count));
+        case.blocks.iter_mut().for_each(|block| self.set(&mut block.fill, None));
+        for tx in case.transactions_mut() {
+            self.lower(&mut tx.copies.count);
+            self.set(&mut tx.copies.other_senders, 0);
+        }
+    }
+
     fn structure(&mut self, case: &mut Case) {
         self.drop_items(&mut case.blocks);
         case.blocks.iter_mut().for_each(|block| self.drop_items(&mut block.transactions));
@@ -110,6 +133,7 @@ impl OneEdit {
     fn statement(&mut self, statement: &mut Statement) {
         match statement {
             Statement::Write(_, bytes) | Statement::Raw(bytes) => self.shorten(bytes),
+            Statement::Repeat(count, _) | Statement::Fill(_, count) => self.lower(count),
             Statement::Op(_, operands) | Statement::If(Expr::Op(_, operands), _) => {
                 let is_op =
                     |operand: &&Expr| matches!(operand, Expr::Op(_, inner) if !inner.is_empty());
@@ -135,6 +159,8 @@ impl OneEdit {
         let fixed = ForkSchedule::fixed(case.schedule.last());
         self.set(&mut case.schedule, fixed);
         self.set(&mut case.fees, GenesisFees::default());
+        self.set(&mut case.rules.chain_id, ChainRules::MAINNET.chain_id);
+        self.set(&mut case.rules.deposit_contract, ChainRules::MAINNET.deposit_contract);
         for account in &mut case.accounts {
             self.drop_items(&mut account.storage);
             self.set(&mut account.nonce, 1);
@@ -148,6 +174,7 @@ impl OneEdit {
             self.set(&mut block.keeps_rejected, plain.keeps_rejected);
             self.set(&mut block.coinbase, plain.coinbase);
             self.set(&mut block.delay, plain.delay);
+            self.set(&mut block.free_fields, plain.free_fields);
             self.set(&mut block.gas_limit_drift, plain.gas_limit_drift);
             self.drop_items(&mut block.withdrawals);
             block.transactions.iter_mut().for_each(|tx| self.transaction(tx));
@@ -157,19 +184,23 @@ impl OneEdit {
     fn transaction(&mut self, tx: &mut Transaction) {
         self.set(&mut tx.kind, TxKind::Legacy { protected: true });
         self.set(&mut tx.defect, None);
+        self.set(&mut tx.aim, None);
         self.set(&mut tx.sender, 0);
         self.set(&mut tx.value, U256::ZERO);
         self.set(&mut tx.tip, 0);
         self.set(&mut tx.headroom, 0);
         self.drop_items(&mut tx.access_list);
+        tx.access_list.iter_mut().for_each(|(_, slots)| self.drop_items(slots));
         if let Gas::UpToStep { budget, .. } = tx.gas {
             self.set(&mut tx.gas, Gas::Spare(budget));
         }
         if let TxKind::SetCode(list) = &mut tx.kind {
             self.drop_items(list);
         }
-        if let Calldata::Bytes(bytes) = &mut tx.data {
-            self.shorten(bytes);
+        match &mut tx.data {
+            Calldata::Bytes(bytes) => self.shorten(bytes),
+            Calldata::Fill(_, length) => self.lower(length),
+            Calldata::Program(_) => {}
         }
     }
 }
@@ -188,7 +219,11 @@ mod tests {
     use fastrand::Rng;
 
     fn generated(seed: u64) -> Case {
-        generator::case(Fork::Osaka, &mut Rng::with_seed(seed))
+        generator::case_of(
+            &generator::THEMES[seed as usize],
+            Fork::Osaka,
+            &mut Rng::with_seed(seed),
+        )
     }
 
     #[test]
@@ -201,7 +236,7 @@ mod tests {
 
     #[test]
     fn taking_every_simplification_ends_in_an_empty_case() {
-        for case in (0..10).map(generated) {
+        for case in (0..generator::THEMES.len() as u64).map(generated) {
             let steps = std::iter::successors(Some(case), |case| simplify(case, 0));
             assert_eq!(
                 steps.take(1_000).last(),

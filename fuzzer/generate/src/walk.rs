@@ -1,7 +1,9 @@
 //! Visits the parts of a case, for mutators and for shrinking.
 
 use dissent_chain::Case;
-use dissent_chain::case::{AccountRef, Calldata, Code, Expr, Program, Statement, TxKind};
+use dissent_chain::case::{
+    AccountRef, Calldata, Code, Expr, Program, RangeKind, Statement, TxKind,
+};
 use fastrand::Rng;
 
 /// Visits a program, and then each body nested in it.
@@ -53,6 +55,13 @@ pub fn targets(case: &mut Case, visit: &mut dyn FnMut(&mut AccountRef)) {
             visit(delegate);
         }
     }
+    for range in &mut case.ranges {
+        if let RangeKind::Slots { of: at, .. }
+        | RangeKind::Accounts { code: Code::Delegation(at) } = &mut range.kind
+        {
+            visit(at);
+        }
+    }
     for block in &mut case.blocks {
         visit(&mut block.coinbase);
         block.withdrawals.iter_mut().for_each(|(to, _)| visit(to));
@@ -93,6 +102,11 @@ pub(crate) fn program_references(case: &mut Case, visit: &mut dyn FnMut(&mut u8)
     }
     for account in &mut case.accounts {
         if let Code::Program(index) = &mut account.code {
+            visit(index);
+        }
+    }
+    for range in &mut case.ranges {
+        if let RangeKind::Accounts { code: Code::Program(index) } = &mut range.kind {
             visit(index);
         }
     }

@@ -23,6 +23,10 @@ pub trait Lane {
     fn features(&self) -> usize;
     fn generate(&self, rng: &mut Rng) -> Self::Input;
     fn mutators(&self) -> &'static [Mutator<Self::Input>];
+    /// An input that the lane has a reason to run next.
+    fn suggested(&mut self) -> Option<Self::Input> {
+        None
+    }
     /// Makes an input fit this campaign's fork and limits. Every input goes through it.
     fn fit(&self, input: &mut Self::Input);
     /// Runs an input, and marks what it reached in a zeroed map. A higher value is more.

@@ -5,6 +5,12 @@ use alloy_primitives::{Address, B256, U160, keccak256};
 use dissent_chain::{SealedTx, case::AccountRef};
 use std::{array, sync::LazyLock};
 
+/// Every book has the same.
+static FURTHER_SENDERS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+    let key = |index| Key::derive(&format!("dissent standard sender {index}"));
+    (AccountRef::SENDERS..=u8::MAX).map(key).collect()
+});
+
 #[derive(Clone, Debug)]
 pub struct AddressBook {
     pub senders: [Key; AccountRef::SENDERS as usize],
@@ -43,7 +49,7 @@ impl AddressBook {
     }
 
     fn key(&self, address: Address) -> Option<&Key> {
-        self.senders.iter().find(|key| key.address == address)
+        self.senders.iter().chain(&*FURTHER_SENDERS).find(|key| key.address == address)
     }
 
     pub fn secret_key(&self, address: Address) -> Option<B256> {
@@ -57,7 +63,8 @@ impl AddressBook {
     }
 
     pub fn sender(&self, index: u8) -> &Key {
-        &self.senders[usize::from(index % AccountRef::SENDERS)]
+        let further = || &FURTHER_SENDERS[usize::from(index - AccountRef::SENDERS)];
+        self.senders.get(usize::from(index)).unwrap_or_else(further)
     }
 }
 
@@ -82,9 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn a_senders_index_wraps_around() {
+    fn each_sender_has_a_key_of_its_own() {
         let book = AddressBook::standard();
-        assert_eq!(book.sender(AccountRef::SENDERS + 1), book.sender(1));
+        let keys = (0..=u8::MAX).map(|index| book.secret_key(book.sender(index).address).unwrap());
+        assert_eq!(BTreeSet::from_iter(keys).len(), 256);
         assert_eq!(book.secret_key(book.coinbase), None);
     }
 }

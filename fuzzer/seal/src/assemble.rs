@@ -28,10 +28,19 @@ impl<'a> Linker<'a> {
 fn assemble(program: &[Statement], linker: &Linker) -> Bytes {
     let mut code = Bytecode::new(linker.case.schedule.first);
     // A program of raw code alone, as fixtures give, stays exactly as it is.
-    if program.iter().any(|statement| !matches!(statement, Statement::Raw(_))) {
+    if program.iter().any(|statement| !matches!(statement, Statement::Raw(_) | Statement::Fill(..)))
+    {
         code.push(U256::ZERO);
     }
-    Assembler { code: &mut code, linker }.statements(program);
+    let mut assembler = Assembler { code: &mut code, linker, loops: 0 };
+    match program {
+        // Nothing can read the digest any more, and the instruction is then the last to be paid for.
+        [earlier @ .., Statement::Op(opcode, operands)] => {
+            assembler.statements(earlier);
+            assembler.apply(*opcode, operands, 0);
+        }
+        _ => assembler.statements(program),
+    }
     code.finish()
 }
 
@@ -49,6 +58,8 @@ pub fn deployer(account: &Account, fork: Fork) -> Bytes {
 struct Assembler<'a> {
     code: &'a mut Bytecode,
     linker: &'a Linker<'a>,
+    /// How many loops the next statement is in.
+    loops: usize,
 }
 
 impl Assembler<'_> {
@@ -77,7 +88,9 @@ impl Assembler<'_> {
                 // The counter sits under the digest.
                 let start = self.code.push(U256::from(*times).max(U256::ONE)).ops(&[SWAP1]).here();
                 self.code.ops(&[JUMPDEST]);
+                self.loops += 1;
                 self.statements(body);
+                self.loops -= 1;
                 self.code.ops(&[SWAP1, PUSH1, 1, SWAP1, SUB, SWAP1, DUP2]).push(U256::from(start));
                 self.code.ops(&[JUMPI, SWAP1, POP]);
             }
@@ -87,6 +100,7 @@ impl Assembler<'_> {
                 self.code.push(slot).ops(&[SLOAD, ADD]).push(slot).ops(&[SSTORE]);
             }
             Statement::Raw(bytes) => _ = self.code.ops(bytes),
+            Statement::Fill(byte, count) => _ = self.code.ops(&vec![*byte; usize::from(*count)]),
         }
     }
 
@@ -101,6 +115,8 @@ impl Assembler<'_> {
                 _ = self.code.push(U256::from(self.linker.code(*program).len()))
             }
             Expr::Digest => _ = self.code.ops(&[DUP1 + above.min(15) as u8]),
+            Expr::Counter if self.loops == 0 => _ = self.code.push(U256::ZERO),
+            Expr::Counter => _ = self.code.ops(&[DUP2 + above.min(14) as u8]),
             Expr::Op(opcode, operands) => match self.apply(*opcode, operands, above) {
                 0 => _ = self.code.push(U256::ZERO),
                 outputs => self.fold(outputs - 1),
@@ -207,9 +223,9 @@ mod tests {
     }
 
     #[test]
-    fn a_result_is_folded_into_the_digest() {
-        let code = assembled(Fork::Osaka, vec![vec![Statement::Op(CALLER, Vec::new())]]);
-        assert_eq!(code[..], hex!("5f 33 01 601f 02"));
+    fn a_result_is_folded_into_the_digest_unless_it_is_the_last() {
+        let code = assembled(Fork::Osaka, vec![vec![Statement::Op(CALLER, Vec::new()); 2]]);
+        assert_eq!(code[..], hex!("5f 33 01 601f 02 33"));
     }
 
     #[test]
@@ -219,6 +235,14 @@ mod tests {
             assembled(Fork::Osaka, vec![vec![branch]])[..],
             hex!("5f 6001 15 610009 57 00 5b")
         );
+    }
+
+    #[test]
+    fn a_loops_counter_lies_under_the_digest_and_is_zero_outside_it() {
+        let store = Statement::Op(SSTORE, vec![Expr::Counter, Expr::Counter]);
+        let code =
+            assembled(Fork::Osaka, vec![vec![Statement::Repeat(2, vec![store.clone()]), store]]);
+        assert_eq!(code[..], hex!("5f 6002 90 5b 81 82 55 9060019003 9081 6004 57 9050 5f 5f 55"));
     }
 
     #[test]

@@ -26,7 +26,8 @@ pub fn seal(
     depth: Depth,
     executor: &mut dyn Adapter,
 ) -> Result<SealOutput, Box<SealError>> {
-    let linker = Linker::new(case, AddressBook::standard());
+    let listed = (case.history > 0).then(|| case.with_history_listed());
+    let linker = Linker::new(listed.as_ref().unwrap_or(case), AddressBook::standard());
     let mut sealer = ChainSealer::new(genesis(&linker), depth);
     let sealed = sealer.load(executor).and_then(|()| sealer.seal_all(&linker, 0, executor));
     let execute = sealer.into_case();

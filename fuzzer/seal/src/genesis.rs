@@ -1,12 +1,10 @@
 //! A case's pre-state and genesis header.
 
 use crate::{Linker, header, system};
-use alloy_primitives::U256;
-use dissent_chain::case::{AccountRef, SystemContract};
-use dissent_chain::{Account, Alloc, Fork, Genesis};
+use alloy_primitives::{Address, U160, U256};
+use dissent_chain::case::{AccountRef, Code, RangeKind, StateRange, SystemContract, Transaction};
+use dissent_chain::{Account, Alloc, ChainRules, Fork, Genesis};
 
-/// Standard fixtures assume it. No node joins mainnet for that: its genesis is another.
-pub const CHAIN_ID: u64 = 1;
 /// Enough for any fee that fits 128 bits.
 pub const SENDER_BALANCE: U256 = U256::from_limbs([0, 0, 1 << 32, 0]);
 const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
@@ -15,20 +13,62 @@ const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
 pub fn genesis(linker: &Linker) -> Genesis {
     let (case, schedule) = (linker.case, linker.case.schedule.clone());
     let funded = Account { balance: SENDER_BALANCE, ..Account::default() };
+    let senders =
+        (0..AccountRef::SENDERS).chain(case.transactions().flat_map(Transaction::senders));
     let mut alloc: Alloc =
-        linker.book.senders.iter().map(|key| (key.address, funded.clone())).collect();
+        senders.map(|index| (linker.book.sender(index).address, funded.clone())).collect();
     for listed in &case.accounts {
         let account = reachable(linker.account(listed), &listed.at, schedule.last());
         alloc.insert(linker.address(&listed.at), account);
     }
     for contract in SystemContract::ALL {
         if contract != SystemContract::Deposits || linker.uses_deposits() {
-            let account = system::account(contract, schedule.last());
-            alloc.extend(account.map(|account| (system::address(contract), account)));
+            alloc.extend(system_contract(contract, linker));
         }
     }
+    case.ranges.iter().for_each(|range| add_range(&mut alloc, range, linker));
     let header = header::genesis(&case.fees, schedule.first);
-    Genesis { chain_id: CHAIN_ID, header, schedule, alloc }
+    let ChainRules { chain_id, deposit_contract } = case.rules;
+    Genesis { chain_id, deposit_contract, header, schedule, alloc }
+}
+
+/// A case that lists it adds to its balance and storage, and may give it other code.
+fn system_contract(contract: SystemContract, linker: &Linker) -> Option<(Address, Account)> {
+    let (mut account, at) =
+        (system::account(contract, linker.case.schedule.last())?, AccountRef::System(contract));
+    if let Some(listed) = linker.case.accounts.iter().rfind(|listed| listed.at == at) {
+        let own = linker.account(listed);
+        account.balance = own.balance.min(MAX_BALANCE);
+        account.storage.extend(own.storage);
+        let is_defined =
+            !system::CALLED.contains(&contract) || system::is_defined_in_system_call(&own.code);
+        if matches!(listed.code, Code::Program(_)) && is_defined {
+            account.code = own.code;
+        }
+    }
+    Some((linker.address(&at), account))
+}
+
+fn add_range(alloc: &mut Alloc, StateRange { count, kind }: &StateRange, linker: &Linker) {
+    let places = 1..=u64::from(*count);
+    match kind {
+        RangeKind::Accounts { code } => {
+            let code = linker.account_code(code);
+            let plain = Account { nonce: (!code.is_empty()).into(), code, ..Account::default() };
+            for place in places {
+                let address = U160::from(StateRange::FIRST_ADDRESS + place - 1).into();
+                alloc
+                    .entry(address)
+                    .or_insert(Account { balance: U256::from(place), ..plain.clone() });
+            }
+        }
+        RangeKind::Slots { of, value } => {
+            let slots = places.map(U256::from).map(|slot| (slot, value.wrapping_mul(slot)));
+            if let Some(account) = alloc.get_mut(&linker.address(of)).filter(|it| it.nonce > 0) {
+                account.storage.extend(slots.filter(|(_, value)| !value.is_zero()));
+            }
+        }
+    }
 }
 
 /// The specification says nothing about states that no chain can be in, so clients may differ there.

@@ -2,17 +2,23 @@
 
 use alloy_consensus::{EMPTY_ROOT_HASH, Header};
 use alloy_eips::eip1559::{BaseFeeParams, INITIAL_BASE_FEE};
+use alloy_eips::eip4844::DATA_GAS_PER_BLOB;
 use alloy_eips::eip7685::EMPTY_REQUESTS_HASH;
 use alloy_eips::eip7928::EMPTY_BLOCK_ACCESS_LIST_HASH;
-use alloy_primitives::{Address, B256, U256, keccak256};
-use dissent_chain::case::{Block, GenesisFees};
+use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
+use dissent_chain::case::{Block, FreeFields, GenesisFees};
 use dissent_chain::{Fork, ForkSchedule};
 
 /// Fixture runners know fork transitions at one time only. Genesis is two slots before it.
 pub const TRANSITION_TIME: u64 = 15_000;
 pub const GENESIS_TIME: u64 = TRANSITION_TIME - 24;
 const MINIMUM_DIFFICULTY: u64 = 0x20000;
-const MINIMUM_GAS_LIMIT: u64 = 5_000;
+pub(crate) const MINIMUM_GAS_LIMIT: u64 = 5_000;
+/// Clients keep gas in signed numbers, and the specification sets no bound.
+const MAXIMUM_GAS_LIMIT: u64 = i64::MAX as u64;
+/// Later blocks still need later times.
+const LATEST_FIRST_TIME: u64 = u64::MAX - 0xffff;
+pub(crate) const MAX_EXTRA_DATA: usize = 32;
 pub(crate) const GAS_LIMIT_BOUND_DIVISOR: u64 = 1_024;
 
 /// An empty block's header, with the fields that its fork has.
@@ -33,9 +39,12 @@ fn blank(fork: Fork) -> Header {
 pub(crate) fn genesis(fees: &GenesisFees, fork: Fork) -> Header {
     Header {
         timestamp: GENESIS_TIME,
-        gas_limit: fees.gas_limit.max(MINIMUM_GAS_LIMIT),
+        gas_limit: fees.gas_limit.clamp(MINIMUM_GAS_LIMIT, MAXIMUM_GAS_LIMIT),
         base_fee_per_gas: (fork >= Fork::London).then_some(fees.base_fee),
         excess_blob_gas: (fork >= Fork::Cancun).then_some(fees.excess_blob_gas),
+        blob_gas_used: fork
+            .blob_params()
+            .map(|params| u64::from(fees.blobs).min(params.max_blob_count) * DATA_GAS_PER_BLOB),
         ..blank(fork)
     }
 }
@@ -47,30 +56,52 @@ pub(crate) fn child(
     coinbase: Address,
     schedule: &ForkSchedule,
 ) -> Header {
-    let (number, timestamp) = (parent.number + 1, parent.timestamp + u64::from(block.delay.max(1)));
+    let latest = parent.timestamp.saturating_add(block.delay).min(LATEST_FIRST_TIME);
+    let (number, timestamp) = (parent.number + 1, latest.max(parent.timestamp + 1));
     let fork = schedule.at(number, timestamp);
     let largest_drift = (parent.gas_limit / GAS_LIMIT_BOUND_DIVISOR).saturating_sub(1) as i64;
-    let drift = largest_drift * i64::from(block.gas_limit_drift.max(-127)) / 127;
+    let drift = match i64::from(block.gas_limit_drift.max(-127)) {
+        nearly @ (-126 | 126) => nearly.signum() * (largest_drift - 1),
+        share => largest_drift * share / 127,
+    };
     let base_fee =
         parent.next_block_base_fee(BaseFeeParams::ethereum()).unwrap_or(INITIAL_BASE_FEE);
     // These do not depend on earlier results, so that taking a transaction out leaves them alone.
     let randomness = keccak256(number.to_be_bytes());
+    let (mix_hash, beacon_root) = match block.free_fields {
+        FreeFields::Usual => (randomness, !randomness),
+        FreeFields::Least => (B256::ZERO, B256::ZERO),
+        FreeFields::Greatest => (!B256::ZERO, !B256::ZERO),
+    };
     let blank = blank(fork);
     Header {
         parent_hash,
         number,
         timestamp,
         beneficiary: coinbase,
-        gas_limit: parent.gas_limit.saturating_add_signed(drift).max(MINIMUM_GAS_LIMIT),
+        gas_limit: parent
+            .gas_limit
+            .saturating_add_signed(drift)
+            .clamp(MINIMUM_GAS_LIMIT, MAXIMUM_GAS_LIMIT),
         difficulty: if fork < Fork::Paris { difficulty(parent, timestamp) } else { U256::ZERO },
-        mix_hash: randomness,
+        mix_hash,
         base_fee_per_gas: (fork >= Fork::London).then_some(base_fee),
         excess_blob_gas: fork
             .blob_params()
             .map(|params| parent.next_block_excess_blob_gas(params).unwrap_or(0)),
-        parent_beacon_block_root: blank.parent_beacon_block_root.map(|_| !randomness),
+        parent_beacon_block_root: blank.parent_beacon_block_root.map(|_| beacon_root),
         slot_number: blank.slot_number.map(|_| timestamp - GENESIS_TIME),
         ..blank
+    }
+}
+
+/// A node takes a block that it has seen as valid without running it, so no two may be equal.
+pub(crate) fn extra_data(index: usize, fields: FreeFields) -> Bytes {
+    let tag = (index as u32).to_be_bytes();
+    match fields {
+        FreeFields::Usual => tag.into(),
+        FreeFields::Least => U256::from(index - 1).to_be_bytes_trimmed_vec().into(),
+        FreeFields::Greatest => [&[0xff; MAX_EXTRA_DATA - 4][index % 2..], &tag].concat().into(),
     }
 }
 
@@ -104,7 +135,7 @@ mod tests {
 
     #[test]
     fn eip_1559_moves_the_base_fee_by_at_most_an_eighth() {
-        let fees = GenesisFees { gas_limit: 30_000_000, base_fee: 1_000, excess_blob_gas: 0 };
+        let fees = GenesisFees { gas_limit: 30_000_000, base_fee: 1_000, ..GenesisFees::default() };
         for (gas_used, base_fee) in [(0, 875), (15_000_000, 1_000), (30_000_000, 1_125)] {
             let parent = Header { gas_used, ..genesis(&fees, Fork::London) };
             assert_eq!(

@@ -7,6 +7,8 @@ use std::cell::RefCell;
 
 const CACHED_SIGNATURES: usize = 1 << 16;
 pub(crate) const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
+/// No point of secp256k1 has it as its first coordinate.
+pub(crate) const OFF_CURVE: U256 = U256::from_limbs([5, 0, 0, 0]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {

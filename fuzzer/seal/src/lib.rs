@@ -6,6 +6,7 @@
 
 mod addresses;
 mod assemble;
+mod block_size;
 mod case;
 pub mod forgery;
 mod genesis;
@@ -18,10 +19,12 @@ mod transaction;
 
 pub use addresses::AddressBook;
 pub use assemble::deployer;
+pub use block_size::MAX_BLOCK_SIZE;
 pub use case::{SealError, SealOutput, seal};
-pub use genesis::{CHAIN_ID, SENDER_BALANCE, genesis};
+pub use genesis::{SENDER_BALANCE, genesis};
 pub use header::{GENESIS_TIME, TRANSITION_TIME};
 pub use key::Key;
 pub use linker::Linker;
 pub use sealer::{ChainSealer, ConsensusFields, SealedBlock};
 pub use transaction::envelope::TxFields;
+pub use transaction::intrinsic::least_gas;

@@ -30,10 +30,11 @@ impl Linker<'_> {
             AccountRef::Vacant(index) => self.book.vacant[usize::from(index % AccountRef::VACANT)],
             AccountRef::Coinbase => self.book.coinbase,
             AccountRef::Precompile(number) => U160::from(*number).into(),
-            AccountRef::System(contract) => {
-                self.uses_deposits.update(|used| used || *contract == SystemContract::Deposits);
-                system::address(*contract)
+            AccountRef::System(SystemContract::Deposits) => {
+                self.uses_deposits.set(true);
+                self.case.rules.deposit_contract
             }
+            AccountRef::System(contract) => system::address(*contract),
             AccountRef::Created { by, nth } => {
                 self.address(by).create(self.first_nonce(by).saturating_add(u64::from(*nth)))
             }
@@ -53,14 +54,18 @@ impl Linker<'_> {
         listed.map_or(u64::from(!matches!(creator, AccountRef::Sender(_))), |account| account.nonce)
     }
 
-    pub fn account(&self, account: &case::Account) -> Account {
-        let code = match &account.code {
+    pub(crate) fn account_code(&self, code: &Code) -> Bytes {
+        match code {
             Code::Program(program) => self.code(*program),
             Code::Delegation(to) if self.case.schedule.first >= Fork::Prague => {
                 [&DELEGATION_PREFIX[..], self.address(to).as_slice()].concat().into()
             }
             Code::Delegation(_) | Code::None => Bytes::new(),
-        };
+        }
+    }
+
+    pub fn account(&self, account: &case::Account) -> Account {
+        let code = self.account_code(&account.code);
         let storage =
             account.storage.iter().copied().filter(|(_, value)| !value.is_zero()).collect();
         Account { nonce: account.nonce, balance: account.balance, code, storage }

@@ -2,16 +2,17 @@
 
 use crate::forgery::{self, ActiveForgery, BlockParts, INVALID_PARENT};
 use crate::transaction::TxBuilder;
-use crate::{Key, Linker, TxFields, header};
+use crate::transaction::body::{Body, OpenBody};
+use crate::{Linker, block_size, header};
 use alloy_consensus::Header;
 use alloy_consensus::proofs::calculate_withdrawals_root;
 use alloy_eips::{eip4844::DATA_GAS_PER_BLOB, eip4895::Withdrawal, eip7685::Requests};
 use alloy_primitives::B256;
 use dissent_adapter::{Adapter, ClientError, Session};
-use dissent_chain::case::{Block, Gas};
+use dissent_chain::case::{Block, FreeFields};
 use dissent_chain::{
     BLOCK_HASH_WINDOW, BlockEnv, BlockOutcome, Blocks, Depth, ExecuteBlock, Genesis, RawBlock,
-    Roots, SealedCase, SealedTx, ServedBlock, TxOutcome,
+    Roots, SealedCase, ServedBlock, TxOutcome,
 };
 use std::sync::Arc;
 
@@ -22,9 +23,6 @@ pub struct ChainSealer {
     blocks: Vec<ExecuteBlock>,
     tips: Vec<ChainTip>,
 }
-
-/// The transactions that go in a block, each with what it was made from.
-type Body = Vec<(TxFields, Key, SealedTx)>;
 
 /// What building on a block takes.
 struct ChainTip {
@@ -147,8 +145,7 @@ impl ChainSealer {
         let coinbase = linker.address(&block.coinbase);
         let mut header =
             header::child(&tip.header, tip.hash, block, coinbase, &self.genesis.schedule);
-        // A node takes a block that it has seen as valid without running it, so no two may be equal.
-        header.extra_data = (index as u32).to_be_bytes().into();
+        header.extra_data = header::extra_data(index, block.free_fields);
         let fork = self.genesis.schedule.at(header.number, header.timestamp);
         let active =
             block.forgery.as_ref().filter(|_| signed).and_then(|forge| forgery::start(forge, fork));
@@ -161,21 +158,37 @@ impl ChainSealer {
         self.blocks.push(ExecuteBlock { env: env.clone(), transactions: Vec::new() });
         session.open(env.clone())?;
         let (transactions, body) =
-            self.run_transactions(block, &env.header, linker, &mut session)?;
+            self.run_transactions(block, active, &env, linker, &mut session)?;
         let outcome = BlockOutcome { transactions, verdict: session.close()? };
 
-        let parts = block_parts(&env, outcome.verdict.as_ref().ok(), body, signed);
+        let mut parts =
+            block_parts(self.genesis.chain_id, &env, outcome.verdict.as_ref().ok(), body, signed);
+        block
+            .fill
+            .filter(|_| signed)
+            .into_iter()
+            .for_each(|offset| block_size::top_up(&mut parts, offset));
         let honest = signed.then(|| parts.encode());
         let forged = active.and_then(|active| active.after_execution(&parts));
-        let own_forgery =
-            active.filter(|_| forged_early || forged.is_some()).map(ActiveForgery::name);
+        let most_blob_gas = fork.blob_params().map(|params| params.max_blob_gas_per_block());
+        let is_overfull = parts.header.blob_gas_used > most_blob_gas;
+        let is_forged = forged_early
+            || forged.is_some()
+            || is_overfull && active.is_some_and(ActiveForgery::adds_blobs);
+        let is_oversized = honest.as_ref().is_some_and(|raw| block_size::is_oversized(raw, fork));
+        let own_forgery = active
+            .filter(|_| is_forged)
+            .map(ActiveForgery::name)
+            .or(is_oversized.then_some(block_size::OVERSIZED));
         let parent_valid = self.tips[parent].last_valid == parent;
         let forgery = own_forgery.or((!parent_valid).then_some(INVALID_PARENT));
         let rejected = outcome.transactions.iter().any(|tx| tx.rejection().is_some());
         let runs = outcome.verdict.is_ok() && !(signed && block.keeps_rejected && rejected);
         let valid = forgery.is_none() && runs;
         let (raw, honest_original) = match forged {
-            Some(forged) => (Some(forged), honest.filter(|_| runs && parent_valid)),
+            Some(forged) => {
+                (Some(forged), honest.filter(|_| runs && parent_valid && !is_oversized))
+            }
             None => (honest, None),
         };
         let parent_hash = parts.header.parent_hash;
@@ -204,9 +217,14 @@ impl ChainSealer {
         if linker.case.bare {
             return BlockEnv { parent, ..BlockEnv::bare(header) };
         }
+        let (first, first_validator) = match block.free_fields {
+            FreeFields::Usual => (header.number * 16, 0),
+            FreeFields::Least => (0, 0),
+            FreeFields::Greatest => (!(block.withdrawals.len() as u64).saturating_sub(1), u64::MAX),
+        };
         let withdrawal = |(index, (to, amount)): (u64, &(_, u64))| Withdrawal {
-            index: header.number * 16 + index,
-            validator_index: index,
+            index: first + index,
+            validator_index: first_validator ^ index,
             address: linker.address(to),
             amount: *amount,
         };
@@ -220,51 +238,55 @@ impl ChainSealer {
     fn run_transactions(
         &mut self,
         block: &Block,
-        header: &Header,
+        forgery: Option<ActiveForgery>,
+        env: &BlockEnv,
         linker: &Linker,
         session: &mut Session,
     ) -> Result<(Vec<TxOutcome>, Body), ClientError> {
+        let (header, signed) = (&env.header, self.depth == Depth::Import);
         let fork = self.genesis.schedule.at(header.number, header.timestamp);
         let blobs_left = fork.blob_params().map_or(u64::MAX, |params| params.max_blob_count);
-        let mut builder =
-            TxBuilder { linker, header, fork, gas_left: header.gas_limit, blobs_left };
-        let given = &mut self.blocks.last_mut().expect("the block was just opened").transactions;
-        let (mut outcomes, mut body) = (Vec::new(), Vec::new());
+        let chain_id = self.genesis.chain_id;
+        let mut open = OpenBody {
+            builder: TxBuilder {
+                linker,
+                header,
+                fork,
+                chain_id,
+                gas_left: header.gas_limit,
+                blobs_left,
+            },
+            given: &mut self.blocks.last_mut().expect("the block was just opened").transactions,
+            signed,
+            keeps_rejected: block.keeps_rejected,
+            outcomes: Vec::new(),
+            body: Vec::new(),
+        };
         for tx in &block.transactions {
-            let key = linker.book.sender(tx.sender);
-            let mut fields = builder.fields(tx, session)?;
-            if let Gas::UpToStep { at, slack, .. } = tx.gas {
-                // It counts as given while it runs, in case the executor fails on it.
-                given.push(fields.fake_sign());
-                let trace = session.trace(given[outcomes.len()].clone())?;
-                builder.stop_at_step(&mut fields, &trace, at, slack);
-                given.pop();
-            }
-            if let Some(defect) = tx.defect {
-                builder.apply_defect(&mut fields, defect);
-            }
-            let sealed = match self.depth {
-                Depth::Execute => fields.fake_sign(),
-                Depth::Import => SealedTx { envelope: fields.sign(key), sender: key.address },
-            };
-            given.push(sealed.clone());
-            let outcome = session.transact(sealed.clone())?;
-            if let Some(gas_used) = outcome.gas_used() {
-                builder.gas_left = builder.gas_left.saturating_sub(gas_used);
-                builder.blobs_left =
-                    builder.blobs_left.saturating_sub(fields.blob_hashes.len() as u64);
-            }
-            if outcome.gas_used().is_some() || block.keeps_rejected {
-                body.push((fields, *key, sealed));
-            }
-            outcomes.push(outcome);
+            tx.senders().try_for_each(|sender| open.run(tx, sender, session).map(drop))?;
         }
-        Ok((outcomes, body))
+        if forgery.is_some_and(ActiveForgery::adds_blobs) {
+            open.builder.blobs_left += 1;
+            let tx = forgery::blob_transaction();
+            while open.builder.blobs_left > 0 && open.run(&tx, tx.sender, session)? {}
+        }
+        while let Some(offset) = block.fill.filter(|_| signed)
+            && let Some(tx) =
+                block_size::filler(env, open.body.iter().map(|it| it.2.envelope.len()), offset)
+            && open.run(&tx, tx.sender, session)?
+        {}
+        Ok((open.outcomes, open.body))
     }
 }
 
 /// Completes the header. Roots over the body are left out at `execute` depth, where nothing reads them.
-fn block_parts(env: &BlockEnv, roots: Option<&Roots>, body: Body, signed: bool) -> BlockParts {
+fn block_parts(
+    chain_id: u64,
+    env: &BlockEnv,
+    roots: Option<&Roots>,
+    body: Body,
+    signed: bool,
+) -> BlockParts {
     let mut header = env.header.clone();
     if let Some(roots) = roots {
         (header.state_root, header.receipts_root) = (roots.state_root, roots.receipts_root);
@@ -278,7 +300,8 @@ fn block_parts(env: &BlockEnv, roots: Option<&Roots>, body: Body, signed: bool) 
     let withdrawals = header.withdrawals_root.map(|_| env.withdrawals.clone());
     let (signers, envelopes) =
         body.into_iter().map(|(fields, key, tx)| ((fields, key), tx.envelope)).unzip();
-    let mut parts = BlockParts { header, envelopes, signers, ommers: Vec::new(), withdrawals };
+    let mut parts =
+        BlockParts { chain_id, header, envelopes, signers, ommers: Vec::new(), withdrawals };
     if signed {
         parts.header.withdrawals_root =
             parts.withdrawals.as_deref().map(calculate_withdrawals_root);

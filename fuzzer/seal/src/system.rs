@@ -1,7 +1,7 @@
 //! The system contracts, with the code that they have on mainnet.
 
 use alloy_eips::{eip2935, eip4788, eip6110, eip7002, eip7251, eip8282};
-use alloy_primitives::{Address, Bytes, U256};
+use alloy_primitives::{Address, B256, Bytes, U256, b256};
 use dissent_chain::{Account, Fork, case::SystemContract, case::SystemContract::*};
 use sha2::{Digest, Sha256};
 
@@ -11,6 +11,29 @@ const DEPOSIT_CODE: &[u8] = include_bytes!("deposit_contract.bin");
 const DEPOSIT_TREE_DEPTH: u64 = 32;
 /// Where the deposit contract keeps the root of an empty tree of each height.
 const ZERO_HASHES_SLOT: u64 = 0x21;
+
+/// The topic of a deposit's log, and the sizes of its five fields.
+pub const DEPOSIT_EVENT: B256 =
+    b256!("649bbc62d0e31342afea4e5cd82d4049e7e1ee912fc0889aa790803be39038c5");
+pub const DEPOSIT_FIELD_SIZES: [usize; 5] = [48, 32, 8, 96, 8];
+
+/// Those that each block calls.
+pub const CALLED: [SystemContract; 6] =
+    [BeaconRoots, History, Withdrawals, Consolidations, BuilderDeposits, BuilderExits];
+
+/// Whether the EIPs say what this code does in a system call. They give it a caller, input, gas and its
+/// storage. They leave open its prices and limits, and which accounts are warm.
+pub(crate) fn is_defined_in_system_call(code: &[u8]) -> bool {
+    use dissent_chain::opcode::*;
+    instructions(code).all(|(_, opcode)| {
+        let names_account = opens_frame(opcode)
+            || matches!(
+                opcode,
+                BALANCE | SELFBALANCE | EXTCODESIZE | EXTCODECOPY | EXTCODEHASH | SELFDESTRUCT
+            );
+        !names_account && !matches!(opcode, GASPRICE | BASEFEE | BLOBBASEFEE | GASLIMIT)
+    })
+}
 
 pub fn address(contract: SystemContract) -> Address {
     match contract {

@@ -1,12 +1,18 @@
 //! Replies as RLP.
 
 use super::fields::{Encoded, FieldReader, decode_account, each, encode_alloc, list};
-use crate::{ClientError, Reply};
+use crate::{ClientError, Coverage, Reply};
 use alloy_primitives::{B256, Bytes};
 use alloy_rlp::{Error, Result};
 use dissent_chain::{Roots, Step, Trace, TxOutcome};
 
 type Replies = std::result::Result<Vec<Reply>, ClientError>;
+
+#[derive(alloy_rlp::RlpDecodable)]
+struct Comparison {
+    constant: u64,
+    value: u64,
+}
 
 pub fn encode_replies(replies: &Replies) -> Bytes {
     let items = match replies {
@@ -27,12 +33,13 @@ fn encode(reply: &Reply) -> Bytes {
     match reply {
         Reply::Loaded(root) => list!["loaded", root],
         Reply::Opened => list!["opened"],
-        Reply::Nonce(nonce) => list!["nonce", nonce],
-        Reply::Trace(Trace { steps, creations }) => {
+        Reply::Nonce(nonce, None) => list!["nonce", nonce],
+        Reply::Nonce(nonce, Some(balance)) => list!["nonce", nonce, balance],
+        Reply::Trace(Trace { steps, creations, logs }) => {
             let step = |Step { depth, pc, opcode, gas, memory_size, stack, checksums }: &Step| {
                 list![depth, pc, opcode, gas, memory_size, stack, checksums]
             };
-            list!["trace", Encoded::list(steps.iter().map(step)), creations]
+            list!["trace", Encoded::list(steps.iter().map(step)), creations, logs]
         }
         Reply::Transacted(TxOutcome::Included { success, gas_used }) => {
             list!["included", success, gas_used]
@@ -58,7 +65,10 @@ fn encode(reply: &Reply) -> Bytes {
             Err(reason) => list!["invalid", reason],
         },
         Reply::Dump(alloc) => list!["dump", encode_alloc(alloc)],
-        Reply::Coverage(map) => list!["coverage", map],
+        Reply::Coverage(Coverage { counters, comparisons }) => {
+            let pairs = comparisons.iter().map(|(constant, value)| list![constant, value]);
+            list!["coverage", counters, Encoded::list(pairs)]
+        }
     }
 }
 
@@ -66,9 +76,14 @@ fn decode(mut fields: FieldReader) -> Result<std::result::Result<Reply, ClientEr
     Ok(Ok(match fields.take::<String>()?.as_str() {
         "loaded" => Reply::Loaded(fields.take()?),
         "opened" => Reply::Opened,
-        "nonce" => Reply::Nonce(fields.take()?),
+        "nonce" => Reply::Nonce(fields.take()?, fields.take_if_given()?),
         "trace" => {
-            Reply::Trace(Trace { steps: fields.take_each(decode_step)?, creations: fields.take()? })
+            let (steps, creations) = (fields.take_each(decode_step)?, fields.take()?);
+            Reply::Trace(Trace {
+                steps,
+                creations,
+                logs: fields.take_if_given()?.unwrap_or_default(),
+            })
         }
         "included" => Reply::Transacted(TxOutcome::Included {
             success: fields.take()?,
@@ -86,7 +101,12 @@ fn decode(mut fields: FieldReader) -> Result<std::result::Result<Reply, ClientEr
         }))),
         "invalid" => Reply::Block(Box::new(Err(text(fields)?))),
         "dump" => Reply::Dump(fields.take_each(decode_account)?),
-        "coverage" => Reply::Coverage(fields.take()?),
+        "coverage" => {
+            let counters = fields.take()?;
+            let pairs: Vec<Comparison> = fields.take_if_given()?.unwrap_or_default();
+            let comparisons = pairs.into_iter().map(|it| (it.constant, it.value)).collect();
+            Reply::Coverage(Coverage { counters, comparisons })
+        }
         "panic" => return Ok(Err(ClientError::Crashed(text(fields)?))),
         "error" => return Ok(Err(ClientError::Broken(text(fields)?))),
         _ => return Err(Error::Custom("unknown reply")),

@@ -4,7 +4,7 @@ use super::fields::{Encoded, FieldReader, decode_account, each, encode_alloc, li
 use crate::Request;
 use alloy_primitives::Bytes;
 use alloy_rlp::{Error, Result};
-use dissent_chain::{BlockEnv, Depth, Fork, ForkSchedule, Genesis, SealedTx};
+use dissent_chain::{BlockEnv, ChainRules, Depth, Fork, ForkSchedule, Genesis, SealedTx};
 use std::sync::Arc;
 
 pub fn encode_requests(batch: &[Request]) -> Bytes {
@@ -18,10 +18,18 @@ pub fn decode_requests(frame: &Bytes) -> Result<Vec<Request>> {
 fn encode(request: &Request) -> Bytes {
     match request {
         Request::Load(genesis, depth) => {
-            let Genesis { chain_id, schedule, header, alloc } = &**genesis;
+            let Genesis { chain_id, deposit_contract, schedule, header, alloc } = &**genesis;
             let forks = activations(schedule).map(|(fork, at)| list![fork.to_string(), at]);
             let forks = Encoded::list(forks);
-            list!["load", depth.to_string(), chain_id, forks, header, encode_alloc(alloc)]
+            list![
+                "load",
+                depth.to_string(),
+                chain_id,
+                forks,
+                header,
+                encode_alloc(alloc),
+                deposit_contract
+            ]
         }
         Request::Open(env) => {
             let BlockEnv { parent, header, ancestors, ommers, withdrawals, bare } = &**env;
@@ -81,5 +89,9 @@ fn decode_load(mut fields: FieldReader) -> Result<Request> {
         return Err(Error::Custom("the active forks are not all listed, in their order"));
     }
     let (header, alloc) = (fields.take()?, fields.take_each(decode_account)?);
-    Ok(Request::Load(Arc::new(Genesis { chain_id, schedule, header, alloc }), depth))
+    let deposit_contract = fields.take_if_given()?.unwrap_or(ChainRules::MAINNET.deposit_contract);
+    Ok(Request::Load(
+        Arc::new(Genesis { chain_id, deposit_contract, schedule, header, alloc }),
+        depth,
+    ))
 }

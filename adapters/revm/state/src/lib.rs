@@ -4,7 +4,7 @@
 //! nothing about the EVM, and would fill the corpus with cases that differ only in size.
 
 mod receipts;
-mod storage;
+mod trie;
 mod world;
 
 pub use receipts::block_roots;

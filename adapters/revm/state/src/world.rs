@@ -1,43 +1,54 @@
 //! The accounts after each block, and the database that revm reads them through.
 
-use crate::storage::Storage;
-use alloy_primitives::map::{AddressMap, B256Map};
+use crate::trie::Trie;
+use alloy_primitives::map::DefaultHashBuilder;
 use alloy_primitives::{Address, B256, U256, keccak256};
-use alloy_trie::{TrieAccount, root::state_root_unsorted};
+use alloy_trie::TrieAccount;
 use dissent_chain::{Account, Alloc, BlockEnv};
 use revm::database::BundleState;
 use revm::state::{AccountInfo, Bytecode};
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, fmt, sync::Arc};
 
-/// The state after one block. Accounts are shared with the states before it.
-#[derive(Clone, Debug, Default)]
-pub struct World {
-    accounts: AddressMap<Arc<StoredAccount>>,
-    code: B256Map<Bytecode>,
+/// Clones share their entries.
+type Map<K, V> = rpds::HashTrieMapSync<K, V, DefaultHashBuilder>;
+
+fn map<K: Eq + std::hash::Hash, V>() -> Map<K, V> {
+    Map::new_with_hasher_and_ptr_kind(DefaultHashBuilder::default())
 }
 
-#[derive(Clone, Debug)]
+/// The state after one block. What has not changed is shared with the states before it.
+#[derive(Clone)]
+pub struct World {
+    accounts: Map<Address, StoredAccount>,
+    code: Map<B256, Bytecode>,
+    trie: Trie,
+}
+
+#[derive(Clone)]
 struct StoredAccount {
     hashed_address: B256,
     info: AccountInfo,
-    storage: Storage,
+    storage: Map<U256, U256>,
+    trie: Trie,
 }
 
 impl StoredAccount {
     fn new(address: Address) -> Self {
-        let (info, storage) = (AccountInfo::default(), Storage::default());
-        Self { hashed_address: keccak256(address), info, storage }
+        Self {
+            hashed_address: keccak256(address),
+            info: AccountInfo::default(),
+            storage: map(),
+            trie: Trie::Empty,
+        }
     }
 
-    fn at_genesis(address: Address, account: &Account) -> (Arc<Self>, Bytecode) {
-        // Before Prague, code that starts like a delegation is ordinary code.
-        let code = Bytecode::new_raw_checked(account.code.clone())
-            .unwrap_or_else(|_| Bytecode::new_legacy(account.code.clone()));
-        let mut stored = Self::new(address);
-        (stored.info.nonce, stored.info.balance, stored.info.code_hash) =
-            (account.nonce, account.balance, code.hash_slow());
-        stored.storage.write(account.storage.iter().map(|(&slot, &value)| (slot, value)));
-        (Arc::new(stored), code)
+    fn write(&mut self, slot: U256, value: U256) {
+        let stored = Some(value).filter(|value| !value.is_zero());
+        match stored {
+            Some(value) => self.storage.insert_mut(slot, value),
+            None => _ = self.storage.remove_mut(&slot),
+        }
+        self.trie.set(keccak256(B256::from(slot)), stored.map(alloy_rlp::encode));
     }
 }
 
@@ -45,17 +56,18 @@ impl World {
     /// `like` is an earlier genesis. Most accounts are the same in every case, and are taken from it
     /// with their hashes and their analysed code.
     pub fn new(alloc: &Alloc, like: Option<(&Alloc, &Self)>) -> Self {
-        let mut world = Self::default();
+        let mut world = Self { accounts: map(), code: map(), trie: Trie::Empty };
         for (&address, account) in alloc {
             let known = like.filter(|(alloc, _)| alloc.get(&address) == Some(account));
             let known = known.and_then(|(_, like)| {
                 let stored = like.accounts.get(&address)?;
                 Some((stored.clone(), like.code(stored.info.code_hash)))
             });
-            let (stored, code) =
-                known.unwrap_or_else(|| StoredAccount::at_genesis(address, account));
-            world.code.insert(stored.info.code_hash, code);
-            world.accounts.insert(address, stored);
+            let (stored, code) = known.unwrap_or_else(|| at_genesis(address, account));
+            if !account.code.is_empty() {
+                world.code.insert_mut(stored.info.code_hash, code);
+            }
+            world.insert(address, stored);
         }
         world
     }
@@ -63,33 +75,27 @@ impl World {
     /// The state after a block that made these changes.
     pub fn after(&self, changes: BundleState) -> Self {
         let mut world = self.clone();
-        world.code.extend(changes.contracts);
+        changes.contracts.into_iter().for_each(|(hash, code)| world.code.insert_mut(hash, code));
         for (address, change) in changes.state {
-            if change.was_destroyed() || change.info.is_none() {
-                world.accounts.remove(&address);
-            }
-            let Some(info) = change.info else { continue };
-            let stored = world
-                .accounts
-                .entry(address)
-                .or_insert_with(|| Arc::new(StoredAccount::new(address)));
-            let stored = Arc::make_mut(stored);
+            let kept = self.accounts.get(&address).filter(|_| !change.was_destroyed());
+            let mut stored = kept.cloned().unwrap_or_else(|| StoredAccount::new(address));
+            let Some(info) = change.info else {
+                world.accounts.remove_mut(&address);
+                world.trie.set(stored.hashed_address, None);
+                continue;
+            };
             stored.info = info;
-            if !change.storage.is_empty() {
-                stored
-                    .storage
-                    .write(change.storage.iter().map(|(&slot, value)| (slot, value.present_value)));
-            }
+            change
+                .storage
+                .iter()
+                .for_each(|(&slot, value)| stored.write(slot, value.present_value));
+            world.insert(address, stored);
         }
         world
     }
 
     pub fn root(&self) -> B256 {
-        state_root_unsorted(self.accounts.values().map(|stored| {
-            let AccountInfo { nonce, balance, code_hash, .. } = stored.info;
-            let storage_root = stored.storage.root;
-            (stored.hashed_address, TrieAccount { nonce, balance, storage_root, code_hash })
-        }))
+        self.trie.root()
     }
 
     pub fn dump(&self) -> Alloc {
@@ -97,9 +103,16 @@ impl World {
             nonce: stored.info.nonce,
             balance: stored.info.balance,
             code: self.code(stored.info.code_hash).original_bytes(),
-            storage: stored.storage.slots().collect(),
+            storage: stored.storage.iter().map(|(&slot, &value)| (slot, value)).collect(),
         };
         self.accounts.iter().map(|(&address, stored)| (address, account(stored))).collect()
+    }
+
+    fn insert(&mut self, address: Address, stored: StoredAccount) {
+        let AccountInfo { nonce, balance, code_hash, .. } = stored.info;
+        let leaf = TrieAccount { nonce, balance, storage_root: stored.trie.root(), code_hash };
+        self.trie.set(stored.hashed_address, Some(alloy_rlp::encode(leaf)));
+        self.accounts.insert_mut(address, stored);
     }
 
     fn code(&self, hash: B256) -> Bytecode {
@@ -107,8 +120,18 @@ impl World {
     }
 }
 
+fn at_genesis(address: Address, account: &Account) -> (StoredAccount, Bytecode) {
+    // Before Prague, code that starts like a delegation is ordinary code.
+    let code = Bytecode::new_raw_checked(account.code.clone())
+        .unwrap_or_else(|_| Bytecode::new_legacy(account.code.clone()));
+    let mut stored = StoredAccount::new(address);
+    (stored.info.nonce, stored.info.balance, stored.info.code_hash) =
+        (account.nonce, account.balance, code.hash_slow());
+    account.storage.iter().for_each(|(&slot, &value)| stored.write(slot, value));
+    (stored, code)
+}
+
 /// The database that one block reads.
-#[derive(Debug)]
 pub struct BlockView {
     pub parent: Arc<World>,
     pub env: Arc<BlockEnv>,
@@ -127,14 +150,18 @@ impl revm::Database for BlockView {
     }
 
     fn storage(&mut self, address: Address, slot: U256) -> Result<U256, Infallible> {
-        Ok(self
-            .parent
-            .accounts
-            .get(&address)
-            .map_or(U256::ZERO, |stored| stored.storage.get(&slot)))
+        let stored = self.parent.accounts.get(&address);
+        Ok(stored.and_then(|stored| stored.storage.get(&slot)).copied().unwrap_or_default())
     }
 
     fn block_hash(&mut self, number: u64) -> Result<B256, Infallible> {
         Ok(self.env.block_hash(number).unwrap_or_default())
+    }
+}
+
+/// revm asks for this, and has no use for all the state.
+impl fmt::Debug for BlockView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the state at {}", self.parent.root())
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountRef {
-    /// A funded account whose key dissent holds.
+    /// An account whose key dissent holds. The first [`Self::SENDERS`] are funded, and so is any other
+    /// that sends a transaction.
     Sender(u8),
     Contract(u8),
     /// An account that does not exist unless the case lists it.

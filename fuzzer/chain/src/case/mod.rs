@@ -5,25 +5,36 @@
 
 mod account_ref;
 mod program;
+mod range;
 mod transaction;
 
 pub use account_ref::{AccountRef, SystemContract};
 pub use program::{Expr, Program, Statement};
-pub use transaction::{Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind};
+pub use range::{RangeKind, StateRange};
+pub use transaction::{
+    Authorization, Calldata, Copies, Defect, Gas, Limit, Signing, Transaction, TxKind,
+};
 
-use crate::{Fork, ForkSchedule};
+use crate::{ChainRules, Fork, ForkSchedule};
 use alloy_primitives::U256;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Case {
     pub schedule: ForkSchedule,
+    #[serde(default)]
+    pub rules: ChainRules,
     #[serde(rename = "market")]
     pub fees: GenesisFees,
     /// A program can embed only those before it.
     pub programs: Vec<Program>,
     /// The pre-state, besides the funded senders and the system contracts.
     pub accounts: Vec<Account>,
+    #[serde(default)]
+    pub ranges: Vec<StateRange>,
+    /// How many empty blocks come before the first of `blocks`.
+    #[serde(default)]
+    pub history: u16,
     pub blocks: Vec<Block>,
     /// Its blocks are a state test's, with no system calls or rewards. It cannot be imported.
     #[serde(default)]
@@ -33,8 +44,23 @@ pub struct Case {
 impl Case {
     /// With no accounts of its own, and no blocks.
     pub fn empty(schedule: ForkSchedule) -> Self {
-        let fees = GenesisFees::default();
-        Self { schedule, fees, programs: vec![], accounts: vec![], blocks: vec![], bare: false }
+        Self {
+            schedule,
+            rules: ChainRules::MAINNET,
+            fees: GenesisFees::default(),
+            programs: Vec::new(),
+            accounts: Vec::new(),
+            ranges: Vec::new(),
+            history: 0,
+            blocks: Vec::new(),
+            bare: false,
+        }
+    }
+
+    /// The same, with its history among its blocks, which then are numbered as the sealed ones are.
+    pub fn with_history_listed(&self) -> Self {
+        let empty = vec![Block::default(); self.history.into()];
+        Self { history: 0, blocks: [&empty[..], &self.blocks].concat(), ..self.clone() }
     }
 
     /// Importing needs the merge, because dissent seals no proof of work.
@@ -44,10 +70,11 @@ impl Case {
 
     /// One of its transactions alone on its pre-state, as a state test.
     pub fn state_test(&self, nth: usize) -> Option<Self> {
-        let tx = Transaction { defect: None, ..self.transactions().nth(nth)?.clone() };
+        let tx = self.transactions().nth(nth)?.clone();
+        let tx = Transaction { defect: None, copies: Copies::default(), ..tx };
         let blocks = vec![Block { transactions: vec![tx], ..Block::default() }];
         let schedule = ForkSchedule::fixed(self.schedule.last());
-        Some(Self { schedule, blocks, bare: true, ..self.clone() })
+        Some(Self { schedule, history: 0, blocks, bare: true, ..self.clone() })
     }
 
     pub fn transactions(&self) -> impl Iterator<Item = &Transaction> {
@@ -65,11 +92,13 @@ pub struct GenesisFees {
     pub gas_limit: u64,
     pub base_fee: u64,
     pub excess_blob_gas: u64,
+    #[serde(default)]
+    pub blobs: u8,
 }
 
 impl Default for GenesisFees {
     fn default() -> Self {
-        Self { gas_limit: 60_000_000, base_fee: 7, excess_blob_gas: 0 }
+        Self { gas_limit: 60_000_000, base_fee: 7, excess_blob_gas: 0, blobs: 0 }
     }
 }
 
@@ -85,6 +114,7 @@ pub struct Account {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
+    /// At a system contract's address, it stands for the usual code.
     None,
     Program(u8),
     /// An EIP-7702 delegation.
@@ -102,12 +132,28 @@ pub struct Block {
     pub forgery: Option<ForgeryChoice>,
     pub coinbase: AccountRef,
     /// Seconds since the parent. Zero counts as one.
-    pub delay: u32,
-    /// The change in the gas limit, in 127ths of the largest that is legal.
+    pub delay: u64,
+    /// The change in the gas limit, in 127ths of the largest that is legal. 126 is one less than that.
     pub gas_limit_drift: i8,
     pub transactions: Vec<Transaction>,
     /// Recipients, with amounts in gwei.
     pub withdrawals: Vec<(AccountRef, u64)>,
+    #[serde(default)]
+    pub free_fields: FreeFields,
+    /// At `import` depth, it is filled with calldata to the size limit of EIP-7934, plus this offset.
+    #[serde(default)]
+    pub fill: Option<i8>,
+}
+
+/// The values of a block's fields that no rule constrains: its extra data, randomness and beacon
+/// root, and the numbers of its withdrawals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FreeFields {
+    #[default]
+    Usual,
+    Least,
+    Greatest,
 }
 
 impl Default for Block {
@@ -122,6 +168,8 @@ impl Default for Block {
             gas_limit_drift: 0,
             transactions: Vec::new(),
             withdrawals: Vec::new(),
+            free_fields: FreeFields::Usual,
+            fill: None,
         }
     }
 }

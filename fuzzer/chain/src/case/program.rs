@@ -24,6 +24,8 @@ pub enum Statement {
     Record(u8),
     /// Code taken as it is, with no care for the stack.
     Raw(Bytes),
+    /// The same, for one byte many times over.
+    Fill(u8, u16),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ pub enum Expr {
     Const(U256),
     Address(AccountRef),
     Digest,
+    /// How many rounds the innermost loop has left, this one included. Outside a loop it is zero.
+    Counter,
     /// The length of an earlier program's code.
     SizeOf(u8),
     /// Operands come topmost first. Missing ones are zero, and extra ones are ignored.

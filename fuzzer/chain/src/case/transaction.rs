@@ -19,6 +19,35 @@ pub struct Transaction {
     pub headroom: u128,
     pub access_list: Vec<(AccountRef, Vec<U256>)>,
     pub defect: Option<Defect>,
+    /// Puts it at a limit that depends on the state or the block, plus an offset.
+    #[serde(default)]
+    pub aim: Option<(Limit, i8)>,
+    #[serde(default)]
+    pub copies: Copies,
+}
+
+/// How many more times a transaction is sent, right after itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Copies {
+    pub count: u16,
+    /// How many senders, after its own, take turns with that one.
+    pub other_senders: u8,
+}
+
+listed_enum! {
+    /// An offset above zero breaks each of these but the target.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Limit {
+        /// Its value is all that the sender has left after the highest fees that it allows.
+        Balance,
+        /// Its gas limit is all that the block has left.
+        BlockGas,
+        /// Its gas limit is what the block lacks to its target (EIP-1559).
+        GasTarget,
+        /// Its gas limit is the cap of EIP-7825.
+        GasCap,
+    }
 }
 
 impl Transaction {
@@ -35,7 +64,15 @@ impl Transaction {
             headroom: 0,
             access_list: Vec::new(),
             defect: None,
+            aim: None,
+            copies: Copies::default(),
         }
+    }
+
+    /// Its own sender, and that of each copy.
+    pub fn senders(&self) -> impl Iterator<Item = u8> + use<> {
+        let (first, Copies { count, other_senders }) = (self.sender, self.copies);
+        (0..=count).map(move |nth| first.wrapping_add((nth % (u16::from(other_senders) + 1)) as u8))
     }
 }
 
@@ -59,6 +96,8 @@ pub enum TxKind {
 pub enum Calldata {
     Bytes(Bytes),
     Program(u8),
+    /// One byte many times over.
+    Fill(u8, u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -81,19 +120,33 @@ pub struct Authorization {
     pub signing: Signing,
 }
 
-/// Only the first two give an authorization that takes effect. The others leave the transaction
-/// valid all the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Signing {
-    ThisChain,
-    AnyChain,
-    OtherChain,
-    WrongNonce,
-    MaxNonce,
-    HighS,
-    BadParity,
-    ZeroSignature,
+listed_enum! {
+    /// Only the first two delegate the authority. The others leave the transaction valid all the same.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Signing {
+        ThisChain,
+        AnyChain,
+        OtherChain,
+        WrongNonce,
+        MaxNonce,
+        HighS,
+        BadParity,
+        ZeroSignature,
+        /// A chain id that equals the right one in its low 64 bits.
+        WideChain,
+        OldNonce,
+        ParityTwo,
+        ZeroR,
+        ZeroS,
+        /// The order of the curve.
+        HighR,
+        /// No point has it as its coordinate.
+        ROffCurve,
+        /// The highest `s` that EIP-2 allows. It delegates an account that nobody holds the key of.
+        HighestS,
+        LowestHighS,
+    }
 }
 
 listed_enum! {
@@ -118,5 +171,9 @@ listed_enum! {
         EmptyList,
         /// The type is kept even though the fork does not have it yet.
         TypeTooEarly,
+        LastBlobVersion,
+        /// Its gas limit times its fee cap wraps around 2^256 to next to nothing.
+        CostOverflows,
+        BlobCostOverflows,
     }
 }

@@ -7,8 +7,8 @@ use dissent_util::bad_input;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Paris to Osaka. The campaign must have the same
-    #[arg(long, default_value = "osaka")]
+    /// Paris to BPO2. The campaign must have the same
+    #[arg(long, default_value = "bpo2")]
     fork: Fork,
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Options {
     #[arg(long, default_value = "dissent-out", value_name = "DIR")]
     out: PathBuf,
     /// The fork of the script that is written
-    #[arg(long, default_value = "osaka")]
+    #[arg(long, default_value = "bpo2")]
     fork: Fork,
     /// Print one JSON object
     #[arg(long)]

@@ -216,6 +216,10 @@ impl ClientLibrary for Flawed {
         self.client.nonce(address)
     }
 
+    fn balance(&mut self, address: Address) -> Result<Option<U256>, String> {
+        self.client.balance(address)
+    }
+
     fn trace(&mut self, tx: &SealedTx, detailed: bool) -> Result<Trace, String> {
         self.client.trace(tx, detailed)
     }

@@ -66,6 +66,12 @@ pub(crate) struct Build {
     pub(crate) embedded: bool,
     pub(crate) install: Option<Install>,
     pub(crate) adapter: Option<CommandLine>,
+    /// Its adapter reads the deposit contract's address from `load`.
+    #[serde(default)]
+    pub(crate) any_deposit_contract: bool,
+    /// The steps that `bench mutants` runs in the install folder.
+    #[serde(default)]
+    pub(crate) mutants: Vec<CommandLine>,
     #[serde(default)]
     pub(crate) tools: BTreeMap<ToolKind, Tool>,
     /// It is given this many times the usual time limit.

@@ -1,6 +1,5 @@
 //! A genesis in the JSON that Geth defined, and that most nodes read.
 
-use alloy_eips::eip6110::MAINNET_DEPOSIT_CONTRACT_ADDRESS;
 use alloy_eips::eip7002::WITHDRAWAL_REQUEST_PREDEPLOY_ADDRESS;
 use alloy_eips::eip7251::CONSOLIDATION_REQUEST_PREDEPLOY_ADDRESS;
 use alloy_genesis::GenesisAccount;
@@ -55,7 +54,7 @@ fn config(genesis: &Genesis) -> Value {
         "chainId": genesis.chain_id,
         "terminalTotalDifficulty": 0,
         "terminalTotalDifficultyPassed": true,
-        "depositContractAddress": MAINNET_DEPOSIT_CONTRACT_ADDRESS,
+        "depositContractAddress": genesis.deposit_contract,
         "withdrawalRequestContractAddress": WITHDRAWAL_REQUEST_PREDEPLOY_ADDRESS,
         "consolidationRequestContractAddress": CONSOLIDATION_REQUEST_PREDEPLOY_ADDRESS,
         "ethash": {},

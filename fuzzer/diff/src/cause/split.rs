@@ -110,7 +110,7 @@ mod tests {
     }
 
     fn run(steps: &[Step], gas_used: u64) -> TracedRun {
-        let trace = Trace { steps: steps.into(), creations: Vec::new() };
+        let trace = Trace { steps: steps.into(), ..Trace::default() };
         TracedRun { trace, receipt: TxOutcome::Included { success: true, gas_used } }
     }
 

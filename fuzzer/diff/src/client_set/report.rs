@@ -2,7 +2,7 @@
 //! it, so the comparison goes on: without its clients, and without what set it off.
 
 use crate::compare::execute::TRANSACTION_VALIDITY;
-use crate::compare::storage_only;
+use crate::compare::{storage_only, system_contracts};
 use crate::{ClientFailure, ClientSet, check};
 use alloy_primitives::{Address, Bytes, U256};
 use anyhow::Result;
@@ -132,6 +132,13 @@ fn variants_without(mismatch: &Mismatch, case: &SealedCase) -> Option<Vec<Sealed
     let Blocks::Execute(blocks) = &case.blocks else { return None };
     if mismatch.facts.contains_key(&Fact::CreatesOver) {
         return Some(vec![storage_only::cleared(case)]);
+    }
+    match mismatch.facts.get(&Fact::SystemContract) {
+        Some(fact) if *fact == Fact::READS_GAS.into() => {
+            return Some(vec![system_contracts::without_gas_reads(case)?]);
+        }
+        Some(_) => return None,
+        None => {}
     }
     let (block, index) = (mismatch.location.block? - 1, mismatch.location.transaction?);
     let tx = TxFields::of(&blocks[block].transactions[index])?;

@@ -2,7 +2,7 @@
 //! block, the transaction and the step, or else the account.
 
 use super::difference::{PartialMismatch, sides};
-use super::{state, storage_only, trace};
+use super::{state, storage_only, system_contracts, trace};
 use crate::cause::experiments::Experiments;
 use crate::cause::split::TracedRun;
 use crate::handle::OrFailure;
@@ -44,6 +44,21 @@ pub(crate) fn compare(
             }
             _ => difference.facts.extend([storage_only::fact()]),
         }
+    }
+    if let Some(variant) = system_contracts::without_gas_reads(case) {
+        match locate(handles, &variant)? {
+            Some(other) if place(&other.location) == place(&difference.location) => {
+                difference = other
+            }
+            _ => drop(difference.facts.insert(Fact::SystemContract, Fact::READS_GAS.into())),
+        }
+    }
+    if let Some(block) = last_block
+        .filter(|_| difference.cause.is(&BLOCK_VALIDITY) || difference.cause.is(&REQUESTS))
+    {
+        let tracer = handles.iter_mut().find(|it| it.client.can_seal() && it.client.runs(case));
+        let flaw = system_contracts::flaw(tracer.map(|it| &mut **it), case, block - 1);
+        difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
     }
     Ok(Some(difference.mismatch(case)))
 }

@@ -8,4 +8,5 @@ pub(crate) mod execute;
 pub(crate) mod import;
 pub(crate) mod state;
 pub(crate) mod storage_only;
+pub(crate) mod system_contracts;
 pub(crate) mod trace;

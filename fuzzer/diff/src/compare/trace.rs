@@ -71,7 +71,7 @@ mod tests {
     }
 
     fn compared<const N: usize>(steps: [Vec<Step>; N]) -> Option<PartialMismatch> {
-        let traces = steps.map(|steps| Trace { steps, creations: Vec::new() });
+        let traces = steps.map(|steps| Trace { steps, ..Trace::default() });
         compare(&["a", "b", "c"].map(String::from)[..N], &traces.each_ref())
     }
 

@@ -1,26 +1,34 @@
 //! The fuzzing loop. LibAFL's state is never saved: it is rebuilt from the corpus on disk.
 
 use super::executor::{Features, LaneExecutor, LaneInput, TrackedFeatures};
-use super::mutation::{CostScheduler, mutate};
+use super::mutation::{LaneGenerator, LaneMutator};
+use super::scheduler::{EntryCost, FeatureCounts, Scheduler};
 use crate::protocol::{TICK, WorkerEvent, WorkerReport};
 use crate::shmem::WorkerCommand;
 use crate::{CorpusDir, WorkerConfig, WorkerShmem};
-use alloy_primitives::keccak256;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use dissent_oracle::Lane;
 use dissent_process::loopback;
 use dissent_util::{Phases, resume};
 use fastrand::Rng;
-use libafl::corpus::{Corpus, CorpusId, InMemoryCorpus};
+use libafl::corpus::{Corpus, CorpusId, InMemoryCorpus, Testcase};
 use libafl::events::NopEventManager;
 use libafl::feedbacks::{MapFeedbackMetadata, MapNoveltiesMetadata, MaxMapFeedback};
 use libafl::inputs::BytesInputConverter;
 use libafl::observers::{CanTrack, StdMapObserver};
-use libafl::schedulers::QueueScheduler;
+use libafl::schedulers::RemovableScheduler;
+use libafl::stages::generation::GenStage;
+use libafl::stages::{Stage, StdMutationalStage};
 use libafl::state::{HasCorpus, HasRand, StdState};
-use libafl::{Evaluator, HasMetadata, HasNamedMetadata, NopInputFilter, StdFuzzer};
+use libafl::{
+    Evaluator, Fuzzer as _, HasMetadata, HasNamedMetadata, HasScheduler, NopInputFilter, StdFuzzer,
+};
 use libafl_bolts::rands::{Rand, StdRand};
+use libafl_bolts::tuples::tuple_list;
 use serde_json::value::to_raw_value;
+use std::cell::{RefCell, RefMut};
+use std::num::NonZeroUsize;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,17 +49,17 @@ pub type InputSource<Input> = Box<dyn FnMut(&mut Rng) -> Option<Input>>;
 
 type MemoryCorpus<L> = InMemoryCorpus<LaneInput<<L as Lane>::Input>>;
 type Feedback = MaxMapFeedback<TrackedFeatures, Features>;
-/// It only decides what joins the corpus. Parents are picked by the [`CostScheduler`].
-type Fuzzer = StdFuzzer<QueueScheduler, Feedback, BytesInputConverter, NopInputFilter, ()>;
+type State<L> = StdState<MemoryCorpus<L>, LaneInput<<L as Lane>::Input>, StdRand, MemoryCorpus<L>>;
+type Fuzzer = StdFuzzer<Scheduler, Feedback, BytesInputConverter, NopInputFilter, ()>;
 
 struct FuzzLoop<'a, L: Lane> {
     config: &'a WorkerConfig,
-    state: StdState<MemoryCorpus<L>, LaneInput<L::Input>, StdRand, MemoryCorpus<L>>,
+    state: State<L>,
     fuzzer: Fuzzer,
-    scheduler: CostScheduler,
     executor: LaneExecutor<L>,
     corpus_dir: CorpusDir<L::Reproducer>,
-    runs: u64,
+    /// The entry whose score is brought up to date next.
+    next_scored: usize,
     phases: Phases,
     reported: Instant,
 }
@@ -70,28 +78,32 @@ pub fn run<L: Lane>(
     // Finishing may take longer than an aborted worker has.
     let fuzzed = fuzzed.and(fuzz_loop.report());
     let hurry = fuzzed.is_err() || fuzz_loop.executor.shmem.command() == WorkerCommand::Abort;
-    let finished = fuzz_loop.executor.lane.finish(hurry);
+    let finished = fuzz_loop.lane().finish(hurry);
     fuzz_loop.report()?;
     fuzzed.and(finished)
 }
 
 impl<'a, L: Lane> FuzzLoop<'a, L> {
     fn new(lane: L, config: &'a WorkerConfig, shmem: Arc<WorkerShmem>) -> Result<Self> {
-        let features =
-            StdMapObserver::owned(FEATURES, vec![0; lane.features().max(1)]).track_novelties();
+        let size = lane.features().max(1);
+        let features = StdMapObserver::owned(FEATURES, vec![0; size]).track_novelties();
         let mut feedback = MaxMapFeedback::new(&features);
         // A worker that takes over from a dead one must not repeat its inputs.
         let rand = StdRand::with_seed(config.seed.wrapping_add(shmem.cases() << 32));
         let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
-        let state = StdState::new(rand, corpus, solutions, &mut feedback, &mut ())?;
+        let mut state = StdState::new(rand, corpus, solutions, &mut feedback, &mut ())?;
+        state.add_metadata(FeatureCounts::new(size));
 
         Ok(Self {
             config,
             state,
-            fuzzer: StdFuzzer::new(QueueScheduler::new(), feedback, ()),
-            scheduler: CostScheduler::default(),
+            fuzzer: StdFuzzer::new(Scheduler::new(), feedback, ()),
+
             executor: LaneExecutor {
-                lane,
+                lane: Rc::new(RefCell::new(lane)),
+                crashing_inputs: config.crashing_inputs.iter().copied().collect(),
+                runs: 0,
+                began: Instant::now(),
                 observers: (features, ()),
                 shmem,
                 encoded: Vec::new(),
@@ -100,29 +112,42 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
                 error: None,
             },
             corpus_dir: CorpusDir::new(config.out.corpus(&config.lane)),
-            runs: 0,
+            next_scored: 0,
             phases: Phases::default(),
             reported: Instant::now(),
         })
     }
 
-    fn fuzz(&mut self, Sources { seeds, mut external }: Sources<L::Input>) -> Result<()> {
+    /// Each turn runs one input, so that the supervisor is heard and told between any two.
+    fn fuzz(&mut self, Sources { seeds, external }: Sources<L::Input>) -> Result<()> {
         self.reload_new_files()?;
-        let (mut seeds, mut shared) = (seeds.into_iter(), Instant::now());
+        let lane = self.executor.lane.clone();
+        let mut generation = GenStage::new(LaneGenerator { lane: lane.clone(), external });
+        let mut mutation = tuple_list!(StdMutationalStage::with_max_iterations(
+            LaneMutator(lane),
+            NonZeroUsize::MIN
+        ));
+        let (mut seeds, mut shared, events) =
+            (seeds.into_iter(), Instant::now(), &mut NopEventManager::new());
         while self.should_run()
             && self.config.cases.is_none_or(|limit| self.executor.shmem.cases() < limit)
         {
-            let (started, mut rng) = (Instant::now(), self.rng());
-            let mut input = match seeds.next() {
-                Some(seed) => seed,
-                None if self.state.corpus().is_empty() || rng.u32(..100) < L::FRESH_PERCENT => {
-                    external(&mut rng).unwrap_or_else(|| self.executor.lane.generate(&mut rng))
+            let (started, entries) = (Instant::now(), self.state.corpus().count());
+            let mut given = seeds.next().or_else(|| self.lane().suggested());
+            given.iter_mut().for_each(|input| self.lane().fit(input));
+            let is_fresh =
+                entries == 0 || self.state.rand_mut().coinflip(f64::from(L::FRESH_PERCENT) / 100.0);
+            let Self { fuzzer, executor, state, .. } = self;
+            executor.is_reloading = false;
+            match given {
+                Some(input) => {
+                    drop(fuzzer.evaluate_input(state, executor, events, &LaneInput(input))?)
                 }
-                None => self.mutant()?,
-            };
-            self.executor.lane.fit(&mut input);
-            self.phases.add("generating", started.elapsed());
-            self.run_new(LaneInput(input))?;
+                None if is_fresh => generation.perform(fuzzer, executor, state, events)?,
+                None => drop(fuzzer.fuzz_one(&mut mutation, executor, state, events)?),
+            }
+            self.phases.add("generating", self.executor.began - started);
+            self.after_run(entries)?;
             if self.config.shared && shared.elapsed() > SHARING_INTERVAL {
                 self.reload_new_files()?;
                 shared = Instant::now();
@@ -131,25 +156,13 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
         Ok(())
     }
 
-    fn rng(&mut self) -> Rng {
-        Rng::with_seed(self.state.rand_mut().next())
-    }
-
-    fn mutant(&mut self) -> Result<L::Input> {
-        let parent = CorpusId(self.scheduler.pick(self.state.rand_mut().next_float()));
-        let (mut rng, corpus) = (self.rng(), self.state.corpus());
-        let LaneInput(mut input) = corpus.cloned_input_for_id(parent)?;
-        let donor = corpus.get(CorpusId(rng.usize(..corpus.count())))?.borrow();
-        let LaneInput(donor) = donor.input().as_ref().context("a corpus entry has no input")?;
-        mutate(self.executor.lane.mutators(), &mut input, donor, &mut rng);
-        Ok(input)
+    fn lane(&self) -> RefMut<'_, L> {
+        self.executor.lane.borrow_mut()
     }
 
     fn wind_down(&mut self) -> Result<()> {
         self.report()?;
-        while self.executor.shmem.command() != WorkerCommand::Abort
-            && self.executor.lane.wind_down()?
-        {
+        while self.executor.shmem.command() != WorkerCommand::Abort && self.lane().wind_down()? {
             self.send_updates()?;
             std::thread::sleep(TICK);
         }
@@ -160,35 +173,39 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
         self.executor.shmem.command() == WorkerCommand::Run
     }
 
-    fn has_crashed_before(&self, input: &LaneInput<L::Input>) -> bool {
-        let hash = || postcard::to_stdvec(&input.0).map(keccak256);
-        !self.config.crashing_inputs.is_empty()
-            && hash().is_ok_and(|hash| self.config.crashing_inputs.contains(&hash))
-    }
-
-    fn run_new(&mut self, input: LaneInput<L::Input>) -> Result<()> {
-        if self.has_crashed_before(&input) {
-            return Ok(());
-        }
-        self.executor.shmem.count_case();
-        self.executor.is_reloading = false;
-        let started = Instant::now();
-        let (executor, events) = (&mut self.executor, &mut NopEventManager::new());
-        let (_, added) = self.fuzzer.evaluate_input(&mut self.state, executor, events, &input)?;
-        self.runs += 1;
-        self.phases.add("feedback", started.elapsed() - self.executor.took);
+    /// The corpus had this many entries before it.
+    fn after_run(&mut self, entries: usize) -> Result<()> {
         self.executor.error.take().map_or(Ok(()), Err)?;
-        if let Some(id) = added {
-            let started = Instant::now();
-            let novelty = self.novelty(id)?;
-            self.scheduler.push(self.executor.lane.cost(&input.0));
-            let kept = self.executor.lane.as_run(&input.0);
+        self.state.metadata_mut::<FeatureCounts>()?.add_run(self.executor.observers.0.as_ref());
+        // Rarity changes slowly, so one entry for each run keeps up with it.
+        if entries > 0 {
+            self.next_scored = (self.next_scored + 1) % entries;
+            self.score(CorpusId(self.next_scored))?;
+        }
+        self.phases.add("feedback", self.executor.began.elapsed() - self.executor.took);
+        if self.state.corpus().count() > entries {
+            let (id, started) = (CorpusId(entries), Instant::now());
+            let LaneInput(input) = self.state.corpus().cloned_input_for_id(id)?;
+            self.note_cost(id, &input)?;
+            let kept = self.lane().as_run(&input);
             self.corpus_dir.put(&kept)?;
             self.state.corpus().get(id)?.borrow_mut().set_input(LaneInput(kept));
             self.phases.add("corpus", started.elapsed());
-            self.executor.lane.on_added_to_corpus(&input.0, novelty)?;
+            self.lane().on_added_to_corpus(&input, self.novelty(id)?)?;
         }
         self.send_updates()
+    }
+
+    /// Of the entry that just ran.
+    fn note_cost(&mut self, id: CorpusId, input: &L::Input) -> Result<()> {
+        let cost = EntryCost::from(self.lane().cost(input));
+        self.state.corpus().get(id)?.borrow_mut().add_metadata(cost);
+        self.score(id)
+    }
+
+    fn score(&mut self, id: CorpusId) -> Result<()> {
+        let scheduler = HasScheduler::<_, State<L>>::scheduler_mut(&mut self.fuzzer);
+        Ok(scheduler.on_replace(&mut self.state, id, &Testcase::default())?)
     }
 
     fn novelty(&self, id: CorpusId) -> Result<u32> {
@@ -207,14 +224,14 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
                 send_skipped_files()?;
                 continue;
             };
-            self.executor.lane.fit(&mut input.0);
-            if !self.has_crashed_before(&input) {
+            self.lane().fit(&mut input.0);
+            if !self.executor.has_crashed_before(&input)? {
                 let (executor, events) = (&mut self.executor, &mut NopEventManager::new());
                 let id = self.fuzzer.add_input(&mut self.state, executor, events, input.clone())?;
-                self.scheduler.push(self.executor.lane.cost(&input.0));
+                self.note_cost(id, &input.0)?;
                 self.executor.error.take().map_or(Ok(()), Err)?;
-                if self.runs == 0 {
-                    self.executor.lane.on_resumed_entry(self.novelty(id)?)?;
+                if self.executor.runs == 0 {
+                    self.lane().on_resumed_entry(self.novelty(id)?)?;
                 }
                 self.send_updates()?;
             }
@@ -228,16 +245,16 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
     }
 
     fn send_candidates(&mut self) -> Result<()> {
-        let candidates = self.executor.lane.candidates();
+        let candidates = self.lane().candidates();
         loopback::check()?;
         candidates.iter().try_for_each(|it| WorkerEvent::Candidate(to_raw_value(it)?).send())
     }
 
     fn report(&mut self) -> Result<()> {
         self.send_candidates()?;
-        let (lane, name) = (&mut self.executor.lane, self.config.lane.as_str());
+        let (lane, name) = (&mut *self.executor.lane.borrow_mut(), self.config.lane.as_str());
         let (mut counters, mut gauges) = (lane.counters(), lane.gauges());
-        counters.add(&["lanes", name, "cases"], self.runs);
+        counters.add(&["lanes", name, "cases"], self.executor.runs);
         self.phases.count_into(&mut counters, name);
         gauges.add(&["lanes", name, "peak_mib"], peak_mib().unwrap_or(0));
         gauges.add(&["lanes", name, "corpus"], self.corpus_dir.count() as u64);

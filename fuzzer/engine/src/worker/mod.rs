@@ -6,6 +6,7 @@
 mod executor;
 mod fuzz_loop;
 mod mutation;
+mod scheduler;
 
 pub use fuzz_loop::{InputSource, Sources, run};
 

@@ -1,38 +1,70 @@
-//! Picks a parent from the corpus, and mutates it.
+//! A lane's generator and mutators, as LibAFL's stages take them.
 
-use dissent_oracle::Cost;
+use super::InputSource;
+use super::executor::{LaneInput, SharedLane};
+use dissent_oracle::Lane;
 use dissent_util::Mutator;
 use fastrand::Rng;
+use libafl::Error;
+use libafl::corpus::{Corpus, CorpusId};
+use libafl::generators::Generator;
+use libafl::mutators::MutationResult;
+use libafl::state::{HasCorpus, HasRand};
+use libafl_bolts::Named;
+use libafl_bolts::rands::Rand;
+use std::borrow::Cow;
 
 /// How many mutators may be tried for one stack.
 const ATTEMPTS: usize = 32;
 
-/// Picks cheap entries far more often than costly ones. Coverage favours large
-/// inputs, and without this they would take the campaign over.
-#[derive(Default)]
-pub(crate) struct CostScheduler {
-    /// The running sum of the entries' weights. Entries are never removed, so an index is an id.
-    sums: Vec<f64>,
+pub(super) struct LaneGenerator<L: Lane> {
+    pub(super) lane: SharedLane<L>,
+    pub(super) external: InputSource<L::Input>,
 }
 
-impl CostScheduler {
-    /// Must follow each addition to the corpus.
-    pub(crate) fn push(&mut self, Cost(cost): Cost) {
-        self.sums.push(self.total() + (cost.max(1) as f64).powi(-3));
+impl<L: Lane, State: HasRand> Generator<LaneInput<L::Input>, State> for LaneGenerator<L> {
+    fn generate(&mut self, state: &mut State) -> Result<LaneInput<L::Input>, Error> {
+        let (lane, mut rng) = (self.lane.borrow(), Rng::with_seed(state.rand_mut().next()));
+        let mut input = (self.external)(&mut rng).unwrap_or_else(|| lane.generate(&mut rng));
+        lane.fit(&mut input);
+        Ok(LaneInput(input))
+    }
+}
+
+pub(super) struct LaneMutator<L>(pub(super) SharedLane<L>);
+
+impl<L> Named for LaneMutator<L> {
+    fn name(&self) -> &Cow<'static, str> {
+        &Cow::Borrowed("lane")
+    }
+}
+
+impl<L: Lane, State> libafl::mutators::Mutator<LaneInput<L::Input>, State> for LaneMutator<L>
+where
+    State: HasRand + HasCorpus<LaneInput<L::Input>>,
+{
+    fn mutate(
+        &mut self,
+        state: &mut State,
+        LaneInput(input): &mut LaneInput<L::Input>,
+    ) -> Result<MutationResult, Error> {
+        let (lane, mut rng) = (self.0.borrow(), Rng::with_seed(state.rand_mut().next()));
+        // Entries are never removed, so an index is an id.
+        let donor = state.corpus().get(CorpusId(rng.usize(..state.corpus().count())))?.borrow();
+        let LaneInput(donor) =
+            donor.input().as_ref().ok_or_else(|| Error::empty("a corpus entry has no input"))?;
+        mutate(lane.mutators(), input, donor, &mut rng);
+        lane.fit(input);
+        Ok(MutationResult::Mutated)
     }
 
-    /// The entry for a random number from 0 to 1.
-    pub(crate) fn pick(&self, random: f64) -> usize {
-        self.sums.partition_point(|&sum| sum < random * self.total())
-    }
-
-    fn total(&self) -> f64 {
-        self.sums.last().copied().unwrap_or(0.0)
+    fn post_exec(&mut self, _: &mut State, _: Option<CorpusId>) -> Result<(), Error> {
+        Ok(())
     }
 }
 
 /// Applies a stack of one, two, four or eight mutators, picked by weight.
-pub(crate) fn mutate<T>(mutators: &[Mutator<T>], input: &mut T, donor: &T, rng: &mut Rng) {
+fn mutate<T>(mutators: &[Mutator<T>], input: &mut T, donor: &T, rng: &mut Rng) {
     let total: u32 = mutators.iter().map(|mutator| mutator.weight).sum();
     let wanted = 1 << rng.usize(..4);
     let attempt = |_| {
@@ -49,15 +81,6 @@ pub(crate) fn mutate<T>(mutators: &[Mutator<T>], input: &mut T, donor: &T, rng: 
 mod tests {
     use super::*;
     use itertools::Itertools;
-
-    #[test]
-    fn an_entry_of_twice_the_cost_is_picked_an_eighth_as_often() {
-        let mut scheduler = CostScheduler::default();
-        [200, 100, 1_000_000].into_iter().for_each(|cost| scheduler.push(Cost(cost)));
-        let mut picks = [0; 3];
-        (0..900).for_each(|step| picks[scheduler.pick((f64::from(step) + 0.5) / 900.0)] += 1);
-        assert_eq!(picks, [100, 800, 0]);
-    }
 
     const NEVER_APPLIES: Mutator<Vec<u8>> =
         Mutator { name: "never", weight: 1, apply: |_, _, _| None };

@@ -35,7 +35,7 @@ impl Versions {
             Fork::Shanghai => (2, 2, 2),
             Fork::Cancun => (3, 3, 3),
             Fork::Prague => (4, 3, 4),
-            Fork::Osaka => (4, 3, 5),
+            Fork::Osaka | Fork::Bpo1 | Fork::Bpo2 => (4, 3, 5),
             Fork::Amsterdam => (5, 4, 6),
         };
         Self { new_payload, forkchoice, get_payload }

@@ -5,7 +5,7 @@ use super::swarm::Feature;
 use super::{CodeRole, Generator};
 use crate::RngExt;
 use dissent_chain::Fork;
-use dissent_chain::case::{AccountRef, Expr, Program, Statement};
+use dissent_chain::case::{AccountRef, Expr, Program, Statement, SystemContract};
 use dissent_chain::opcode::*;
 
 /// Digests go to slots from here up, clear of those that programs use.
@@ -13,7 +13,41 @@ const FIRST_RECORD_SLOT: u8 = 0x10;
 const MAX_NESTING: u8 = 2;
 const STACK_LIMIT: usize = 1024;
 /// EIP-170. Init code may be twice as long.
-const MAX_CODE_SIZE: usize = 24_576;
+pub(super) const MAX_CODE_SIZE: usize = 24_576;
+pub(super) const MEMORY: [u8; 10] =
+    [MSTORE, MSTORE, MSTORE8, MLOAD, MCOPY, MCOPY, KECCAK256, CALLDATACOPY, CODECOPY, EXTCODECOPY];
+
+/// Missing operands are zero.
+pub(super) fn op<const N: usize>(opcode: u8, operands: [Expr; N]) -> Statement {
+    Statement::Op(opcode, operands.into())
+}
+
+/// A call with no value. Its input and its one word of output are at the start of memory.
+pub(super) fn call_of(opcode: u8, gas: Expr, callee: Expr, input_size: u64) -> Statement {
+    let value = matches!(opcode, CALL | CALLCODE).then(|| 0.into());
+    let regions = [0, input_size, 0, 32].map(Expr::from);
+    Statement::Op(opcode, [gas, callee].into_iter().chain(value).chain(regions).collect())
+}
+
+/// Uses up gas in no time, since a precompile that fails keeps all of it.
+pub(super) fn burn(gas: u64) -> Statement {
+    op(STATICCALL, [gas.into(), Expr::Address(AccountRef::Precompile(0x09))])
+}
+
+/// Ends the frame with RETURN or REVERT, and gives the caller the digest.
+pub(super) fn hand_back(opcode: u8) -> Program {
+    vec![op(MSTORE, [0.into(), Expr::Digest]), op(opcode, [0.into(), 32.into()])]
+}
+
+pub(super) fn log_digest() -> Statement {
+    op(LOG0 + 1, [0.into(), 0.into(), Expr::Digest])
+}
+
+/// Input of n bytes runs the nth body.
+pub(super) fn by_input_size(bodies: impl IntoIterator<Item = Program>) -> Program {
+    let chosen_by = |size: u64| Expr::Op(EQ, vec![read(CALLDATASIZE), size.into()]);
+    (1..).zip(bodies).map(|(size, body)| Statement::If(chosen_by(size), body)).collect()
+}
 
 impl Generator<'_> {
     pub(crate) fn program(&mut self, role: CodeRole) -> Program {
@@ -33,8 +67,6 @@ impl Generator<'_> {
     }
 
     fn snippet(&mut self, nesting: u8) -> Program {
-        const MEMORY: [u8; 9] =
-            [MSTORE, MSTORE, MSTORE8, MLOAD, MCOPY, KECCAK256, CALLDATACOPY, CODECOPY, EXTCODECOPY];
         let nests = nesting < MAX_NESTING;
         let statement = match self.swarm.statement(self.rng) {
             Feature::Call => return self.call_with(None, None),
@@ -44,7 +76,8 @@ impl Generator<'_> {
                 return self.call_with(Some(AccountRef::Precompile(number)), Some((input, None)));
             }
             Feature::SystemCall => {
-                let (contract, input, value) = self.system_input();
+                let contract = self.rng.of(&SystemContract::ALL);
+                let (input, value) = self.input_for(contract);
                 let input = Some((input, Some(Expr::Const(value))));
                 return self.call_with(Some(AccountRef::System(contract)), input);
             }
@@ -82,7 +115,7 @@ impl Generator<'_> {
         self.op(opcode)
     }
 
-    fn op_between(&mut self, first: u8, last: u8) -> Statement {
+    pub(super) fn op_between(&mut self, first: u8, last: u8) -> Statement {
         let opcode = self.rng.u8(first..=last);
         self.op(opcode)
     }
@@ -149,6 +182,16 @@ impl Generator<'_> {
         }
         match self.rng.u8(..24) {
             0 => snippet.push(self.op(RETURNDATACOPY)),
+            // To the end of the return data, give or take a byte.
+            18 | 19 => {
+                let (start, over) = (self.rng.of(&[0, 1, 1, 32]), self.rng.u64(..2));
+                let end =
+                    Expr::Op(self.rng.of(&[ADD, SUB]), vec![read(RETURNDATASIZE), over.into()]);
+                snippet.push(op(
+                    RETURNDATACOPY,
+                    [0.into(), start.into(), Expr::Op(SUB, vec![end, start.into()])],
+                ));
+            }
             1..14 => {
                 let whole = vec![self.operand(Operand::Offset), 0.into(), read(RETURNDATASIZE)];
                 snippet.push(Statement::Op(RETURNDATACOPY, whole));
@@ -182,7 +225,7 @@ impl Generator<'_> {
             .collect()
     }
 
-    fn around(&mut self, limit: usize) -> Expr {
+    pub(super) fn around(&mut self, limit: usize) -> Expr {
         (limit as u64 - 1 + self.rng.u64(..3)).into()
     }
 
@@ -208,7 +251,7 @@ impl Generator<'_> {
     /// Ends the frame, having shown the digest in storage or in what is returned.
     pub(crate) fn exit(&mut self) -> Program {
         let digest_to_memory = Statement::Op(MSTORE, vec![0.into(), Expr::Digest]);
-        let hand_back =
+        let with_size =
             |opcode, size| vec![digest_to_memory, Statement::Op(opcode, vec![0.into(), size])];
         let size = if self.rng.bool() { 32.into() } else { self.operand(Operand::Size) };
         if self.swarm.has(Feature::SelfDestruct) && self.rng.one_in(3) {
@@ -217,9 +260,9 @@ impl Generator<'_> {
         }
         match self.rng.u8(..32) {
             0 => vec![self.op(INVALID)],
-            1..4 => hand_back(REVERT, size),
+            1..4 => with_size(REVERT, size),
             // With no write, it works under STATICCALL too.
-            4..8 => hand_back(RETURN, size),
+            4..8 => with_size(RETURN, size),
             8..18 => vec![self.record(), self.op(RETURN)],
             _ => vec![self.record(), self.op(STOP)],
         }
@@ -242,8 +285,8 @@ impl Generator<'_> {
         match self.rng.u8(..6) {
             0 => self.op_among(&[JUMP, JUMPI, JUMPDEST, POP]),
             1 => self.op_between(0, u8::MAX),
-            2 => Statement::Raw(vec![POP; length].into()),
-            3 => Statement::Raw(vec![PC; STACK_LIMIT - length].into()),
+            2 => Statement::Fill(POP, length as u16),
+            3 => Statement::Fill(PC, (STACK_LIMIT - length) as u16),
             _ => Statement::Raw(self.rng.bytes(length).into()),
         }
     }

@@ -1,30 +1,52 @@
 //! Makes cases, and the parts that mutators add to them.
 //!
-//! Two things make distant parts of a case meet. A small *pool* of accounts is named again and
-//! again, and a [`Swarm`] switches most features off, so that the rest come up often.
+//! A case has one of the [`THEMES`]. Two things make its distant parts meet. A small *pool* of accounts
+//! is named again and again, and a [`Swarm`] switches most features off, so that the rest come up often.
 
+mod chain;
 mod code;
-mod conflicts;
-mod curves;
-mod exact_gas;
-mod inputs;
+mod data;
 pub(crate) mod operands;
+mod precompiles;
 mod swarm;
 mod targets;
+pub(crate) mod themes;
 mod transaction;
+
+pub use chain::forge;
+pub use themes::{THEMES, Theme};
 
 use crate::RngExt;
 use alloy_primitives::U256;
-use dissent_chain::case::{Account, AccountRef, Block, Code, ForgeryChoice, GenesisFees, Program};
-use dissent_chain::{Case, Fork, ForkSchedule};
-use dissent_seal::forgery::FORGERIES;
-use dissent_seal::{SENDER_BALANCE, TRANSITION_TIME};
-use fastrand::Rng;
-use swarm::{Feature, Swarm};
+use dissent_chain::case::{Account, AccountRef, Code, Program};
+use dissent_chain::{Case, Fork};
 
-/// A new case that ends in `fork`.
+use dissent_seal::SENDER_BALANCE;
+use fastrand::Rng;
+use swarm::Swarm;
+
+/// A new case, at `fork` or at one that it [covers](Fork::covers).
 pub fn case(fork: Fork, rng: &mut Rng) -> Case {
-    Generator::new(fork, rng).case()
+    let usable: Vec<_> = THEMES.iter().filter(|theme| theme.since <= fork).collect();
+    let theme = rng.weighted(&usable, |theme| theme.weight).expect("some themes suit every fork");
+    case_of(theme, fork, rng)
+}
+
+pub fn case_of(theme: &Theme, fork: Fork, rng: &mut Rng) -> Case {
+    let mut generator = Generator::new(fork, rng);
+    let mut case = generator.empty_case();
+    generator.fork = case.schedule.last();
+    generator.address_pool =
+        (0..generator.rng.usize(1..=3)).map(|_| generator.non_contract()).collect();
+    (theme.build)(&mut generator, &mut case);
+    case
+}
+
+/// A new case that live nodes can be given.
+pub fn case_for_nodes(fork: Fork, rng: &mut Rng) -> Case {
+    let mut case = if rng.bool() { case_of(&THEMES[0], fork, rng) } else { case(fork, rng) };
+    crate::fit::for_nodes(&mut case, fork);
+    case
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,59 +99,6 @@ impl<'a> Generator<'a> {
         generator
     }
 
-    fn case(mut self) -> Case {
-        let mut case = Case { fees: self.fees(), ..Case::empty(self.schedule()) };
-        let conflicts = self.swarm.has(Feature::Conflicts);
-        let contracts = self.rng.u8(1..=if conflicts { 2 } else { 5 });
-        self.address_pool = (0..self.rng.usize(1..=3)).map(|_| self.non_contract()).collect();
-        if self.swarm.has(Feature::Create) {
-            for _ in 0..self.rng.usize(1..=2) {
-                self.add_program(&mut case, CodeRole::Runtime);
-                self.add_program(&mut case, CodeRole::Init);
-            }
-        }
-        for index in 0..contracts {
-            // It may name itself.
-            self.address_pool.push(AccountRef::Contract(index));
-            let program = self.program(CodeRole::Runtime);
-            self.add_contract(&mut case, program);
-        }
-        let mut transactions = match (conflicts, self.swarm.has(Feature::ExactGas)) {
-            (true, _) => self.conflict(&mut case),
-            (false, true) => self.exact_gas(&mut case),
-            (false, false) => Vec::new(),
-        };
-        if self.swarm.has(Feature::OddAccounts) {
-            case.accounts.extend((0..self.rng.usize(1..=2)).map(|_| self.odd_account()));
-        }
-        for _ in transactions.len()..self.rng.usize(5..=15) {
-            let tx = self.transaction();
-            transactions.insert(self.rng.usize(..=transactions.len()), tx);
-        }
-        let blocks = self.rng.of(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4]);
-        case.blocks = (0..blocks).map(|_| self.block()).collect();
-        for block in case.blocks.iter_mut().skip(1).rev() {
-            block.transactions =
-                transactions.split_off(self.rng.usize(transactions.len() / 3..=transactions.len()));
-        }
-        case.blocks[0].transactions = transactions;
-        if self.rng.one_in(150) {
-            self.add_forgery(&mut case);
-        }
-        case
-    }
-
-    /// Forges one block. Its honest original often follows, and meets whatever the forged one left behind.
-    pub(crate) fn add_forgery(&mut self, case: &mut Case) -> Option<()> {
-        let at = self.rng.index(case.blocks.len())?;
-        if self.rng.bool() {
-            let honest = Block { skip: 0, extends_invalid: false, ..case.blocks[at].clone() };
-            case.blocks.insert(at + 1, honest);
-        }
-        case.blocks[at].forgery = Some(forge(self.fork, self.rng));
-        Some(())
-    }
-
     pub(crate) fn add_program(&mut self, case: &mut Case, role: CodeRole) -> u8 {
         let program = self.program(role);
         self.init_programs.extend((role == CodeRole::Init).then_some(self.programs));
@@ -148,26 +117,6 @@ impl<'a> Generator<'a> {
         case.accounts.push(self.account(at.clone(), Code::Program(program)));
         self.contracts += 1;
         at
-    }
-
-    fn schedule(&mut self) -> ForkSchedule {
-        match self.fork.previous() {
-            Some(first) if self.fork.activates_by_time() && self.rng.one_in(24) => {
-                ForkSchedule { first, upgrades: vec![(self.fork, TRANSITION_TIME)] }
-            }
-            _ => ForkSchedule::fixed(self.fork),
-        }
-    }
-
-    pub(crate) fn fees(&mut self) -> GenesisFees {
-        if !self.rng.one_in(4) {
-            return GenesisFees::default();
-        }
-        GenesisFees {
-            gas_limit: self.rng.of(&[3_000_000, 30_000_000, 60_000_000, 1 << 40]),
-            base_fee: self.rng.of(&[0, 1, 7, 8, 17, 1_000, 1_000_000_000, 1 << 44]),
-            excess_blob_gas: self.rng.of(&[0, 1, 3, 6, 7, 40, 200, 900]) << 17,
-        }
     }
 
     pub(crate) fn account(&mut self, at: AccountRef, code: Code) -> Account {
@@ -216,31 +165,4 @@ impl<'a> Generator<'a> {
             u64::MAX,
         ])
     }
-
-    /// A block with no transactions yet.
-    pub(crate) fn block(&mut self) -> Block {
-        let withdrawals =
-            if self.swarm.has(Feature::Withdrawals) { self.rng.usize(..3) } else { 0 };
-        Block {
-            skip: u8::from(self.rng.one_in(10)),
-            extends_invalid: self.rng.one_in(6),
-            keeps_rejected: self.rng.one_in(3),
-            forgery: None,
-            coinbase: if self.rng.one_in(4) { self.target() } else { AccountRef::Coinbase },
-            // The beacon roots contract keeps a ring of 8,191 timestamps.
-            delay: if self.rng.one_in(8) { self.rng.of(&[1, 11, 24, 8_191, u32::MAX]) } else { 12 },
-            gas_limit_drift: if self.rng.one_in(6) { self.rng.of(&[-127, -1, 1, 127]) } else { 0 },
-            transactions: Vec::new(),
-            withdrawals: (0..withdrawals)
-                .map(|_| (self.target(), self.rng.of(&[0, 1, 32_000_000_000, u64::MAX])))
-                .collect(),
-        }
-    }
-}
-
-/// Any forgery that the fork has, in any of its variants.
-pub fn forge(fork: Fork, rng: &mut Rng) -> ForgeryChoice {
-    let usable = FORGERIES.iter().filter(|forgery| forgery.since <= fork.max(Fork::Paris));
-    let usable: Vec<_> = usable.flat_map(|it| std::iter::repeat_n(it, it.weight)).collect();
-    ForgeryChoice { name: rng.of(&usable).name.into(), variant: rng.u16(..) }
 }

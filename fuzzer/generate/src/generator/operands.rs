@@ -47,6 +47,8 @@ pub(crate) enum Operand {
     /// A bit or byte position.
     Index,
     Offset,
+    /// An offset into calldata, code or return data.
+    Source,
     Size,
     Account,
     Callee,
@@ -64,10 +66,12 @@ pub(crate) fn operand_kind(opcode: u8, nth: usize) -> Operand {
     let kinds: &[Operand] = match opcode {
         SIGNEXTEND | BYTE | SHL | SHR | SAR | BLOBHASH => &[Index],
         BALANCE | EXTCODESIZE | EXTCODEHASH | SELFDESTRUCT => &[Account],
-        CALLDATALOAD | MLOAD | MSTORE | MSTORE8 | JUMP | JUMPI => &[Offset],
+        CALLDATALOAD => &[Source],
+        MLOAD | MSTORE | MSTORE8 | JUMP | JUMPI => &[Offset],
         KECCAK256 | RETURN | REVERT | LOG0..=LOG4 => &[Offset, Size],
-        CALLDATACOPY | CODECOPY | RETURNDATACOPY | MCOPY => &[Offset, Offset, Size],
-        EXTCODECOPY => &[Account, Offset, Offset, Size],
+        CALLDATACOPY | CODECOPY | RETURNDATACOPY => &[Offset, Source, Size],
+        MCOPY => &[Offset, Offset, Size],
+        EXTCODECOPY => &[Account, Offset, Source, Size],
         SLOAD | TLOAD | SSTORE | TSTORE => &[Slot, Stored],
         BLOCKHASH => &[BlockNumber],
         CREATE | CREATE2 => &[Wei, Offset, Size, Salt],
@@ -85,20 +89,62 @@ pub(crate) fn read(opcode: u8) -> Expr {
 impl Generator<'_> {
     pub(crate) fn operands(&mut self, opcode: u8) -> Vec<Expr> {
         let inputs = shape(opcode).map_or(0, |shape| shape.inputs);
-        (0..inputs).map(|nth| self.operand(operand_kind(opcode, nth))).collect()
+        let mut operands: Vec<_> =
+            (0..inputs).map(|nth| self.operand(operand_kind(opcode, nth))).collect();
+        // A region of no bytes may start anywhere.
+        for size in (1..inputs).filter(|&nth| matches!(operand_kind(opcode, nth), Operand::Size)) {
+            if self.rng.one_in(24) {
+                let start = size
+                    - if matches!(
+                        opcode,
+                        MCOPY | CALLDATACOPY | CODECOPY | EXTCODECOPY | RETURNDATACOPY
+                    ) {
+                        self.rng.usize(1..=2)
+                    } else {
+                        1
+                    };
+                (operands[start], operands[size]) = (Expr::Const(self.far_offset()), 0.into());
+            }
+        }
+        operands
     }
 
     pub(crate) fn operand(&mut self, kind: Operand) -> Expr {
         if self.swarm.has(Feature::Extremes) && self.rng.one_in(40) {
             return Expr::Const(self.word());
         }
+        // A client that drops high bits takes it for the usual operand.
+        let takes_any = matches!(
+            kind,
+            Operand::Index
+                | Operand::Source
+                | Operand::Slot
+                | Operand::BlockNumber
+                | Operand::Salt
+                | Operand::Gas
+        );
+        if (takes_any || self.swarm.has(Feature::Extremes))
+            && self.rng.one_in(if takes_any { 16 } else { 80 })
+        {
+            let high_bit = U256::ONE << self.rng.of(&[32_usize, 63, 64, 64, 128, 255]);
+            return Expr::Op(ADD, vec![self.operand(kind), Expr::Const(high_bit)]);
+        }
         match kind {
             Operand::Word => self.expression(),
+            Operand::Index if self.rng.one_in(3) => {
+                let most = self.rng.of(&[32, 260]);
+                self.rng.u64(..most).into()
+            }
             Operand::Index => self
                 .rng
                 .of(&[0, 0, 1, 2, 5, 6, 7, 8, 15, 30, 31, 32, 63, 64, 128, 254, 255, 256, 257])
                 .into(),
-            Operand::Offset => u64::from(self.offset()).into(),
+            Operand::Source if self.rng.one_in(8) => Expr::Const(self.far_offset()),
+            Operand::Source if self.rng.one_in(3) => {
+                let end = read(self.rng.of(&[CALLDATASIZE, CODESIZE]));
+                Expr::Op(SUB, vec![end, self.rng.of(&[0, 1, 1, 31, 32, 33]).into()])
+            }
+            Operand::Offset | Operand::Source => u64::from(self.offset()).into(),
             Operand::Size => (self.size() as u64).into(),
             Operand::Account | Operand::Callee if self.rng.one_in(12) => {
                 self.account_at_run_time(kind)
@@ -112,9 +158,10 @@ impl Generator<'_> {
                 self.scarce_gas().into()
             }
             Operand::Gas => self.rng.of(&[read(GAS), 60_000.into(), 120_000.into()]),
-            Operand::Wei if self.rng.one_in(10) => {
-                Expr::Op(ADD, vec![read(SELFBALANCE), self.rng.u64(..2).into()])
-            }
+            Operand::Wei if self.rng.one_in(10) => Expr::Op(
+                self.rng.of(&[ADD, ADD, SUB]),
+                vec![read(SELFBALANCE), self.rng.u64(..2).into()],
+            ),
             Operand::Wei => self.rng.of(&[0, 0, 0, 1, 1, 1000]).into(),
             Operand::Salt => u64::from(self.salt()).into(),
             Operand::BlockNumber => {
@@ -166,10 +213,29 @@ impl Generator<'_> {
             7 => (U256::ONE << self.rng.usize(..256)).wrapping_add(near),
             _ => {
                 U256::from_limbs(std::array::from_fn(|_| self.rng.u64(..)))
-                    >> self.rng.of(&[0usize, 0, 64, 128, 192])
+                    >> [0, 0, 64, 128, 192, self.rng.usize(..256)][self.rng.usize(..6)]
             }
         };
         if self.rng.one_in(5) { word.wrapping_neg() } else { word }
+    }
+
+    /// From 1 to `most`, with each power of two as likely as the next, and often beside a round number.
+    pub(crate) fn magnitude(&mut self, most: usize) -> usize {
+        let power: usize = 1 << self.rng.u32(..=most.ilog2());
+        let round = match self.rng.u8(..6) {
+            0 | 1 => power,
+            2 => 10_usize.pow((2 * power).ilog10()),
+            _ => return self.rng.usize(power..2 * power).min(most),
+        };
+        (round + self.rng.usize(..3) - 1).clamp(1, most)
+    }
+
+    /// Too far for any memory, and near where a sum or a price overflows.
+    pub(crate) fn far_offset(&mut self) -> U256 {
+        let edge =
+            U256::ONE.wrapping_shl(self.rng.of(&[31, 32, 37, 63, 64, 64, 64, 128, 255, 256]));
+        let near = edge.wrapping_sub(U256::from(self.rng.of(&[0, 0, 1, 1, 31, 32, 33])));
+        if near.is_zero() { U256::MAX } else { near }
     }
 
     /// Small, so that the regions that instructions read and write often overlap.

@@ -85,12 +85,11 @@ impl Swarm {
         self.0.iter().any(|&(on, _)| on == feature)
     }
 
+    pub(super) fn remove(&mut self, feature: Feature) {
+        self.0.retain(|&(on, _)| on != feature);
+    }
+
     pub(super) fn statement(&self, rng: &mut Rng) -> Feature {
-        let total: u32 = self.0.iter().map(|&(_, weight)| weight).sum();
-        let mut remaining = rng.u32(..total.max(1));
-        let is_picked = |&&(_, weight): &&(Feature, u32)| {
-            remaining.checked_sub(weight).map(|rest| remaining = rest).is_none()
-        };
-        self.0.iter().find(is_picked).map_or(Feature::Arithmetic, |&(feature, _)| feature)
+        rng.weighted(&self.0, |it| it.1).map_or(Feature::Arithmetic, |it| it.0)
     }
 }

@@ -1,8 +1,9 @@
 //! Which accounts code and transactions name.
 
+use super::precompiles::PRECOMPILES;
+
 use super::Generator;
 use crate::RngExt;
-use dissent_chain::Fork;
 use dissent_chain::case::{AccountRef, SystemContract};
 
 impl Generator<'_> {
@@ -60,23 +61,10 @@ impl Generator<'_> {
     /// Mostly one that the fork has, and the slow ones least.
     pub(crate) fn precompile(&mut self) -> u16 {
         const FAST: [u16; 7] = [1, 2, 3, 4, 5, 6, 9];
-        const SLOW: [(u16, Fork); 11] = [
-            (7, Fork::Istanbul),
-            (8, Fork::Istanbul),
-            (0x0a, Fork::Cancun),
-            (0x0b, Fork::Prague),
-            (0x0c, Fork::Prague),
-            (0x0d, Fork::Prague),
-            (0x0e, Fork::Prague),
-            (0x0f, Fork::Prague),
-            (0x10, Fork::Prague),
-            (0x11, Fork::Prague),
-            (0x100, Fork::Osaka),
-        ];
-        let (slow, since) = self.rng.of(&SLOW);
+        let (slow, since, _) = self.rng.of(&PRECOMPILES);
         match self.rng.u8(..32) {
             0 => self.rng.of(&[0, slow, 0x12, 0xff, 0x101]),
-            1..7 if since <= self.fork => slow,
+            1..6 if since <= self.fork => slow,
             _ => self.rng.of(&FAST),
         }
     }

@@ -6,7 +6,8 @@ use crate::RngExt;
 use alloy_primitives::U256;
 use dissent_chain::Fork;
 use dissent_chain::case::{
-    AccountRef, Authorization, Calldata, Defect, Gas, Signing, Transaction, TxKind,
+    AccountRef, Authorization, Calldata, Copies, Defect, Gas, Signing, SystemContract, Transaction,
+    TxKind,
 };
 
 impl Generator<'_> {
@@ -25,7 +26,21 @@ impl Generator<'_> {
             access_list: if lists { self.access_list() } else { Vec::new() },
             defect: (self.swarm.has(Feature::Defects) && self.rng.one_in(7))
                 .then(|| self.rng.of(&Defect::ALL)),
+            aim: None,
+            copies: Copies::default(),
         }
+    }
+
+    /// With input of this many bytes.
+    pub(super) fn plain_call(&mut self, to: AccountRef, size: usize) -> Transaction {
+        let gas = self.budget();
+        Transaction { gas: Gas::Spare(gas), ..self.call_with_gas(to, size, 0) }
+    }
+
+    pub(super) fn call_with_gas(&mut self, to: AccountRef, size: usize, gas: u64) -> Transaction {
+        let (sender, data) =
+            (self.rng.u8(..AccountRef::SENDERS), Calldata::Bytes(vec![1; size].into()));
+        Transaction { kind: TxKind::DynamicFee, ..Transaction::call(sender, Some(to), data, gas) }
     }
 
     fn payload(&mut self) -> (Option<AccountRef>, Calldata, U256) {
@@ -40,7 +55,8 @@ impl Generator<'_> {
                 (AccountRef::Precompile(number), self.precompile_input(number), value)
             }
             4..9 if self.swarm.has(Feature::SystemCall) => {
-                let (contract, input, value) = self.system_input();
+                let contract = self.rng.of(&SystemContract::ALL);
+                let (input, value) = self.input_for(contract);
                 (AccountRef::System(contract), input, value)
             }
             9..15 => (self.target(), self.data(), value),
@@ -58,21 +74,40 @@ impl Generator<'_> {
             }
             3..6 => TxKind::Legacy { protected: !self.rng.one_in(3) },
             6 | 7 => TxKind::AccessList,
-            8 => TxKind::Blob { blobs: self.rng.of(&[1, 1, 2, 3, 6, 9]) },
+            8 => TxKind::Blob { blobs: self.blobs() },
             _ => TxKind::DynamicFee,
         }
     }
 
+    /// Each type is as likely as the next.
+    pub(super) fn any_kind(&mut self) -> TxKind {
+        match self.rng.u8(..5) {
+            0 => TxKind::Legacy { protected: self.rng.bool() },
+            1 => TxKind::AccessList,
+            2 => TxKind::DynamicFee,
+            3 => TxKind::Blob { blobs: self.blobs() },
+            _ => TxKind::SetCode(vec![self.authorization()]),
+        }
+    }
+
+    fn blobs(&mut self) -> u8 {
+        self.rng.of(&[1, 1, 2, 3, 5, 6, 9])
+    }
+
+    pub(super) fn signing(&mut self) -> Signing {
+        match self.rng.u8(..10) {
+            0 | 1 => self.rng.of(&Signing::ALL),
+            2 | 3 => Signing::AnyChain,
+            _ => Signing::ThisChain,
+        }
+    }
+
     pub(crate) fn authorization(&mut self) -> Authorization {
-        use Signing::*;
-        let authority = self.rng.u8(..AccountRef::SENDERS);
+        // The last two have no funds, and so do not exist.
+        let authority = self.rng.u8(..AccountRef::SENDERS + 2);
         // Once it has code, it is worth calling.
         self.address_pool.push(AccountRef::Sender(authority));
-        let signing = match self.rng.u8(..8) {
-            0 => self.rng.of(&[OtherChain, WrongNonce, MaxNonce, HighS, BadParity, ZeroSignature]),
-            1 | 2 => AnyChain,
-            _ => ThisChain,
-        };
+        let signing = self.signing();
         let delegate = if self.rng.bool() { self.contract() } else { self.target() };
         Authorization { authority, delegate: (!self.rng.one_in(8)).then_some(delegate), signing }
     }

@@ -1,5 +1,7 @@
 //! Mutators of the tree of blocks and of the pre-state.
 
+use crate::numbers::{self, Quantity};
+
 use crate::RngExt;
 use crate::generator::Generator;
 use crate::walk::{self, NthPicker};
@@ -74,5 +76,25 @@ pub(super) fn remove_account(case: &mut Case, _: &Case, rng: &mut Rng) -> Option
 
 pub(super) fn change_fees(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
     case.fees = Generator::for_case(case, rng).fees();
+    Some(())
+}
+
+pub(super) fn change_rules(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    case.rules = Generator::for_case(case, rng).rules();
+    Some(())
+}
+
+/// Moves a count or a length by one, or to about half or twice of what it was.
+pub(super) fn change_amount(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    let is_amount = |(_, (quantity, value)): &(usize, (Quantity, u64))| {
+        *value > 0 && !matches!(quantity, Quantity::Operand(..) | Quantity::Value | Quantity::Nonce)
+    };
+    let amounts: Vec<_> = numbers::list(case).into_iter().enumerate().filter(is_amount).collect();
+    let (nth, (_, value)) = rng.choice(amounts)?;
+    numbers::set(
+        case,
+        nth,
+        rng.of(&[value - 1, value + 1, value / 2, value * 2, value.next_power_of_two()]),
+    );
     Some(())
 }

@@ -7,7 +7,7 @@ use crate::walk::{self, NthPicker, Position};
 use alloy_primitives::U256;
 use dissent_chain::Case;
 use dissent_chain::case::{AccountRef, Calldata, Code, Expr, Program, Statement, Transaction};
-use dissent_chain::opcode::shape;
+use dissent_chain::opcode::{BALANCE, EXTCODEHASH, EXTCODESIZE, SSTORE, TSTORE, shape};
 use fastrand::Rng;
 
 fn some_program<'a, 'b>(
@@ -152,6 +152,53 @@ pub(super) fn guard_statement(case: &mut Case, _: &Case, rng: &mut Rng) -> Optio
     in_body(case, rng, |body, generator| {
         let statement = generator.rng.pick(body)?;
         *statement = Statement::If(generator.condition(), vec![statement.clone()]);
+        Some(())
+    })
+}
+
+pub(super) fn loop_statement(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    in_body(case, rng, |body, generator| {
+        let statement = generator.rng.pick(body).filter(|it| matches!(it, Statement::Op(..)))?;
+        *statement = Statement::Repeat(generator.magnitude(40) as u16 + 1, vec![statement.clone()]);
+        Some(())
+    })
+}
+
+/// Reads a slot or an account that some statement of the case writes or names.
+pub(super) fn read_state_back(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    let mut reads = Vec::new();
+    for program in &mut case.programs {
+        walk::expressions(program, &mut |expr, position| {
+            let opcode = match (position, &*expr) {
+                ((store @ (SSTORE | TSTORE), 0), _) => store - 1,
+                (_, Expr::Address(_)) => rng.of(&[BALANCE, EXTCODESIZE, EXTCODEHASH]),
+                _ => return,
+            };
+            reads.push(Statement::Op(opcode, vec![expr.clone()]));
+        });
+    }
+    let read = rng.choice(reads)?;
+    in_body(case, rng, |body, generator| {
+        body.insert(gap(body, generator.rng), read.clone());
+        Some(())
+    })
+}
+
+pub(super) fn new_precompile_input(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    in_body(case, rng, |body, generator| {
+        let starts: Vec<_> =
+            (0..body.len()).filter(|&at| matches!(body[at], Statement::Write(..))).collect();
+        let [Statement::Write(_, input), Statement::Op(_, operands), ..] =
+            &mut body[generator.rng.choice(starts)?..]
+        else {
+            return None;
+        };
+        let Some(&Expr::Address(AccountRef::Precompile(number))) = operands.get(1) else {
+            return None;
+        };
+        let old_size = Expr::from(input.len() as u64);
+        *input = generator.precompile_input(number).into();
+        *operands.iter_mut().skip(3).find(|it| **it == old_size)? = (input.len() as u64).into();
         Some(())
     })
 }

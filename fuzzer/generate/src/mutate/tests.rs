@@ -21,7 +21,7 @@ fn the_manual_shows_this_mutator() {
 #[test]
 fn the_manuals_mutator_reverses_a_block_or_says_that_it_does_not_apply() {
     let (mutator, mut rng) = (Mutator::new("reverse", 4, reverse_transactions), Rng::with_seed(1));
-    let mut case = generator::case(Fork::Osaka, &mut rng);
+    let mut case = generator::case_of(&generator::THEMES[0], Fork::Osaka, &mut rng);
     let mut transactions: Vec<_> = case.transactions().cloned().collect();
     case.blocks.truncate(1);
     case.blocks[0].transactions = transactions.clone();

@@ -3,7 +3,7 @@
 use crate::RngExt;
 use crate::generator::Generator;
 use dissent_chain::Case;
-use dissent_chain::case::{AccountRef, Calldata, Defect, Gas, Transaction, TxKind};
+use dissent_chain::case::{AccountRef, Calldata, Defect, Gas, Limit, Transaction, TxKind};
 use fastrand::Rng;
 
 fn pick<'a>(case: &'a mut Case, rng: &mut Rng) -> Option<&'a mut Transaction> {
@@ -68,6 +68,7 @@ pub(super) fn edit_transaction(case: &mut Case, _: &Case, rng: &mut Rng) -> Opti
         (5 | 6, _, TxKind::SetCode(list)) => list.push(generator.authorization()),
         (5, ..) => tx.kind = generator.kind(),
         (_, Calldata::Program(program), _) => *program = generator.any_program(),
+        (_, Calldata::Fill(byte, _), _) => *byte = generator.rng.of(&[0, 1, 0xff]),
         (_, Calldata::Bytes(bytes), _) => *bytes = generator.corrupt(bytes).into(),
     }
     Some(())
@@ -85,6 +86,13 @@ pub(super) fn tighten_gas(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()
     let loosens = matches!(tx.gas, Gas::UpToStep { .. }) && !generator.rng.one_in(4);
     let budget = budget(tx.gas);
     tx.gas = if loosens { Gas::Spare(budget) } else { generator.gas_up_to_step(budget) };
+    Some(())
+}
+
+pub(super) fn aim_at_limit(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()> {
+    if case.transactions_mut().find_map(|tx| tx.aim.take()).is_none() || rng.bool() {
+        pick(case, rng)?.aim = Some((rng.of(&Limit::ALL), rng.i8(-1..=1)));
+    }
     Some(())
 }
 

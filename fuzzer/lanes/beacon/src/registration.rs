@@ -1,5 +1,7 @@
 //! The lane as the command line sees it: its workers, its seeds and its part of a summary.
 
+use dissent_chain::Fork;
+
 use crate::setup::LANE;
 use crate::strategy::BeaconStrategy;
 use crate::target::BeaconTarget;
@@ -73,7 +75,7 @@ impl LaneRegistration for BeaconSetup {
 
     fn new(request: &LaneRequest) -> Result<Self, String> {
         let setup = BeaconDevnetSetup::new(LANE, request).map(|devnet| Self {
-            fork: request.fork.unwrap_or(devnet.spec.forks.1),
+            fork: request.fork.map_or(devnet.spec.forks.1, Fork::rules),
             transitions: request
                 .clients(|it| it.has_state_transition() && it.name != devnet.spec.name),
             nodes: request.clients(Client::has_beacon_node),

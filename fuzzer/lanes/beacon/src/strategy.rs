@@ -40,7 +40,7 @@ impl Strategy for BeaconStrategy {
     /// What the other worker found has nothing left in it here, and is hardly ever picked.
     fn cost(script: &BeaconScript) -> Cost {
         let is_empty = script.chain.blocks.is_empty() && script.live.is_empty();
-        Cost(if is_empty { 1_000 } else { 8 + script.chain.blocks.len() as u64 })
+        Cost(if is_empty { 1_000_000 } else { (8 + script.chain.blocks.len() as u64).pow(2) })
     }
 
     fn mark_features(&mut self, script: &BeaconScript, features: &mut [u8]) {

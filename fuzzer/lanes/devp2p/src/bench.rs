@@ -22,7 +22,7 @@ fn path<'a>(runner: &'a Runner<Devp2pTarget>, node: &str) -> &'a [Transition] {
 
 /// As a campaign generates them, but on the shared genesis and with no padding.
 fn script(setup: &Devp2pSetup, rng: &mut Rng) -> Script {
-    let script = mutate::script(generator::case(setup.comparison.fork, rng), rng);
+    let script = mutate::script(generator::case_for_nodes(setup.comparison.fork, rng), rng);
     let mut script = Script { own_genesis: false, padding: Default::default(), ..script };
     mutate::fit(&mut script, setup.comparison.fork);
     script

@@ -71,7 +71,8 @@ impl Strategy for Devp2pStrategy {
 
     fn generate(&self, rng: &mut Rng) -> Script {
         loop {
-            let script = mutate::script(dissent_generate::generator::case(self.fork, rng), rng);
+            let script =
+                mutate::script(dissent_generate::generator::case_for_nodes(self.fork, rng), rng);
             if self.role != PeerRole::Forger || script.has_invalid_block() {
                 return script;
             }
@@ -90,7 +91,11 @@ impl Strategy for Devp2pStrategy {
     fn cost(script: &Script) -> Cost {
         let forged = script.case.blocks.iter().any(|block| block.forgery.is_some());
         let is_slow = script.own_genesis || script.padding.blocks() > 0;
-        Cost(if is_slow { 12 } else { 3 + u64::from(forged) + u64::from(script.peer.may_stall) })
+        Cost(if is_slow {
+            150
+        } else {
+            9 + 8 * (u64::from(forged) + u64::from(script.peer.may_stall))
+        })
     }
 
     fn mark_features(&mut self, script: &Script, features: &mut [u8]) {

@@ -72,7 +72,7 @@ impl LiveTarget for Devp2pTarget {
     type Config = Arc<Genesis>;
 
     const LANE: &'static str = LANE;
-    const INPUT: Format = Format { name: "dissent-script", version: 1 };
+    const INPUT: Format = Format { name: "dissent-script", version: 2 };
     const LIFETIME: ClusterLifetime = ClusterLifetime::ManyInputs;
 
     fn new(setup: &Devp2pSetup) -> Self {

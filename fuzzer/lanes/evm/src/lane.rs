@@ -1,16 +1,23 @@
 //! The hot path: seal a case, run it on the embedded clients, and queue it for the others.
 
+use crate::rarity::Rarity;
+
+use crate::remote_feedback::Suggestion;
+use dissent_adapter::semantics::FeatureRecorder;
+use std::mem::discriminant;
+
+use crate::EvmSetup;
 use crate::bare_loop::BareLoop;
 use crate::queue::Queue;
 use crate::runner::{DiffRunner, EvmJob};
-use crate::{EvmSetup, cost};
 use anyhow::Result;
 use dissent_adapter::{coverage, semantics};
-use dissent_chain::{Case, Depth, TxOutcome};
-use dissent_clients::Builtin;
+use dissent_chain::{Case, ChainRules, Depth, TxOutcome};
+use dissent_registration::WorkerContext;
+
 use dissent_diff::{CaseReproducer, ClientHandle, LANE, TrackedAdapter};
 use dissent_generate::{MUTATORS, fit, generator};
-use dissent_oracle::{CallTracker, Candidate, Cost, Lane, Results};
+use dissent_oracle::{Candidate, Cost, Lane, Results};
 use dissent_process::ThreadPinner;
 use dissent_util::{Counters, Mutator, Phases};
 use fastrand::Rng;
@@ -19,7 +26,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// Besides new corpus entries and forgeries, one case in this many runs at `import` depth.
-const IMPORT_SHARE: u64 = 500;
+const IMPORT_SHARE: u64 = 200;
+/// At most one case in this many is one that a queued client's feedback suggests.
+const SUGGESTED_SHARE: u64 = 4;
+/// The room in the map for what queued clients reach, and the most of it that one case takes.
+const REMOTE_FEATURES: usize = 1 << 14;
+const MOST_REMOTE_NOVELTY: usize = 4;
+const IMPORT_COST: u64 = 8_000;
 /// Where the embedded clients differ, others may too. The nth such case has an nth of this novelty.
 const DIVERGED_NOVELTY: u32 = 512;
 /// How long the queued clients get to catch up at the end.
@@ -36,8 +49,12 @@ pub struct EvmLane {
     imported: bool,
     cases: u64,
     diverged: u32,
-    /// How many edges the last case took.
-    edges: u64,
+    /// Of the last case.
+    cost: Cost,
+    /// Where the map has room for the next features of a queued client, and how many the next case brings.
+    remote_features: usize,
+    remote_novelty: usize,
+    rarity: Rarity,
     phases: Phases,
     pinner: ThreadPinner,
     bare: Option<BareLoop>,
@@ -46,15 +63,16 @@ pub struct EvmLane {
 }
 
 impl EvmLane {
-    pub fn new(setup: EvmSetup, builtins: &[Builtin], tracker: Arc<dyn CallTracker>) -> Self {
+    pub fn new(setup: EvmSetup, worker: &WorkerContext) -> Self {
+        let learns = setup.feedback && !worker.is_reproducible;
         let (mut handles, mut queues) = (Vec::new(), Vec::new());
         for (index, client) in setup.comparison.clients.iter().enumerate() {
-            match TrackedAdapter::embed(client, builtins, &tracker) {
+            match TrackedAdapter::embed(client, worker.builtins, &worker.tracker) {
                 Some(adapter) => handles.push(ClientHandle { client: client.clone(), adapter }),
                 None if index == 0 => {
                     handles.push(ClientHandle::in_own_process(client, setup.comparison.limits))
                 }
-                None => queues.push(Queue::start(client, &setup.comparison)),
+                None => queues.push(Queue::start(client, &setup, learns)),
             }
         }
         let runner = DiffRunner::new(&setup.comparison, handles, Vec::new());
@@ -70,7 +88,10 @@ impl EvmLane {
             imported: false,
             cases: 0,
             diverged: 0,
-            edges: 0,
+            cost: Cost(0),
+            remote_features: 0,
+            remote_novelty: 0,
+            rarity: Rarity::new(),
         }
     }
 
@@ -104,14 +125,15 @@ impl EvmLane {
         Ok(())
     }
 
-    fn enqueue(&self, job: &Arc<EvmJob>, novelty: u32) -> Result<()> {
+    fn enqueue(&self, job: &Arc<EvmJob>, novelty: u32, is_in_corpus: bool) -> Result<()> {
         let case = job.case();
         let is_able = |queue: &&Queue| queue.client.offers(case.depth(), &case.genesis.schedule);
+        job.is_in_corpus.store(is_in_corpus, Relaxed);
         self.queues.iter().filter(is_able).try_for_each(|queue| queue.push(job, novelty))
     }
 
     fn enqueue_last(&mut self, novelty: u32) -> Result<()> {
-        self.unqueued.take().map_or(Ok(()), |job| self.enqueue(&job, novelty))
+        self.unqueued.take().map_or(Ok(()), |job| self.enqueue(&job, novelty, novelty > 0))
     }
 
     fn import(&mut self, input: &Case, novelty: u32) -> Result<()> {
@@ -132,9 +154,8 @@ impl EvmLane {
             self.runner.diagnose(&job, mismatch)?;
         }
         // Only an invalid block, and what follows it, shows more than `execute` depth did.
-        let invalid = valid.iter().position(|&valid| !valid);
-        let with_invalid = invalid.map(|first| 2 + u32::from(valid[first..].contains(&true)));
-        self.enqueue(&job, with_invalid.unwrap_or(novelty.min(1)))
+        let invalid = valid.iter().filter(|&&valid| !valid).count() as u32;
+        self.enqueue(&job, 4 * invalid + novelty.min(1), novelty > 0)
     }
 
     /// Seals a case and runs it on the other embedded clients. Says whether they all agreed.
@@ -144,6 +165,8 @@ impl EvmLane {
         let sealed = self.timed("sealing", |lane| lane.seal(input, Depth::Execute))?;
         let Some(job) = sealed else { return Ok(false) };
         self.count(&job);
+        self.cost = Cost(job.cost);
+        semantics::report(|recorder| mark_intent(&job, recorder));
         let Some(mismatch) = self.timed("other clients", |lane| lane.runner.run(&job)) else {
             (self.unqueued, self.imported) = (Some(job), false);
             return Ok(true);
@@ -151,7 +174,7 @@ impl EvmLane {
         self.imported = self.timed("explaining", |lane| lane.runner.diagnose(&job, mismatch))?;
         job.diverged.store(true, Relaxed);
         self.diverged += 1;
-        self.enqueue(&job, DIVERGED_NOVELTY / self.diverged).map(|()| false)
+        self.enqueue(&job, DIVERGED_NOVELTY / self.diverged, false).map(|()| false)
     }
 
     fn count(&mut self, job: &EvmJob) {
@@ -170,10 +193,10 @@ impl Lane for EvmLane {
     type Reproducer = CaseReproducer;
     type Input = Case;
 
-    const FRESH_PERCENT: u32 = 30;
+    const FRESH_PERCENT: u32 = 50;
 
     fn features(&self) -> usize {
-        semantics::FEATURES + coverage::len()
+        semantics::FEATURES + REMOTE_FEATURES + coverage::len()
     }
 
     fn generate(&self, rng: &mut Rng) -> Case {
@@ -184,7 +207,18 @@ impl Lane for EvmLane {
         MUTATORS
     }
 
+    fn suggested(&mut self) -> Option<Case> {
+        let mut queues = self.queues.iter().filter(|_| self.cases.is_multiple_of(SUGGESTED_SHARE));
+        let Suggestion { case, novelty } = queues.find_map(Queue::suggestion)?;
+        self.remote_novelty = novelty.min(MOST_REMOTE_NOVELTY);
+        self.runner.counters.add(&["lanes", LANE, "suggested"], 1);
+        Some(case)
+    }
+
     fn fit(&self, case: &mut Case) {
+        if !self.setup.comparison.sealer().any_deposit_contract {
+            case.rules.deposit_contract = ChainRules::MAINNET.deposit_contract;
+        }
         fit::fit(case, self.setup.comparison.fork);
         fit::isolate_forgeries(case);
         if let Some(count) = self.setup.transactions {
@@ -197,15 +231,21 @@ impl Lane for EvmLane {
         self.cases += 1;
         self.feed_bare(false)?;
         self.timed("feedback", |_| coverage::reset());
-        let (meanings, edges) = features.split_at_mut(semantics::FEATURES);
+        let (meanings, rest) = features.split_at_mut(semantics::FEATURES);
+        let (remote, edges) = rest.split_at_mut(REMOTE_FEATURES);
+        let novelty = std::mem::take(&mut self.remote_novelty);
+        remote.iter_mut().skip(self.remote_features).take(novelty).for_each(|mark| *mark = 1);
+        self.remote_features += novelty;
         let agreed = semantics::record(meanings, || self.execute(input))?;
-        self.edges = self.timed("feedback", |_| coverage::drain_into(edges));
+        self.timed("feedback", |_| coverage::drain_into(edges));
         // Most of a differing case's offspring would only show the same difference again.
         if !agreed || !self.setup.feedback {
             features.fill(0);
+        } else if let Some(job) = self.unqueued.as_ref().filter(|_| !self.queues.is_empty()) {
+            // The bits of positive floats are in their order.
+            job.rank.store(self.rarity.rank(features).to_bits(), Relaxed);
         }
-        let forged = input.blocks.iter().any(|block| block.forgery.is_some());
-        if forged || self.cases.is_multiple_of(IMPORT_SHARE) {
+        if needs_import(input) || self.cases.is_multiple_of(IMPORT_SHARE) {
             self.timed("importing", |lane| lane.import(input, 0))?;
         }
         Ok(())
@@ -216,7 +256,7 @@ impl Lane for EvmLane {
     }
 
     fn cost(&self, input: &Case) -> Cost {
-        cost::estimate(input, self.edges)
+        Cost(self.cost.0 + if needs_import(input) { IMPORT_COST } else { 0 })
     }
 
     fn on_added_to_corpus(&mut self, input: &Case, novelty: u32) -> Result<()> {
@@ -249,5 +289,31 @@ impl Lane for EvmLane {
         self.phases.count_into(&mut counters, LANE);
         self.queues.iter().for_each(|queue| counters.merge(&queue.counters()));
         counters
+    }
+}
+
+fn needs_import(case: &Case) -> bool {
+    case.blocks.iter().any(|block| block.forgery.is_some() || block.fill.is_some())
+}
+
+/// A case's sizes, and the rules that it sets out to meet or break. Counters show few of these.
+fn mark_intent(job: &EvmJob, recorder: &mut FeatureRecorder) {
+    let (alloc, blocks) = (&job.case().genesis.alloc, &job.sealed.outcome.blocks);
+    let slots = alloc.values().map(|account| account.storage.len()).max();
+    let transactions = blocks.iter().map(|block| block.transactions.len()).max();
+    let sizes = [alloc.len(), slots.unwrap_or(0), blocks.len(), transactions.unwrap_or(0)];
+    sizes
+        .into_iter()
+        .enumerate()
+        .for_each(|(nth, size)| recorder.mark((nth, size.checked_ilog2())));
+    let outcomes = job.sealed.outcome.blocks.iter().skip(job.input.history.into());
+    for (block, outcome) in job.input.blocks.iter().zip(outcomes) {
+        let mut index = 0;
+        for tx in &block.transactions {
+            let (kind, included) =
+                (discriminant(&tx.kind), outcome.transactions[index].gas_used().is_some());
+            recorder.mark((kind, tx.defect, tx.aim.filter(|_| tx.defect.is_none()), included));
+            index += usize::from(tx.copies.count) + 1;
+        }
     }
 }

@@ -1,12 +1,17 @@
 //! A client in another process works from a queue, on a thread of its own, so that it never sets
 //! the campaign's pace.
 
+use crate::remote_feedback::{RemoteFeedback, Suggestion};
+use crate::{CaseLog, EvmSetup};
+use std::collections::VecDeque;
+use std::path::Path;
+
 use crate::backlog::Backlog;
 use crate::runner::{DiffRunner, EvmJob};
 use anyhow::Result;
 use dissent_chain::Depth;
 use dissent_clients::Client;
-use dissent_diff::{CaseReproducer, ClientHandle, ComparisonSetup};
+use dissent_diff::{CaseReproducer, ClientHandle};
 use dissent_oracle::{Candidate, Results};
 use dissent_process::ThreadPinner;
 use dissent_util::Counters;
@@ -20,9 +25,9 @@ pub(crate) struct Queue {
     shared: Arc<(Mutex<QueueState>, Condvar)>,
 }
 
-#[derive(Default)]
 struct QueueState {
     waiting: Backlog,
+    suggestions: VecDeque<Suggestion>,
     busy: bool,
     closed: bool,
     counters: Counters,
@@ -32,16 +37,35 @@ struct QueueState {
 }
 
 impl Queue {
-    pub(crate) fn start(client: &Client, setup: &ComparisonSetup) -> Self {
-        let queue = Self { client: client.clone(), shared: Arc::default() };
-        let (shared, client, setup) = (queue.shared.clone(), client.clone(), setup.clone());
+    /// What a queued client has reached depends on timing, so a campaign that must repeat does not `learn` from it.
+    pub(crate) fn start(client: &Client, setup: &EvmSetup, learns: bool) -> Self {
+        let state = QueueState {
+            waiting: Backlog::new(client.slowness),
+            suggestions: VecDeque::new(),
+            busy: false,
+            closed: false,
+            counters: Counters::default(),
+            results: Results::default(),
+            candidates: Vec::new(),
+            error: None,
+        };
+        let queue =
+            Self { client: client.clone(), shared: Arc::new((Mutex::new(state), Condvar::new())) };
+        let EvmSetup { comparison: setup, record, .. } = setup.clone();
+        let (shared, client) = (queue.shared.clone(), client.clone());
         ThreadPinner::spawn_unpinned(move || {
             // The sealer gets a process too: on this thread it would disturb the edge counters.
             let start = |client| ClientHandle::in_own_process(client, setup.limits);
-            let handles = [setup.sealer(), &client].map(start);
+            let ([sealer, mut own], feedback) =
+                ([setup.sealer(), &client].map(start), RemoteFeedback::new());
+            // A stock tool has no such request.
+            if learns && client.can_seal() {
+                own.adapter = feedback.watch(own.adapter);
+            }
             let embedded = setup.clients.iter().skip(1).filter(|client| client.embedded.is_some());
             let extra_voters = embedded.map(start).collect();
-            let error = work(&shared, DiffRunner::new(&setup, handles.into(), extra_voters)).err();
+            let runner = DiffRunner::new(&setup, vec![sealer, own], extra_voters);
+            let error = work(&shared, runner, feedback, record.as_deref()).err();
             let mut state = shared.0.lock();
             (state.error, state.busy, state.closed) = (error, false, true);
             shared.1.notify_all();
@@ -70,6 +94,10 @@ impl Queue {
         state.error.take().map_or(Ok(()), Err)
     }
 
+    pub(crate) fn suggestion(&self) -> Option<Suggestion> {
+        self.shared.0.lock().suggestions.pop_front()
+    }
+
     pub(crate) fn candidates(&self) -> Vec<Candidate<CaseReproducer>> {
         std::mem::take(&mut self.shared.0.lock().candidates)
     }
@@ -88,13 +116,22 @@ impl Queue {
     }
 }
 
-fn work(shared: &(Mutex<QueueState>, Condvar), mut runner: DiffRunner) -> Result<()> {
+fn work(
+    shared: &(Mutex<QueueState>, Condvar),
+    mut runner: DiffRunner,
+    mut feedback: RemoteFeedback,
+    record: Option<&Path>,
+) -> Result<()> {
+    let mut log = record.map(CaseLog::open).transpose()?;
     loop {
         let mut state = shared.0.lock();
         state.busy = false;
         state.counters.clone_from(&runner.counters);
         state.results.clone_from(&runner.results);
         state.candidates.append(&mut runner.candidates);
+        if state.suggestions.is_empty() {
+            std::mem::swap(&mut state.suggestions, &mut feedback.suggestions);
+        }
         shared.1.notify_all();
         let idle = |state: &mut QueueState| !state.closed && state.waiting.len() == 0;
         shared.1.wait_while(&mut state, idle);
@@ -102,13 +139,14 @@ fn work(shared: &(Mutex<QueueState>, Condvar), mut runner: DiffRunner) -> Result
         let Some(job) = next else { return Ok(()) };
         state.busy = true;
         drop(state);
+        log.as_mut().map_or(Ok(()), |log| log.append(job.case()))?;
         let started = Instant::now();
         if runner.client_set.handles[1].client.runs_only_state_tests() {
             run_as_state_tests(&mut runner, &job)?;
         } else if job.diverged.load(Relaxed) {
             runner.run_with_voters(&job)?;
-        } else {
-            runner.run_and_diagnose(&job)?;
+        } else if runner.run_and_diagnose(&job)? {
+            feedback.learn(&job);
         }
         shared.0.lock().waiting.charge(&job, started.elapsed());
     }

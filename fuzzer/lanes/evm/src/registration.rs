@@ -34,7 +34,7 @@ impl LaneRegistration for EvmSetup {
 
     fn new(request: &LaneRequest) -> Result<Self, String> {
         let comparison = request.comparison();
-        Ok(Self { comparison, transactions: None, feedback: true, measured: false })
+        Ok(Self { comparison, transactions: None, feedback: true, measured: false, record: None })
     }
 
     fn for_workers(&self, cores: usize, _: bool) -> Vec<Self> {
@@ -42,7 +42,7 @@ impl LaneRegistration for EvmSetup {
     }
 
     fn start(self, worker: WorkerContext) -> Result<EvmLane> {
-        Ok(EvmLane::new(self, worker.builtins, worker.tracker))
+        Ok(EvmLane::new(self, &worker))
     }
 
     fn reproducer(&self) -> CaseReproducer {

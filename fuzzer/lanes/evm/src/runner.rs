@@ -1,7 +1,8 @@
 //! Seals a case, runs it on a set of clients, and turns any difference into a candidate.
 
+use crate::cost;
 use anyhow::Result;
-use dissent_adapter::CaseOutcome;
+use dissent_adapter::{CaseOutcome, semantics};
 use dissent_chain::{BlockOutcome, Case, Depth, SealedCase};
 use dissent_diff::{
     CaseReproducer, ClientFailure, ClientHandle, ClientSet, ComparisonSetup, check,
@@ -12,7 +13,7 @@ use dissent_seal::SealOutput;
 use dissent_util::Counters;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// How many cases a finding may need before its own. State that leaks further is reported as flaky.
 const HISTORY: usize = 16;
@@ -22,9 +23,27 @@ pub(crate) struct EvmJob {
     pub(crate) sealed: SealOutput,
     /// The embedded clients differed, so agreeing with the sealer proves nothing.
     pub(crate) diverged: AtomicBool,
+    pub(crate) is_in_corpus: AtomicBool,
+    /// Orders the cases that reached nothing new.
+    pub(crate) rank: AtomicU64,
+    /// In microseconds of a fast client.
+    pub(crate) cost: u64,
 }
 
 impl EvmJob {
+    /// `work` is in nanoseconds.
+    pub(crate) fn new(input: Case, sealed: SealOutput, work: u64) -> Self {
+        let cost = cost::estimate(&input, sealed.import.as_ref().unwrap_or(&sealed.execute), work);
+        Self {
+            input,
+            sealed,
+            cost,
+            diverged: false.into(),
+            is_in_corpus: false.into(),
+            rank: 0.into(),
+        }
+    }
+
     pub(crate) fn case(&self) -> &SealedCase {
         self.sealed.import.as_ref().unwrap_or(&self.sealed.execute)
     }
@@ -63,6 +82,8 @@ pub(crate) struct DiffRunner {
     /// Clients that run elsewhere, and here only vote on a difference.
     extra_voters: Vec<ClientHandle>,
     recent: VecDeque<Arc<EvmJob>>,
+    /// What the sealer last reported. It is not observed at `import` depth, where it does the same work.
+    work: u64,
 }
 
 impl DiffRunner {
@@ -80,6 +101,7 @@ impl DiffRunner {
             counters: Counters::default(),
             extra_voters,
             recent: VecDeque::new(),
+            work: 0,
         }
     }
 
@@ -87,7 +109,8 @@ impl DiffRunner {
     pub(crate) fn seal(&mut self, input: &Case, depth: Depth) -> Result<Option<Arc<EvmJob>>> {
         Ok(match self.client_set.seal(input, depth)? {
             Ok(sealed) => {
-                Some(Arc::new(EvmJob { input: input.clone(), sealed, diverged: false.into() }))
+                semantics::report(|recorder| self.work = recorder.take_work());
+                Some(Arc::new(EvmJob::new(input.clone(), sealed, self.work)))
             }
             Err((_, vote)) => {
                 self.record(RunReport::of(Check::Execution, [""; 0], vote), input);
@@ -96,8 +119,9 @@ impl DiffRunner {
         })
     }
 
-    pub(crate) fn run_and_diagnose(&mut self, job: &Arc<EvmJob>) -> Result<()> {
-        self.run(job).map_or(Ok(()), |found| self.diagnose(job, found).map(drop))
+    /// Says whether no client differed.
+    pub(crate) fn run_and_diagnose(&mut self, job: &Arc<EvmJob>) -> Result<bool> {
+        self.run(job).map_or(Ok(true), |found| self.diagnose(job, found).map(|_| false))
     }
 
     /// Runs a case on each client but the sealer. Unless one differs, they have all passed.

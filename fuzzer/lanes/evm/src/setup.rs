@@ -12,4 +12,6 @@ pub struct EvmSetup {
     pub feedback: bool,
     /// Whether every case also runs in a bare loop, for comparison.
     pub measured: bool,
+    /// A [`CaseLog`](crate::CaseLog) for the cases that a queued client runs.
+    pub record: Option<std::path::PathBuf>,
 }

@@ -34,7 +34,7 @@ impl Strategy for FaultsStrategy {
     /// One that has waypoints comes of the user's scenario, and is picked far more often.
     fn cost(input: &FaultCase) -> Cost {
         let blocks: u64 = input.gaps.iter().copied().map(u64::from).sum();
-        Cost(if input.schedule.waypoints.is_empty() { 8 + blocks / 16 } else { 1 })
+        Cost(if input.schedule.waypoints.is_empty() { (8 + blocks / 16).pow(2) } else { 1 })
     }
 
     fn mark_features(&mut self, input: &FaultCase, features: &mut [u8]) {

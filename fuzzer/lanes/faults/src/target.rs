@@ -86,7 +86,7 @@ impl LiveTarget for FaultsTarget {
     type Config = ClusterConfig;
 
     const LANE: &'static str = LANE;
-    const INPUT: Format = Format { name: "dissent-drill", version: 1 };
+    const INPUT: Format = Format { name: "dissent-drill", version: 2 };
     const LIFETIME: ClusterLifetime = ClusterLifetime::OneInput;
     const MAX_PENDING: usize = 4;
     const STORED_TRIES: usize = TRIES;

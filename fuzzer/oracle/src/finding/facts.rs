@@ -28,6 +28,7 @@ pub enum Fact {
     Request,
     Transactions,
     CreatesOver,
+    SystemContract,
 }
 
 /// The values that a fact can have.
@@ -50,6 +51,11 @@ impl Fact {
     pub const BELOW_THE_TIP: &str = "below the tip";
     pub const ONLY_STORAGE: &str = "an account with only storage";
 
+    pub const NO_CODE: &str = "has no code";
+    pub const READS_GAS: &str = "reads its gas";
+    pub const DEPOSIT_LENGTH: &str = "logs a deposit of another length";
+    pub const DEPOSIT_LAYOUT: &str = "logs a deposit with another layout";
+
     pub(crate) fn shape(self) -> ValueShape {
         match self {
             Self::Fork => ValueShape::Fork,
@@ -61,6 +67,12 @@ impl Fact {
             Self::ForAnotherChain => ValueShape::one_of(&["legacy", "typed"]),
             Self::BlockIs => ValueShape::one_of(&[Self::FIRST_OF_A_FORK, Self::BELOW_THE_TIP]),
             Self::CreatesOver => ValueShape::one_of(&[Self::ONLY_STORAGE]),
+            Self::SystemContract => ValueShape::one_of(&[
+                Self::NO_CODE,
+                Self::READS_GAS,
+                Self::DEPOSIT_LENGTH,
+                Self::DEPOSIT_LAYOUT,
+            ]),
             Self::BlocksAdded | Self::GasUsed | Self::Transactions => ValueShape::Number,
             Self::Calls | Self::Forgery | Self::Request => ValueShape::Name,
         }

@@ -102,6 +102,11 @@ impl Mismatch {
         self.facts.get(&Fact::Fork)?.names().first()?.parse().ok()
     }
 
+    /// What is said of a fork also holds for those that change only its blob parameters.
+    pub(crate) fn is_at(&self, is_wanted: impl Fn(Fork) -> bool) -> bool {
+        self.fork().is_some_and(|fork| is_wanted(fork) || is_wanted(fork.rules()))
+    }
+
     /// A client's answer, if it has a side.
     pub fn answer_of(&self, client: &str) -> Option<&str> {
         self.sides.iter().find_map(|side| side.clients.get(client)).map(String::as_str)

@@ -30,8 +30,7 @@ impl Deviation {
 
     /// `message` is the client's own answer.
     pub fn matches(&self, mismatch: &Mismatch, message: &str) -> bool {
-        let is_at =
-            |(first, last)| mismatch.fork().is_some_and(|fork| (first..=last).contains(&fork));
+        let is_at = |(first, last)| mismatch.is_at(|fork| (first..=last).contains(&fork));
         self.forks.is_none_or(is_at) && self.when.matches(mismatch, message)
     }
 }

@@ -89,7 +89,7 @@ impl When {
             Matcher::Kind(kinds) => kinds.contains(&mismatch.kind.to_string()),
             Matcher::Lane(lanes) => lanes.contains(&mismatch.lane),
             Matcher::Forks(ranges) => {
-                mismatch.fork().is_some_and(|fork| ranges.iter().any(|range| range.contains(&fork)))
+                mismatch.is_at(|fork| ranges.iter().any(|range| range.contains(&fork)))
             }
             Matcher::Numbers(name, ranges) => matches!(fact(name),
                 Some(Value::Number(number)) if ranges.iter().any(|range| range.contains(number))),

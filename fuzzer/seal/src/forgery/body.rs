@@ -1,12 +1,14 @@
 //! Bodies that break a rule, or do not match their header.
 
 use super::{parts::BlockParts, variant::Variant};
-use crate::{CHAIN_ID, key::CURVE_ORDER, transaction::envelope::split_type};
+use crate::key::{CURVE_ORDER, OFF_CURVE};
+use crate::transaction::envelope::split_type;
 use alloy_consensus::TxType;
 use alloy_consensus::proofs::calculate_ommers_root;
 use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::U256;
 use dissent_chain::RawBlock;
+use dissent_chain::case::{AccountRef, Calldata, Transaction, TxKind};
 use dissent_chain::raw_block::{items, list};
 
 /// Only a block that pays a tip depends on who gets it.
@@ -51,8 +53,28 @@ pub(super) fn other_withdrawals(parts: &mut BlockParts, variant: &mut Variant) -
 /// The other signature that recovers the same sender, which EIP-2 forbids.
 pub(super) fn high_s(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
     edit_signature(parts, variant, |signature, _| {
-        Some((signature.base + U256::from(!signature.parity), CURVE_ORDER - signature.s))
+        Some([
+            signature.base + U256::from(!signature.parity),
+            signature.r,
+            CURVE_ORDER - signature.s,
+        ])
     })
+}
+
+/// An `r` or an `s` from which no sender can be recovered.
+pub(super) fn signature_range(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    edit_signature(parts, variant, |SignatureParts { base, parity, r, s, .. }, variant| {
+        let zero = U256::ZERO;
+        let (r, s) =
+            variant.of([(zero, s), (r, zero), (CURVE_ORDER, s), (r, CURVE_ORDER), (OFF_CURVE, s)]);
+        Some([base + U256::from(parity), r, s])
+    })
+}
+
+/// With as many blobs as there is room for.
+pub(crate) fn blob_transaction() -> Transaction {
+    let call = Transaction::call(0, Some(AccountRef::Coinbase), Calldata::Fill(0, 0), 0);
+    Transaction { kind: TxKind::Blob { blobs: u8::MAX }, ..call }
 }
 
 /// The right parity, counted from a base that the transaction's type does not use.
@@ -62,7 +84,7 @@ pub(super) fn signature_v(parts: &mut BlockParts, variant: &mut Variant) -> Opti
     let index = parts.some_transaction(&mut { *variant })?;
     let (fields, key) = &mut parts.signers[index];
     if fields.kind == TxType::Legacy {
-        fields.chain_id = protected.then_some(CHAIN_ID);
+        fields.chain_id = protected.then_some(parts.chain_id);
         parts.envelopes[index] = fields.sign(key);
     }
 
@@ -71,15 +93,15 @@ pub(super) fn signature_v(parts: &mut BlockParts, variant: &mut Variant) -> Opti
         let bases: &[u128] =
             if signature.legacy { &[0, 1, 25, 29, 33] } else { &[2, 27, 1 << 8, 1 << 64] };
         let base = U256::from(variant.pick(bases)?);
-        Some((base + U256::from(signature.parity), signature.s))
+        Some([base + U256::from(signature.parity), signature.r, signature.s])
     })
 }
 
 /// Properly signed, for another chain.
 pub(super) fn chain_id(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
     let index = parts.some_transaction(variant)?;
-    let (fields, key) = parts.signers.get_mut(index)?;
-    fields.chain_id = Some(variant.pick(&[CHAIN_ID + 1, 0, CHAIN_ID + (1 << 32)])?);
+    let (own, (fields, key)) = (parts.chain_id, parts.signers.get_mut(index)?);
+    fields.chain_id = Some(variant.pick(&[own.wrapping_add(1), 0, own.wrapping_add(1 << 32)])?);
     parts.envelopes[index] = fields.sign(key);
     parts.commit_to_transactions();
     Some(parts.encode())
@@ -90,28 +112,25 @@ struct SignatureParts {
     legacy: bool,
     base: U256,
     parity: bool,
+    r: U256,
     s: U256,
 }
 
-/// `forge` gives a new `v` and `s`.
+/// `forge` gives a new `v`, `r` and `s`.
 fn edit_signature(
     parts: &mut BlockParts,
     variant: &mut Variant,
-    forge: impl Fn(SignatureParts, &mut Variant) -> Option<(U256, U256)>,
+    forge: impl Fn(SignatureParts, &mut Variant) -> Option<[U256; 3]>,
 ) -> Option<RawBlock> {
     let index = parts.some_transaction(variant)?;
     let (kind, encoded) = split_type(parts.envelopes.get(index)?);
     let mut fields = items(&encoded).ok()?;
-    let [.., v, _, s] = &mut fields[..] else { return None };
-    let (old_v, old_s): (U256, U256) =
-        (alloy_rlp::decode_exact(&v).ok()?, alloy_rlp::decode_exact(&s).ok()?);
+    let signature: &mut [_; 3] = fields.last_chunk_mut()?;
+    let [v, r, s] = signature.each_ref().map(|field| alloy_rlp::decode_exact::<U256>(field).ok());
     // Legacy bases are odd: 27, or 35 plus twice the chain id.
-    let (legacy, parity) = (kind.is_empty(), old_v.bit(0) != kind.is_empty());
-    let (new_v, new_s) = forge(
-        SignatureParts { legacy, base: old_v - U256::from(parity), parity, s: old_s },
-        variant,
-    )?;
-    (*v, *s) = (alloy_rlp::encode(new_v).into(), alloy_rlp::encode(new_s).into());
+    let (legacy, parity) = (kind.is_empty(), v?.bit(0) != kind.is_empty());
+    let old = SignatureParts { legacy, base: v? - U256::from(parity), parity, r: r?, s: s? };
+    *signature = forge(old, variant)?.map(|field| alloy_rlp::encode(field).into());
     parts.envelopes[index] = [kind, &list(&fields)].concat().into();
     parts.commit_to_transactions();
     Some(parts.encode())

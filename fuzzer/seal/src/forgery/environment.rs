@@ -1,7 +1,7 @@
 //! Header fields that execution reads. The block then runs with the wrong value.
 
 use super::variant::Variant;
-use crate::header::GAS_LIMIT_BOUND_DIVISOR;
+use crate::header::{GAS_LIMIT_BOUND_DIVISOR, MINIMUM_GAS_LIMIT};
 use alloy_consensus::Header;
 use alloy_eips::eip4844::DATA_GAS_PER_BLOB;
 
@@ -24,7 +24,8 @@ pub(super) fn number(header: &mut Header, parent: &Header, variant: &mut Variant
 /// The first value outside the allowed range, on either side.
 pub(super) fn gas_limit(header: &mut Header, parent: &Header, variant: &mut Variant) -> Option<()> {
     let bound = parent.gas_limit / GAS_LIMIT_BOUND_DIVISOR;
-    header.gas_limit = variant.pick(&[parent.gas_limit + bound, parent.gas_limit - bound])?;
+    header.gas_limit = variant
+        .pick(&[parent.gas_limit + bound, (parent.gas_limit - bound).max(MINIMUM_GAS_LIMIT - 1)])?;
     Some(())
 }
 

@@ -12,6 +12,7 @@ mod results;
 mod rlp_tree;
 mod variant;
 
+pub(crate) use body::blob_transaction;
 pub(crate) use parts::BlockParts;
 pub use rlp_tree::overlong;
 pub use variant::Variant;
@@ -44,6 +45,8 @@ enum ForgeryPhase {
     Root(fn(&mut Header) -> Option<&mut B256>),
     /// Changes the body or the encoding.
     Body(fn(&mut BlockParts, &mut Variant) -> Option<RawBlock>),
+    /// Has the sealer add blob transactions, until there is one blob too many.
+    Blobs,
 }
 
 const fn forgery(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
@@ -79,6 +82,8 @@ pub static FORGERIES: &[Forgery] = {
         forgery("ommers-hash", Paris, Root(|it| Some(&mut it.ommers_hash))),
         of_execution("logs-bloom", Paris, Results(results::logs_bloom)),
         of_execution("gas-used", Paris, Results(results::gas_used)),
+        forgery("gas-over-limit", Paris, Results(results::gas_over_limit)),
+        forgery("blob-count", Cancun, Blobs),
         forgery("blob-gas-used", Cancun, Results(results::blob_gas_used)),
         forgery("extra-data", Paris, Results(results::extra_data)),
         forgery("difficulty", Paris, Results(results::difficulty)),
@@ -94,6 +99,7 @@ pub static FORGERIES: &[Forgery] = {
         forgery("other-withdrawals", Shanghai, Body(body::other_withdrawals)),
         forgery("high-s", Paris, Body(body::high_s)),
         of_many_forms("signature-v", Paris, Body(body::signature_v)),
+        forgery("signature-range", Paris, Body(body::signature_range)),
         forgery("chain-id", Paris, Body(body::chain_id)),
         of_many_forms("transaction-type", Paris, Body(encoding::transaction_type)),
         of_many_forms("transaction-rlp", Paris, Body(encoding::transaction_rlp)),
@@ -115,6 +121,10 @@ impl ActiveForgery {
         self.0.name
     }
 
+    pub(crate) fn adds_blobs(self) -> bool {
+        matches!(self.0.phase, ForgeryPhase::Blobs)
+    }
+
     /// Says whether it changed the header.
     pub(crate) fn before_execution(&self, header: &mut Header, parent: &Header) -> bool {
         matches!(self.0.phase, ForgeryPhase::Environment(forge) if forge(header, parent, &mut { self.1 }).is_some())
@@ -124,7 +134,7 @@ impl ActiveForgery {
     pub(crate) fn after_execution(&self, parts: &BlockParts) -> Option<RawBlock> {
         let (mut forged, mut variant) = (parts.clone(), self.1);
         let raw = match self.0.phase {
-            ForgeryPhase::Environment(_) => None,
+            ForgeryPhase::Environment(_) | ForgeryPhase::Blobs => None,
             ForgeryPhase::Root(pick) => {
                 results::corrupt_root(pick(&mut forged.header)?, &mut variant)
                     .map(|()| forged.encode())
@@ -159,6 +169,7 @@ mod tests {
             ..Header::default()
         };
         let parts = BlockParts {
+            chain_id: 1,
             header: header.clone(),
             envelopes: Vec::new(),
             signers: Vec::new(),

@@ -11,6 +11,7 @@ use dissent_chain::RawBlock;
 /// A block that has run, before it is encoded.
 #[derive(Clone)]
 pub(crate) struct BlockParts {
+    pub(crate) chain_id: u64,
     pub(crate) header: Header,
     pub(crate) envelopes: Vec<Bytes>,
     /// What each envelope was made from.

@@ -2,10 +2,9 @@
 
 use super::environment::{shift, shift_blob_gas};
 use super::variant::Variant;
+use crate::header::MAX_EXTRA_DATA;
 use alloy_consensus::{EMPTY_ROOT_HASH, Header};
 use alloy_primitives::{B64, B256, Bloom, U256};
-
-const MAX_EXTRA_DATA: usize = 32;
 
 /// One bit flipped, or a value that a client might take as "nothing to check".
 pub(super) fn corrupt_root(root: &mut B256, variant: &mut Variant) -> Option<()> {
@@ -21,6 +20,11 @@ pub(super) fn logs_bloom(header: &mut Header, variant: &mut Variant) -> Option<(
 
 pub(super) fn gas_used(header: &mut Header, variant: &mut Variant) -> Option<()> {
     shift(&mut header.gas_used, &[1, -1, 1 << 32], variant)
+}
+
+pub(super) fn gas_over_limit(header: &mut Header, _: &mut Variant) -> Option<()> {
+    header.gas_used = header.gas_limit.checked_add(1)?;
+    Some(())
 }
 
 pub(super) fn blob_gas_used(header: &mut Header, variant: &mut Variant) -> Option<()> {

@@ -26,6 +26,9 @@ pub struct TxFields {
     pub blob_fee_cap: u128,
     pub blob_hashes: Vec<B256>,
     pub authorizations: Vec<SignedAuthorization>,
+    /// These are encoded in place of the fee caps. Nobody can afford them, and few clients decode them.
+    pub wide_fee_cap: Option<U256>,
+    pub wide_blob_fee_cap: Option<U256>,
 }
 
 impl TxFields {
@@ -47,6 +50,7 @@ impl TxFields {
             blob_fee_cap: tx.max_fee_per_blob_gas().unwrap_or(0),
             blob_hashes: tx.blob_versioned_hashes().unwrap_or_default().into(),
             authorizations: tx.authorization_list().unwrap_or_default().into(),
+            ..Self::default()
         })
     }
 
@@ -75,17 +79,19 @@ impl TxFields {
 
     fn encode(&self, tail: &[&dyn Encodable]) -> Bytes {
         let chain_id = self.chain_id.unwrap_or_default();
+        let fee_cap = self.wide_fee_cap.unwrap_or(U256::from(self.fee_cap));
+        let blob_fee_cap = self.wide_blob_fee_cap.unwrap_or(U256::from(self.blob_fee_cap));
         let head: &[&dyn Encodable] = match self.kind {
             TxType::Legacy => &[&self.nonce],
             TxType::Eip2930 => &[&chain_id, &self.nonce],
             _ => &[&chain_id, &self.nonce, &self.tip],
         };
         let call: &[&dyn Encodable] =
-            &[&self.fee_cap, &self.gas_limit, &self.to, &self.value, &self.data];
+            &[&fee_cap, &self.gas_limit, &self.to, &self.value, &self.data];
         let lists: &[&dyn Encodable] = match self.kind {
             TxType::Legacy => &[],
             TxType::Eip2930 | TxType::Eip1559 => &[&self.access_list],
-            TxType::Eip4844 => &[&self.access_list, &self.blob_fee_cap, &self.blob_hashes],
+            TxType::Eip4844 => &[&self.access_list, &blob_fee_cap, &self.blob_hashes],
             TxType::Eip7702 => &[&self.access_list, &self.authorizations],
         };
         let mut out = Vec::with_capacity(self.data.len() + 192);
@@ -106,7 +112,7 @@ pub(crate) fn sign_again(envelope: &Bytes, key: &Key) -> Option<Bytes> {
     let (kind, encoded) = split_type(envelope);
     let mut fields = items(&encoded).ok()?;
     let old = fields.split_off(fields.len().checked_sub(3)?);
-    let (Ok::<u64, _>(base), Ok(1u8)) =
+    let (Ok::<u128, _>(base), Ok(1u8)) =
         (alloy_rlp::decode_exact(&old[0]), alloy_rlp::decode_exact(&old[2]))
     else {
         return None;
@@ -117,7 +123,7 @@ pub(crate) fn sign_again(envelope: &Bytes, key: &Key) -> Option<Bytes> {
     };
     let protection = base.checked_sub(35).map(|twice| [twice / 2, 0, 0].map(U256::from));
     let signature = key.sign(keccak256(encode(protection.as_ref().map_or(&[], |tail| tail))));
-    Some(encode(&[U256::from(base + u64::from(signature.v())), signature.r(), signature.s()]))
+    Some(encode(&[U256::from(base + u128::from(signature.v())), signature.r(), signature.s()]))
 }
 
 #[cfg(test)]

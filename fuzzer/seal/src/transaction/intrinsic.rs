@@ -5,7 +5,7 @@ use alloy_eips::eip7702::constants::PER_EMPTY_ACCOUNT_COST;
 use dissent_chain::Fork;
 
 /// The intrinsic cost, or the floor of EIP-7623 where that is higher.
-pub(crate) fn least_gas(fields: &TxFields, fork: Fork) -> u64 {
+pub fn least_gas(fields: &TxFields, fork: Fork) -> u64 {
     let (bytes, creates) = (fields.data.len() as u64, fields.to.is_create());
     let tokens: u64 = fields.data.iter().map(|&byte| if byte == 0 { 1 } else { 4 }).sum();
     let init_code = if creates && fork >= Fork::Shanghai { 2 * bytes.div_ceil(32) } else { 0 };

@@ -2,6 +2,7 @@
 
 mod bugs;
 mod model;
+mod mutants;
 mod speed;
 mod statistics;
 
@@ -11,6 +12,8 @@ pub(crate) enum Benchmark {
     Speed(speed::options::Options),
     /// The time to find public, fixed bugs in old releases, from an empty corpus
     Bugs(bugs::Options),
+    /// How many faults, made mechanically in Geth, a campaign finds, and how many fixtures find
+    Mutants(mutants::Options),
     /// The transitions that the learned chooser reaches against uniform choice, and how well scripts repeat
     Model(model::Options),
 }
@@ -19,6 +22,7 @@ pub(crate) fn run(benchmark: &Benchmark) -> anyhow::Result<()> {
     match benchmark {
         Benchmark::Speed(options) => speed::run(options),
         Benchmark::Bugs(options) => bugs::run(options),
+        Benchmark::Mutants(options) => mutants::run(options),
         Benchmark::Model(options) => model::run(options),
     }
 }

@@ -32,7 +32,8 @@ pub(super) fn run(name: &str, json: bool) -> Result<()> {
     let [mut handle, mut sealer] = [client, &selection.sealer]
         .map(|client| ClientHandle::in_own_process(client, Limits::default()));
     let mut results = Vec::new();
-    for fork in Fork::ALL {
+    let is_distinct = |&fork: &Fork| client.layer == Layer::Execution || fork == fork.rules();
+    for fork in Fork::ALL.into_iter().filter(is_distinct) {
         let tests = SELF_TESTS.iter().map(|it| (it.name, it.run(&mut handle, &mut sealer, fork)));
         let mut checks = tests.collect_vec();
         checks.push((NODE, node(&selection, fork)?));

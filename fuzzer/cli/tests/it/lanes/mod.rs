@@ -8,5 +8,6 @@ mod deadlines;
 pub(crate) mod devp2p;
 mod faults;
 mod generation;
+mod limits;
 mod old_releases;
 mod scenarios;

@@ -196,7 +196,7 @@ fn trace(path: &Path) -> Result<Trace> {
     // Geth writes an instruction that fails a second time, with its error.
     steps.dedup_by_key(|step| (step.depth, step.pc));
     steps.truncate(Trace::MAX_STEPS);
-    Ok(Trace { steps, creations: Vec::new() })
+    Ok(Trace { steps, ..Trace::default() })
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::path::{Path, PathBuf};
 
-const CANDIDATE: Format = Format { name: "dissent-suspect", version: 1 };
+const CANDIDATE: Format = Format { name: "dissent-suspect", version: 2 };
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CandidateFile {

@@ -65,7 +65,7 @@ pub(crate) fn closing(fork: Fork, builder: u8) -> Script {
 }
 
 pub(crate) fn fit(script: &mut Script, fork: Fork) {
-    dissent_generate::fit::fit(&mut script.case, fork);
+    dissent_generate::fit::for_nodes(&mut script.case, fork);
     if !script.own_genesis {
         fit_to_shared_genesis(&mut script.case);
     }

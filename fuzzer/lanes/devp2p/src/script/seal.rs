@@ -23,7 +23,7 @@ const DEPLOYMENT_GAS: u64 = 6_000_000;
 const POOL_BALANCE: U256 = U256::from_limbs([0, 1 << 8, 0, 0]);
 /// The length of the beacon roots contract's ring. Padding then writes one slot of it again and
 /// again, which keeps the state small.
-const PADDING_DELAY: u32 = 8_191;
+const PADDING_DELAY: u64 = 8_191;
 
 /// A node that is handed the tip of this many blocks still needs its peer.
 const SHORTEST_SYNC: u16 = 2;

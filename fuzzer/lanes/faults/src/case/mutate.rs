@@ -19,7 +19,7 @@ const LONGEST_GAP: u16 = 160;
 pub(crate) fn generate(layer: Layer, fork: Fork, rng: &mut Rng) -> FaultCase {
     let mut case = Case::empty(ForkSchedule::fixed(fork));
     if layer == Layer::Execution {
-        case = dissent_generate::generator::case(fork, rng);
+        case = dissent_generate::generator::case_for_nodes(fork, rng);
         (0..rng.usize(3..7)).for_each(|_| case.blocks.push(block(rng)));
     }
     let schedule = FaultSchedule {
@@ -64,7 +64,7 @@ fn add_gap(input: &mut FaultCase, rng: &mut Rng) -> Option<()> {
 pub(crate) fn fit(input: &mut FaultCase, layer: Layer, fork: Fork) {
     let FaultCase { case, gaps, schedule, .. } = input;
     let mut beyond = case.blocks.split_off(case.blocks.len().min(MAX_BLOCKS / 2));
-    dissent_generate::fit::fit(case, fork);
+    dissent_generate::fit::for_nodes(case, fork);
     beyond.truncate(MAX_BLOCKS / 2);
     case.blocks.extend(beyond);
     case.schedule = ForkSchedule::fixed(fork);

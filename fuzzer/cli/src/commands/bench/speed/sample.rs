@@ -10,7 +10,7 @@ use dissent_seal::SealOutput;
 use fastrand::Rng;
 use std::time::Instant;
 
-const FORK: Fork = Fork::Osaka;
+const FORK: Fork = Fork::Bpo2;
 const CASES_PER_SECOND: f64 = 10.0;
 
 /// Installs it if need be.

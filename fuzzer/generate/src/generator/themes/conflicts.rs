@@ -4,9 +4,11 @@
 //! The *shared* account has a few behaviours, and the length of its input picks one. Transactions
 //! use it directly, or through *callers* that use it several times within one transaction.
 
-use super::Generator;
-use super::operands::{Operand, read};
+use crate::generator::code::by_input_size;
+
 use crate::RngExt;
+use crate::generator::Generator;
+use crate::generator::operands::{Operand, read};
 use alloy_primitives::U256;
 use dissent_chain::case::{
     AccountRef, Authorization, Calldata, Expr, Program, Signing, Statement, Transaction, TxKind,
@@ -64,10 +66,7 @@ impl Generator<'_> {
         let transient = self.fork >= Fork::Cancun && self.rng.bool();
         let (write, read_back) = if transient { (TSTORE, TLOAD) } else { (SSTORE, SLOAD) };
         let place = ConflictSlot { write, read: read_back, slot: self.slot() };
-        let chosen_by = |size: usize| Expr::Op(EQ, vec![read(CALLDATASIZE), (size as u64).into()]);
-        let program = (1..=behaviours)
-            .map(|size| Statement::If(chosen_by(size), self.behaviour(place)))
-            .collect();
+        let program = by_input_size((0..behaviours).map(|_| self.behaviour(place)));
         if self.rng.bool() {
             let runtime = self.push_program(case, program);
             let mut init = self.behaviour_without_end(place);
@@ -158,12 +157,5 @@ impl Generator<'_> {
         };
         let choice = self.rng.usize(..=shared.behaviours);
         Transaction { value: U256::from(self.rng.bool()), ..self.plain_call(to, choice) }
-    }
-
-    fn plain_call(&mut self, to: AccountRef, size: usize) -> Transaction {
-        let data = Calldata::Bytes(vec![1; size].into());
-        let call =
-            Transaction::call(self.rng.u8(..AccountRef::SENDERS), Some(to), data, self.budget());
-        Transaction { kind: TxKind::DynamicFee, ..call }
     }
 }

@@ -1,0 +1,4 @@
+package probe
+
+// An instrumented build replaces this file.
+const counters, comparisonSites = 0, 0

@@ -1,0 +1,100 @@
+//! What a system contract does that mainnet's never would, and that clients are known to take differently.
+
+use crate::ClientHandle;
+use alloy_primitives::{Log, U256};
+use dissent_chain::case::SystemContract::{self, *};
+use dissent_chain::opcode::{self, GAS, PC};
+use dissent_chain::{Fork, Genesis, SealedCase};
+use dissent_oracle::Fact;
+use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
+
+/// The same case with another instruction of the same price wherever a called system contract has GAS,
+/// if one has.
+pub(crate) fn without_gas_reads(case: &SealedCase) -> Option<SealedCase> {
+    let mut genesis = None;
+    for address in system::CALLED.map(system::address) {
+        let Some(account) = case.genesis.alloc.get(&address) else { continue };
+        let mut code = account.code.to_vec();
+        opcode::instructions(&account.code)
+            .filter(|it| it.1 == GAS)
+            .for_each(|(at, _)| code[at] = PC);
+        if code != account.code[..] {
+            let alloc = &mut genesis.get_or_insert_with(|| Genesis::clone(&case.genesis)).alloc;
+            alloc.entry(address).or_default().code = code.into();
+        }
+    }
+    Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
+}
+
+/// What makes a block invalid by the rules of its requests. `tracer` has to tell the logs.
+pub(crate) fn flaw(
+    tracer: Option<&mut ClientHandle>,
+    case: &SealedCase,
+    block: usize,
+) -> Option<&'static str> {
+    let genesis = &case.genesis;
+    case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?;
+    let has_code = |contract: SystemContract| {
+        genesis.alloc.get(&system::address(contract)).is_some_and(|it| !it.code.is_empty())
+    };
+    if !has_code(Withdrawals) || !has_code(Consolidations) {
+        return Some(Fact::NO_CODE);
+    }
+    genesis.alloc.get(&genesis.deposit_contract)?;
+    let traces = tracer?.trace(case, |traced, _| traced == block).ok()?;
+    let is_deposit = |log: &&Log| {
+        log.address == genesis.deposit_contract && log.topics().first() == Some(&DEPOSIT_EVENT)
+    };
+    let deposits = traces.iter().flat_map(|trace| &trace.logs).filter(is_deposit);
+    let flaws: Vec<_> = deposits.filter_map(|log| deposit_flaw(&log.data.data)).collect();
+    [Fact::DEPOSIT_LENGTH, Fact::DEPOSIT_LAYOUT].into_iter().find(|flaw| flaws.contains(flaw))
+}
+
+/// EIP-6110 fixes the offset and the size of each field.
+fn deposit_flaw(data: &[u8]) -> Option<&'static str> {
+    let holds = |at: usize, number: usize| {
+        data.get(at..at + 32).is_some_and(|word| U256::from_be_slice(word) == U256::from(number))
+    };
+    let (mut end, mut is_laid_out) = (32 * DEPOSIT_FIELD_SIZES.len(), true);
+    for (nth, size) in DEPOSIT_FIELD_SIZES.into_iter().enumerate() {
+        is_laid_out &= holds(32 * nth, end) && holds(end, size);
+        end += 32 + size.next_multiple_of(32);
+    }
+    if data.len() != end {
+        Some(Fact::DEPOSIT_LENGTH)
+    } else {
+        (!is_laid_out).then_some(Fact::DEPOSIT_LAYOUT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deposit_has_the_length_offsets_and_sizes_of_eip_6110() {
+        let mut data = vec![0xaa; 576];
+        let numbers = [
+            (0, 160),
+            (32, 256),
+            (64, 320),
+            (96, 384),
+            (128, 512),
+            (160, 48),
+            (256, 32),
+            (320, 8),
+            (384, 96),
+            (512, 8),
+        ];
+        for (at, number) in numbers {
+            data[at..at + 32].copy_from_slice(&U256::from(number).to_be_bytes::<32>());
+        }
+        assert_eq!(deposit_flaw(&data), None);
+        assert_eq!(deposit_flaw(&data[..575]), Some(Fact::DEPOSIT_LENGTH));
+        for (at, _) in numbers {
+            let mut data = data.clone();
+            data[at] = 1;
+            assert_eq!(deposit_flaw(&data), Some(Fact::DEPOSIT_LAYOUT), "{at}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! System contracts with other code and storage than mainnet's, and the requests that come of them.
+
+use dissent_seal::system::{DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
+
+use crate::RngExt;
+use crate::generator::code::{call_of, op};
+use crate::generator::data::word;
+use crate::generator::operands::read;
+use crate::generator::{CodeRole, Generator};
+use alloy_primitives::U256;
+use dissent_chain::case::SystemContract::*;
+use dissent_chain::case::{
+    Account, AccountRef, Block, Calldata, Code, Copies, Expr, Statement, Transaction,
+};
+use dissent_chain::opcode::*;
+use dissent_chain::{Case, ChainRules};
+
+impl Generator<'_> {
+    /// The code shows what a system call gives it. Transactions then read what that left warm or behind.
+    pub(super) fn system_contracts(&mut self, case: &mut Case) {
+        let at = AccountRef::System(self.rng.of(&[
+            BeaconRoots,
+            History,
+            Withdrawals,
+            Consolidations,
+            Deposits,
+        ]));
+        self.address_pool.extend([at.clone(), AccountRef::System(Caller)]);
+        let mut program = Vec::new();
+        for _ in 0..self.rng.usize(1..5) {
+            program.push(self.op_among(&[
+                CALLER,
+                ORIGIN,
+                CALLVALUE,
+                CALLDATASIZE,
+                CALLDATALOAD,
+                NUMBER,
+                COINBASE,
+                SLOAD,
+                SSTORE,
+                TLOAD,
+                TSTORE,
+                LOG0 + 1,
+            ]));
+        }
+        program.extend(self.rng.one_in(16).then(|| op(GAS, [])));
+        program.extend([
+            op(SSTORE, [read(CALLDATASIZE), Expr::Digest]),
+            op(MSTORE, [0.into(), Expr::Digest]),
+        ]);
+        program.push(self.op_among(&[RETURN, RETURN, RETURN, RETURN, STOP, STOP, REVERT, INVALID]));
+        if self.rng.one_in(16) {
+            program.clear();
+        }
+        let code = Code::Program(self.push_program(case, program));
+        case.accounts.push(self.account(at.clone(), code));
+        let reader = self.program(CodeRole::Runtime);
+        self.add_contract(case, reader);
+        let mut transactions: Vec<_> =
+            (0..self.rng.usize(..4)).map(|_| self.transaction()).collect();
+        transactions.push(self.plain_call(at, 1));
+        self.spread(case, transactions);
+    }
+
+    /// EIP-6110. The deposit contract, and one at another address, log whatever they are given.
+    pub(super) fn deposit_logs(&mut self, case: &mut Case) {
+        let topic = Expr::Const(DEPOSIT_EVENT.into());
+        let mut program = vec![op(CALLDATACOPY, [0.into(), 0.into(), read(CALLDATASIZE)])];
+        for _ in 0..self.rng.usize(1..=2) {
+            let other = Expr::Const(self.word());
+            let topics = self.rng.of(&[vec![], vec![other.clone()], vec![other, topic.clone()]]);
+            let topics = if self.rng.one_in(3) { topics } else { vec![topic.clone()] };
+            let opcode = LOG0 + topics.len() as u8;
+            let operands = [0.into(), read(CALLDATASIZE)].into_iter().chain(topics).collect();
+            program.push(Statement::Op(opcode, operands));
+        }
+        program.extend(self.exit());
+        let decoy = self.add_contract(case, program);
+        let mut loggers = vec![AccountRef::System(Deposits), AccountRef::System(Deposits)];
+        if case.rules.deposit_contract != ChainRules::MAINNET.deposit_contract {
+            loggers.push(AccountRef::Literal(ChainRules::MAINNET.deposit_contract));
+        }
+        case.accounts
+            .extend(loggers[1..].iter().map(|at| self.account(at.clone(), Code::Program(0))));
+        loggers.push(decoy);
+        let transactions = (0..self.rng.usize(1..=4)).map(|_| {
+            let event = self.deposit_event();
+            let data = if self.rng.one_in(6) { self.corrupt(&event) } else { event };
+            Transaction::call(0, Some(self.rng.of(&loggers)), Calldata::Bytes(data.into()), 200_000)
+        });
+        let transactions = transactions.collect();
+        self.spread(case, transactions);
+    }
+
+    /// Five byte strings, as the ABI lays them out.
+    fn deposit_event(&mut self) -> Vec<u8> {
+        let (mut offsets, mut fields) = (Vec::new(), Vec::new());
+        for size in DEPOSIT_FIELD_SIZES {
+            offsets.extend(word(5 * 32 + fields.len()));
+            fields.extend([word(size), self.rng.bytes(size)].concat());
+            fields.resize(fields.len().next_multiple_of(32), 0);
+        }
+        [offsets, fields].concat()
+    }
+
+    /// More requests than a block takes from a queue, at a fee that has risen or not.
+    pub(super) fn request_queues(&mut self, case: &mut Case) {
+        let mut transactions = Vec::new();
+        for contract in [Withdrawals, Consolidations, Deposits] {
+            let ((input, value), at) = (self.input_for(contract), AccountRef::System(contract));
+            if contract != Deposits && self.rng.one_in(3) {
+                // Slot 0 holds the excess that sets the fee, or a mark that the fork has not come yet.
+                let storage =
+                    vec![(U256::ZERO, self.rng.of(&[U256::ONE, U256::from(40), U256::MAX]))];
+                case.accounts.push(Account { storage, ..self.account(at.clone(), Code::None) });
+            }
+            let copies =
+                Copies { count: self.rng.of(&[0, 0, 0, 1, 2, 14, 15, 16]), other_senders: 1 };
+            let request = Transaction {
+                value,
+                copies,
+                ..Transaction::call(0, Some(at), Calldata::Bytes(input.into()), 400_000)
+            };
+            transactions.extend((!self.rng.one_in(3)).then_some(request));
+        }
+        let fee =
+            call_of(STATICCALL, 100_000.into(), Expr::Address(AccountRef::System(Withdrawals)), 0);
+        let program = vec![fee, self.record()];
+        let reader = self.add_contract(case, program);
+        self.rng.shuffle(&mut transactions);
+        self.spread(case, transactions);
+        let transactions = vec![self.plain_call(reader, 0)];
+        case.blocks.push(Block { transactions, ..self.block() });
+    }
+}
