@@ -75,7 +75,8 @@ class OpenBlock:
                 self.apply(envelope, sender, env, output)
         except errors.REJECTIONS:
             return [b"trace", [], []]
-        return [b"trace", tracer.steps, tracer.creations]
+        logs = output.block_logs[len(self.output.block_logs) :]
+        return [b"trace", tracer.steps, tracer.creations, wire.decode(rlp.encode(logs))]
 
     def apply(self, envelope: bytes, sender: bytes, env: Any, output: Any) -> None:
         rules, transaction = self.fork.rules, self.decode(envelope)

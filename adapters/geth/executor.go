@@ -113,7 +113,7 @@ func (e *executor) traceTransaction(request *requestReader) (message, error) {
 		return nil, err
 	}
 	trace := e.block.Trace(tx, detailed)
-	return message{"trace", trace.Steps, trace.Creations}, nil
+	return message{"trace", trace.Steps, trace.Creations, trace.Logs}, nil
 }
 
 func (e *executor) close() (message, error) {

@@ -25,6 +25,10 @@ type importer struct {
 }
 
 func newImporter(gen *genesis) (*importer, common.Hash, error) {
+	// A configuration that Geth refuses is the adapter's fault.
+	if err := gen.config.CheckConfigForkOrder(); err != nil {
+		return nil, common.Hash{}, err
+	}
 	// The caches would take longer to allocate than a case takes to run.
 	options := &core.BlockChainConfig{StateScheme: rawdb.HashScheme, ArchiveMode: true, TxLookupLimit: -1}
 	compat.SetField(options, "SlowBlockThreshold", -1)

@@ -88,7 +88,9 @@ func (b *OpenBlock) Trace(tx SealedTx, detailed bool) tracer.Trace {
 	if err != nil {
 		return tracer.Trace{}
 	}
-	if created := compat.Result[*types.Receipt](applied).ContractAddress; created != (common.Address{}) {
+	receipt := compat.Result[*types.Receipt](applied)
+	trace.Logs = receipt.Logs
+	if created := receipt.ContractAddress; created != (common.Address{}) {
 		trace.Creations = slices.Insert(trace.Creations, 0, created)
 	}
 	return trace

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/core/vm"
 )
 
@@ -27,6 +28,7 @@ type Trace struct {
 	Detailed  bool
 	Steps     []Step
 	Creations []common.Address
+	Logs      []*types.Log
 }
 
 // evmState is the EVM before an instruction runs.

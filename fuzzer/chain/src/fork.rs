@@ -18,10 +18,10 @@ listed_enum! {
         Cancun,
         Prague,
         Osaka,
- Bpo1,
- Bpo2,
- Amsterdam,
- }
+        Bpo1,
+        Bpo2,
+        Amsterdam,
+    }
 }
 
 impl Fork {

@@ -1,7 +1,7 @@
 //! Holds one client to a standard fixture's expected results.
 
 use crate::compare::difference::PartialMismatch;
-use crate::compare::{import, storage_only};
+use crate::compare::{import, storage_only, system_contracts};
 use crate::handle::OrFailure;
 use crate::{ClientFailure, ClientHandle};
 use anyhow::Result;
@@ -168,5 +168,8 @@ fn mismatch(tracer: &mut ClientHandle, case: &SealedCase, wrong_block: Option<us
     if storage_only::is_tried(tracer, case, |block, _| block == index) {
         difference.facts.extend([storage_only::fact()]);
     }
+    let (executable, blocks) = case.at_execute_depth();
+    let block = blocks.iter().position(|&block| block == index);
+    difference.facts.extend(block.and_then(|it| system_contracts::flaw(tracer, &executable, it)));
     difference.in_block(index).mismatch(case)
 }

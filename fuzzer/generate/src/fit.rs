@@ -2,7 +2,9 @@
 
 use crate::generator::themes::is_recursion;
 use crate::walk;
-use dissent_chain::case::{AccountRef, Block, Calldata, Code, Copies, Gas, Statement, TxKind};
+use dissent_chain::case::{
+    AccountRef, Block, Calldata, Code, Copies, Gas, Statement, Transaction, TxKind,
+};
 use dissent_chain::{Case, ChainRules, Fork, ForkSchedule};
 
 const MAX_BLOCKS: usize = 16;
@@ -15,14 +17,22 @@ const MAX_RANGES: usize = 3;
 const MAX_RANGE: u16 = 5_000;
 const MAX_STATEMENTS: usize = 128;
 const MAX_AUTHORIZATIONS: usize = 130;
-const MAX_CALLDATA: u32 = 1 << 20;
+/// Of calldata and access lists, over a case's transactions and their copies.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_FILLED_BLOCKS: usize = 2;
+/// Above these, the next block's prices outgrow the numbers that clients keep them in.
+const MAX_BASE_FEE: u64 = 1 << 60;
+const MAX_EXCESS_BLOB_GAS: u64 = 1_501 << 17;
+/// EIP-2294.
+pub(crate) const MAX_CHAIN_ID: u64 = u64::MAX / 2 - 36;
 const MAX_GAS: u64 = 16_000_000;
-/// Over a case's transactions and their copies, since a loop may use all that it is given.
+/// Over all the copies of a case's transactions, since a loop may use all that it is given.
 const MAX_TOTAL_GAS: u64 = 200_000_000;
 /// JSON readers refuse deep nesting, and a corpus entry has to open again.
 const MAX_NESTING: usize = 5;
 
-const MAX_BLOCKS_FOR_NODES: usize = 6;
+/// For a lane with no limit of its own.
+pub const BLOCKS_FOR_NODES: usize = 6;
 /// A node keeps its blocks for many cases, and later ones need later times.
 const MAX_DELAY_FOR_NODES: u64 = u32::MAX as u64;
 
@@ -31,12 +41,20 @@ pub fn fit(case: &mut Case, fork: Fork) {
         case.schedule = ForkSchedule::fixed(fork);
     }
     case.bare = false;
+    case.rules.chain_id = case.rules.chain_id.clamp(1, MAX_CHAIN_ID);
+    case.fees.base_fee = case.fees.base_fee.min(MAX_BASE_FEE);
+    case.fees.excess_blob_gas = case.fees.excess_blob_gas.min(MAX_EXCESS_BLOB_GAS);
     case.programs.truncate(MAX_PROGRAMS);
     case.accounts.truncate(MAX_ACCOUNTS);
     case.ranges.truncate(MAX_RANGES);
     case.ranges.iter_mut().for_each(|range| range.count = range.count.min(MAX_RANGE));
     case.history = case.history.min(MAX_HISTORY);
     case.blocks.truncate(MAX_BLOCKS);
+    case.blocks
+        .iter_mut()
+        .filter(|it| it.fill.is_some())
+        .skip(MAX_FILLED_BLOCKS)
+        .for_each(|it| it.fill = None);
     if case.blocks.is_empty() {
         case.blocks.push(Block::default());
     }
@@ -53,28 +71,48 @@ pub fn fit(case: &mut Case, fork: Fork) {
 
 fn fit_transactions(case: &mut Case) {
     let only_recurses = case.programs.iter().all(is_recursion) && case.transactions().count() == 1;
-    let (mut copies_left, mut gas_left) = (MAX_COPIES, MAX_TOTAL_GAS);
+    let (mut copies_left, mut gas_left, mut bytes_left) = (MAX_COPIES, MAX_TOTAL_GAS, MAX_BYTES);
     for tx in case.transactions_mut() {
         let (Gas::Spare(budget) | Gas::UpToStep { budget, .. }) = &mut tx.gas;
         if !only_recurses || tx.to != Some(AccountRef::Contract(0)) {
             *budget = MAX_GAS.min(*budget);
         }
-        let affordable = if tx.aim.is_some() { 0 } else { gas_left / (*budget).max(1) };
+        let (budget, size) = (*budget, fit_bytes(tx, bytes_left));
+        let room = (bytes_left / size.max(1)).saturating_sub(1) as u64;
+        let affordable = if tx.aim.is_some() { 0 } else { room.min(gas_left / budget.max(1)) };
         tx.copies.count = u64::from(tx.copies.count.min(copies_left)).min(affordable) as u16;
         copies_left -= tx.copies.count;
-        gas_left -= u64::from(tx.copies.count) * *budget;
+        gas_left -= u64::from(tx.copies.count) * budget;
+        bytes_left = bytes_left.saturating_sub(size * usize::from(tx.copies.count + 1));
         if let TxKind::SetCode(list) = &mut tx.kind {
             list.truncate((MAX_AUTHORIZATIONS / usize::from(tx.copies.count + 1)).max(1));
-        }
-        if let Calldata::Fill(_, length) = &mut tx.data {
-            *length = (MAX_CALLDATA / u32::from(tx.copies.count + 1)).min(*length);
         }
     }
 }
 
+/// Cuts a transaction to about this many bytes, and gives how many it then has.
+fn fit_bytes(tx: &mut Transaction, room: usize) -> usize {
+    const PROGRAM: usize = 1_000;
+    let mut size = match &mut tx.data {
+        Calldata::Fill(_, length) => {
+            *length = room.min(*length as usize) as u32;
+            *length as usize
+        }
+        Calldata::Bytes(bytes) => bytes.len(),
+        Calldata::Program(_) => PROGRAM,
+    };
+    tx.access_list.retain(|(_, slots)| {
+        let item = 32 * (1 + slots.len());
+        let fits = size + item <= room;
+        size += item * usize::from(fits);
+        fits
+    });
+    size
+}
+
 /// As [`fit`], for live nodes. They take long over each block, and share mainnet's rules, its system
 /// contracts and a few funded senders.
-pub fn for_nodes(case: &mut Case, fork: Fork) {
+pub fn for_nodes(case: &mut Case, fork: Fork, most_blocks: usize) {
     if case.schedule.last() != fork {
         case.schedule = ForkSchedule::fixed(fork);
     }
@@ -83,7 +121,8 @@ pub fn for_nodes(case: &mut Case, fork: Fork) {
         !matches!(account.at, AccountRef::System(_))
             || account.code == Code::None && account.storage.is_empty()
     });
-    case.blocks.truncate(MAX_BLOCKS_FOR_NODES);
+    case.accounts.retain(|it| it.at != AccountRef::Literal(case.rules.deposit_contract));
+    case.blocks.truncate(most_blocks);
     for block in &mut case.blocks {
         (block.delay, block.fill) = (block.delay.min(MAX_DELAY_FOR_NODES), None);
     }

@@ -57,8 +57,7 @@ pub(crate) fn compare(
         .filter(|_| difference.cause.is(&BLOCK_VALIDITY) || difference.cause.is(&REQUESTS))
     {
         let tracer = handles.iter_mut().find(|it| it.client.can_seal() && it.client.runs(case));
-        let flaw = system_contracts::flaw(tracer.map(|it| &mut **it), case, block - 1);
-        difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
+        difference.facts.extend(tracer.and_then(|it| system_contracts::flaw(it, case, block - 1)));
     }
     Ok(Some(difference.mismatch(case)))
 }

@@ -2,10 +2,10 @@
 
 use crate::ClientHandle;
 use alloy_primitives::{Log, U256};
-use dissent_chain::case::SystemContract::{self, *};
+use dissent_chain::case::SystemContract::*;
 use dissent_chain::opcode::{self, GAS, PC};
 use dissent_chain::{Fork, Genesis, SealedCase};
-use dissent_oracle::Fact;
+use dissent_oracle::{Fact, Value};
 use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
 
 /// The same case with another instruction of the same price wherever a called system contract has GAS,
@@ -26,25 +26,45 @@ pub(crate) fn without_gas_reads(case: &SealedCase) -> Option<SealedCase> {
     Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
 }
 
-/// What makes a block invalid by the rules of its requests. `tracer` has to tell the logs.
+/// What makes a block invalid by the rules of its requests, as the `tracer` runs it. The case is at
+/// `execute` depth.
 pub(crate) fn flaw(
-    tracer: Option<&mut ClientHandle>,
+    tracer: &mut ClientHandle,
+    case: &SealedCase,
+    block: usize,
+) -> Option<(Fact, Value)> {
+    let (genesis, fork) =
+        (&case.genesis, case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?);
+    let code = |address| {
+        genesis.alloc.get(&address).map(|account| account.code.clone()).unwrap_or_default()
+    };
+    let usual =
+        |contract| Some((code(system::address(contract)), system::account(contract, fork)?.code));
+    let requests =
+        [Withdrawals, Consolidations, BuilderDeposits, BuilderExits].into_iter().filter_map(usual);
+    let changed: Vec<_> = requests.filter(|(own, usual)| own != usual).collect();
+    let flaw = if changed.iter().any(|(own, _)| own.is_empty()) {
+        Fact::NO_CODE
+    } else if let Some(flaw) = deposits_flaw(tracer, case, block) {
+        flaw
+    } else {
+        let is_rejected =
+            !changed.is_empty() && tracer.run(case).ok()?.blocks[block].verdict.is_err();
+        is_rejected.then_some(Fact::CALL_FAILS)?
+    };
+    Some((Fact::SystemContract, flaw.into()))
+}
+
+fn deposits_flaw(
+    tracer: &mut ClientHandle,
     case: &SealedCase,
     block: usize,
 ) -> Option<&'static str> {
-    let genesis = &case.genesis;
-    case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?;
-    let has_code = |contract: SystemContract| {
-        genesis.alloc.get(&system::address(contract)).is_some_and(|it| !it.code.is_empty())
-    };
-    if !has_code(Withdrawals) || !has_code(Consolidations) {
-        return Some(Fact::NO_CODE);
-    }
-    genesis.alloc.get(&genesis.deposit_contract)?;
-    let traces = tracer?.trace(case, |traced, _| traced == block).ok()?;
-    let is_deposit = |log: &&Log| {
-        log.address == genesis.deposit_contract && log.topics().first() == Some(&DEPOSIT_EVENT)
-    };
+    let contract = case.genesis.deposit_contract;
+    case.genesis.alloc.get(&contract)?;
+    let traces = tracer.trace(case, |traced, _| traced == block).ok()?;
+    let is_deposit =
+        |log: &&Log| log.address == contract && log.topics().first() == Some(&DEPOSIT_EVENT);
     let deposits = traces.iter().flat_map(|trace| &trace.logs).filter(is_deposit);
     let flaws: Vec<_> = deposits.filter_map(|log| deposit_flaw(&log.data.data)).collect();
     [Fact::DEPOSIT_LENGTH, Fact::DEPOSIT_LAYOUT].into_iter().find(|flaw| flaws.contains(flaw))

@@ -101,7 +101,7 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
 
             executor: LaneExecutor {
                 lane: Rc::new(RefCell::new(lane)),
-                crashing_inputs: config.crashing_inputs.iter().copied().collect(),
+                crashing_inputs: config.crashing_inputs.clone(),
                 runs: 0,
                 began: Instant::now(),
                 observers: (features, ()),
@@ -141,10 +141,10 @@ impl<'a, L: Lane> FuzzLoop<'a, L> {
             executor.is_reloading = false;
             match given {
                 Some(input) => {
-                    drop(fuzzer.evaluate_input(state, executor, events, &LaneInput(input))?)
+                    _ = fuzzer.evaluate_input(state, executor, events, &LaneInput(input))?
                 }
                 None if is_fresh => generation.perform(fuzzer, executor, state, events)?,
-                None => drop(fuzzer.fuzz_one(&mut mutation, executor, state, events)?),
+                None => _ = fuzzer.fuzz_one(&mut mutation, executor, state, events)?,
             }
             self.phases.add("generating", self.executor.began - started);
             self.after_run(entries)?;

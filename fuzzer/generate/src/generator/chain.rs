@@ -1,5 +1,7 @@
 //! A case's rules, its genesis and its blocks.
 
+use crate::fit::MAX_CHAIN_ID;
+
 use super::Generator;
 use super::swarm::Feature;
 use crate::RngExt;
@@ -10,7 +12,7 @@ use dissent_seal::TRANSITION_TIME;
 use dissent_seal::forgery::FORGERIES;
 use fastrand::Rng;
 
-/// Testnets' ids, those at which a legacy `v` outgrows 8, 32 and 64 bits, and the highest of EIP-2294.
+/// Testnets' ids, those at which it or a legacy `v` outgrows a common width, and the highest.
 const CHAIN_IDS: [u64; 10] = [
     2,
     110,
@@ -21,7 +23,7 @@ const CHAIN_IDS: [u64; 10] = [
     (1 << 32) + 1,
     (1 << 53) + 1,
     1 << 62,
-    u64::MAX / 2 - 36,
+    MAX_CHAIN_ID,
 ];
 
 /// Any forgery that the fork has, in any of its variants.
@@ -65,8 +67,8 @@ impl Generator<'_> {
     }
 
     pub(super) fn odd_fees(&mut self) -> GenesisFees {
-        let gas_limit = if self.rng.one_in(24) {
-            self.rng.of(&[5_000, 5_001, 21_000])
+        let gas_limit = if self.rng.one_in(12) {
+            self.rng.of(&[5_000, 5_000, 5_001, 21_000])
         } else {
             self.rng.of(&[3_000_000, 30_000_000, 30_000_000, 60_000_000, 1 << 40, u64::MAX])
         };

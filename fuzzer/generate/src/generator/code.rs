@@ -51,6 +51,9 @@ pub(super) fn by_input_size(bodies: impl IntoIterator<Item = Program>) -> Progra
 
 impl Generator<'_> {
     pub(crate) fn program(&mut self, role: CodeRole) -> Program {
+        if role == CodeRole::Runtime && self.rng.one_in(40) {
+            return self.shortest_code();
+        }
         let snippets =
             if role == CodeRole::Init { self.rng.usize(..3) } else { self.rng.usize(1..7) };
         let mut program = self.snippets(snippets, 0);
@@ -60,6 +63,12 @@ impl Generator<'_> {
             self.exit()
         });
         program
+    }
+
+    /// A few bytes, the last of which may be a push that lacks its data.
+    pub(super) fn shortest_code(&mut self) -> Program {
+        let first = [STOP, INVALID, JUMPDEST, self.rng.u8(PUSH1..=PUSH32)][self.rng.usize(..4)];
+        vec![Statement::Fill(first, self.rng.of(&[1, 1, 1, 2, 3]))]
     }
 
     pub(crate) fn snippets(&mut self, count: usize, nesting: u8) -> Program {

@@ -45,7 +45,7 @@ pub fn case_of(theme: &Theme, fork: Fork, rng: &mut Rng) -> Case {
 /// A new case that live nodes can be given.
 pub fn case_for_nodes(fork: Fork, rng: &mut Rng) -> Case {
     let mut case = if rng.bool() { case_of(&THEMES[0], fork, rng) } else { case(fork, rng) };
-    crate::fit::for_nodes(&mut case, fork);
+    crate::fit::for_nodes(&mut case, fork, crate::fit::BLOCKS_FOR_NODES);
     case
 }
 

@@ -197,8 +197,9 @@ pub(super) fn new_precompile_input(case: &mut Case, _: &Case, rng: &mut Rng) -> 
             return None;
         };
         let old_size = Expr::from(input.len() as u64);
+        let size = operands.iter_mut().skip(3).find(|it| **it == old_size)?;
         *input = generator.precompile_input(number).into();
-        *operands.iter_mut().skip(3).find(|it| **it == old_size)? = (input.len() as u64).into();
+        *size = (input.len() as u64).into();
         Some(())
     })
 }

@@ -11,10 +11,12 @@ use std::time::Duration;
 const ORDINARY_CAPACITY: usize = 64;
 /// In microseconds. A case is heavy from this cost on, or from four times it at `import` depth.
 const HEAVY: u64 = 4_000;
+/// Such a case may hold tens of megabytes.
+const HUGE: u64 = 50_000;
 
-/// For plain cases, heavy ones and those at `import` depth: the share of a client's time, and how many
-/// may wait. Past that many, the one that tells least is dropped.
-const CLASSES: [(f64, usize); 3] = [(0.55, 4_096), (0.25, 128), (0.2, 2_048)];
+/// For plain cases, heavy ones, those at `import` depth and huge ones: the share of a client's time, and
+/// how many may wait. Past that many, the one that tells least is dropped.
+const CLASSES: [(f64, usize); 4] = [(0.55, 4_096), (0.19, 128), (0.2, 2_048), (0.06, 3)];
 
 pub(crate) struct Backlog {
     /// For each class, the best last: novel cases by novelty for their cost, and the others by rank.
@@ -31,7 +33,8 @@ fn class(job: &EvmJob) -> usize {
     match job.case().depth() {
         Depth::Execute if job.cost < HEAVY => 0,
         Depth::Import if job.cost < 4 * HEAVY => 2,
-        _ => 1,
+        _ if job.cost < HUGE => 1,
+        _ => 3,
     }
 }
 
@@ -54,7 +57,7 @@ impl Backlog {
         let waiting = &mut self.waiting[class];
         self.pushed += 1;
         waiting.insert((worth, job.rank.load(Relaxed), self.pushed), job);
-        if waiting.len() > if novelty == 0 { ORDINARY_CAPACITY } else { CLASSES[class].1 } {
+        if waiting.len() > CLASSES[class].1 || novelty == 0 && waiting.len() > ORDINARY_CAPACITY {
             waiting.pop_first();
             self.dropped += 1;
         }
@@ -153,6 +156,6 @@ mod tests {
             Some(next.input.fees.base_fee)
         };
         let order: Vec<_> = std::iter::from_fn(&mut run).collect();
-        assert_eq!([0, 1].map(|tag| order.iter().position(|&it| it == tag)), [Some(20), Some(41)]);
+        assert_eq!([0, 1].map(|tag| order.iter().position(|&it| it == tag)), [Some(27), Some(41)]);
     }
 }

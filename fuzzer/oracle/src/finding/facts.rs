@@ -52,6 +52,7 @@ impl Fact {
     pub const ONLY_STORAGE: &str = "an account with only storage";
 
     pub const NO_CODE: &str = "has no code";
+    pub const CALL_FAILS: &str = "fails";
     pub const READS_GAS: &str = "reads its gas";
     pub const DEPOSIT_LENGTH: &str = "logs a deposit of another length";
     pub const DEPOSIT_LAYOUT: &str = "logs a deposit with another layout";
@@ -69,6 +70,7 @@ impl Fact {
             Self::CreatesOver => ValueShape::one_of(&[Self::ONLY_STORAGE]),
             Self::SystemContract => ValueShape::one_of(&[
                 Self::NO_CODE,
+                Self::CALL_FAILS,
                 Self::READS_GAS,
                 Self::DEPOSIT_LENGTH,
                 Self::DEPOSIT_LAYOUT,

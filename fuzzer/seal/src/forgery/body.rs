@@ -71,6 +71,21 @@ pub(super) fn signature_range(parts: &mut BlockParts, variant: &mut Variant) -> 
     })
 }
 
+/// A blob transaction in the form in which peers send it, with empty lists for its blobs, commitments
+/// and proofs. The header may or may not commit to that form.
+pub(super) fn blob_sidecar(parts: &mut BlockParts, variant: &mut Variant) -> Option<RawBlock> {
+    let index = parts.signers.iter().position(|(fields, _)| fields.kind == TxType::Eip4844)?;
+    let (kind, tx) = split_type(&parts.envelopes[index]);
+    let version = variant.flag().then(|| alloy_rlp::encode(1_u8).into());
+    let wrapped: Vec<_> =
+        [tx].into_iter().chain(version).chain([(); 3].map(|()| list(&[]))).collect();
+    parts.envelopes[index] = [kind, &list(&wrapped)].concat().into();
+    if variant.flag() {
+        parts.commit_to_transactions();
+    }
+    Some(parts.encode())
+}
+
 /// With as many blobs as there is room for.
 pub(crate) fn blob_transaction() -> Transaction {
     let call = Transaction::call(0, Some(AccountRef::Coinbase), Calldata::Fill(0, 0), 0);

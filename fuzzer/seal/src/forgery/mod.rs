@@ -100,6 +100,7 @@ pub static FORGERIES: &[Forgery] = {
         forgery("high-s", Paris, Body(body::high_s)),
         of_many_forms("signature-v", Paris, Body(body::signature_v)),
         forgery("signature-range", Paris, Body(body::signature_range)),
+        forgery("blob-sidecar", Cancun, Body(body::blob_sidecar)),
         forgery("chain-id", Paris, Body(body::chain_id)),
         of_many_forms("transaction-type", Paris, Body(encoding::transaction_type)),
         of_many_forms("transaction-rlp", Paris, Body(encoding::transaction_rlp)),

@@ -5,6 +5,7 @@ mod ci;
 mod clients;
 mod deviations;
 mod errors;
+mod mutants;
 mod parsers;
 mod replay;
 mod report;

@@ -111,6 +111,18 @@ fn a_known_deviation_is_a_skip_for_its_clients_alone() {
 }
 
 #[test]
+fn tests_at_bpo2_with_only_a_key_and_with_another_log_of_the_deposit_contract_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tests/bpo.json", include_str!("../../data/bpo-state.json"));
+    sandbox.write("tests/key.json", include_str!("../../data/state-key-only.json"));
+    sandbox.write("tests/log.json", include_str!("../../data/deposit-other-log.json"));
+    let report = sandbox.run(&format!("replay tests --json --clients {THREE_CLIENTS}")).json(0);
+    for (name, client) in report["clients"].as_object().unwrap() {
+        assert_eq!((&client["passed"], &client["skipped"]), (&json!(3), &json!(0)), "{name}");
+    }
+}
+
+#[test]
 fn a_folder_of_mixed_files_saved_on_windows_replays() {
     let sandbox = Sandbox::bare();
     sandbox.write(

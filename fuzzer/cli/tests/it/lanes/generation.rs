@@ -3,7 +3,7 @@
 use crate::support::{cases, revm};
 use alloy_primitives::U256;
 use dissent_chain::opcode::{self, CALL, STATICCALL};
-use dissent_chain::{Blocks, Case, Depth, Fork};
+use dissent_chain::{Blocks, Case, Depth, Fork, SealedCase};
 use dissent_diff::CaseReproducer;
 use dissent_generate::simplify::simplify;
 use dissent_generate::{MUTATORS, generator};
@@ -93,6 +93,22 @@ fn a_long_line_of_mutants_still_seals_and_opens_from_the_corpus() {
         assert_eq!(CaseReproducer::INPUT.decode::<Case>(&stored).unwrap(), case);
         seal(&case, Depth::Execute, &mut revm()).unwrap();
     }
+}
+
+#[test]
+fn a_seed_keeps_its_authorization_and_runs_the_delegate() {
+    let entries = dissent_chain::fixture::parse(include_str!("../../data/seed-set-code.json"));
+    let fixture = entries.unwrap().remove(0).test.unwrap().case;
+    let seed = dissent_generate::lift(&fixture);
+    let opcodes = |case: &SealedCase| {
+        let traces = dissent_adapter::trace(&mut revm(), case, |_, _| true).unwrap();
+        Vec::from_iter(traces.iter().flat_map(|trace| &trace.steps).map(|step| step.opcode))
+    };
+    assert!(opcodes(&fixture).contains(&opcode::SSTORE));
+    assert_eq!(
+        opcodes(&seal(&seed, Depth::Execute, &mut revm()).unwrap().execute),
+        opcodes(&fixture)
+    );
 }
 
 /// Otherwise shrinking could go round in circles.

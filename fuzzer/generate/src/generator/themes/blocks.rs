@@ -12,8 +12,10 @@ impl Generator<'_> {
     pub(super) fn forged_blocks(&mut self, case: &mut Case) {
         let program = vec![self.op(LOG0 + 1), self.record()];
         let contract = self.add_contract(case, program);
-        if self.rng.one_in(4) {
-            case.fees = self.odd_fees();
+        match self.rng.u8(..16) {
+            0 => case.fees.gas_limit = 5_000,
+            1..5 => case.fees = self.odd_fees(),
+            _ => {}
         }
         let (first, count) = (self.rng.usize(..2), self.rng.usize(8..=14));
         for nth in 0..count {

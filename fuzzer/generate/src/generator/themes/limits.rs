@@ -32,11 +32,19 @@ impl Generator<'_> {
         if self.rng.one_in(3) {
             let (nonce, at) =
                 (self.odd_nonce(), AccountRef::Sender(self.rng.u8(..AccountRef::SENDERS)));
+            // EIP-3607 refuses a sender with any code but a delegation.
+            let shortest = self.shortest_code();
+            let codes = [
+                Code::None,
+                Code::None,
+                Code::Program(self.push_program(case, shortest)),
+                Code::Delegation(contract.clone()),
+            ];
             case.accounts.push(Account {
                 at,
                 nonce,
                 balance: SENDER_BALANCE,
-                code: Code::None,
+                code: self.rng.of(&codes),
                 storage: Vec::new(),
             });
         }

@@ -20,7 +20,7 @@ const GAS: u64 = 16_000_000;
 impl Generator<'_> {
     /// The digest goes to a log, so that the trie holds nothing but these slots, or nothing at all.
     pub(super) fn mined_slots(&mut self, case: &mut Case) {
-        let slots = self.related_keys(&mined_keys::SLOTS);
+        let mut slots = self.related_keys(&mined_keys::SLOTS);
         let steps: Vec<Program> = (0..self.rng.usize(2..=5))
             .map(|_| {
                 let (share, deletes) = (self.rng.u32(1..5), self.rng.u8(..=4));
@@ -40,10 +40,9 @@ impl Generator<'_> {
             .collect();
         self.one_step_after_another(case, steps);
         let share = self.rng.u32(1..4);
-        let stored = slots.into_iter().filter_map(|slot| {
-            self.rng.one_in(share).then(|| (U256::from(slot), self.leaf_value()))
-        });
-        case.accounts[0].storage = stored.collect();
+        slots.retain(|_| self.rng.one_in(share));
+        case.accounts[0].storage =
+            slots.into_iter().map(|slot| (U256::from(slot), self.leaf_value())).collect();
     }
 
     pub(super) fn mined_accounts(&mut self, case: &mut Case) {

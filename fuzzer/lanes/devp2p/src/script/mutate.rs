@@ -1,5 +1,7 @@
 //! Making and changing scripts. To add a mutator, list it in [`MUTATORS`].
 
+use dissent_generate::fit::{BLOCKS_FOR_NODES, for_nodes};
+
 use super::seal::fit_to_shared_genesis;
 use crate::{Padding, PeerOptions, Script};
 use dissent_chain::case::{Block, ForgeryChoice};
@@ -65,7 +67,7 @@ pub(crate) fn closing(fork: Fork, builder: u8) -> Script {
 }
 
 pub(crate) fn fit(script: &mut Script, fork: Fork) {
-    dissent_generate::fit::for_nodes(&mut script.case, fork);
+    for_nodes(&mut script.case, fork, BLOCKS_FOR_NODES);
     if !script.own_genesis {
         fit_to_shared_genesis(&mut script.case);
     }

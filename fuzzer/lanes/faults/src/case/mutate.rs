@@ -63,10 +63,7 @@ fn add_gap(input: &mut FaultCase, rng: &mut Rng) -> Option<()> {
 /// What a scenario expects need not hold once it is changed, and its messages are the live lanes' to vary.
 pub(crate) fn fit(input: &mut FaultCase, layer: Layer, fork: Fork) {
     let FaultCase { case, gaps, schedule, .. } = input;
-    let mut beyond = case.blocks.split_off(case.blocks.len().min(MAX_BLOCKS / 2));
-    dissent_generate::fit::for_nodes(case, fork);
-    beyond.truncate(MAX_BLOCKS / 2);
-    case.blocks.extend(beyond);
+    dissent_generate::fit::for_nodes(case, fork, MAX_BLOCKS);
     case.schedule = ForkSchedule::fixed(fork);
     // Any other forgery is refused before execution, whatever state the faults have left the node in.
     let takes_execution =

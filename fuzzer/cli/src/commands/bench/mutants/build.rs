@@ -78,7 +78,7 @@ impl MutantBuild {
 pub(super) struct MutantProcess(Box<dyn Adapter + Send>);
 
 impl MutantProcess {
-    /// Gives a digest of all that a campaign compares, and the counters.
+    /// Gives a digest of the replies without their reasons, and the counters.
     pub(super) fn run(&mut self, batch: &[Request]) -> Result<(B256, Bytes), ClientError> {
         let mut replies = self.0.call(&[batch, &[Request::Coverage]].concat())?;
         let Some(Reply::Coverage(coverage)) = replies.pop() else {

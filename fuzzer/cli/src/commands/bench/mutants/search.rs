@@ -114,7 +114,7 @@ impl Search<'_> {
             .take(CASES_ALONE)
         {
             if self.run(&mut group, case)?.is_none() {
-                return self.note_found(mutant, case);
+                return self.confirm(mutant, case);
             }
         }
         Ok(())
@@ -152,6 +152,9 @@ impl Search<'_> {
                 }
                 self.blame(&group.members, case)?;
                 if group.remove(|mutant| self.is_found_by(mutant, case)).is_empty() {
+                    if group.members.len() == 1 {
+                        break;
+                    }
                     let clashing = self.clashing(&group.members, case)?;
                     moved.extend(group.members.drain(clashing));
                 }
@@ -186,12 +189,12 @@ impl Search<'_> {
     /// The case differs with all of these on.
     fn blame(&self, mutants: &[usize], case: usize) -> Result<()> {
         if let [mutant] = *mutants {
-            return self.note_found(mutant, case);
+            return self.confirm(mutant, case);
         }
         let suspects: Vec<_> =
             mutants.iter().copied().filter(|&it| self.baseline.reaches(case, it)).collect();
         for half in suspects.chunks(suspects.len().div_ceil(2).max(1)) {
-            if self.run(&mut Group::of(half), case)?.is_none() {
+            if half.len() == 1 || self.run(&mut Group::of(half), case)?.is_none() {
                 self.blame(half, case)?;
             }
         }
@@ -215,7 +218,13 @@ impl Search<'_> {
         self.results.lock().first_case(mutant).is_some_and(|first| first <= case)
     }
 
-    fn note_found(&self, mutant: usize, case: usize) -> Result<()> {
+    /// The case has to differ again in a new process, and not in one without the mutant.
+    fn confirm(&self, mutant: usize, case: usize) -> Result<()> {
+        if self.run(&mut Group::of(&[mutant]), case)?.is_some()
+            || self.run(&mut Group::default(), case)?.is_none()
+        {
+            return Ok(());
+        }
         let (time, _) = self.log.read(self.baseline.cases[case].index)?;
         self.results.lock().note_found(mutant, case, time);
         Ok(())

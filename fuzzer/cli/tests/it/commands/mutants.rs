@@ -1,0 +1,34 @@
+//! `dissent bench mutants`.
+
+use crate::support::{Sandbox, count};
+use serde_json::Value;
+
+#[test]
+fn it_refuses_a_folder_without_fixtures_and_a_client_that_it_cannot_mutate() {
+    let sandbox = Sandbox::bare();
+    sandbox.write("empty/notes.txt", "");
+    sandbox.run("bench mutants --fixtures empty").fails(2, &["empty", "no fixtures"]);
+    sandbox.run("bench mutants --client revm").fails(2, &["revm"]);
+}
+
+#[test]
+#[ignore = "builds Geth again; run scripts/test --full"]
+fn a_campaign_finds_more_than_one_fixture_does_and_a_second_run_resumes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one/test.json", include_str!("../../data/bpo-state.json"));
+    let bench = "bench mutants --count 40 --seed 1 --time 10s --fixtures one --json";
+    let report = sandbox.run(bench).json(0);
+    let mutants = report["mutants"].as_array().unwrap();
+    let with = |suite: usize, verdict: &str| {
+        mutants.iter().filter(|it| it["verdicts"][suite]["verdict"] == verdict).count() as u64
+    };
+    let found = |suite: &Value| count(&suite["found"]);
+    let [campaign, fixture] = [0, 1].map(|suite| found(&report["suites"][suite]));
+    assert_eq!((mutants.len(), with(0, "found"), with(1, "found")), (40, campaign, fixture));
+    assert!(campaign > fixture && fixture > 0, "{campaign} and {fixture}");
+    assert!(with(0, "reached") > 0 && with(1, "never-reached") > with(0, "never-reached"));
+
+    let again = sandbox.run(bench);
+    assert_eq!(again.json(0), report);
+    assert!(!again.stderr.contains("Running a campaign"), "{}", again.stderr);
+}
