@@ -1,7 +1,5 @@
 //! State for `execute` depth: ethrex's own tries, without its `Store`, which starts threads.
 
-use std::collections::HashSet;
-
 use crate::convert::{self, from_hash, from_word};
 use alloy_primitives::map::HashMap;
 use alloy_primitives::{B256, Bytes};
@@ -15,6 +13,7 @@ use ethrex_rlp::encode::RLPEncode;
 use ethrex_storage::{hash_address, hash_key};
 use ethrex_trie::{NodeRef, Trie, TrieError};
 use ethrex_vm::{EvmError, VmDatabase};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// The state after one block. Accounts and trie nodes are shared with the states before it.

@@ -53,7 +53,7 @@ pub struct Roots {
 
 #[derive(Clone, Debug)]
 pub struct BlockOutcome {
-    /// Empty at `import` depth.
+    /// Empty at `import` depth, and where a stock tool tells only that the block failed.
     pub transactions: Vec<TxOutcome>,
     /// The error is the client's reason for rejecting the block.
     pub verdict: Result<Roots, String>,
@@ -64,11 +64,18 @@ impl BlockOutcome {
     pub fn state_root(&self) -> Option<B256> {
         self.verdict.as_ref().ok().map(|roots| roots.state_root)
     }
+
+    /// It was rejected, and nothing is known of its transactions.
+    pub fn failed_as_a_whole(&self) -> bool {
+        self.verdict.is_err() && self.transactions.is_empty()
+    }
 }
 
 impl PartialEq for BlockOutcome {
     fn eq(&self, other: &Self) -> bool {
-        self.transactions == other.transactions
+        (self.transactions == other.transactions
+            || self.failed_as_a_whole()
+            || other.failed_as_a_whole())
             && self.verdict.as_ref().ok() == other.verdict.as_ref().ok()
     }
 }

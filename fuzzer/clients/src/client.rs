@@ -15,6 +15,7 @@ use dissent_chain::{Blocks, ChainRules, Depth, Fork, ForkSchedule, Genesis, Seal
 use dissent_oracle::{Facts, FindingKind, Mismatch, Rules, Voter};
 use dissent_process::child::{self, Spawn};
 use dissent_process::{Limits, Timeouts, Timer};
+use dissent_seal::system;
 use dissent_util::bad_input;
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub struct Client {
     pub embedded: Option<String>,
     /// Its adapter reads the deposit contract's address from `load`.
     pub any_deposit_contract: bool,
+    /// It writes the beacon root and the parent's hash itself, as EIP-4788 and EIP-2935 allow.
+    pub writes_system_storage: bool,
     /// Those of its node.
     pub quirks: Quirks,
     pub(crate) voter: Voter,
@@ -105,6 +108,9 @@ impl Client {
         let is_runner = matches!(self.tool_kind(), Some(ToolKind::Blocktest | ToolKind::Statetest));
         if is_runner && genesis.chain_id != ChainRules::MAINNET.chain_id {
             return Some("it takes only mainnet's chain id");
+        }
+        if self.writes_system_storage && system::has_other_opening_code(&genesis.alloc) {
+            return Some("it takes only mainnet's beacon roots and history contracts");
         }
         let has_own = genesis.deposit_contract != ChainRules::MAINNET.deposit_contract;
         (has_own && !self.any_deposit_contract)

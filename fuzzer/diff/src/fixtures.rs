@@ -8,7 +8,7 @@ use anyhow::Result;
 use dissent_adapter::{ClientError, Verdict};
 use dissent_chain::fixture::{Expected, ExpectedBlock, ExpectedChain, Test};
 use dissent_chain::{SealedCase, state_root};
-use dissent_oracle::{Cause, ClientResult, InconclusiveReason, Known, Mismatch, Rules};
+use dissent_oracle::{Cause, ClientResult, Fact, InconclusiveReason, Known, Mismatch, Rules};
 
 /// A client without `import` depth is asked about an invalid block only if its exceptions all start
 /// like these, which running the block shows.
@@ -170,6 +170,7 @@ fn mismatch(tracer: &mut ClientHandle, case: &SealedCase, wrong_block: Option<us
     }
     let (executable, blocks) = case.at_execute_depth();
     let block = blocks.iter().position(|&block| block == index);
-    difference.facts.extend(block.and_then(|it| system_contracts::flaw(tracer, &executable, it)));
+    let flaw = block.and_then(|it| system_contracts::flaw(tracer, &executable, it));
+    difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
     difference.in_block(index).mismatch(case)
 }

@@ -2,7 +2,7 @@
 
 use alloy_eips::{eip2935, eip4788, eip6110, eip7002, eip7251, eip8282};
 use alloy_primitives::{Address, B256, Bytes, U256, b256};
-use dissent_chain::{Account, Fork, case::SystemContract, case::SystemContract::*};
+use dissent_chain::{Account, Alloc, Fork, case::SystemContract, case::SystemContract::*};
 use sha2::{Digest, Sha256};
 
 /// The deposit contract's runtime code on mainnet, by the authors of the consensus specifications
@@ -20,6 +20,17 @@ pub const DEPOSIT_FIELD_SIZES: [usize; 5] = [48, 32, 8, 96, 8];
 /// Those that each block calls.
 pub const CALLED: [SystemContract; 6] =
     [BeaconRoots, History, Withdrawals, Consolidations, BuilderDeposits, BuilderExits];
+
+/// Those that a block calls before its transactions.
+pub const OPENING: [SystemContract; 2] = [BeaconRoots, History];
+
+/// Whether one of those has code that is not mainnet's.
+pub fn has_other_opening_code(alloc: &Alloc) -> bool {
+    OPENING.into_iter().any(|contract| {
+        let own = alloc.get(&address(contract)).filter(|it| !it.code.is_empty());
+        own.zip(account(contract, Fork::Prague)).is_some_and(|(own, usual)| own.code != usual.code)
+    })
+}
 
 /// Whether the EIPs say what this code does in a system call. They give it a caller, input, gas and its
 /// storage. They leave open its prices and limits, and which accounts are warm.

@@ -8,16 +8,15 @@ mod program;
 mod range;
 mod transaction;
 
+use crate::{ChainRules, Fork, ForkSchedule};
 pub use account_ref::{AccountRef, SystemContract};
+use alloy_primitives::U256;
 pub use program::{Expr, Program, Statement};
 pub use range::{RangeKind, StateRange};
+use serde::{Deserialize, Serialize};
 pub use transaction::{
     Authorization, Calldata, Copies, Defect, Gas, Limit, Signing, Transaction, TxKind,
 };
-
-use crate::{ChainRules, Fork, ForkSchedule};
-use alloy_primitives::U256;
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Case {

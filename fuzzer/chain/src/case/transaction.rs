@@ -145,6 +145,7 @@ listed_enum! {
         ROffCurve,
         /// The highest `s` that EIP-2 allows. It delegates an account that nobody holds the key of.
         HighestS,
+        UnderHighestS,
         LowestHighS,
     }
 }

@@ -191,19 +191,27 @@ impl Ran {
         serde_json::from_str(&self.exits(status).stdout).unwrap()
     }
 
-    /// The summary of a campaign with the built-in ethrex's node, whose bugs may fail it. That dissent
-    /// is not at fault for such findings is shown by the campaigns on Geth.
+    /// The summary of a campaign with the built-in ethrex, whose bugs may fail it. That dissent is not at
+    /// fault is shown by the specification in the evm lane, and by the campaigns on Geth in the devp2p lane.
     #[track_caller]
-    pub(crate) fn json_with_ethrex(&self) -> Value {
+    pub(crate) fn json_with_ethrex(&self, sandbox: &Sandbox) -> Value {
         let report = self.json(self.status.clamp(0, 1));
         let findings = report["findings"].as_array().unwrap();
         self.exits((!findings.is_empty()).into());
         for finding in findings {
-            assert!(
-                finding["dissenters"] == serde_json::json!(["ethrex"])
-                    && finding["lane"] == "devp2p",
-                "{finding}"
-            );
+            assert_eq!(finding["dissenters"], serde_json::json!(["ethrex"]), "{finding}");
+            if finding["lane"] == "evm" {
+                let fixture = sandbox.path(finding["path"].as_str().unwrap()).join("fixture.json");
+                let judge = Sandbox::new();
+                let replay =
+                    judge.command("replay --json --clients eels,ethrex").arg(fixture).output();
+                let clients = Self::from(replay.unwrap()).json(1)["clients"].take();
+                assert_eq!(
+                    [&clients["eels"]["passed"], &clients["ethrex"]["failed"]],
+                    [1, 1],
+                    "{finding}"
+                );
+            }
         }
         report
     }

@@ -69,6 +69,9 @@ pub(crate) struct Build {
     /// Its adapter reads the deposit contract's address from `load`.
     #[serde(default)]
     pub(crate) any_deposit_contract: bool,
+    /// It writes the beacon root and the parent's hash itself, as EIP-4788 and EIP-2935 allow.
+    #[serde(default)]
+    pub(crate) writes_system_storage: bool,
     /// The steps that `bench mutants` runs in the install folder.
     #[serde(default)]
     pub(crate) mutants: Vec<CommandLine>,

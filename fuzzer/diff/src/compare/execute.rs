@@ -57,7 +57,13 @@ pub(crate) fn compare(
         .filter(|_| difference.cause.is(&BLOCK_VALIDITY) || difference.cause.is(&REQUESTS))
     {
         let tracer = handles.iter_mut().find(|it| it.client.can_seal() && it.client.runs(case));
-        difference.facts.extend(tracer.and_then(|it| system_contracts::flaw(it, case, block - 1)));
+        if let Some(flaw) = tracer.and_then(|it| system_contracts::flaw(it, case, block - 1)) {
+            difference.facts.insert(Fact::SystemContract, flaw.into());
+            // One fault would otherwise be a finding for each of a client's reasons to reject it.
+            if difference.cause.is(&BLOCK_VALIDITY) {
+                difference.cause = BLOCK_VALIDITY.about(format!("a system contract {flaw}"));
+            }
+        }
     }
     Ok(Some(difference.mismatch(case)))
 }
@@ -133,6 +139,9 @@ impl Diagnosis<'_> {
     fn block(&mut self, index: usize, block: &ExecuteBlock) -> OrFailure<PartialMismatch> {
         let results: Vec<BlockOutcome> =
             self.outcomes.iter().map(|outcome| outcome.blocks[index].clone()).collect();
+        if !block.transactions.is_empty() && results.iter().any(BlockOutcome::failed_as_a_whole) {
+            return self.results(index, block, &results);
+        }
         let of_tx = |tx: usize| results.iter().map(move |result| &result.transactions[tx]);
         let first_odd = (0..block.transactions.len()).find(|&tx| !of_tx(tx).all_equal());
 

@@ -5,7 +5,7 @@ use alloy_primitives::{Log, U256};
 use dissent_chain::case::SystemContract::*;
 use dissent_chain::opcode::{self, GAS, PC};
 use dissent_chain::{Fork, Genesis, SealedCase};
-use dissent_oracle::{Fact, Value};
+use dissent_oracle::Fact;
 use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
 
 /// The same case with another instruction of the same price wherever a called system contract has GAS,
@@ -32,7 +32,7 @@ pub(crate) fn flaw(
     tracer: &mut ClientHandle,
     case: &SealedCase,
     block: usize,
-) -> Option<(Fact, Value)> {
+) -> Option<&'static str> {
     let (genesis, fork) =
         (&case.genesis, case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?);
     let code = |address| {
@@ -43,16 +43,14 @@ pub(crate) fn flaw(
     let requests =
         [Withdrawals, Consolidations, BuilderDeposits, BuilderExits].into_iter().filter_map(usual);
     let changed: Vec<_> = requests.filter(|(own, usual)| own != usual).collect();
-    let flaw = if changed.iter().any(|(own, _)| own.is_empty()) {
-        Fact::NO_CODE
-    } else if let Some(flaw) = deposits_flaw(tracer, case, block) {
-        flaw
-    } else {
+    if changed.iter().any(|(own, _)| own.is_empty()) {
+        return Some(Fact::NO_CODE);
+    }
+    deposits_flaw(tracer, case, block).or_else(|| {
         let is_rejected =
             !changed.is_empty() && tracer.run(case).ok()?.blocks[block].verdict.is_err();
-        is_rejected.then_some(Fact::CALL_FAILS)?
-    };
-    Some((Fact::SystemContract, flaw.into()))
+        is_rejected.then_some(Fact::CALL_FAILS)
+    })
 }
 
 fn deposits_flaw(

@@ -1,10 +1,7 @@
 //! A lane as LibAFL's input and executor.
 
-use alloy_primitives::{B256, keccak256};
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use crate::WorkerShmem;
+use alloy_primitives::{B256, keccak256};
 use anyhow::Result;
 use dissent_oracle::{Lane, Stored};
 use libafl::Error;
@@ -13,7 +10,9 @@ use libafl::inputs::Input;
 use libafl::observers::{ExplicitTracking, StdMapObserver};
 use libafl_bolts::tuples::RefIndexable;
 use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
 use std::hash::Hash;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,10 +1,9 @@
 //! A case's rules, its genesis and its blocks.
 
-use crate::fit::MAX_CHAIN_ID;
-
 use super::Generator;
 use super::swarm::Feature;
 use crate::RngExt;
+use crate::fit::MAX_CHAIN_ID;
 use alloy_primitives::Address;
 use dissent_chain::case::{AccountRef, Block, ForgeryChoice, FreeFields, GenesisFees, Transaction};
 use dissent_chain::{Case, ChainRules, Fork, ForkSchedule};

@@ -20,7 +20,6 @@ use crate::RngExt;
 use alloy_primitives::U256;
 use dissent_chain::case::{Account, AccountRef, Code, Program};
 use dissent_chain::{Case, Fork};
-
 use dissent_seal::SENDER_BALANCE;
 use fastrand::Rng;
 use swarm::Swarm;

@@ -1,8 +1,7 @@
 //! Which accounts code and transactions name.
 
-use super::precompiles::PRECOMPILES;
-
 use super::Generator;
+use super::precompiles::PRECOMPILES;
 use crate::RngExt;
 use dissent_chain::case::{AccountRef, SystemContract};
 

@@ -1,9 +1,8 @@
 //! Mutators of the tree of blocks and of the pre-state.
 
-use crate::numbers::{self, Quantity};
-
 use crate::RngExt;
 use crate::generator::Generator;
+use crate::numbers::{self, Quantity};
 use crate::walk::{self, NthPicker};
 use dissent_chain::Case;
 use dissent_chain::case::{Block, Code};

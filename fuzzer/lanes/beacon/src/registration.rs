@@ -1,7 +1,5 @@
 //! The lane as the command line sees it: its workers, its seeds and its part of a summary.
 
-use dissent_chain::Fork;
-
 use crate::setup::LANE;
 use crate::strategy::BeaconStrategy;
 use crate::target::BeaconTarget;
@@ -10,6 +8,7 @@ use anyhow::Result;
 use dissent_beacon_node::gossip::{self, MESSAGE_COUNTERS};
 use dissent_beacon_node::{BeaconDevnetSetup, chain, failure, honest, message_kind};
 use dissent_chain::Case;
+use dissent_chain::Fork;
 use dissent_clients::Client;
 use dissent_live::{LiveLane, LiveReproducer, LiveTarget, RecoveryPolicy, Steering};
 use dissent_oracle::{CRASH, HANG, Property};

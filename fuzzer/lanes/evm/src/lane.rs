@@ -1,26 +1,24 @@
 //! The hot path: seal a case, run it on the embedded clients, and queue it for the others.
 
-use crate::rarity::Rarity;
-
-use crate::remote_feedback::Suggestion;
-use dissent_adapter::semantics::FeatureRecorder;
-use std::mem::discriminant;
-
 use crate::EvmSetup;
 use crate::bare_loop::BareLoop;
 use crate::queue::Queue;
+use crate::rarity::Rarity;
+use crate::remote_feedback::Suggestion;
 use crate::runner::{DiffRunner, EvmJob};
 use anyhow::Result;
+use dissent_adapter::semantics::FeatureRecorder;
 use dissent_adapter::{coverage, semantics};
+use dissent_chain::case::AccountRef;
 use dissent_chain::{Case, ChainRules, Depth, TxOutcome};
-use dissent_registration::WorkerContext;
-
 use dissent_diff::{CaseReproducer, ClientHandle, LANE, TrackedAdapter};
 use dissent_generate::{MUTATORS, fit, generator};
 use dissent_oracle::{Candidate, Cost, Lane, Results};
 use dissent_process::ThreadPinner;
+use dissent_registration::WorkerContext;
 use dissent_util::{Counters, Mutator, Phases};
 use fastrand::Rng;
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -216,8 +214,13 @@ impl Lane for EvmLane {
     }
 
     fn fit(&self, case: &mut Case) {
-        if !self.setup.comparison.sealer().any_deposit_contract {
+        let sealer = self.setup.comparison.sealer();
+        if !sealer.any_deposit_contract {
             case.rules.deposit_contract = ChainRules::MAINNET.deposit_contract;
+        }
+        if sealer.writes_system_storage {
+            let opening = dissent_seal::system::OPENING.map(AccountRef::System);
+            case.accounts.retain(|account| !opening.contains(&account.at));
         }
         fit::fit(case, self.setup.comparison.fork);
         fit::isolate_forgeries(case);

@@ -1,13 +1,10 @@
 //! A client in another process works from a queue, on a thread of its own, so that it never sets
 //! the campaign's pace.
 
-use crate::remote_feedback::{RemoteFeedback, Suggestion};
-use crate::{CaseLog, EvmSetup};
-use std::collections::VecDeque;
-use std::path::Path;
-
 use crate::backlog::Backlog;
+use crate::remote_feedback::{RemoteFeedback, Suggestion};
 use crate::runner::{DiffRunner, EvmJob};
+use crate::{CaseLog, EvmSetup};
 use anyhow::Result;
 use dissent_chain::Depth;
 use dissent_clients::Client;
@@ -16,6 +13,8 @@ use dissent_oracle::{Candidate, Results};
 use dissent_process::ThreadPinner;
 use dissent_util::Counters;
 use parking_lot::{Condvar, Mutex};
+use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};

@@ -49,7 +49,7 @@ fn authorize(
         Signing::OldNonce => (chain_id, nonce.wrapping_sub(1)),
         Signing::MaxNonce => (chain_id, u64::MAX),
         // A stranger's nonce is zero.
-        Signing::HighestS | Signing::LowestHighS => (chain_id, 0),
+        Signing::HighestS | Signing::UnderHighestS | Signing::LowestHighS => (chain_id, 0),
         _ => (chain_id, nonce),
     };
     let unsigned = eip7702::Authorization { chain_id, address, nonce };
@@ -65,6 +65,7 @@ fn authorize(
         Signing::HighR => (parity, CURVE_ORDER, s),
         Signing::ROffCurve => (parity, OFF_CURVE, s),
         Signing::HighestS => (parity, r, CURVE_ORDER >> 1),
+        Signing::UnderHighestS => (parity, r, (CURVE_ORDER >> 1) - U256::ONE),
         Signing::LowestHighS => (parity, r, (CURVE_ORDER >> 1) + U256::ONE),
         _ => (parity, r, s),
     };

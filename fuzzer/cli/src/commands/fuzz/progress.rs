@@ -38,7 +38,7 @@ impl<'a> Progress<'a> {
         }
         if dissent_adapter::coverage::len() == 0 {
             status.say(
-                "  This build has no edge counters, so only semantic feedback guides the evm lane. Build from a checkout to get them.",
+                "  This build has no edge counters in revm and ethrex, so the evm lane gets less feedback. Build from a checkout to get them.",
             );
         }
         Self { plan, status, announced: BTreeSet::new() }

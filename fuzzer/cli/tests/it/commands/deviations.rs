@@ -52,7 +52,9 @@ fn every_bundled_deviation_names_its_forks_and_versions_and_its_input_shows_it()
             let sandbox = Sandbox::with_only("geth");
             sandbox.also_installed(client);
             sandbox.write(&format!("home/manifests/{client}.toml"), &manifest.to_string());
-            let peer = if ["revm", "geth"].contains(&release.as_str()) { "ethrex" } else { "revm" };
+            let revms = fs::read_to_string(repository("clients/revm.toml")).unwrap();
+            let is_revms_too = revms.contains(&format!("name = \"{}\"", deviation.name));
+            let peer = if is_revms_too { "ethrex" } else { "revm" };
             let mut replay = sandbox.command(&format!("replay --json --clients {release},{peer}"));
             let ran = Ran::from(replay.arg(&input).output().unwrap());
             let report: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);

@@ -118,7 +118,7 @@ fn tests_at_bpo2_with_only_a_key_and_with_another_log_of_the_deposit_contract_pa
     sandbox.write("tests/log.json", include_str!("../../data/deposit-other-log.json"));
     let report = sandbox.run(&format!("replay tests --json --clients {THREE_CLIENTS}")).json(0);
     for (name, client) in report["clients"].as_object().unwrap() {
-        assert_eq!((&client["passed"], &client["skipped"]), (&json!(3), &json!(0)), "{name}");
+        assert_eq!((&client["passed"], &client["skipped"]), (&json!(5), &json!(0)), "{name}");
     }
 }
 

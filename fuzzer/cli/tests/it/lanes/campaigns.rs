@@ -1,6 +1,6 @@
 //! Campaigns on clients that have nothing new to disagree on.
 
-use crate::support::{Sandbox, THREE_CLIENTS, count, passes_in_geth};
+use crate::support::{Sandbox, THREE_CLIENTS, count};
 use serde_json::{Value, json};
 
 #[track_caller]
@@ -28,7 +28,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
     let sandbox = Sandbox::bare();
     let report =
         sandbox.command("fuzz --cases 6000 --seed 1 --json").env("PATH", "").output().unwrap();
-    let report = crate::support::Ran::from(report).json_with_ethrex();
+    let report = crate::support::Ran::from(report).json_with_ethrex(&sandbox);
     assert_both_lanes_ran(&report, &["ethrex"]);
     assert_eq!(
         (&report["lanes"]["evm"]["cases"], &report["lanes"]["devp2p"]["cases"]),
@@ -42,7 +42,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
 fn geth_joins_both_lanes_once_it_is_installed() {
     let sandbox = Sandbox::with_only("geth");
     assert_both_lanes_ran(
-        &sandbox.run("fuzz --cases 6000 --seed 2 --json").json_with_ethrex(),
+        &sandbox.run("fuzz --cases 6000 --seed 2 --json").json_with_ethrex(&sandbox),
         &["ethrex", "geth"],
     );
 }
@@ -53,7 +53,7 @@ fn a_seed_gives_the_same_corpus_and_a_campaign_resumes_from_it() {
     let fuzz = |out: &str, seed: u8| {
         let report = sandbox
             .run(&format!("fuzz --cases 800 --seed {seed} --out {out} --json"))
-            .json_with_ethrex();
+            .json_with_ethrex(&sandbox);
         (["evm", "devp2p"].map(|lane| sandbox.list(&format!("{out}/corpus/{lane}"))), report)
     };
     let (first, report) = fuzz("first", 5);
@@ -91,21 +91,16 @@ fn ten_minutes_on_revm_and_geth_give_no_finding() {
 /// The pinned ethrex is not the newest, and has bugs. A fault of dissent's would show on Geth too.
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
-fn every_finding_on_three_clients_is_one_that_ethrex_fails_and_geth_passes() {
+fn every_finding_on_three_clients_is_one_that_ethrex_fails_and_another_passes() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 5m --json"));
-    let report = ran.json(ran.status.min(1));
+    let report = ran.json_with_ethrex(&sandbox);
     for node in ["ethrex", "geth"] {
         assert!(count(&report["clients"][node]["chains_synced"]) > 0, "{report}");
     }
     for finding in report["findings"].as_array().unwrap() {
-        assert_eq!(finding["dissenters"], json!(["ethrex"]), "{finding}");
-        let folder = finding["path"].as_str().unwrap();
-        if finding["lane"] == "evm" {
-            let fixture = format!("{folder}/fixture.json");
-            assert!(passes_in_geth("blocktest", &sandbox.path(&fixture)), "{finding}");
-            sandbox.run(&format!("replay {fixture} --clients ethrex")).exits(1);
-        } else {
+        if finding["lane"] == "devp2p" {
+            let folder = finding["path"].as_str().unwrap();
             let replay = || sandbox.run(&format!("replay {folder} --clients ethrex,geth --json"));
             let failed = (0..5).map(|_| replay()).find(|ran| ran.status == 1).expect(folder);
             let clients = failed.json(1)["clients"].take();
@@ -127,18 +122,7 @@ fn each_earlier_fork_gives_no_false_finding() {
         }
         let ran = sandbox
             .run(&format!("fuzz --lane evm --clients {THREE_CLIENTS} --fork {fork} --cases 3000 --seed 1 --out three --json"));
-        let report = ran.json(ran.status.min(1));
-        assert!(count(&report["clients"]["geth"]["cases"]) > 0, "{fork}");
-        // The pinned ethrex is not the newest, so a finding may be real. Geth's own runner must agree.
-        for finding in report["findings"].as_array().unwrap() {
-            let fixture = sandbox.path(finding["path"].as_str().unwrap()).join("fixture.json");
-            assert!(
-                ["paris", "shanghai"].contains(&fork)
-                    && finding["dissenters"] == json!(["ethrex"])
-                    && passes_in_geth("blocktest", &fixture),
-                "{finding}"
-            );
-        }
+        assert!(count(&ran.json_with_ethrex(&sandbox)["clients"]["geth"]["cases"]) > 0, "{fork}");
     }
 }
 
@@ -174,6 +158,7 @@ fn stock_tools_take_part_in_a_campaign() {
         "fuzz --lane evm --clients ethrex,{} --cases 1500 --seed 1 --json",
         tools.join(",")
     );
-    let report = Sandbox::new().run(&fuzz).json(0);
+    let sandbox = Sandbox::new();
+    let report = sandbox.run(&fuzz).json_with_ethrex(&sandbox);
     assert!(tools.iter().all(|tool| count(&report["clients"][tool]["cases"]) > 0), "{report}");
 }

@@ -134,7 +134,7 @@ fn the_honest_peer_does_not_serve_a_body_that_cannot_be_decoded() {
 fn two_models_give_a_script_that_tells_their_nodes_apart() {
     let sandbox = Sandbox::new();
     let fuzz = "fuzz --lane devp2p --clients ethrex,geth --seed 3 --json --cases";
-    let report = sandbox.run(&format!("{fuzz} 50")).json_with_ethrex();
+    let report = sandbox.run(&format!("{fuzz} 50")).json_with_ethrex(&sandbox);
     let forgeries = report["forgeries"].as_object().unwrap();
     assert!(
         forgeries
@@ -154,7 +154,8 @@ fn two_models_give_a_script_that_tells_their_nodes_apart() {
 
     let transitions = |report: &Value| count(&report["lanes"]["devp2p"]["transitions"]);
     assert!(
-        transitions(&sandbox.run(&format!("{fuzz} 1")).json_with_ethrex()) >= transitions(&report)
+        transitions(&sandbox.run(&format!("{fuzz} 1")).json_with_ethrex(&sandbox))
+            >= transitions(&report)
     );
 }
 

@@ -85,7 +85,7 @@ fn transactions_meet_each_limit_and_each_reason_to_be_rejected() {
         ("fee_limits", 1_500),
         ("size_limits", 60),
         ("delegations", 400),
-        ("system_contracts", 60),
+        ("system_contracts", 300),
         ("deposit_logs", 100),
     ];
     for case in cases(Fork::Bpo2, &themes) {
@@ -302,7 +302,7 @@ fn code_meets_each_limit_of_the_machine() {
         ("size_limits", 100),
         ("long_history", 12),
         ("mixed", 1_500),
-        ("precompile_calls", 400),
+        ("precompile_calls", 2_500),
     ];
     for case in cases(Fork::Bpo2, &themes) {
         play(&case, |Turn { env, tx, .. }, session| {

@@ -89,7 +89,7 @@ fn a_full_disk_ends_the_campaign_and_loses_nothing() {
         assert!(corpus(&sandbox).is_superset(&before));
         sandbox.run(&format!("replay {finding}")).exits(1);
     }
-    sandbox.run("fuzz --clients revm,ethrex --cases 100 --json").json_with_ethrex();
+    sandbox.run("fuzz --clients revm,ethrex --cases 100 --json").json_with_ethrex(&sandbox);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn two_campaigns_with_live_nodes_do_not_collide() {
     };
     for child in ["first", "second"].map(start) {
         let report =
-            crate::support::Ran::from(child.wait_with_output().unwrap()).json_with_ethrex();
+            crate::support::Ran::from(child.wait_with_output().unwrap()).json_with_ethrex(&sandbox);
         assert_eq!(report["lanes"]["devp2p"]["cases"], 20);
     }
 }

@@ -62,7 +62,7 @@ fn a_node_that_starts_off_loopback_is_stopped_and_one_on_it_is_not() {
         assert_stopped(&sandbox, &run(&sandbox, &fuzz), "bound to [::]:");
     }
     sandbox.write("exposure", "udp connect 127.0.0.2");
-    run(&sandbox, &format!("{fuzz} --out safe")).json_with_ethrex();
+    run(&sandbox, &format!("{fuzz} --out safe")).json_with_ethrex(&sandbox);
 
     sandbox.write("exposure", "udp bind 0.0.0.0");
     for command in ["replay safe/corpus/devp2p", "clients check ethrex"] {

@@ -18,14 +18,30 @@ fn released() -> Sandbox {
     sandbox
 }
 
-/// Each entry is read, and written again as it was.
+/// Takes out the keys that a later version has added.
+fn keep_keys_of(stored: &Value, written: &mut Value) {
+    match (stored, written) {
+        (Value::Object(stored), Value::Object(written)) => written.retain(|key, value| {
+            stored.get(key).map(|stored| keep_keys_of(stored, value)).is_some()
+        }),
+        (Value::Array(stored), Value::Array(written)) => {
+            stored.iter().zip(written).for_each(|(stored, written)| keep_keys_of(stored, written))
+        }
+        _ => {}
+    }
+}
+
+/// Each entry is read, and written again with all that it had.
 fn assert_opens_whole<J: Reproducer>(sandbox: &Sandbox) {
     let entries = files::visible_entries(&sandbox.path("out/corpus").join(J::LANE)).unwrap();
     assert!(!entries.is_empty());
     for path in entries {
         let input: J::Input = files::read_stored(&path, J::INPUT).unwrap();
         let stored: Value = serde_json::from_str(&files::read_text(&path).unwrap()).unwrap();
-        assert_eq!(json!(J::INPUT.wrap(&input)), stored, "{}", path.display());
+        let mut written = json!(J::INPUT.wrap(&input));
+        written["version"] = json!(1);
+        keep_keys_of(&stored, &mut written);
+        assert_eq!(written, stored, "{}", path.display());
     }
 }
 

@@ -48,7 +48,7 @@ fn each_fate_of_a_stored_finding_is_told_and_its_file_is_left_alone() {
     assert!(text.contains(&format!("{id}: no longer repeats")), "{text}");
 
     let other_lane = "fuzz --lane devp2p --clients revm,ethrex --seed 1 --cases 1 --json";
-    let report = sandbox.run(other_lane).json_with_ethrex();
+    let report = sandbox.run(other_lane).json_with_ethrex(&sandbox);
     let entry = only(&report["stored_findings"]);
     assert_eq!([&entry["status"], &entry["reason"]], ["unchecked", "lane_not_running"]);
     assert_eq!(sandbox.read(&case), stored);
@@ -149,7 +149,7 @@ fn damaged_files_are_set_aside_and_newer_ones_are_left_alone() {
     let fuzz = || {
         let report = sandbox
             .run("fuzz --clients revm,ethrex --seed 1 --cases 800 --json")
-            .json_with_ethrex();
+            .json_with_ethrex(&sandbox);
         let files = report["skipped_files"].as_array().unwrap().iter();
         files.map(|file| json!([file["path"], file["problem"]])).collect::<Vec<_>>()
     };

@@ -5,7 +5,7 @@ use super::unsupported;
 use crate::adapter::piped::{ClientCommand, broken};
 use anyhow::Result;
 use dissent_adapter::{Adapter, ClientError, Reply, Request};
-use dissent_chain::{Alloc, BlockEnv, Fork, Genesis, SealedTx, TxOutcome, state_root};
+use dissent_chain::{Alloc, BlockEnv, Fork, Genesis, SealedTx, Trace, TxOutcome, state_root};
 use dissent_process::Wait;
 use dissent_process::child::Spawn;
 use std::sync::Arc;
@@ -33,7 +33,8 @@ impl T8n {
         self.states.get(index).ok_or_else(|| broken(format!("there is no state {index}")))
     }
 
-    /// Answers the requests between an `open` and its `close`, and then the `close`.
+    /// Answers the requests between an `open` and its `close`, and then the `close`. When the block
+    /// fails, the tool says nothing of its transactions, and they get no reply.
     fn block(&mut self, env: &BlockEnv, requests: &[Request]) -> Result<Vec<Reply>, ClientError> {
         let given = |request: &Request| {
             if let Request::Transact(tx) = request { Some(tx.clone()) } else { None }
@@ -51,6 +52,11 @@ impl T8n {
                 self.run(env, &included.map(|(tx, _)| tx).collect::<Vec<_>>(), false)?.verdict;
         }
         self.states.push(if verdict.is_ok() { alloc } else { self.state(env.parent)?.clone() });
+        if verdict.is_err() && outcomes.is_empty() {
+            let traced = requests.iter().filter(|request| matches!(request, Request::Trace(..)));
+            let traces = traced.map(|_| Reply::Trace(Trace::default()));
+            return Ok(traces.chain([Reply::Block(verdict.into())]).collect());
+        }
         let mut outcomes = outcomes.into_iter().enumerate().peekable();
         // A trace is always of the transaction that comes next.
         let answer = |request: &Request| match request {
@@ -96,10 +102,9 @@ impl T8n {
         match death.status.code() {
             Some(0) => t8n_files::read(folder, transactions.len()).map_err(broken),
             _ if death.is_crash() => Err(ClientError::Crashed(death.to_string())),
-            Some(EVM_ERROR) if log.contains("ERROR(2)") => Ok(T8nResults::of_failure(
-                log.lines().last().unwrap_or_default().into(),
-                transactions.len(),
-            )),
+            Some(EVM_ERROR) if log.contains("ERROR(2)") => {
+                Ok(T8nResults::of_failure(log.lines().last().unwrap_or_default().into()))
+            }
             _ => Err(broken(format!("its t8n tool failed ({}):\n{log}", death.status))),
         }
     }

@@ -67,9 +67,13 @@ pub(super) struct T8nResults {
 }
 
 impl T8nResults {
-    pub(super) fn of_failure(reason: String, transactions: usize) -> Self {
-        let outcomes = vec![TxOutcome::Rejected(reason.clone()); transactions];
-        Self { outcomes, traces: BTreeMap::new(), verdict: Err(reason), alloc: Alloc::new() }
+    pub(super) fn of_failure(reason: String) -> Self {
+        Self {
+            outcomes: Vec::new(),
+            traces: BTreeMap::new(),
+            verdict: Err(reason),
+            alloc: Alloc::new(),
+        }
     }
 }
 
@@ -118,7 +122,7 @@ pub(super) fn read(folder: &Path, transactions: usize) -> Result<T8nResults> {
     let out = folder.join("out");
     let result: ResultFile = read_json(&out.join("result.json"))?;
     if let Some(reason) = result.block_exception {
-        return Ok(T8nResults::of_failure(reason, transactions));
+        return Ok(T8nResults::of_failure(reason));
     }
     let (mut receipts, mut spent) = (result.receipts.into_iter().flatten(), 0);
     let outcome = |index| match result.rejected.iter().flatten().find(|tx| tx.index == index) {

@@ -4,10 +4,9 @@
 //! The *shared* account has a few behaviours, and the length of its input picks one. Transactions
 //! use it directly, or through *callers* that use it several times within one transaction.
 
-use crate::generator::code::by_input_size;
-
 use crate::RngExt;
 use crate::generator::Generator;
+use crate::generator::code::by_input_size;
 use crate::generator::operands::{Operand, read};
 use alloy_primitives::U256;
 use dissent_chain::case::{
