@@ -25,7 +25,7 @@ impl Generator<'_> {
             self.add_contract(case, program);
         }
         for authority in authorities {
-            if self.rng.one_in(3) {
+            if self.rng.bool() {
                 let code = match self.rng.u8(..8) {
                     0 => Code::Program(0),
                     1 => Code::None,
@@ -39,7 +39,7 @@ impl Generator<'_> {
                 });
             }
         }
-        let transactions = (0..self.rng.usize(2..=5)).map(|_| {
+        let transactions = (0..self.rng.usize(3..=7)).map(|_| {
             let mut to = self.rng.of(&self.address_pool);
             let mut kind = TxKind::DynamicFee;
             if !self.rng.one_in(4) {

@@ -5,7 +5,9 @@ use crate::generator::Generator;
 use crate::generator::code::{burn, call_of, hand_back, op};
 use crate::generator::operands::{Operand, read};
 use alloy_primitives::U256;
-use dissent_chain::case::{Account, AccountRef, Code, Expr, Program, Statement, Transaction};
+use dissent_chain::case::{
+    Account, AccountRef, Calldata, Code, Expr, Program, Statement, Transaction,
+};
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
 
@@ -54,6 +56,7 @@ impl Generator<'_> {
             });
             self.add_contract(case, program);
         }
+        let opening = self.rng.one_in(3).then(|| self.creation_and_reader(case, init));
         let transactions = (0..self.rng.usize(2..=4)).map(|_| {
             let to = if self.rng.one_in(5) { self.rng.of(&self.address_pool) } else { top.clone() };
             let access_list = if self.rng.one_in(4) { self.access_list() } else { Vec::new() };
@@ -64,8 +67,23 @@ impl Generator<'_> {
                 ..self.call_with_gas(to, size, 4 * GAS_OF_A_FRAME * u64::from(levels))
             }
         });
-        let transactions = transactions.collect();
+        let transactions = opening.into_iter().flatten().chain(transactions).collect();
         self.spread(case, transactions);
+    }
+
+    /// Clients end a transaction that creates in code of its own, so the next one reads what it has left.
+    fn creation_and_reader(&mut self, case: &mut Case, init: u8) -> [Transaction; 2] {
+        let runtime = [self.read_back(), self.read_back(), vec![self.record()]].concat();
+        let runtime = self.push_program(case, runtime);
+        let mut code: Program =
+            (0..self.rng.usize(4..=8)).flat_map(|_| self.effect(u16::MAX, init)).collect();
+        code.extend([Statement::Embed(0, runtime), op(RETURN, [0.into(), Expr::SizeOf(runtime)])]);
+        let (sender, code) = (self.rng.u8(..AccountRef::SENDERS), self.push_program(case, code));
+        let created = AccountRef::Created { by: AccountRef::Sender(sender).into(), nth: 0 };
+        [
+            Transaction::call(sender, None, Calldata::Program(code), 8 * GAS_OF_A_FRAME),
+            self.call_with_gas(created, 0, GAS_OF_A_FRAME),
+        ]
     }
 
     /// Gives its init code. It may be destroyed while it is created, or when it is called.
