@@ -18,7 +18,7 @@ export const { buildBlock, createVM, runBlock } = vms;
 /**
  * @param {bigint} chainId
  * @param {HardforkTransitionConfig[]} hardforks
- * @param {`0x${string}`} depositContractAddress
+ * @param {`0x${string}`} [depositContractAddress]
  */
 export function createCommon(chainId, hardforks, depositContractAddress) {
   return new commons.Common({

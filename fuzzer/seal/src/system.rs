@@ -33,7 +33,8 @@ pub fn has_other_opening_code(alloc: &Alloc) -> bool {
 }
 
 /// Whether the EIPs say what this code does in a system call. They give it a caller, input, gas and its
-/// storage. They leave open its prices and limits, and which accounts are warm.
+/// storage. They leave open its prices and limits, which accounts are warm, and whether withdrawals
+/// have been paid.
 pub(crate) fn is_defined_in_system_call(code: &[u8]) -> bool {
     use dissent_chain::opcode::*;
     instructions(code).all(|(_, opcode)| {

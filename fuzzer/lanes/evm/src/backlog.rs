@@ -25,6 +25,8 @@ pub(crate) struct Backlog {
     time_used: [f64; CLASSES.len()],
     /// About how many seconds the client takes for a unit of cost.
     pace: f64,
+    /// A slow client never empties its backlog, which would hold the memory for good.
+    is_slow: bool,
     pushed: u64,
     pub(crate) dropped: u64,
 }
@@ -47,6 +49,7 @@ impl Backlog {
             waiting: Default::default(),
             time_used: Default::default(),
             pace,
+            is_slow: slowness > 1,
             pushed: 0,
             dropped: 0,
         }
@@ -54,10 +57,11 @@ impl Backlog {
 
     pub(crate) fn push(&mut self, job: Arc<EvmJob>, novelty: u32) {
         let (class, worth) = (class(&job), (u64::from(novelty) << 32) / job.cost.max(1));
+        let capacity = CLASSES[class].1.div_ceil(if self.is_slow { 2 } else { 1 });
         let waiting = &mut self.waiting[class];
         self.pushed += 1;
         waiting.insert((worth, job.rank.load(Relaxed), self.pushed), job);
-        if waiting.len() > CLASSES[class].1 || novelty == 0 && waiting.len() > ORDINARY_CAPACITY {
+        if waiting.len() > capacity || novelty == 0 && waiting.len() > ORDINARY_CAPACITY {
             waiting.pop_first();
             self.dropped += 1;
         }
