@@ -201,10 +201,10 @@ impl Ran {
         for finding in findings {
             assert_eq!(finding["dissenters"], serde_json::json!(["ethrex"]), "{finding}");
             if finding["lane"] == "evm" {
-                let fixture = sandbox.path(finding["path"].as_str().unwrap()).join("fixture.json");
+                let folder = sandbox.path(finding["path"].as_str().unwrap());
                 let judge = Sandbox::new();
                 let replay =
-                    judge.command("replay --json --clients eels,ethrex").arg(fixture).output();
+                    judge.command("replay --json --clients eels,ethrex").arg(folder).output();
                 let clients = Self::from(replay.unwrap()).json(1)["clients"].take();
                 assert_eq!(
                     [&clients["eels"]["passed"], &clients["ethrex"]["failed"]],

@@ -26,6 +26,9 @@ dissent_oracle::properties! {
     STATE_TEST_ROOT = Property::new("state-test-root", "the state root of a state test");
 }
 
+/// Gives the case without something that clients are known to differ on, if it has that.
+type Removal<'a> = &'a dyn Fn(&SealedCase) -> Option<SealedCase>;
+
 pub(crate) fn compare(
     handles: &mut [&mut ClientHandle],
     case: &SealedCase,
@@ -36,21 +39,23 @@ pub(crate) fn compare(
     let so_far =
         |block: usize, tx| (Some(block + 1), tx) <= (last_block, last_tx.unwrap_or(usize::MAX));
     let tracer = handles.iter_mut().find(|it| it.client.gives_traces() && it.client.runs(case));
-    if tracer.is_some_and(|tracer| storage_only::is_tried(tracer, case, so_far)) {
-        // A difference that stays when the storage is gone does not come of it.
-        match locate(handles, &storage_only::cleared(case))? {
-            Some(other) if place(&other.location) == place(&difference.location) => {
-                difference = other
-            }
-            _ => difference.facts.extend([storage_only::fact()]),
-        }
-    }
-    if let Some(variant) = system_contracts::without_gas_reads(case) {
+    let creates_over = tracer.is_some_and(|tracer| storage_only::is_tried(tracer, case, so_far));
+    let removals: [(Removal, _); 2] = [
+        (&|case| creates_over.then(|| storage_only::cleared(case)), storage_only::fact()),
+        (&system_contracts::without_gas_reads, (Fact::SystemContract, Fact::READS_GAS.into())),
+    ];
+    // A difference that stays when something is taken out of the case does not come of that.
+    let mut reduced = None;
+    for (remove, fact) in removals {
+        let Some(variant) = remove(reduced.as_ref().unwrap_or(case)) else { continue };
         match locate(handles, &variant)? {
             Some(other) if place(&other.location) == place(&difference.location) => {
-                difference = other
+                (difference, reduced) = (other, Some(variant))
             }
-            _ => drop(difference.facts.insert(Fact::SystemContract, Fact::READS_GAS.into())),
+            _ => {
+                difference.facts.extend([fact]);
+                break;
+            }
         }
     }
     if let Some(block) = last_block

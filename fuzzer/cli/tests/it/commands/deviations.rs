@@ -109,6 +109,16 @@ fn a_creation_over_storage_excuses_no_other_difference_in_its_block() {
 }
 
 #[test]
+fn two_deviations_in_one_case_are_both_known() {
+    let (mut case, other) =
+        (input("create-over-storage.json"), input("system-call-reads-gas.json"));
+    case.programs = other.programs;
+    case.accounts.extend(other.accounts);
+    let results = replay(&Sandbox::new(), &case, "revm,ethrex", 0);
+    assert_eq!(results, json!({ "revm": "known", "ethrex": "passed" }));
+}
+
+#[test]
 fn a_crash_is_known_only_in_the_blocks_before_the_fork_that_mends_it() {
     let mut case = input("modexp-length-of-47-bits.json");
     case.schedule = "PragueToOsakaAtTime15k".parse().unwrap();
