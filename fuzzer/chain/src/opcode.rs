@@ -139,6 +139,8 @@ opcodes! {
     SELFDESTRUCT = 0xff, 1 -> 0, Istanbul;
 }
 
+pub const STACK_LIMIT: u16 = 1024;
+
 pub fn returns(opcode: u8) -> bool {
     matches!(opcode, STOP | RETURN | REVERT)
 }
@@ -155,11 +157,13 @@ pub fn opens_frame(opcode: u8) -> bool {
     calls(opcode) || creates(opcode)
 }
 
+/// How many bytes of data follow it in the code.
+pub fn push_width(opcode: u8) -> usize {
+    if (PUSH1..=PUSH32).contains(&opcode) { usize::from(opcode - PUSH0) } else { 0 }
+}
+
 /// The offset and opcode of each instruction in some code.
 pub fn instructions(code: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     let at = |offset: usize| Some((offset, *code.get(offset)?));
-    std::iter::successors(at(0), move |&(offset, opcode)| {
-        let data = if (PUSH1..=PUSH32).contains(&opcode) { opcode - PUSH0 } else { 0 };
-        at(offset + 1 + usize::from(data))
-    })
+    std::iter::successors(at(0), move |&(offset, opcode)| at(offset + 1 + push_width(opcode)))
 }

@@ -48,6 +48,13 @@ impl RawBlock {
         list(&[&parts[..], &self.rest].concat())
     }
 
+    pub fn encoded_len(&self) -> usize {
+        let total = |items: &[Bytes]| items.iter().map(|item| item.len()).sum::<usize>();
+        let of_list =
+            |payload_length| alloy_rlp::Header { list: true, payload_length }.length_with_payload();
+        of_list(self.header.len() + of_list(total(&self.transactions)) + total(&self.rest))
+    }
+
     /// The body, as the eth protocol sends it.
     pub fn body(&self) -> Bytes {
         list(&[&[list(&self.transactions)][..], &self.rest].concat())

@@ -9,10 +9,8 @@ pub mod generator;
 mod lift;
 mod mutate;
 pub mod numbers;
-mod random;
 pub mod simplify;
 pub mod walk;
 
 pub use lift::lift;
 pub use mutate::MUTATORS;
-pub use random::RngExt;

@@ -131,11 +131,8 @@ impl Assembler<'_> {
         for (pushed, index) in (0..inputs).rev().enumerate() {
             self.expr(operands.get(index).unwrap_or(&Expr::Const(U256::ZERO)), above + pushed);
         }
-        self.code.ops(&[opcode]);
-        if (PUSH1..=PUSH32).contains(&opcode) {
-            // Bytes that only look like jump targets.
-            self.code.ops(&[JUMPDEST; 32][..usize::from(opcode - PUSH0)]);
-        }
+        // A push's data only looks like jump targets.
+        self.code.ops(&[opcode]).ops(&[JUMPDEST; 32][..push_width(opcode)]);
         outputs
     }
 

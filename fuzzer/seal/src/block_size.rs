@@ -25,7 +25,7 @@ pub(crate) fn filler(
     envelopes: impl Iterator<Item = usize>,
     offset: i8,
 ) -> Option<Transaction> {
-    let empty = RawBlock::new(&env.header, &[], &[], Some(&env.withdrawals)).encode().len();
+    let empty = RawBlock::new(&env.header, &[], &[], Some(&env.withdrawals)).encoded_len();
     let lacking = target(offset).checked_sub(empty + envelopes.sum::<usize>() + MARGIN)?;
     let length = (lacking / lacking.div_ceil(MOST_CALLDATA).max(1)).checked_sub(TX_OVERHEAD)?;
     Some(Transaction::call(0, Some(AccountRef::Vacant(0)), Calldata::Fill(0, length as u32), 0))
@@ -33,11 +33,11 @@ pub(crate) fn filler(
 
 pub(crate) fn top_up(parts: &mut BlockParts, offset: i8) {
     let mut extra_data = parts.header.extra_data.to_vec();
-    let lacking = target(offset).saturating_sub(parts.encode().encode().len());
+    let lacking = target(offset).saturating_sub(parts.encode().encoded_len());
     extra_data.resize((extra_data.len() + lacking).min(MAX_EXTRA_DATA), 0);
     parts.header.extra_data = extra_data.into();
 }
 
 pub(crate) fn is_oversized(block: &RawBlock, fork: Fork) -> bool {
-    fork >= Fork::Osaka && block.encode().len() > MAX_BLOCK_SIZE
+    fork >= Fork::Osaka && block.encoded_len() > MAX_BLOCK_SIZE
 }

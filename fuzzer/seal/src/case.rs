@@ -14,6 +14,13 @@ pub struct SealOutput {
     pub valid: Vec<bool>,
 }
 
+impl SealOutput {
+    /// The case at the depth that it was sealed for.
+    pub fn case(&self) -> &SealedCase {
+        self.import.as_ref().unwrap_or(&self.execute)
+    }
+}
+
 /// The executor failed. `so_far` ends with the step that it failed on.
 #[derive(Debug)]
 pub struct SealError {

@@ -6,7 +6,7 @@ use secp256k1::{Message, SECP256K1, SecretKey};
 use std::cell::RefCell;
 
 const CACHED_SIGNATURES: usize = 1 << 16;
-pub(crate) const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
+pub const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
 /// No point of secp256k1 has it as its first coordinate.
 pub(crate) const OFF_CURVE: U256 = U256::from_limbs([5, 0, 0, 0]);
 

@@ -23,7 +23,7 @@ pub use block_size::MAX_BLOCK_SIZE;
 pub use case::{SealError, SealOutput, seal};
 pub use genesis::{SENDER_BALANCE, genesis};
 pub use header::{GENESIS_TIME, TRANSITION_TIME};
-pub use key::Key;
+pub use key::{CURVE_ORDER, Key};
 pub use linker::Linker;
 pub use sealer::{ChainSealer, ConsensusFields, SealedBlock};
 pub use transaction::envelope::TxFields;

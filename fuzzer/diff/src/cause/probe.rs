@@ -48,9 +48,7 @@ impl Probe {
         stack.resize(STACK_HEIGHT, U256::ZERO);
         let mut probe = self.then(opcode, &stack);
         probe.measured.push(probe.code.len() as u64 - 1);
-        if (PUSH1..=PUSH32).contains(&opcode) {
-            probe.code.extend(vec![0; usize::from(opcode - PUSH0)]);
-        }
+        probe.code.extend(vec![0; push_width(opcode)]);
         probe
     }
 

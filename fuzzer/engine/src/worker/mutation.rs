@@ -3,7 +3,7 @@
 use super::InputSource;
 use super::executor::{LaneInput, SharedLane};
 use dissent_oracle::Lane;
-use dissent_util::Mutator;
+use dissent_util::{Mutator, RngExt};
 use fastrand::Rng;
 use libafl::Error;
 use libafl::corpus::{Corpus, CorpusId};
@@ -65,15 +65,8 @@ where
 
 /// Applies a stack of one, two, four or eight mutators, picked by weight.
 fn mutate<T>(mutators: &[Mutator<T>], input: &mut T, donor: &T, rng: &mut Rng) {
-    let total: u32 = mutators.iter().map(|mutator| mutator.weight).sum();
     let wanted = 1 << rng.usize(..4);
-    let attempt = |_| {
-        let mut point = rng.u32(..total);
-        let is_picked = |mutator: &&Mutator<T>| {
-            point.checked_sub(mutator.weight).map(|rest| point = rest).is_none()
-        };
-        (mutators.iter().find(is_picked)?.apply)(input, donor, rng)
-    };
+    let attempt = |_| (rng.weighted(mutators, |mutator| mutator.weight)?.apply)(input, donor, rng);
     (0..ATTEMPTS).filter_map(attempt).take(wanted).for_each(drop);
 }
 

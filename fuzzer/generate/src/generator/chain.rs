@@ -2,13 +2,13 @@
 
 use super::Generator;
 use super::swarm::Feature;
-use crate::RngExt;
 use crate::fit::MAX_CHAIN_ID;
 use alloy_primitives::Address;
 use dissent_chain::case::{AccountRef, Block, ForgeryChoice, FreeFields, GenesisFees, Transaction};
 use dissent_chain::{Case, ChainRules, Fork, ForkSchedule};
 use dissent_seal::TRANSITION_TIME;
 use dissent_seal::forgery::FORGERIES;
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 /// Testnets' ids, those at which it or a legacy `v` outgrows a common width, and the highest.
@@ -27,9 +27,9 @@ const CHAIN_IDS: [u64; 10] = [
 
 /// Any forgery that the fork has, in any of its variants.
 pub fn forge(fork: Fork, rng: &mut Rng) -> ForgeryChoice {
-    let usable = FORGERIES.iter().filter(|forgery| forgery.since <= fork.max(Fork::Paris));
-    let usable: Vec<_> = usable.flat_map(|it| std::iter::repeat_n(it, it.weight)).collect();
-    ForgeryChoice { name: rng.of(&usable).name.into(), variant: rng.u16(..) }
+    let usable: Vec<_> = FORGERIES.iter().filter(|it| it.since <= fork.max(Fork::Paris)).collect();
+    let forgery = rng.weighted(&usable, |it| it.weight).expect("Paris has forgeries");
+    ForgeryChoice { name: forgery.name.into(), variant: rng.u16(..) }
 }
 
 impl Generator<'_> {

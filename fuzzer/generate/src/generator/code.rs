@@ -3,15 +3,14 @@
 use super::operands::{ARITHMETIC, ENVIRONMENT, Operand, read};
 use super::swarm::Feature;
 use super::{CodeRole, Generator};
-use crate::RngExt;
 use dissent_chain::Fork;
 use dissent_chain::case::{AccountRef, Expr, Program, Statement, SystemContract};
 use dissent_chain::opcode::*;
+use dissent_util::RngExt;
 
 /// Digests go to slots from here up, clear of those that programs use.
 const FIRST_RECORD_SLOT: u8 = 0x10;
 const MAX_NESTING: u8 = 2;
-const STACK_LIMIT: usize = 1024;
 /// EIP-170. Init code may be twice as long.
 pub(super) const MAX_CODE_SIZE: usize = 24_576;
 pub(super) const MEMORY: [u8; 10] =
@@ -295,7 +294,7 @@ impl Generator<'_> {
             0 => self.op_among(&[JUMP, JUMPI, JUMPDEST, POP]),
             1 => self.op_between(0, u8::MAX),
             2 => Statement::Fill(POP, length as u16),
-            3 => Statement::Fill(PC, (STACK_LIMIT - length) as u16),
+            3 => Statement::Fill(PC, STACK_LIMIT - length as u16),
             _ => Statement::Raw(self.rng.bytes(length).into()),
         }
     }

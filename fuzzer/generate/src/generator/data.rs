@@ -1,10 +1,10 @@
 //! Calldata: any bytes, a corrupted copy of some, and the calls that system contracts understand.
 
 use super::Generator;
-use crate::RngExt;
 use alloy_primitives::{U256, keccak256};
 use dissent_chain::case::SystemContract;
 use dissent_seal::GENESIS_TIME;
+use dissent_util::RngExt;
 use sha2::{Digest, Sha256};
 
 const GWEI: u64 = 1_000_000_000;

@@ -16,11 +16,11 @@ mod transaction;
 pub use chain::forge;
 pub use themes::{THEMES, Theme};
 
-use crate::RngExt;
 use alloy_primitives::U256;
 use dissent_chain::case::{Account, AccountRef, Code, Program};
 use dissent_chain::{Case, Fork};
 use dissent_seal::SENDER_BALANCE;
+use dissent_util::RngExt;
 use fastrand::Rng;
 use swarm::Swarm;
 

@@ -2,10 +2,10 @@
 
 use super::Generator;
 use super::swarm::Feature;
-use crate::RngExt;
 use alloy_primitives::U256;
 use dissent_chain::case::Expr;
 use dissent_chain::opcode::*;
+use dissent_util::RngExt;
 
 pub(crate) const ARITHMETIC: [u8; 26] = [
     ADD, MUL, SUB, DIV, SDIV, MOD, SMOD, ADDMOD, MULMOD, EXP, SIGNEXTEND, LT, GT, SLT, SGT, EQ,

@@ -1,6 +1,6 @@
 //! Swarm testing: each case switches some features off, and skews the rest.
 
-use crate::RngExt;
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use super::Generator;
 use super::precompiles::PRECOMPILES;
-use crate::RngExt;
 use dissent_chain::case::{AccountRef, SystemContract};
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     pub(crate) fn target(&mut self) -> AccountRef {

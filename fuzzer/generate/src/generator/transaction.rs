@@ -2,13 +2,13 @@
 
 use super::Generator;
 use super::swarm::Feature;
-use crate::RngExt;
 use alloy_primitives::U256;
 use dissent_chain::Fork;
 use dissent_chain::case::{
     AccountRef, Authorization, Calldata, Copies, Defect, Gas, Signing, SystemContract, Transaction,
     TxKind,
 };
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     pub(crate) fn transaction(&mut self) -> Transaction {

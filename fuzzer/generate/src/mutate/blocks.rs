@@ -1,11 +1,11 @@
 //! Mutators of the tree of blocks and of the pre-state.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::numbers::{self, Quantity};
 use crate::walk::{self, NthPicker};
 use dissent_chain::Case;
 use dissent_chain::case::{Block, Code};
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 /// Points one reference at another account, most often one that the case already names.

@@ -1,6 +1,5 @@
 //! Mutators of programs.
 
-use crate::RngExt;
 use crate::generator::operands::operand_kind;
 use crate::generator::{CodeRole, Generator};
 use crate::walk::{self, NthPicker, Position};
@@ -8,6 +7,7 @@ use alloy_primitives::U256;
 use dissent_chain::Case;
 use dissent_chain::case::{AccountRef, Calldata, Code, Expr, Program, Statement, Transaction};
 use dissent_chain::opcode::{BALANCE, EXTCODEHASH, EXTCODESIZE, SSTORE, TSTORE, shape};
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 fn some_program<'a, 'b>(

@@ -1,8 +1,9 @@
 //! The mutator that `docs/extending.md` shows.
 
-use crate::{RngExt, generator};
+use crate::generator;
 use dissent_chain::{Case, Fork};
 use dissent_util::Mutator;
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 /// The transactions of one block in the opposite order, so that each write meets other reads.

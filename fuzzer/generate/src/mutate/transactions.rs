@@ -1,9 +1,9 @@
 //! Mutators of transactions and their order.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use dissent_chain::Case;
 use dissent_chain::case::{AccountRef, Calldata, Defect, Gas, Limit, Transaction, TxKind};
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 fn pick<'a>(case: &'a mut Case, rng: &mut Rng) -> Option<&'a mut Transaction> {

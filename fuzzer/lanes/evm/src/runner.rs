@@ -33,7 +33,7 @@ pub(crate) struct EvmJob {
 impl EvmJob {
     /// `work` is in nanoseconds.
     pub(crate) fn new(input: Case, sealed: SealOutput, work: u64) -> Self {
-        let cost = cost::estimate(&input, sealed.import.as_ref().unwrap_or(&sealed.execute), work);
+        let cost = cost::estimate(&input, sealed.case(), work);
         Self {
             input,
             sealed,
@@ -45,7 +45,7 @@ impl EvmJob {
     }
 
     pub(crate) fn case(&self) -> &SealedCase {
-        self.sealed.import.as_ref().unwrap_or(&self.sealed.execute)
+        self.sealed.case()
     }
 
     /// The quick check of the hot path: whether a client gave what the sealer did.

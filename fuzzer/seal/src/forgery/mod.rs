@@ -31,7 +31,7 @@ pub struct Forgery {
     /// A node cannot see the fault without running the block.
     pub takes_execution: bool,
     /// How often it is drawn. One with many forms takes more draws to be tried in all of them.
-    pub weight: usize,
+    pub weight: u32,
     phase: ForgeryPhase,
 }
 

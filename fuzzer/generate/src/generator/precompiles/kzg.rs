@@ -2,7 +2,6 @@
 
 use super::curves::{BLS12_381, outside_subgroup};
 use super::points::added;
-use crate::RngExt;
 use crate::generator::Generator;
 use alloy_eips::eip4844::kzg_to_versioned_hash;
 use alloy_primitives::hex;
@@ -10,6 +9,7 @@ use ark_bls12_381::{Fr, G1Affine, G1Projective, g1};
 use ark_ec::AffineRepr;
 use ark_ff::{BigInteger, PrimeField};
 use ark_serialize::{CanonicalDeserialize, CanonicalSerialize};
+use dissent_util::RngExt;
 use std::sync::LazyLock;
 
 /// The generator times the secret of Ethereum's KZG ceremony, and times its square.

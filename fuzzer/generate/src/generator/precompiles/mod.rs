@@ -9,11 +9,11 @@ mod signatures;
 use super::Generator;
 use super::code::op;
 use super::operands::read;
-use crate::RngExt;
 use curves::{BLS12_381, BN254};
 use dissent_chain::case::{AccountRef, Calldata, Expr, Program, Statement, Transaction};
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
+use dissent_util::RngExt;
 
 /// Each precompile, its first fork, and how many calls of it take about a millisecond.
 pub(super) const PRECOMPILES: [(u16, Fork, usize); 18] = {

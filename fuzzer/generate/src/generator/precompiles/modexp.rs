@@ -1,8 +1,8 @@
 //! MODEXP's operands, around the lengths at which its price and its algorithm change.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::data::word;
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     pub(super) fn modexp(&mut self) -> Vec<u8> {

@@ -1,9 +1,9 @@
 //! Sums, products and pairings, with infinity or one invalid point at any position.
 
 use super::curves::Group;
-use crate::RngExt;
 use crate::generator::Generator;
 use alloy_primitives::U512;
+use dissent_util::RngExt;
 
 /// EIP-2537's discounts end at 128 terms.
 const MOST_TERMS: usize = 131;

@@ -2,17 +2,15 @@
 //! the edges, and work out the key.
 
 use super::points::added;
-use crate::RngExt;
 use crate::generator::Generator;
 use alloy_primitives::{U256, uint};
+use dissent_util::RngExt;
 use p256::elliptic_curve::ff::Field;
 use p256::elliptic_curve::ops::Reduce;
 use p256::elliptic_curve::point::DecompressPoint;
 use p256::elliptic_curve::sec1::ToEncodedPoint;
 use p256::{AffinePoint, ProjectivePoint, Scalar};
 
-const SECP256K1_ORDER: U256 =
-    uint!(0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141_U256);
 const SECP256K1_GENERATOR_X: U256 =
     uint!(0x79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798_U256);
 const P256_ORDER: U256 =
@@ -47,7 +45,7 @@ fn coordinates(point: ProjectivePoint) -> Vec<u8> {
 
 impl Generator<'_> {
     pub(super) fn ecrecover(&mut self) -> Vec<u8> {
-        let [hash, r, s] = [(); 3].map(|()| self.signature_part(SECP256K1_ORDER));
+        let [hash, r, s] = [(); 3].map(|()| self.signature_part(dissent_seal::CURVE_ORDER));
         let v = match self.rng.u8(..8) {
             0 => U256::from(self.rng.of(&[0, 1, 26, 29, 30, 37])),
             1 => U256::from(27) | U256::ONE << self.rng.usize(8..256),

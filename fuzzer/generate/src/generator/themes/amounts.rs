@@ -1,6 +1,5 @@
 //! One thing many times over, or very large. Clients switch to other code past thresholds of their own.
 
-use crate::RngExt;
 use crate::generator::code::{MEMORY, call_of, hand_back, op};
 use crate::generator::operands::read;
 use crate::generator::{CodeRole, Generator};
@@ -12,6 +11,7 @@ use dissent_chain::case::{
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
 use dissent_seal::GENESIS_TIME;
+use dissent_util::RngExt;
 
 const LARGEST: usize = 300_000;
 const CALLS: [u8; 4] = [CALL, CALLCODE, DELEGATECALL, STATICCALL];

@@ -1,11 +1,11 @@
 //! The rules of headers and bodies.
 
-use crate::RngExt;
 use crate::generator::code::op;
 use crate::generator::{Generator, forge};
 use dissent_chain::case::{AccountRef, Block, Calldata, Copies, Limit, Transaction, TxKind};
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     /// Forged siblings, and then an honest one. A client takes longer to start a chain than to refuse a block.

@@ -4,7 +4,6 @@
 //! The *shared* account has a few behaviours, and the length of its input picks one. Transactions
 //! use it directly, or through *callers* that use it several times within one transaction.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::by_input_size;
 use crate::generator::operands::{Operand, read};
@@ -14,6 +13,7 @@ use dissent_chain::case::{
 };
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
+use dissent_util::RngExt;
 
 /// The most contracts that a conflict adds to a case.
 const CONTRACTS: u8 = 4;

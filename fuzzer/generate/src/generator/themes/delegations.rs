@@ -1,6 +1,5 @@
 //! EIP-7702: a few accounts that are delegated again and again, and code that looks at all of them.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::{burn, call_of, op};
 use crate::generator::operands::read;
@@ -11,6 +10,7 @@ use dissent_chain::case::{
 };
 use dissent_chain::opcode::*;
 use dissent_seal::SENDER_BALANCE;
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     pub(super) fn delegations(&mut self, case: &mut Case) {

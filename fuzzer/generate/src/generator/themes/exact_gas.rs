@@ -3,10 +3,10 @@
 //! In a longer program, a client that wrongly lets an instruction pass runs out of gas on a later
 //! one, and the results are the same. Here the transaction's success shows the instruction's price.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use dissent_chain::Case;
 use dissent_chain::case::{AccountRef, Calldata, Gas, Transaction};
+use dissent_util::RngExt;
 
 const CONTRACTS: usize = 3;
 

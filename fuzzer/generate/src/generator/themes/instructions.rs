@@ -1,6 +1,5 @@
 //! Instructions by the dozen, one at a time at the edges of the stack and of its gas, and jumps.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::{MEMORY, call_of, hand_back, op};
 use crate::generator::operands::{ARITHMETIC, ENVIRONMENT, read};
@@ -9,8 +8,7 @@ use alloy_primitives::U256;
 use dissent_chain::Case;
 use dissent_chain::case::{Calldata, Expr, Gas, Program, Statement, Transaction};
 use dissent_chain::opcode::*;
-
-const STACK_LIMIT: u16 = 1024;
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     /// A transaction costs a client as much as hundreds of instructions, so these come many to one.
@@ -123,8 +121,7 @@ impl Generator<'_> {
             2 => ((STACK_LIMIT + over + inputs - outputs).min(STACK_LIMIT), None),
             _ => (inputs, Some(Statement::Fill(CALLVALUE, STACK_LIMIT + over - outputs))),
         };
-        let immediate = if (PUSH1..=PUSH32).contains(&opcode) { opcode - PUSH0 } else { 0 };
-        let mut instruction = [vec![opcode], vec![0; immediate.into()]].concat();
+        let mut instruction = [vec![opcode], vec![0; push_width(opcode)]].concat();
         let mut zeros = before;
         if matches!(opcode, JUMP | JUMPI) && before > 0 {
             let [high, low] = (before + 3).to_be_bytes();

@@ -1,6 +1,5 @@
 //! Frames within frames that change a few things, end in every way, and read all of it back.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::{burn, call_of, hand_back, op};
 use crate::generator::operands::{Operand, read};
@@ -10,6 +9,7 @@ use dissent_chain::case::{
 };
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, Fork};
+use dissent_util::RngExt;
 
 /// What a frame is given beyond what the frames under it may use up.
 const GAS_OF_A_FRAME: u64 = 250_000;

@@ -1,6 +1,5 @@
 //! Transactions at, under and over the limits of validity, and code at the limits of its size.
 
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::{MAX_CODE_SIZE, op};
 use crate::generator::operands::read;
@@ -11,6 +10,7 @@ use dissent_chain::case::{
 };
 use dissent_chain::opcode::*;
 use dissent_seal::SENDER_BALANCE;
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     /// The recipient shows the prices and the balances that it sees, and may earn a refund.

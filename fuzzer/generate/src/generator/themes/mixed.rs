@@ -1,10 +1,10 @@
 //! Whatever the swarm has switched on, in several contracts and transactions.
 
-use crate::RngExt;
 use crate::generator::swarm::Feature;
 use crate::generator::{CodeRole, Generator};
 use dissent_chain::Case;
 use dissent_chain::case::AccountRef;
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     pub(super) fn mixed(&mut self, case: &mut Case) {

@@ -1,6 +1,5 @@
 //! System contracts with other code and storage than mainnet's, and the requests that come of them.
 
-use crate::RngExt;
 use crate::generator::code::{call_of, op};
 use crate::generator::data::word;
 use crate::generator::operands::read;
@@ -13,6 +12,7 @@ use dissent_chain::case::{
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, ChainRules};
 use dissent_seal::system::{DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
+use dissent_util::RngExt;
 
 impl Generator<'_> {
     /// The code shows what a system call gives it. Transactions then read what that left warm or behind.

@@ -1,7 +1,6 @@
 //! Inserts and deletes, block after block, that split and collapse the nodes of tries.
 
 use super::mined_keys;
-use crate::RngExt;
 use crate::generator::Generator;
 use crate::generator::code::{by_input_size, hand_back, log_digest, op};
 use alloy_primitives::{U160, U256};
@@ -10,6 +9,7 @@ use dissent_chain::case::{
     Account, AccountRef, Block, Code, Expr, Program, RangeKind, StateRange, Statement, Transaction,
 };
 use dissent_chain::opcode::*;
+use dissent_util::RngExt;
 
 const MOST_ACCOUNTS: usize = 3_000;
 const MOST_SLOTS: usize = 4_000;

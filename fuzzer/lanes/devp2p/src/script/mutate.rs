@@ -7,10 +7,11 @@ use dissent_chain::{Case, Fork};
 use dissent_eth_node::messages;
 use dissent_eth_peer::wire::eth;
 use dissent_generate::fit::{BLOCKS_FOR_NODES, for_nodes};
-use dissent_generate::{RngExt, generator};
+use dissent_generate::generator;
 use dissent_model::Turn;
 use dissent_seal::forgery::FORGERIES;
 use dissent_util::Mutator;
+use dissent_util::RngExt;
 use fastrand::Rng;
 
 const MAX_DIALOGUES: usize = 3;

@@ -5,9 +5,8 @@ use alloy_primitives::B256;
 use anyhow::{Result, anyhow};
 use dissent_evm::CaseLog;
 use dissent_process::cores;
-use dissent_util::{ProgressLine, in_parallel};
+use dissent_util::{ProgressLine, share_out};
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(super) struct Baseline {
     /// Without those that the client fails even so. The search starts many processes, so those that
@@ -39,33 +38,28 @@ impl Baseline {
             at_start,
             covered: vec![false; build.blocks.len()],
         });
-        let (next, progress) = (AtomicUsize::new(0), Mutex::new(ProgressLine::default()));
-        let work = |_| -> Result<()> {
-            let mut process = build.start(&[]);
-            for index in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
-                .take_while(|&it| it < log.count())
-            {
-                progress
-                    .lock()
-                    .show(&format!("Running case {index} of {} with no mutant on", log.count()));
-                let Ok((digest, counters)) = process.run(&log.read(index)?.1) else { continue };
-                let reached = build.reached(&counters).map(|mutant| mutant as u16).collect();
-                let starts_slowly = build
-                    .blocks
-                    .iter()
-                    .zip(&counters)
-                    .any(|(block, &count)| block.starts_slowly && count > 0);
-                let mut baseline = baseline.lock();
-                baseline.cases.push(CaseBaseline { index, digest, starts_slowly, reached });
-                baseline
-                    .covered
-                    .iter_mut()
-                    .zip(&counters)
-                    .for_each(|(covered, &count)| *covered |= count > 0);
-            }
+        let progress = Mutex::new(ProgressLine::default());
+        let processes = cores::allowed()?.into_iter().map(|_| build.start(&[]));
+        share_out(log.count(), processes, |process, index| {
+            progress
+                .lock()
+                .show(&format!("Running case {index} of {} with no mutant on", log.count()));
+            let Ok((digest, counters)) = process.run(&log.read(index)?.1) else { return Ok(()) };
+            let reached = build.reached(&counters).map(|mutant| mutant as u16).collect();
+            let starts_slowly = build
+                .blocks
+                .iter()
+                .zip(&counters)
+                .any(|(block, &count)| block.starts_slowly && count > 0);
+            let mut baseline = baseline.lock();
+            baseline.cases.push(CaseBaseline { index, digest, starts_slowly, reached });
+            baseline
+                .covered
+                .iter_mut()
+                .zip(&counters)
+                .for_each(|(covered, &count)| *covered |= count > 0);
             Ok(())
-        };
-        in_parallel(cores::allowed()?, work).into_iter().collect::<Result<()>>()?;
+        })?;
         let mut baseline = baseline.into_inner();
         baseline.cases.sort_by_key(|case| (case.starts_slowly, case.index));
         Ok(baseline)

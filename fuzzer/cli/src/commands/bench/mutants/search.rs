@@ -10,13 +10,12 @@ use super::results::{SuiteResults, Verdict};
 use anyhow::Result;
 use dissent_evm::CaseLog;
 use dissent_process::cores;
-use dissent_util::{ProgressLine, in_parallel};
+use dissent_util::{ProgressLine, share_out};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const CASES_ALONE: usize = 24;
 /// Progress is saved after each.
@@ -62,18 +61,13 @@ pub(super) fn run(
     let show = |what: String| {
         progress.lock().show(&format!("{what}; {} found", search.results.lock().found()))
     };
-    let turns =
-        |next: &'_ AtomicUsize, end: usize| Some(next.fetch_add(1, Relaxed)).filter(|&it| it < end);
 
-    let next = AtomicUsize::new(0);
-    let alone = |_| -> Result<()> {
-        while let Some(mutant) = turns(&next, build.mutants.len()).filter(|_| done.is_empty()) {
+    if done.is_empty() {
+        share_out(build.mutants.len(), &cores, |_, mutant| {
             show(format!("Trying mutant {mutant} of {} alone", build.mutants.len()));
-            search.try_alone(mutant)?;
-        }
-        Ok(())
-    };
-    in_parallel(&cores, alone).into_iter().collect::<Result<()>>()?;
+            search.try_alone(mutant)
+        })?;
+    }
 
     let reached: Vec<_> = search
         .results
@@ -82,28 +76,17 @@ pub(super) fn run(
         .iter()
         .positions(|&it| it != Verdict::NeverReached)
         .collect();
-    let next = AtomicUsize::new(0);
-    let together = |_| -> Result<()> {
-        let mut groups = vec![Group::of(&reached)];
-        while let Some(chunk) = turns(&next, baseline.cases.len().div_ceil(CHUNK)) {
-            if !done.contains(&chunk) {
-                show(format!(
-                    "Trying the rest on case {} of {}",
-                    chunk * CHUNK,
-                    baseline.cases.len()
-                ));
-                search.try_groups(
-                    &mut groups,
-                    chunk * CHUNK..baseline.cases.len().min((chunk + 1) * CHUNK),
-                )?;
-                let mut results = search.results.lock();
-                results.searched_chunks.insert(chunk);
-                results.write(file)?;
-            }
+    let (cases, workers) = (baseline.cases.len(), cores.iter().map(|_| vec![Group::of(&reached)]));
+    share_out(cases.div_ceil(CHUNK), workers, |groups, chunk| {
+        if done.contains(&chunk) {
+            return Ok(());
         }
-        Ok(())
-    };
-    in_parallel(&cores, together).into_iter().collect()
+        show(format!("Trying the rest on case {} of {cases}", chunk * CHUNK));
+        search.try_groups(groups, chunk * CHUNK..cases.min((chunk + 1) * CHUNK))?;
+        let mut results = search.results.lock();
+        results.searched_chunks.insert(chunk);
+        results.write(file)
+    })
 }
 
 impl Search<'_> {

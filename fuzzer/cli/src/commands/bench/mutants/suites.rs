@@ -160,7 +160,7 @@ fn corpus_coverage(corpus: PathBuf, build: &MutantBuild, cases: &Path) -> Result
             .filter(|&it| build.client.offers(it, &case.schedule))
         {
             if let Ok(sealed) = dissent_seal::seal(&case, depth, &mut sealer) {
-                log.append(sealed.import.as_ref().unwrap_or(&sealed.execute))?;
+                log.append(sealed.case())?;
             }
         }
     }
