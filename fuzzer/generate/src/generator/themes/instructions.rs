@@ -118,7 +118,11 @@ impl Generator<'_> {
         let (before, after) = match self.rng.u8(..4) {
             0 => (inputs.saturating_sub(over), None),
             1 => (inputs, Some(Statement::Fill(POP, outputs + over))),
-            2 => ((STACK_LIMIT + over + inputs - outputs).min(STACK_LIMIT), None),
+            // The closing STOP would reject an overfull stack, and hide that the instruction did not.
+            2 => (
+                (STACK_LIMIT + over + inputs - outputs).min(STACK_LIMIT),
+                Some(Statement::Fill(POP, 1)),
+            ),
             _ => (inputs, Some(Statement::Fill(CALLVALUE, STACK_LIMIT + over - outputs))),
         };
         let mut instruction = [vec![opcode], vec![0; push_width(opcode)]].concat();
