@@ -38,6 +38,9 @@ impl BugRow {
         let times: Vec<_> = runs.iter().filter_map(|run| run.bugs[&bug.id]).collect();
         let is_it = |finding: &&RunFinding| finding.bug.as_ref() == Some(&bug.id);
         let findings = || runs.iter().map(|run| run.findings.iter().filter(is_it));
+        // A run ends with its last bug, so a late second finding is often not yet shrunk.
+        let size = |finding: &&RunFinding| (finding.transactions, finding.code_bytes);
+        let smallest = || findings().filter_map(|of_run| of_run.min_by_key(size));
         Self {
             id: bug.id.clone(),
             release: release.into(),
@@ -48,8 +51,8 @@ impl BugRow {
             runs: runs.len(),
             found: times.len(),
             median_s: median(times),
-            median_transactions: median(findings().flatten().map(|it| it.transactions as f64)),
-            median_code_bytes: median(findings().flatten().map(|it| it.code_bytes as f64)),
+            median_transactions: median(smallest().map(|it| it.transactions as f64)),
+            median_code_bytes: median(smallest().map(|it| it.code_bytes as f64)),
             most_findings: findings().map(Iterator::count).max().unwrap_or(0),
             skipped,
         }
