@@ -199,8 +199,12 @@ impl Ran {
         let findings = report["findings"].as_array().unwrap();
         self.exits((!findings.is_empty()).into());
         for finding in findings {
-            assert_eq!(finding["dissenters"], serde_json::json!(["ethrex"]), "{finding}");
-            if finding["lane"] == "evm" {
+            let blames = |clients: &[&str]| finding["dissenters"] == serde_json::json!(clients);
+            let is_evm = finding["lane"] == "evm";
+            // With no specification installed, the campaign leaves a tie for the replay to settle.
+            let is_open_tie = is_evm && sandbox.own_home && blames(&["ethrex", "revm"]);
+            assert!(blames(&["ethrex"]) || is_open_tie, "{finding}");
+            if is_evm {
                 let folder = sandbox.path(finding["path"].as_str().unwrap());
                 let judge = Sandbox::new();
                 let replay =

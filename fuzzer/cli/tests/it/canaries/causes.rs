@@ -156,7 +156,8 @@ fn assert_cause_in_geth(file: &str, line: &str, changed: &str, cause: &str) {
     let source = sandbox.read(&file);
     assert_eq!(source.matches(line).count(), 1);
     sandbox.write(&file, &source.replace(line, changed));
-    let fuzz = "fuzz --lane evm --clients revm,ethrex,geth@./checkout --seed 1 --time 60s --json";
+    // The unchanged Geth gives the third vote, since a minute finds bugs of ethrex's own.
+    let fuzz = "fuzz --lane evm --clients revm,geth,geth@./checkout --seed 1 --time 60s --json";
     assert_eq!(causes(&sandbox.run(fuzz).json(1), "geth@./checkout"), [cause]);
 }
 

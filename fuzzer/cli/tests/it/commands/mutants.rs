@@ -16,7 +16,7 @@ fn it_refuses_a_folder_without_fixtures_and_a_client_that_it_cannot_mutate() {
 fn a_campaign_finds_more_than_one_fixture_does_and_a_second_run_resumes() {
     let sandbox = Sandbox::new();
     sandbox.write("one/test.json", include_str!("../../data/bpo-state.json"));
-    let bench = "bench mutants --count 40 --seed 1 --time 10s --fixtures one --json";
+    let bench = "bench mutants --count 120 --seed 1 --time 10s --fixtures one --json";
     let report = sandbox.run(bench).json(0);
     let mutants = report["mutants"].as_array().unwrap();
     let with = |suite: usize, verdict: &str| {
@@ -24,7 +24,7 @@ fn a_campaign_finds_more_than_one_fixture_does_and_a_second_run_resumes() {
     };
     let found = |suite: &Value| count(&suite["found"]);
     let [campaign, fixture] = [0, 1].map(|suite| found(&report["suites"][suite]));
-    assert_eq!((mutants.len(), with(0, "found"), with(1, "found")), (40, campaign, fixture));
+    assert_eq!((mutants.len(), with(0, "found"), with(1, "found")), (120, campaign, fixture));
     assert!(campaign > fixture && fixture > 0, "{campaign} and {fixture}");
     assert!(with(0, "reached") > 0 && with(1, "never-reached") > with(0, "never-reached"));
 
