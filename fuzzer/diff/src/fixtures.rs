@@ -43,7 +43,7 @@ pub fn check(
         };
     let mut wrong_block = None;
     Ok(match run(handle, test, &mut wrong_block) {
-        Ok(ClientResult::Failed(why)) => known_or_failed(&mismatch(tracer, case, wrong_block), why),
+        Ok(ClientResult::Failed(why)) => known_or_failed(&mismatch(tracer, test, wrong_block), why),
         Ok(result) => result,
         Err(ClientFailure { error: ClientError::Hung, .. })
             if tracer.gas_used(case).is_some_and(|gas| handle.client.may_time_out_on(gas)) =>
@@ -160,8 +160,15 @@ fn compare_block(verdict: &Option<Verdict>, block: &ExpectedBlock) -> Result<(),
     }
 }
 
+fn expects_failed_system_call(test: &Test, block: usize) -> bool {
+    let Expected::Chain(chain) = &test.expected else { return false };
+    matches!(&chain.blocks[block], ExpectedBlock::Invalid { exception }
+        if exception == "BlockException.SYSTEM_CONTRACT_CALL_FAILED")
+}
+
 /// The facts that a deviation can match. A failed fixture has no cause: it is not traced to one.
-fn mismatch(tracer: &mut ClientHandle, case: &SealedCase, wrong_block: Option<usize>) -> Mismatch {
+fn mismatch(tracer: &mut ClientHandle, test: &Test, wrong_block: Option<usize>) -> Mismatch {
+    let case = &test.case;
     let mut difference = PartialMismatch::new(Cause::default(), Vec::new());
     let Some(index) = wrong_block else { return difference.mismatch(case) };
     import::note_block(&mut difference.facts, case, index);
@@ -171,6 +178,8 @@ fn mismatch(tracer: &mut ClientHandle, case: &SealedCase, wrong_block: Option<us
     let (executable, blocks) = case.at_execute_depth();
     let block = blocks.iter().position(|&block| block == index);
     let flaw = block.and_then(|it| system_contracts::flaw(tracer, &executable, it));
+    // A tracer that gives a system call too much gas does not see it run out.
+    let flaw = flaw.or_else(|| expects_failed_system_call(test, index).then_some(Fact::CALL_FAILS));
     difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
     difference.in_block(index).mismatch(case)
 }
