@@ -71,7 +71,7 @@ impl Reproducer for CaseReproducer {
         let mut at = |depth| -> Result<_> {
             Ok(match self.client_set.seal(case, depth)? {
                 Ok(sealed) => {
-                    let sealed = sealed.import.unwrap_or(sealed.execute);
+                    let sealed = sealed.into_case();
                     let report = self.client_set.report(&sealed)?;
                     (sealed, report)
                 }

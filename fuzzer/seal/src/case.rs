@@ -19,6 +19,10 @@ impl SealOutput {
     pub fn case(&self) -> &SealedCase {
         self.import.as_ref().unwrap_or(&self.execute)
     }
+
+    pub fn into_case(self) -> SealedCase {
+        self.import.unwrap_or(self.execute)
+    }
 }
 
 /// The executor failed. `so_far` ends with the step that it failed on.

@@ -3,7 +3,7 @@
 use crate::ClientHandle;
 use alloy_primitives::{Log, U256};
 use dissent_chain::case::SystemContract::*;
-use dissent_chain::opcode::{self, GAS, PC};
+use dissent_chain::opcode::{self, GAS, PC, STOP};
 use dissent_chain::{Fork, Genesis, SealedCase};
 use dissent_oracle::Fact;
 use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
@@ -26,30 +26,33 @@ pub(crate) fn without_gas_reads(case: &SealedCase) -> Option<SealedCase> {
     Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
 }
 
-/// What makes a block invalid by the rules of its requests, as the `tracer` runs it. The case is at
-/// `execute` depth.
+/// What makes a block invalid by the rules of its requests. The case is at `execute` depth, and the first
+/// of the `clients` traces it. Each is asked whether a call fails, since one may give it too much gas.
 pub(crate) fn flaw(
-    tracer: &mut ClientHandle,
+    clients: &mut [&mut ClientHandle],
     case: &SealedCase,
     block: usize,
 ) -> Option<&'static str> {
-    let (genesis, fork) =
-        (&case.genesis, case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?);
-    let code = |address| {
-        genesis.alloc.get(&address).map(|account| account.code.clone()).unwrap_or_default()
-    };
-    let usual =
-        |contract| Some((code(system::address(contract)), system::account(contract, fork)?.code));
-    let requests =
-        [Withdrawals, Consolidations, BuilderDeposits, BuilderExits].into_iter().filter_map(usual);
-    let changed: Vec<_> = requests.filter(|(own, usual)| own != usual).collect();
-    if changed.iter().any(|(own, _)| own.is_empty()) {
-        return Some(Fact::NO_CODE);
+    let fork = case.fork_of(block).filter(|&fork| fork >= Fork::Prague)?;
+    let mut harmless = None;
+    for contract in [Withdrawals, Consolidations, BuilderDeposits, BuilderExits] {
+        let Some(usual) = system::account(contract, fork) else { continue };
+        let address = system::address(contract);
+        let Some(own) = case.genesis.alloc.get(&address).filter(|it| !it.code.is_empty()) else {
+            return Some(Fact::NO_CODE);
+        };
+        if own.code != usual.code {
+            let alloc = &mut harmless.get_or_insert_with(|| Genesis::clone(&case.genesis)).alloc;
+            alloc.entry(address).or_default().code = [STOP].into();
+        }
     }
-    deposits_flaw(tracer, case, block).or_else(|| {
-        let is_rejected =
-            !changed.is_empty() && tracer.run(case).ok()?.blocks[block].verdict.is_err();
-        is_rejected.then_some(Fact::CALL_FAILS)
+    deposits_flaw(clients.first_mut()?, case, block).or_else(|| {
+        let harmless = SealedCase { genesis: harmless?.into(), blocks: case.blocks.clone() };
+        let fails = |client: &mut &mut ClientHandle| {
+            let mut accepts = |case| client.run(case).map(|it| it.blocks[block].verdict.is_ok());
+            matches!(accepts(case), Ok(false)) && matches!(accepts(&harmless), Ok(true))
+        };
+        clients.iter_mut().any(fails).then_some(Fact::CALL_FAILS)
     })
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct Backlog {
 }
 
 fn class(job: &EvmJob) -> usize {
-    match job.case().depth() {
+    match job.sealed.case().depth() {
         Depth::Execute if job.cost < HEAVY => 0,
         Depth::Import if job.cost < 4 * HEAVY => 2,
         _ if job.cost < HUGE => 1,

@@ -115,7 +115,7 @@ impl EvmLane {
         if bare.is_cold() {
             bare.warm_up(&mut self.runner.client_set.handles, &self.setup.comparison)?;
         }
-        self.unnoted.drain(..).try_for_each(|job| bare.note(job.case()))?;
+        self.unnoted.drain(..).try_for_each(|job| bare.note(job.sealed.case()))?;
         if last || bare.is_due() {
             self.runner.counters.merge(&bare.run(&self.setup.comparison.clients)?);
         }
@@ -124,7 +124,7 @@ impl EvmLane {
     }
 
     fn enqueue(&self, job: &Arc<EvmJob>, novelty: u32, is_in_corpus: bool) -> Result<()> {
-        let case = job.case();
+        let case = job.sealed.case();
         let is_able = |queue: &&Queue| queue.client.offers(case.depth(), &case.genesis.schedule);
         job.is_in_corpus.store(is_in_corpus, Relaxed);
         self.queues.iter().filter(is_able).try_for_each(|queue| queue.push(job, novelty))
@@ -301,7 +301,7 @@ fn needs_import(case: &Case) -> bool {
 
 /// A case's sizes, and the rules that it sets out to meet or break. Counters show few of these.
 fn mark_intent(job: &EvmJob, recorder: &mut FeatureRecorder) {
-    let (alloc, blocks) = (&job.case().genesis.alloc, &job.sealed.outcome.blocks);
+    let (alloc, blocks) = (&job.sealed.case().genesis.alloc, &job.sealed.outcome.blocks);
     let slots = alloc.values().map(|account| account.storage.len()).max();
     let transactions = blocks.iter().map(|block| block.transactions.len()).max();
     let sizes = [alloc.len(), slots.unwrap_or(0), blocks.len(), transactions.unwrap_or(0)];

@@ -138,7 +138,7 @@ fn work(
         let Some(job) = next else { return Ok(()) };
         state.busy = true;
         drop(state);
-        log.as_mut().map_or(Ok(()), |log| log.append(job.case()))?;
+        log.as_mut().map_or(Ok(()), |log| log.append(job.sealed.case()))?;
         let started = Instant::now();
         if runner.client_set.handles[1].client.runs_only_state_tests() {
             run_as_state_tests(&mut runner, &job)?;

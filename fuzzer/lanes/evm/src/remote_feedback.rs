@@ -71,7 +71,7 @@ impl RemoteFeedback {
     /// For the case that the client has just passed.
     pub(crate) fn learn(&mut self, job: &EvmJob) {
         let Some(Coverage { counters, comparisons }) = self.last.take() else { return };
-        let novelty = self.count_new(job.case().depth() as usize, &counters);
+        let novelty = self.count_new(job.sealed.case().depth() as usize, &counters);
         if novelty > 0 && !job.is_in_corpus.load(Relaxed) {
             self.suggestions.push_front(Suggestion { case: job.input.clone(), novelty });
         }

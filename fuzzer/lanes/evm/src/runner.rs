@@ -44,10 +44,6 @@ impl EvmJob {
         }
     }
 
-    pub(crate) fn case(&self) -> &SealedCase {
-        self.sealed.case()
-    }
-
     /// The quick check of the hot path: whether a client gave what the sealer did.
     fn matches_sealer(&self, outcome: &CaseOutcome, root_only: bool) -> bool {
         let SealOutput { outcome: sealers, valid, import, .. } = &self.sealed;
@@ -127,7 +123,7 @@ impl DiffRunner {
     /// Runs a case on each client but the sealer. Unless one differs, they have all passed.
     pub(crate) fn run(&mut self, job: &Arc<EvmJob>) -> Option<QuickCheckFailure> {
         self.remember(job);
-        let (case, depth) = (job.case(), job.case().depth());
+        let (case, depth) = (job.sealed.case(), job.sealed.case().depth());
         let (sealer, others) = self.client_set.handles.split_first_mut()?;
         let mut ran = false;
         for handle in others.iter_mut().filter(|handle| handle.client.runs(case)) {
@@ -151,7 +147,7 @@ impl DiffRunner {
 
     /// Works out why a client differed on the case that just ran. Says whether that is a finding.
     pub(crate) fn diagnose(&mut self, job: &EvmJob, found: QuickCheckFailure) -> Result<bool> {
-        let case = job.case();
+        let case = job.sealed.case();
         let report = match found {
             QuickCheckFailure::Fails(failure) => {
                 self.client_set.report_after(Some(failure), case)?
@@ -173,11 +169,11 @@ impl DiffRunner {
     /// Runs a case with the extra voters, for a difference that the sealer alone cannot show.
     pub(crate) fn run_with_voters(&mut self, job: &Arc<EvmJob>) -> Result<()> {
         self.remember(job);
-        let mut report = self.report_with_voters(job.case())?;
+        let mut report = self.report_with_voters(job.sealed.case())?;
         // The sealer's result is counted with the other embedded clients'.
         report.retain(|client| client != self.client_set.handles[0].client.name);
         for handle in &self.client_set.handles[1..] {
-            count_run(&mut self.counters, handle, job.case().depth());
+            count_run(&mut self.counters, handle, job.sealed.case().depth());
         }
         self.record(report, &job.input);
         Ok(())
@@ -203,7 +199,7 @@ impl DiffRunner {
 
     fn record(&mut self, report: RunReport, input: &Case) {
         for finding in self.results.count_and_select(report) {
-            let history = self.recent.iter().map(|job| job.case().clone()).collect();
+            let history = self.recent.iter().map(|job| job.sealed.case().clone()).collect();
             self.candidates.push(Candidate { finding, input: input.clone(), history });
         }
     }

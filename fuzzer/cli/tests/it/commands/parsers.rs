@@ -18,10 +18,7 @@ fn bundled(folder: &str) -> Vec<String> {
 
 fn sealed(depth: Depth) -> impl Iterator<Item = SealedCase> {
     let importable = cases(Fork::Osaka, 8).filter(|case| case.is_importable());
-    importable.map(move |case| {
-        let sealed = dissent_seal::seal(&case, depth, &mut revm()).unwrap();
-        sealed.import.unwrap_or(sealed.execute)
-    })
+    importable.map(move |case| dissent_seal::seal(&case, depth, &mut revm()).unwrap().into_case())
 }
 
 #[test]
