@@ -1,11 +1,13 @@
 //! A node's two HTTP interfaces: the Engine API, and JSON-RPC for reading its chain.
 
 pub(crate) mod answer;
+mod connections;
 pub(crate) mod engine;
 pub(crate) mod payload;
 pub(crate) mod read;
 
 use anyhow::Result;
+use connections::{ConnectionPool, SHORTEST_SERVER_TIMEOUT};
 use dissent_clients::Node;
 use dissent_process::{Deadline, Timer, Wait};
 use jsonwebtoken::EncodingKey;
@@ -19,7 +21,6 @@ use std::time::{Duration, Instant};
 const MAX_REPLY: u64 = 1 << 28;
 /// Nodes limit how many calls one batch may hold.
 const BATCH: usize = 50;
-const SHORTEST_SERVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The errors of JSON-RPC and of the Engine API.
 pub mod code {
@@ -62,7 +63,7 @@ impl RpcError {
 
 #[derive(Clone)]
 pub struct RpcClient {
-    agent: ureq::Agent,
+    connections: ConnectionPool,
     http: SocketAddr,
     engine: SocketAddr,
     secret: EncodingKey,
@@ -86,10 +87,8 @@ struct RpcReply {
 impl RpcClient {
     pub fn new(node: &Node) -> Self {
         let endpoints = &node.endpoints;
-        // A proxy from the environment, or a redirect, would take requests off loopback.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         Self {
-            agent: config.http_status_as_error(false).build().into(),
+            connections: ConnectionPool::default(),
             http: endpoints.http,
             engine: endpoints.engine,
             secret: EncodingKey::from_secret(endpoints.jwt_secret.as_slice()),
@@ -189,26 +188,28 @@ impl RpcClient {
         body: &Value,
         deadline: &Deadline,
     ) -> Result<T, RpcError> {
-        let request = if method.starts_with("engine_") || self.http == self.engine {
+        let (address, token) = if method.starts_with("engine_") || self.http == self.engine {
             let now = jsonwebtoken::get_current_timestamp();
             let claims = json!({ "iat": now.saturating_sub_signed(self.skew.into()) });
             let token = jsonwebtoken::encode(&Default::default(), &claims, &self.secret)
                 .map_err(|error| RpcError::Unusable(error.to_string()))?;
-            self.agent
-                .post(format!("http://{}", self.engine))
-                .header("Authorization", format!("Bearer {token}"))
+            (self.engine, Some(token))
         } else {
-            self.agent.post(format!("http://{}", self.http))
+            (self.http, None)
         };
-        let body = body.to_string();
+        let (body, connections) = (body.to_string(), self.connections.clone());
         let limit = self.time.unwrap_or(deadline.wall_limit());
-        let request = request.config().timeout_global(Some(limit)).build();
-        let send = move || -> Result<_, ureq::Error> {
+        let post = move |agent: &ureq::Agent| -> Result<_, ureq::Error> {
+            let mut request = agent.post(format!("http://{address}"));
+            if let Some(token) = token {
+                request = request.header("Authorization", format!("Bearer {token}"));
+            }
+            let request = request.config().timeout_global(Some(limit)).build();
             let mut response = request.content_type("application/json").send(body)?;
             let reply = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
             Ok((response.status().as_u16(), reply))
         };
-        let started = Instant::now();
+        let (started, send) = (Instant::now(), move || connections.with_agent(post));
         let sent = if self.time.is_some() { Some(send()) } else { deadline.run(send) };
         let (status, reply) = match sent.ok_or(RpcError::Late)? {
             // A busy server can miss its moment to say that it gives up, and then only hangs up.
