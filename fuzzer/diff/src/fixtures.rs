@@ -163,7 +163,7 @@ fn compare_block(verdict: &Option<Verdict>, block: &ExpectedBlock) -> Result<(),
 
 fn expects_failed_system_call(test: &Test, block: usize) -> bool {
     let Expected::Chain(chain) = &test.expected else { return false };
-    matches!(&chain.blocks[block], ExpectedBlock::Invalid { exception } if exception == SYSTEM_CALL_FAILED)
+    matches!(&chain.blocks[block], ExpectedBlock::Invalid { exception } if exception.split('|').any(|one| one == SYSTEM_CALL_FAILED))
 }
 
 /// The facts that a deviation can match. A failed fixture has no cause: it is not traced to one.
@@ -177,8 +177,8 @@ fn mismatch(tracer: &mut ClientHandle, test: &Test, wrong_block: Option<usize>) 
     }
     let (executable, blocks) = case.at_execute_depth();
     let block = blocks.iter().position(|&block| block == index);
-    let flaw = block.and_then(|it| system_contracts::flaw(&mut [tracer], &executable, it));
-    // The tracer may give a system call too much gas, and the fixture is the only other opinion.
+    let flaw = block.and_then(|it| system_contracts::flaw(tracer, &executable, it));
+    // A tracer that gives a system call too much gas does not see it run out.
     let flaw = flaw.or_else(|| expects_failed_system_call(test, index).then_some(Fact::CALL_FAILS));
     difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
     difference.in_block(index).mismatch(case)

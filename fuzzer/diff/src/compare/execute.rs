@@ -61,9 +61,8 @@ pub(crate) fn compare(
     if let Some(block) = last_block
         .filter(|_| difference.cause.is(&BLOCK_VALIDITY) || difference.cause.is(&REQUESTS))
     {
-        let able = handles.iter_mut().filter(|it| it.client.can_seal() && it.client.runs(case));
-        let mut able = able.map(|handle| &mut **handle).collect_vec();
-        if let Some(flaw) = system_contracts::flaw(&mut able, case, block - 1) {
+        let tracer = handles.iter_mut().find(|it| it.client.can_seal() && it.client.runs(case));
+        if let Some(flaw) = tracer.and_then(|it| system_contracts::flaw(it, case, block - 1)) {
             difference.facts.insert(Fact::SystemContract, flaw.into());
             // One fault would otherwise be a finding for each of a client's reasons to reject it.
             if difference.cause.is(&BLOCK_VALIDITY) {

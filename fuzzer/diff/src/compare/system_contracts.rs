@@ -26,10 +26,10 @@ pub(crate) fn without_gas_reads(case: &SealedCase) -> Option<SealedCase> {
     Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
 }
 
-/// What makes a block invalid by the rules of its requests. The case is at `execute` depth, and the first
-/// of the `clients` traces it. Each is asked whether a call fails, since one may give it too much gas.
+/// What makes a block invalid by the rules of its requests, as the `tracer` runs it. The case is at
+/// `execute` depth. No other client is asked, since one that is wrong could then clear itself.
 pub(crate) fn flaw(
-    clients: &mut [&mut ClientHandle],
+    tracer: &mut ClientHandle,
     case: &SealedCase,
     block: usize,
 ) -> Option<&'static str> {
@@ -46,13 +46,10 @@ pub(crate) fn flaw(
             alloc.entry(address).or_default().code = [STOP].into();
         }
     }
-    deposits_flaw(clients.first_mut()?, case, block).or_else(|| {
+    deposits_flaw(tracer, case, block).or_else(|| {
         let harmless = SealedCase { genesis: harmless?.into(), blocks: case.blocks.clone() };
-        let fails = |client: &mut &mut ClientHandle| {
-            let mut accepts = |case| client.run(case).map(|it| it.blocks[block].verdict.is_ok());
-            matches!(accepts(case), Ok(false)) && matches!(accepts(&harmless), Ok(true))
-        };
-        clients.iter_mut().any(fails).then_some(Fact::CALL_FAILS)
+        let mut accepts = |case| Some(tracer.run(case).ok()?.blocks[block].verdict.is_ok());
+        (!accepts(case)? && accepts(&harmless)?).then_some(Fact::CALL_FAILS)
     })
 }
 

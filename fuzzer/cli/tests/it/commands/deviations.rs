@@ -2,8 +2,8 @@
 
 use crate::support::{Ran, Sandbox, repository, skip};
 use alloy_primitives::Bytes;
-use dissent_chain::case::{AccountRef, Calldata, Statement, Transaction};
-use dissent_chain::{Case, opcode};
+use dissent_chain::Case;
+use dissent_chain::case::{AccountRef, Calldata, Transaction};
 use dissent_clients::Catalog;
 use dissent_diff::CaseReproducer;
 use dissent_oracle::{Deviation, Reproducer};
@@ -119,15 +119,6 @@ fn two_deviations_in_one_case_are_both_known() {
 }
 
 #[test]
-fn a_system_call_that_fails_is_named_although_the_sealer_has_gas_to_spare() {
-    let mut case = input("system-call-reads-gas.json");
-    // This much memory costs 30.7 million gas.
-    case.programs[0] = vec![Statement::Op(opcode::MLOAD, vec![3_987_200.into()])];
-    let results = replay(&Sandbox::new(), &case, "revm,ethereumjs,geth", 1);
-    assert_eq!(results, json!({ "revm": "failed", "ethereumjs": "known", "geth": "passed" }));
-}
-
-#[test]
 fn a_crash_is_known_only_in_the_blocks_before_the_fork_that_mends_it() {
     let mut case = input("modexp-length-of-47-bits.json");
     case.schedule = "PragueToOsakaAtTime15k".parse().unwrap();
@@ -187,8 +178,9 @@ fn the_reference_breaks_a_tie_if_it_is_installed_and_leaves_the_id_as_it_is() {
 
 #[test]
 fn a_client_that_is_too_slow_for_a_case_is_inconclusive_and_one_that_hangs_on_less_fails() {
+    use dissent_chain::case::Statement;
     let mut case = dissent_diff::plain_case(dissent_chain::Fork::Osaka);
-    case.programs[0].insert(0, Statement::Op(opcode::SIGNEXTEND, vec![257.into()]));
+    case.programs[0].insert(0, Statement::Op(dissent_chain::opcode::SIGNEXTEND, vec![257.into()]));
     let too_slow = json!({ "too_slow": 1 });
     for (gas_in_time, status, inconclusive) in [(1_000, 3, too_slow), (100_000_000, 1, json!({}))] {
         let sandbox = Sandbox::with_canary("hangs");
