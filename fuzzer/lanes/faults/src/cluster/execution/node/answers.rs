@@ -30,8 +30,9 @@ impl ClusterNode {
             }
         };
         self.check_answer(block, &answer, took)?;
-        if let Some(finalized) = finalized {
-            self.note_choice(block, finalized, &answer.status);
+        match finalized {
+            Some(finalized) => self.note_choice(block, finalized, &answer.status),
+            None => self.answered.may_lack_blocks |= answer.has_timed_out(),
         }
         self.note_verdict(block, &answer.status);
         Ok(())
@@ -109,7 +110,7 @@ impl ClusterNode {
                 (self.told.load(Relaxed) == block).then(|| self.choose(self.fallback));
             }
             BlockStatus::Undecided => {
-                self.answered.has_synced = true;
+                self.answered.may_lack_blocks = true;
                 let parent = self.served.chain.ancestry(block).nth(1);
                 let could_run =
                     parent.is_some_and(|parent| self.answered.accepted.contains(&parent));

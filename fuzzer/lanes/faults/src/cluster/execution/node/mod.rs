@@ -47,8 +47,8 @@ struct Answered {
     confirmed: usize,
     /// Its last answer to `forkchoiceUpdated`, with the head and the final block of that call.
     last_choice: Option<((usize, usize), BlockStatus)>,
-    /// That it lacks blocks.
-    has_synced: bool,
+    /// It has said so, or has given up on a `newPayload`.
+    may_lack_blocks: bool,
     accepted: BTreeSet<usize>,
 }
 

@@ -60,7 +60,7 @@ impl ClusterNode {
 
     /// Its calls may wait for a peer, which the faults can keep from it.
     fn may_block(&self) -> bool {
-        self.client.quirks.blocking_forkchoice && self.answered.has_synced
+        self.client.quirks.blocking_forkchoice && self.answered.may_lack_blocks
     }
 
     /// It has calls to answer, and nothing keeps it from that.
