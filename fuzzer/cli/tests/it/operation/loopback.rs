@@ -10,7 +10,6 @@ use std::net::TcpStream;
 
 pub(crate) const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
 pub(crate) const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
-const FUZZ: &str = "fuzz --clients revm,ethrex --seeds none --seed 1 --json";
 
 /// Its ethrex node runs beside the socket that the file `exposure` asks for.
 fn with_mock_node() -> Option<Sandbox> {
@@ -39,8 +38,8 @@ fn run(sandbox: &Sandbox, arguments: &str) -> Ran {
 }
 
 #[track_caller]
-fn assert_stopped(sandbox: &Sandbox, ran: &Ran, socket: &str) {
-    ran.fails(3, &["the ethrex node was stopped", socket, "change its manifest"]);
+fn assert_stopped(sandbox: &Sandbox, ran: &Ran, client: &str, socket: &str) {
+    ran.fails(3, &[&format!("the {client} node was stopped"), socket, "change its manifest"]);
     assert_eq!(sandbox.list("dissent-out/findings"), [""; 0]);
     eventually("every child is gone", || sandbox.processes().is_empty());
 }
@@ -48,25 +47,30 @@ fn assert_stopped(sandbox: &Sandbox, ran: &Ran, socket: &str) {
 #[test]
 fn a_node_that_starts_off_loopback_is_stopped_and_one_on_it_is_not() {
     let Some(sandbox) = with_mock_node() else { return };
-    let fuzz = format!("{FUZZ} --lane devp2p --cases 1");
+    let fuzz = "fuzz --lane devp2p --clients revm,ethrex --seeds none --seed 1 --cases 1 --json";
     for (exposure, socket) in [
         ("tcp bind 0.0.0.0", "a TCP socket bound to 0.0.0.0:"),
         ("udp bind 192.0.2.1", "a UDP socket bound to 192.0.2.1:"),
         ("udp connect 192.0.2.1", " to 192.0.2.1:53"),
     ] {
         sandbox.write("exposure", exposure);
-        assert_stopped(&sandbox, &run(&sandbox, &fuzz), socket);
+        assert_stopped(&sandbox, &run(&sandbox, fuzz), "ethrex", socket);
     }
     if fs::exists("/proc/net/tcp6").unwrap() {
         sandbox.write("exposure", "tcp bind ::");
-        assert_stopped(&sandbox, &run(&sandbox, &fuzz), "bound to [::]:");
+        assert_stopped(&sandbox, &run(&sandbox, fuzz), "ethrex", "bound to [::]:");
     }
     sandbox.write("exposure", "udp connect 127.0.0.2");
     run(&sandbox, &format!("{fuzz} --out safe")).json_with_ethrex(&sandbox);
 
     sandbox.write("exposure", "udp bind 0.0.0.0");
     for command in ["replay safe/corpus/devp2p", "clients check ethrex"] {
-        assert_stopped(&sandbox, &run(&sandbox, command), "a UDP socket bound to 0.0.0.0:");
+        assert_stopped(
+            &sandbox,
+            &run(&sandbox, command),
+            "ethrex",
+            "a UDP socket bound to 0.0.0.0:",
+        );
     }
 }
 
@@ -81,13 +85,18 @@ fn expose_later(sandbox: &Sandbox, arguments: &str, is_due: impl Fn() -> bool) -
     })
 }
 
+/// It is Geth, because a campaign on ethrex can find a real bug before the socket opens.
 #[test]
 fn a_node_that_leaves_loopback_during_a_campaign_is_an_error_and_no_crash() {
     for lane in ["devp2p", "faults"] {
         let Some(sandbox) = with_mock_node() else { return };
+        Sandbox::new().run("clients install geth").exits(0);
+        sandbox.also_installed("geth");
+        wrap_node(&sandbox, "geth", r#""{binary}", "--config""#);
         let has_run = || !sandbox.list(&format!("dissent-out/corpus/{lane}")).is_empty();
-        let ran = expose_later(&sandbox, &format!("{FUZZ} --lane {lane} --time 2m"), has_run);
-        assert_stopped(&sandbox, &ran, "a UDP socket bound to 0.0.0.0:");
+        let fuzz = format!("fuzz --lane {lane} --clients geth --seeds none --seed 1 --time 5m");
+        let ran = expose_later(&sandbox, &fuzz, has_run);
+        assert_stopped(&sandbox, &ran, "geth", "a UDP socket bound to 0.0.0.0:");
     }
 }
 
@@ -105,7 +114,7 @@ fn a_node_that_leaves_loopback_during_a_replay_is_an_error_and_no_failure() {
     };
     let replay = "replay scenario.toml --clients revm,ethrex --junit junit.xml";
     let ran = expose_later(&sandbox, replay, is_connected);
-    assert_stopped(&sandbox, &ran, "a UDP socket bound to 0.0.0.0:");
+    assert_stopped(&sandbox, &ran, "ethrex", "a UDP socket bound to 0.0.0.0:");
     assert!(!sandbox.read("junit.xml").contains("<failure"));
 }
 
