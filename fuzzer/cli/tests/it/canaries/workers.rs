@@ -117,6 +117,7 @@ fn a_hang_is_a_finding_and_the_worker_is_replaced() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn exhausting_memory_is_a_finding_and_the_worker_is_replaced() {
     assert!(
         count(
@@ -148,6 +149,7 @@ fn lax_geth() -> String {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn a_node_that_accepts_one_kind_of_forged_block_is_found() {
     let sandbox = Sandbox::new();
     sandbox.run("clients install geth").exits(0);

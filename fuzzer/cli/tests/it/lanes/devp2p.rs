@@ -131,6 +131,7 @@ fn the_honest_peer_does_not_serve_a_body_that_cannot_be_decoded() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn two_models_give_a_script_that_tells_their_nodes_apart() {
     let sandbox = Sandbox::new();
     let fuzz = "fuzz --lane devp2p --clients ethrex,geth --seed 3 --json --cases";
