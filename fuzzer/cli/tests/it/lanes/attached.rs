@@ -39,6 +39,7 @@ fn start_geth(sandbox: &Sandbox) -> (Process, String, String) {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn an_attached_geth_is_fuzzed_twice_and_each_wrong_setting_is_named() {
     let sandbox = Sandbox::bare();
     let (node, enode, engine) = start_geth(&sandbox);

@@ -161,6 +161,7 @@ fn two_models_give_a_script_that_tells_their_nodes_apart() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn the_model_benchmark_gives_both_strategies() {
     let report =
         Sandbox::bare().run("bench model --messages 40 --runs 1 --replays 2 --json").json(0);
@@ -277,6 +278,7 @@ fn a_node_that_an_honest_original_has_led_far_away_is_not_blamed() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn a_finding_that_has_become_a_known_deviation_does_not_replay_as_passed() {
     let sandbox = Sandbox::bare();
     let manifest = std::fs::read_to_string(repository("clients/ethrex.toml")).unwrap();

@@ -125,6 +125,7 @@ fn writing_a_finding_again_keeps_the_users_notes() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
 fn two_campaigns_with_live_nodes_do_not_collide() {
     let sandbox = Sandbox::bare();
     let start = |out| {
