@@ -11,13 +11,17 @@ use std::net::TcpStream;
 pub(crate) const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
 pub(crate) const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
 
-/// Its ethrex node runs beside the socket that the file `exposure` asks for.
-fn with_mock_node() -> Option<Sandbox> {
-    let sandbox = Sandbox::bare();
+fn if_it_can_have_own_network(sandbox: Sandbox) -> Option<Sandbox> {
     if sandbox.shell(&OWN_NETWORK, SET_UP).status != 0 {
         skip("a node off loopback, since this user cannot set up a network namespace with `ip`");
         return None;
     }
+    Some(sandbox)
+}
+
+/// Its ethrex node runs beside the socket that the file `exposure` asks for.
+fn with_mock_node() -> Option<Sandbox> {
+    let sandbox = if_it_can_have_own_network(Sandbox::bare())?;
     wrap_node(&sandbox, "ethrex", r#""{binary}", "ethrex-node""#);
     Some(sandbox)
 }
@@ -89,9 +93,7 @@ fn expose_later(sandbox: &Sandbox, arguments: &str, is_due: impl Fn() -> bool) -
 #[test]
 fn a_node_that_leaves_loopback_during_a_campaign_is_an_error_and_no_crash() {
     for lane in ["devp2p", "faults"] {
-        let Some(sandbox) = with_mock_node() else { return };
-        Sandbox::new().run("clients install geth").exits(0);
-        sandbox.also_installed("geth");
+        let Some(sandbox) = if_it_can_have_own_network(Sandbox::with_only("geth")) else { return };
         wrap_node(&sandbox, "geth", r#""{binary}", "--config""#);
         let has_run = || !sandbox.list(&format!("dissent-out/corpus/{lane}")).is_empty();
         let fuzz = format!("fuzz --lane {lane} --clients geth --seeds none --seed 1 --time 5m");
