@@ -34,6 +34,8 @@ macro_rules! canary {
 
 fn main() -> ExitCode {
     let canaries = [
+        // No flaw at all: a partner for revm with which no campaign has a finding.
+        Builtin { name: "copy", version: VERSION, make: dissent_adapter_revm::client },
         canary!("leaks", TSTORE => remembered_tstore, TLOAD => leaky_tload),
         canary!("panics", MULMOD => panicking_mulmod),
         canary!("hangs", SIGNEXTEND => endless_signextend),

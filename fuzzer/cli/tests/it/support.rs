@@ -19,6 +19,10 @@ pub(crate) const THREE_CLIENTS: &str = "revm,ethrex,geth";
 /// With the canary `leaks`, a campaign that has a finding within seconds.
 pub(crate) const FIND_THE_LEAK: &str = "fuzz --lane evm --clients revm,ethrex,leaks --seeds none --seed 1 --time 15m --fail-fast --json";
 
+/// A campaign on revm and a copy of it, for tests whose cases depend on timing: two clients that
+/// really differ would give a finding now and then.
+pub(crate) const NO_FINDING: &str = "fuzz --lane evm --seeds none --json --clients revm,copy";
+
 /// A folder to run dissent in.
 pub(crate) struct Sandbox {
     folder: TempDir,
@@ -79,11 +83,20 @@ impl Sandbox {
         let mut sandbox = Self::bare();
         sandbox.program.set_file_name("examples/dissent-with-canaries");
         assert!(sandbox.program.exists(), "run `cargo build --release --examples` first");
+        sandbox.add_canary(name);
+        sandbox
+    }
+
+    /// For [`NO_FINDING`].
+    pub(crate) fn with_copy() -> Self {
+        Self::with_canary("copy")
+    }
+
+    pub(crate) fn add_canary(&self, name: &str) {
         // It is revm in all else, known deviations too.
         let manifest = fs::read_to_string(repository("clients/revm.toml")).unwrap();
         let manifest = manifest.replace(r#""adapter", "revm""#, &format!(r#""adapter", "{name}""#));
-        sandbox.write(&format!("home/manifests/{name}.toml"), &manifest);
-        sandbox
+        self.write(&format!("home/manifests/{name}.toml"), &manifest);
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -195,9 +208,15 @@ impl Ran {
     /// fault is shown by the specification in the evm lane, and by the campaigns on Geth in the devp2p lane.
     #[track_caller]
     pub(crate) fn json_with_ethrex(&self, sandbox: &Sandbox) -> Value {
-        let report = self.json(self.status.clamp(0, 1));
+        self.json_with_ethrex_or(0, sandbox)
+    }
+
+    /// The same, where a campaign with no finding exits with `clean`.
+    #[track_caller]
+    pub(crate) fn json_with_ethrex_or(&self, clean: i32, sandbox: &Sandbox) -> Value {
+        let report = self.json(if self.status == 1 { 1 } else { clean });
         let findings = report["findings"].as_array().unwrap();
-        self.exits((!findings.is_empty()).into());
+        self.exits(if findings.is_empty() { clean } else { 1 });
         for finding in findings {
             let blames = |clients: &[&str]| finding["dissenters"] == serde_json::json!(clients);
             let is_evm = finding["lane"] == "evm";

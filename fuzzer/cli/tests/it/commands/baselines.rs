@@ -55,7 +55,7 @@ fn a_manifest_with_such_a_deviation_is_refused() {
 fn an_id_that_matches_nothing_is_named() {
     let sandbox = with_fixture();
     sandbox.write("baseline.toml", "version = 1\naccept = ['crash-0123456789']");
-    for command in ["replay test.json", "fuzz --lane evm --cases 20"] {
+    for command in ["replay test.json", "fuzz --lane evm --cases 20 --seed 1"] {
         let command = format!("{command} --baseline baseline.toml");
         assert!(
             sandbox

@@ -59,9 +59,11 @@ fn a_run_that_cannot_start_is_an_error_whose_text_stays_text() {
 #[test]
 fn a_cached_corpus_is_queued_for_a_client_in_another_process() {
     let sandbox = Sandbox::new();
-    sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 3000 --seed 1").exits(0);
-    let report =
-        sandbox.run("fuzz --lane evm --clients revm,ethrex,geth --cases 1 --seed 1 --json").json(0);
+    let fuzz = |rest: &str| {
+        sandbox.run(&format!("fuzz --lane evm --seed 1 --json {rest}")).json_with_ethrex(&sandbox)
+    };
+    fuzz("--clients revm,ethrex --cases 3000");
+    let report = fuzz("--clients revm,ethrex,geth --cases 1");
     let count = |value: &serde_json::Value| crate::support::count(value);
     let (geth, corpus) = (&report["clients"]["geth"], count(&report["lanes"]["evm"]["corpus"]));
     assert!(count(&geth["cases"]) + count(&geth["backlog"]) > corpus / 2, "{report}");

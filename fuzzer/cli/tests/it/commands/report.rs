@@ -61,7 +61,7 @@ fn a_skipped_client_is_never_shown_as_agreeing() {
 fn a_folder_with_no_record_of_a_run_has_a_page_and_another_folder_has_none() {
     let sandbox = Sandbox::bare();
     sandbox.run("report").fails(2, &["dissent-out", "no campaign"]);
-    sandbox.run("fuzz --lane evm --cases 10").exits(0);
+    sandbox.run("fuzz --lane evm --cases 10 --seed 1").exits(0);
     std::fs::remove_dir_all(sandbox.path("dissent-out/runs")).unwrap();
     sandbox.run("report").exits(0);
     assert!(sandbox.read("dissent-out/report.html").contains("no record of a run"));

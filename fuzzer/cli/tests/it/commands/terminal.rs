@@ -4,8 +4,8 @@ use crate::support::Sandbox;
 
 #[test]
 fn a_terminal_gets_tables_and_a_pipe_gets_plain_lines() {
-    let sandbox = Sandbox::bare();
-    let fuzz = r#""$DISSENT" fuzz --lane evm --cases 2000"#;
+    let sandbox = Sandbox::with_copy();
+    let fuzz = r#""$DISSENT" fuzz --lane evm --clients revm,copy --seed 1 --cases 2000"#;
     let on_terminal = sandbox.shell(&[], &format!("TERM=xterm script -qec '{fuzz}' /dev/null"));
     let shown = &on_terminal.exits(0).stdout;
     assert!(shown.contains("FEATURES") && shown.contains('\u{1b}'), "{shown}");

@@ -87,7 +87,7 @@ fn a_failed_write_to_standard_output_exits_3() {
     for command in [
         "replay test.json",
         "explain test.json",
-        "fuzz --lane evm --cases 20 --json",
+        "fuzz --lane evm --cases 20 --seed 1 --json",
         "config",
         "clients list",
     ] {

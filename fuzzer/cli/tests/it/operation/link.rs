@@ -1,8 +1,8 @@
 //! The link between machines, when strangers connect to it and when it breaks.
 
 use crate::operation::loopback::{OWN_NETWORK, SET_UP};
-use crate::operation::scale::{EMBEDDED, corpus, free_port, start, stop};
-use crate::support::{Ran, Sandbox, count, eventually, signal, skip};
+use crate::operation::scale::{corpus, free_port, start, stop};
+use crate::support::{NO_FINDING, Ran, Sandbox, count, eventually, signal, skip};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Child;
@@ -30,8 +30,8 @@ fn machines(campaign: Child) -> Vec<serde_json::Value> {
 
 #[test]
 fn the_port_survives_strangers_and_tells_them_nothing() {
-    let (sandbox, port) = (Sandbox::bare(), free_port());
-    let hub = start(&sandbox, &format!("{EMBEDDED} --seed 1 --listen {port}"), "hub");
+    let (sandbox, port) = (Sandbox::with_copy(), free_port());
+    let hub = start(&sandbox, &format!("{NO_FINDING} --seed 1 --listen {port}"), "hub");
     let greeted_garbage = [&b"dissent link 1\n"[..], &[0xff; 4096]].concat();
     let strangers: [&[u8]; 5] =
         [b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", &[0xff; 4], &[0; 3], b"", &greeted_garbage];
@@ -42,7 +42,7 @@ fn the_port_survives_strangers_and_tells_them_nothing() {
         assert!(told.len() < 100, "{told:?}");
     }
     let _idle: Vec<_> = (0..200).map(|_| connect(port)).collect();
-    let joiner = start(&sandbox, &format!("{EMBEDDED} --seed 2 --join {port}"), "joiner");
+    let joiner = start(&sandbox, &format!("{NO_FINDING} --seed 2 --join {port}"), "joiner");
     shares_with(&sandbox, "hub", "joiner");
     shares_with(&sandbox, "joiner", "hub");
     stop(joiner);
@@ -52,12 +52,12 @@ fn the_port_survives_strangers_and_tells_them_nothing() {
 
 #[test]
 fn off_loopback_only_a_machine_with_the_secret_joins() {
-    let sandbox = Sandbox::bare();
+    let sandbox = Sandbox::with_copy();
     if sandbox.shell(&OWN_NETWORK, SET_UP).status != 0 {
         return skip("--listen off loopback, since this user cannot set up a network namespace");
     }
     let run = |line: &str| {
-        let fuzz = format!(r#"fuzz() {{ "$DISSENT" {EMBEDDED} --seed 1 "$@"; }}"#);
+        let fuzz = format!(r#"fuzz() {{ "$DISSENT" {NO_FINDING} --seed 1 "$@"; }}"#);
         sandbox.shell(&OWN_NETWORK, &format!("{SET_UP}; {fuzz}; {line}"))
     };
     for link in ["--listen 192.0.2.1:7700", "--listen 0.0.0.0:7700", "--join 192.0.2.1:7700"] {
@@ -69,7 +69,7 @@ fn off_loopback_only_a_machine_with_the_secret_joins() {
     let joining = |joiner: &str| -> Ran {
         run(&format!(
             r#"rm -rf hub
-            "$DISSENT" {EMBEDDED} --listen 0.0.0.0:7700 --secret-file secret --out hub >hub.json 2>hub.log &
+            "$DISSENT" {NO_FINDING} --listen 0.0.0.0:7700 --secret-file secret --out hub >hub.json 2>hub.log &
             until [ -d hub/corpus ]; do kill -0 $! || exit 9; sleep 0.1; done
             {joiner} --cases 5 --out joiner; status=$?
             kill $!; wait; exit $status"#
@@ -123,10 +123,10 @@ impl Relay {
 
 #[test]
 fn a_machine_that_lost_its_link_comes_back_and_each_side_gets_what_it_missed() {
-    let (sandbox, port) = (Sandbox::bare(), free_port());
-    let hub = start(&sandbox, &format!("{EMBEDDED} --seed 1 --listen {port}"), "hub");
+    let (sandbox, port) = (Sandbox::with_copy(), free_port());
+    let hub = start(&sandbox, &format!("{NO_FINDING} --seed 1 --listen {port}"), "hub");
     let relay = Relay::to(port);
-    let joiner = start(&sandbox, &format!("{EMBEDDED} --seed 2 --join {}", relay.port), "joiner");
+    let joiner = start(&sandbox, &format!("{NO_FINDING} --seed 2 --join {}", relay.port), "joiner");
     shares_with(&sandbox, "hub", "joiner");
 
     relay.cut();
@@ -145,10 +145,10 @@ fn a_machine_that_lost_its_link_comes_back_and_each_side_gets_what_it_missed() {
 
 #[test]
 fn a_machine_joins_again_when_the_campaign_that_listens_starts_anew() {
-    let (sandbox, port) = (Sandbox::bare(), free_port());
-    let listen = format!("{EMBEDDED} --seed 1 --listen {port}");
+    let (sandbox, port) = (Sandbox::with_copy(), free_port());
+    let listen = format!("{NO_FINDING} --seed 1 --listen {port}");
     let mut first = start(&sandbox, &listen, "first");
-    let joiner = start(&sandbox, &format!("{EMBEDDED} --seed 2 --join {port}"), "joiner");
+    let joiner = start(&sandbox, &format!("{NO_FINDING} --seed 2 --join {port}"), "joiner");
     shares_with(&sandbox, "first", "joiner");
     first.kill().and_then(|()| first.wait()).unwrap();
     let second = start(&sandbox, &listen, "second");
@@ -161,8 +161,8 @@ fn a_machine_joins_again_when_the_campaign_that_listens_starts_anew() {
 #[test]
 fn joining_another_service_is_explained_and_sends_it_nothing() {
     for (banner, cause) in [("SSH-2.0-x\r\n", "something else answers"), ("", "does not answer")] {
-        let (sandbox, service) = (Sandbox::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let join = format!("{EMBEDDED} --cases 1 --join {}", service.local_addr().unwrap());
+        let (sandbox, service) = (Sandbox::with_copy(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let join = format!("{NO_FINDING} --cases 1 --join {}", service.local_addr().unwrap());
         let joiner = sandbox.command(&join).spawn().unwrap();
         let (mut stream, mut sent) = (service.accept().unwrap().0, Vec::new());
         stream.write_all(banner.as_bytes()).unwrap();
@@ -175,9 +175,9 @@ fn joining_another_service_is_explained_and_sends_it_nothing() {
 /// Without the limit under test, it would wait for the other machine's silence, which is longer.
 #[test]
 fn a_signal_ends_a_campaign_whose_peer_has_stopped_reading() {
-    let (sandbox, port) = (Sandbox::bare(), free_port());
-    let mut hub = start(&sandbox, &format!("{EMBEDDED} --seed 1 --listen {port}"), "hub");
-    let joiner = start(&sandbox, &format!("{EMBEDDED} --seed 2 --join {port}"), "joiner");
+    let (sandbox, port) = (Sandbox::with_copy(), free_port());
+    let mut hub = start(&sandbox, &format!("{NO_FINDING} --seed 1 --listen {port}"), "hub");
+    let joiner = start(&sandbox, &format!("{NO_FINDING} --seed 2 --join {port}"), "joiner");
     shares_with(&sandbox, "joiner", "hub");
     signal(&hub, libc::SIGSTOP);
     let before = corpus(&sandbox, "joiner").len();

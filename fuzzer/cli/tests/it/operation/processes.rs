@@ -28,7 +28,7 @@ fn ctrl_c_gives_the_summary_and_leaves_nothing_running() {
     let child = running_campaign(&sandbox);
     sandbox.run("fuzz --cases 1").fails(2, &["another campaign"]);
     signal(&child, libc::SIGINT);
-    let report = Ran::from(child.wait_with_output().unwrap()).json(130);
+    let report = Ran::from(child.wait_with_output().unwrap()).json_with_ethrex_or(130, &sandbox);
     assert!(report["elapsed_s"].as_f64().unwrap() < 600.0);
     eventually("every child is gone", || sandbox.processes().is_empty());
     assert!(!sandbox.path("dissent-out/.scratch").exists());
@@ -42,7 +42,9 @@ fn kill_9_leaves_nothing_running_and_the_folder_resumes() {
     child.wait().unwrap();
     eventually("every child is gone", || sandbox.processes().is_empty());
     let kept = sandbox.list("dissent-out/corpus/evm").len() as u64;
-    let report = sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 1 --json").json(0);
+    let report = sandbox
+        .run("fuzz --lane evm --clients revm,ethrex --cases 1 --json")
+        .json_with_ethrex(&sandbox);
     assert!(report["lanes"]["evm"]["corpus"].as_u64().unwrap() >= kept);
 }
 

@@ -1,12 +1,10 @@
 //! Several workers, and several campaigns that share what they find.
 
-use crate::support::{Ran, Sandbox, count, eventually, local_addresses, signal};
+use crate::support::{NO_FINDING, Ran, Sandbox, count, eventually, local_addresses, signal};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::process::Child;
-
-pub(crate) const EMBEDDED: &str = "fuzz --lane evm --seeds none --json --clients revm,ethrex";
 
 pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
@@ -41,14 +39,15 @@ fn kill(process: i32) {
 
 #[test]
 fn several_workers_share_the_cases() {
-    let report = Sandbox::bare().run(&format!("{EMBEDDED} --cores 2 --cases 301 --seed 1")).json(0);
+    let report =
+        Sandbox::with_copy().run(&format!("{NO_FINDING} --cores 2 --cases 301 --seed 1")).json(0);
     assert_eq!(report["lanes"]["evm"]["cases"], 301);
 }
 
 #[test]
 fn a_killed_worker_is_replaced_and_no_client_is_blamed() {
-    let sandbox = Sandbox::bare();
-    let child = start(&sandbox, &format!("{EMBEDDED} --cores 2 --seed 1"), "out");
+    let sandbox = Sandbox::with_copy();
+    let child = start(&sandbox, &format!("{NO_FINDING} --cores 2 --seed 1"), "out");
     eventually("both workers run", || in_role(&sandbox, "worker").len() == 2);
     let killed = in_role(&sandbox, "worker")[0];
     kill(killed);
@@ -62,9 +61,9 @@ fn a_killed_worker_is_replaced_and_no_client_is_blamed() {
 
 #[test]
 fn only_the_listen_port_is_open_and_kill_9_leaves_no_process() {
-    let sandbox = Sandbox::bare();
+    let sandbox = Sandbox::with_copy();
     let mut child =
-        start(&sandbox, &format!("{EMBEDDED} --cores 2 --listen {}", free_port()), "out");
+        start(&sandbox, &format!("{NO_FINDING} --cores 2 --listen {}", free_port()), "out");
     let processes = sandbox.processes();
     let addresses: Vec<_> =
         processes.iter().flat_map(|(process, _)| local_addresses(process)).collect();
@@ -78,10 +77,11 @@ fn only_the_listen_port_is_open_and_kill_9_leaves_no_process() {
 
 #[test]
 fn campaigns_share_corpus_and_findings_and_outlive_each_other() {
-    let (sandbox, port) = (Sandbox::with_canary("leaks"), free_port());
-    let with_canary = format!("{EMBEDDED},leaks");
+    let (sandbox, port) = (Sandbox::with_copy(), free_port());
+    sandbox.add_canary("leaks");
+    let with_canary = format!("{NO_FINDING},leaks");
     // Without the canary it can confirm nothing, but it still passes everything on.
-    let hub = start(&sandbox, &format!("{EMBEDDED} --seed 2 --listen {port}"), "hub");
+    let hub = start(&sandbox, &format!("{NO_FINDING} --seed 2 --listen {port}"), "hub");
     let mut finder = start(&sandbox, &format!("{with_canary} --seed 1 --join {port}"), "finder");
     eventually("the finding has reached the hub", || !sandbox.list("hub/findings").is_empty());
     let entries = corpus(&sandbox, "finder");
@@ -89,7 +89,7 @@ fn campaigns_share_corpus_and_findings_and_outlive_each_other() {
     finder.kill().unwrap();
     finder.wait().unwrap();
 
-    let late = start(&sandbox, &format!("{EMBEDDED} --seed 3 --join {port}"), "late");
+    let late = start(&sandbox, &format!("{NO_FINDING} --seed 3 --join {port}"), "late");
     eventually("a late one has both", || {
         corpus(&sandbox, "late").is_superset(&entries) && !sandbox.list("late/findings").is_empty()
     });
@@ -107,12 +107,12 @@ fn campaigns_share_corpus_and_findings_and_outlive_each_other() {
 
 #[test]
 fn a_link_that_cannot_be_made_is_explained() {
-    let (sandbox, taken) = (Sandbox::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (sandbox, taken) = (Sandbox::with_copy(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (taken, free) = (taken.local_addr().unwrap().port(), free_port());
-    sandbox.run(&format!("{EMBEDDED} --join {free}")).fails(3, &["cannot join", "--listen"]);
-    sandbox.run(&format!("{EMBEDDED} --listen {taken}")).fails(2, &["cannot listen", "in use"]);
-    sandbox.run(&format!("{EMBEDDED} --listen {free} --join {free}")).fails(2, &["both"]);
-    sandbox.run(&format!("{EMBEDDED} --listen 0")).fails(2, &["give a port"]);
+    sandbox.run(&format!("{NO_FINDING} --join {free}")).fails(3, &["cannot join", "--listen"]);
+    sandbox.run(&format!("{NO_FINDING} --listen {taken}")).fails(2, &["cannot listen", "in use"]);
+    sandbox.run(&format!("{NO_FINDING} --listen {free} --join {free}")).fails(2, &["both"]);
+    sandbox.run(&format!("{NO_FINDING} --listen 0")).fails(2, &["give a port"]);
 }
 
 #[test]

@@ -45,8 +45,8 @@ fn write_case(sandbox: &Sandbox) {
 #[test]
 fn a_signal_ends_a_campaign_with_every_output() {
     for (sent, status) in [(SIGINT, 130), (SIGTERM, 143)] {
-        let sandbox = Sandbox::bare();
-        let child = start(&sandbox, &format!("fuzz --clients revm,ethrex --json {OUTPUTS}"));
+        let sandbox = Sandbox::with_only("geth");
+        let child = start(&sandbox, &format!("fuzz --clients revm,geth --seed 1 --json {OUTPUTS}"));
         eventually("a node has run", || !sandbox.list("dissent-out/corpus/devp2p").is_empty());
         // As `timeout` does.
         signal(&child, sent);
@@ -150,7 +150,7 @@ fn a_candidate_that_is_being_confirmed_outlasts_a_signal_and_kill_9() {
     child.kill().unwrap();
     child.wait().unwrap();
 
-    let without_it = sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 1");
+    let without_it = sandbox.run("fuzz --lane evm --clients revm,ethrex --cases 1 --seed 1");
     assert!(without_it.exits(0).stdout.contains("switched is not here"), "{}", without_it.stdout);
 
     switch(&sandbox, &["panics"]);
