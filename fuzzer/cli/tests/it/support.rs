@@ -17,7 +17,7 @@ use tempfile::TempDir;
 pub(crate) const THREE_CLIENTS: &str = "revm,ethrex,geth";
 
 /// With the canary `leaks`, a campaign that has a finding within seconds.
-pub(crate) const FIND_THE_LEAK: &str = "fuzz --lane evm --clients revm,ethrex,leaks --seeds none --seed 1 --time 15m --fail-fast --json";
+pub(crate) const FIND_THE_LEAK: &str = "fuzz --lane evm --clients revm,ethrex,leaks --seeds none --seed 1 --cases 1500 --fail-fast --json";
 
 /// A campaign on revm and a copy of it, for tests whose cases depend on timing: two clients that
 /// really differ would give a finding now and then.

@@ -133,7 +133,8 @@ fn a_beacon_node_or_the_execution_node_beside_it_is_stopped_too() {
             wrap_node(&sandbox, "lodestar", r#""{binary}", "beacon""#);
         }
         let has_run = || !sandbox.list("dissent-out/corpus/beacon").is_empty();
-        let fuzz = format!("fuzz --lane beacon --clients {BEACON} --seeds none --seed 1 --time 2m");
+        let fuzz =
+            format!("fuzz --lane beacon --clients {BEACON} --seeds none --seed 1 --time 15m");
         let stopped = format!("the {exposed} node was stopped");
         expose_later(&sandbox, &fuzz, has_run).fails(3, &[&stopped, "bound to 0.0.0.0:"]);
         let findings = sandbox.list("dissent-out/findings");

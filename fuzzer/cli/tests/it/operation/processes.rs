@@ -29,6 +29,7 @@ fn ctrl_c_gives_the_summary_and_leaves_nothing_running() {
     sandbox.run("fuzz --cases 1").fails(2, &["another campaign"]);
     signal(&child, libc::SIGINT);
     let report = Ran::from(child.wait_with_output().unwrap()).json_with_ethrex_or(130, &sandbox);
+    assert_eq!(report["interrupted"], true);
     assert!(report["elapsed_s"].as_f64().unwrap() < 600.0);
     eventually("every child is gone", || sandbox.processes().is_empty());
     assert!(!sandbox.path("dissent-out/.scratch").exists());

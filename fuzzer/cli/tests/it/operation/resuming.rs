@@ -75,12 +75,8 @@ fn a_new_input_for_a_stored_finding_keeps_its_first_sighting() {
 #[test]
 fn a_crash_that_shows_once_is_a_finding_and_passing_runs_do_not_clear_it() {
     let sandbox = switched::sandbox(&["panics", "revm"]);
-    let report = sandbox
-        .run(&format!(
-            "{} --junit junit.xml",
-            FIND.replace("--time 15m --fail-fast", "--cases 1200")
-        ))
-        .json(1);
+    let report =
+        sandbox.run(&format!("{} --junit junit.xml", FIND.replace(" --fail-fast", ""))).json(1);
     let (_, case) = the_finding(&report);
     let once = json!({ "shown": 1, "runs": 5 });
     let stored = sandbox.read_json(&case);
@@ -116,7 +112,7 @@ fn a_stored_finding_keeps_its_id_when_its_replay_gives_another() {
     fs::rename(folder(id.as_str()), folder(OLD)).unwrap();
     fs::remove_dir_all(sandbox.path("dissent-out/corpus")).unwrap();
 
-    let fuzz = FIND_THE_LEAK.replace("--time 15m --fail-fast", "--cases 1500");
+    let fuzz = FIND_THE_LEAK.replace(" --fail-fast", "");
     let report = sandbox.run(&fuzz).json(1);
     assert_eq!(the_finding(&report).0, OLD);
     assert_eq!(only(&report["stored_findings"])["replays_as"], id);

@@ -1,7 +1,7 @@
 //! A signal ends a run soon, whatever it is doing, and the run never looks green.
 
 use crate::canaries::switched::{self, FIND, RESUME, is_silent, only, switch};
-use crate::support::{FIND_THE_LEAK, Ran, Sandbox, eventually, repository, signal};
+use crate::support::{FIND_THE_LEAK, NO_FINDING, Ran, Sandbox, eventually, repository, signal};
 use libc::{SIGINT, SIGTERM};
 use serde_json::{Value, json};
 use std::fs;
@@ -165,7 +165,7 @@ fn a_candidate_that_is_being_confirmed_outlasts_a_signal_and_kill_9() {
 #[test]
 fn a_signal_after_a_finding_gives_status_1_and_says_so() {
     let sandbox = Sandbox::with_canary("leaks");
-    let endless = FIND_THE_LEAK.replace(" --fail-fast", "");
+    let endless = FIND_THE_LEAK.replace("--cases 1500 --fail-fast", "--time 15m");
     let child = start(&sandbox, &format!("{endless} {OUTPUTS}"));
     // It is saved before it is shrunk.
     eventually("there is a finding", || !sandbox.list("dissent-out/findings").is_empty());
@@ -180,7 +180,8 @@ fn a_signal_after_a_finding_gives_status_1_and_says_so() {
 #[test]
 fn a_client_that_is_killed_from_outside_is_inconclusive_and_no_crash() {
     let sandbox = switched::sandbox(&["revm"]);
-    let child = start(&sandbox, FIND);
+    sandbox.add_canary("copy");
+    let child = start(&sandbox, &format!("{NO_FINDING},switched --seed 1"));
     let adapter = || {
         let mut processes = sandbox.processes().into_iter();
         let (process, _) = processes.find(|(_, command)| command.ends_with("adapter revm "))?;
@@ -196,9 +197,9 @@ fn a_client_that_is_killed_from_outside_is_inconclusive_and_no_crash() {
     let killed = adapter().unwrap();
     // SAFETY: it takes plain values.
     unsafe { libc::kill(killed, libc::SIGKILL) };
-    let has_candidate = || !sandbox.list("dissent-out/suspects").is_empty();
+    // Hidden files count, since a suspect is one while it is being written.
     eventually("it has been tried again", || {
-        sandbox.path("dissent-out/suspects").exists() && !has_candidate()
+        fs::read_dir(sandbox.path("dissent-out/suspects")).is_ok_and(|files| files.count() == 0)
     });
     let report = ends(&sandbox, child, SIGINT, 130);
     let death = only(&report["inconclusive_deaths"]);
