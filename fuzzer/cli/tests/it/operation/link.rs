@@ -1,8 +1,8 @@
 //! The link between machines, when strangers connect to it and when it breaks.
 
-use crate::operation::loopback::{OWN_NETWORK, SET_UP};
+use crate::operation::loopback::{OWN_NETWORK, SET_UP, if_it_can_have_own_network};
 use crate::operation::scale::{corpus, free_port, start, stop};
-use crate::support::{NO_FINDING, Ran, Sandbox, count, eventually, signal, skip};
+use crate::support::{NO_FINDING, Ran, Sandbox, count, eventually, signal};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Child;
@@ -52,10 +52,7 @@ fn the_port_survives_strangers_and_tells_them_nothing() {
 
 #[test]
 fn off_loopback_only_a_machine_with_the_secret_joins() {
-    let sandbox = Sandbox::with_copy();
-    if sandbox.shell(&OWN_NETWORK, SET_UP).status != 0 {
-        return skip("--listen off loopback, since this user cannot set up a network namespace");
-    }
+    let Some(sandbox) = if_it_can_have_own_network(Sandbox::with_copy()) else { return };
     let run = |line: &str| {
         let fuzz = format!(r#"fuzz() {{ "$DISSENT" {NO_FINDING} --seed 1 "$@"; }}"#);
         sandbox.shell(&OWN_NETWORK, &format!("{SET_UP}; {fuzz}; {line}"))

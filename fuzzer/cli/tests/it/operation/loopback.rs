@@ -11,9 +11,9 @@ use std::net::TcpStream;
 pub(crate) const OWN_NETWORK: [&str; 3] = ["unshare", "--map-root-user", "--net"];
 pub(crate) const SET_UP: &str = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
 
-fn if_it_can_have_own_network(sandbox: Sandbox) -> Option<Sandbox> {
+pub(crate) fn if_it_can_have_own_network(sandbox: Sandbox) -> Option<Sandbox> {
     if sandbox.shell(&OWN_NETWORK, SET_UP).status != 0 {
-        skip("a node off loopback, since this user cannot set up a network namespace with `ip`");
+        skip("a test off loopback, since this user cannot set up a network namespace with `ip`");
         return None;
     }
     Some(sandbox)
