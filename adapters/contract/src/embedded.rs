@@ -13,13 +13,13 @@ thread_local! {
     static CLIENT_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-pub struct Embedded {
-    make: fn() -> Box<dyn ClientLibrary>,
-    client: Box<dyn ClientLibrary>,
+pub struct Embedded<Client: ?Sized = dyn ClientLibrary> {
+    make: fn() -> Box<Client>,
+    pub client: Box<Client>,
 }
 
-impl Embedded {
-    pub fn new(make: fn() -> Box<dyn ClientLibrary>) -> Self {
+impl<Client: ClientLibrary + ?Sized> Embedded<Client> {
+    pub fn new(make: fn() -> Box<Client>) -> Self {
         static HOOK: Once = Once::new();
         HOOK.call_once(record_client_panics);
         Self { make, client: make() }
@@ -47,7 +47,7 @@ impl Embedded {
     }
 }
 
-impl Adapter for Embedded {
+impl<Client: ClientLibrary + ?Sized> Adapter for Embedded<Client> {
     fn call(&mut self, batch: &[Request]) -> Result<Vec<Reply>, ClientError> {
         CLIENT_PANIC.set(Some(String::new()));
         let answer_all = || batch.iter().map(|request| self.answer(request)).collect();

@@ -122,6 +122,10 @@ impl Session<'_> {
         ask!(self, Request::Trace(tx, false), Reply::Trace(trace) => comparable(trace))
     }
 
+    pub fn detailed_trace(&mut self, tx: SealedTx) -> Result<Trace, ClientError> {
+        ask!(self, Request::Trace(tx, true), Reply::Trace(trace) => comparable(trace))
+    }
+
     pub fn transact(&mut self, tx: SealedTx) -> Result<TxOutcome, ClientError> {
         ask!(self, Request::Transact(tx), Reply::Transacted(outcome) => outcome)
     }

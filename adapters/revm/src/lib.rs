@@ -3,10 +3,12 @@
 //! revm validates no headers or bodies, so it offers `execute` depth only.
 
 mod crypto;
+mod effects;
 mod observer;
 mod spec;
 mod tracer;
 
+pub use effects::{Effects, TxAccount};
 pub use observer::Observer;
 pub use tracer::Tracer;
 
@@ -41,6 +43,8 @@ pub struct Revm {
     genesis: Option<Arc<Genesis>>,
     states: Vec<Arc<World>>,
     block: Option<OpenBlock>,
+    /// Of the last block, once [`Self::resume`] has asked for them.
+    effects: Option<Effects>,
 }
 
 struct OpenBlock {
@@ -58,7 +62,7 @@ impl Revm {
     /// A revm whose instructions or precompiles `configure` may replace, for each block.
     pub fn configured(configure: fn(Evm) -> Evm) -> Self {
         crypto::install();
-        Self { configure, genesis: None, states: Vec::new(), block: None }
+        Self { configure, genesis: None, states: Vec::new(), block: None, effects: None }
     }
 
     fn executor(&mut self) -> Result<&mut Executor<'static>, String> {
@@ -134,12 +138,13 @@ impl ClientLibrary for Revm {
     }
 
     fn transact(&mut self, tx: &SealedTx) -> Result<TxOutcome, String> {
-        let executor = self.executor()?;
+        let executor = &mut self.block.as_mut().ok_or(NO_BLOCK)?.executor;
         let executed = execute(executor, tx, semantics::is_recording());
         Ok(executed.map_or_else(TxOutcome::Rejected, |output| {
             let success = output.result.result.is_success();
             let gas_used = executor.commit_transaction(output).tx_gas_used();
             executor.evm.db_mut().bump_bal_index();
+            self.effects.iter_mut().for_each(|effects| effects.senders.push(tx.sender));
             semantics::report(|recorder| recorder.transaction_ended(success));
             TxOutcome::Included { success, gas_used }
         }))
@@ -151,7 +156,9 @@ impl ClientLibrary for Revm {
         let verdict =
             failure.map_or_else(|| finish(executor, &env), Err).map(|(mut evm, result)| {
                 evm.db_mut().merge_transitions(BundleRetention::PlainState);
-                world = Arc::new(world.after(evm.db_mut().take_bundle()));
+                let changes = evm.db_mut().take_bundle();
+                self.effects.iter_mut().for_each(|it| it.note(&changes, &result.receipts));
+                world = Arc::new(world.after(changes));
                 let access_list = evm.db_mut().take_built_alloy_bal();
                 let access_list_hash = access_list.as_deref().map(compute_block_access_list_hash);
                 let requests = result.requests.take();

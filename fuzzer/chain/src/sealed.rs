@@ -56,6 +56,23 @@ pub struct ExecuteBlock {
     pub transactions: Vec<SealedTx>,
 }
 
+impl ExecuteBlock {
+    /// Gives nothing for a block that is malformed.
+    pub fn decode(raw: &RawBlock, parent: usize, ancestors: Vec<B256>) -> Option<Self> {
+        let env = BlockEnv {
+            parent,
+            header: raw.decode_header().ok()?,
+            ancestors,
+            ommers: raw.ommers().ok()?,
+            withdrawals: raw.withdrawals().ok()?.unwrap_or_default(),
+            bare: false,
+        };
+        let transactions =
+            raw.envelopes().ok()?.into_iter().map(SealedTx::recover).collect::<Option<_>>()?;
+        Some(Self { env: Arc::new(env), transactions })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockEnv {
     /// The state to start from: 0 for genesis, or n for the state after the nth block.
@@ -195,21 +212,10 @@ impl Decoder {
 
     /// Gives nothing for a block that is malformed, or whose parent has not been decoded.
     pub fn decode(&mut self, raw: &RawBlock) -> Option<ExecuteBlock> {
-        let header = raw.decode_header().ok()?;
-        let parent = self.state(header.parent_hash)?;
-        let env = BlockEnv {
-            parent,
-            header,
-            ancestors: self.ancestors[parent].clone(),
-            ommers: raw.ommers().ok()?,
-            withdrawals: raw.withdrawals().ok()?.unwrap_or_default(),
-            bare: false,
-        };
-        let transactions =
-            raw.envelopes().ok()?.into_iter().map(SealedTx::recover).collect::<Option<_>>()?;
-        self.ancestors.push(
-            [raw.hash()].iter().chain(&env.ancestors).take(BLOCK_HASH_WINDOW).copied().collect(),
-        );
-        Some(ExecuteBlock { env: Arc::new(env), transactions })
+        let parent = self.state(raw.decode_header().ok()?.parent_hash)?;
+        let block = ExecuteBlock::decode(raw, parent, self.ancestors[parent].clone())?;
+        let seen = [raw.hash()].into_iter().chain(block.env.ancestors.iter().copied());
+        self.ancestors.push(seen.take(BLOCK_HASH_WINDOW).collect());
+        Some(block)
     }
 }

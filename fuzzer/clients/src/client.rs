@@ -233,6 +233,23 @@ impl Client {
         Self { node, is_under_faults: true, ..self.clone() }
     }
 
+    /// As it runs on a long chain: its durable node, if that is installed, with its limits lifted.
+    pub fn for_long_chain(&self) -> Self {
+        let mut node = self.durable_node.clone().or(self.node.clone());
+        node.iter_mut().for_each(|it| it.command.append(&mut it.long_chain));
+        let quirks = node.as_ref().map_or(self.quirks, |node| node.quirks);
+        Self { node, quirks, durable_node: None, ..self.clone() }
+    }
+
+    /// With a node that syncs by snap, if it has one.
+    pub fn for_snap_sync(&self) -> Option<Self> {
+        let mut node = self.node.clone().filter(|node| !node.snap_sync.is_empty())?;
+        for word in &mut node.command {
+            node.snap_sync.get(word).into_iter().for_each(|other| word.clone_from(other));
+        }
+        Some(Self { node: Some(node), ..self.clone() })
+    }
+
     pub fn is_durable(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.durable)
     }

@@ -4,9 +4,15 @@
 //! that the fake peer can send it, honest or forged. A wrong answer or reaction is a [`Violation`].
 
 pub mod forgeries;
+mod genesis;
 pub mod messages;
 mod node;
+pub mod properties;
 mod violation;
 
+pub use genesis::{rich_book, shared_genesis};
 pub use node::NodeUnderTest;
-pub use violation::{ENGINE_RESULT, PROPERTIES, Violation, chain_facts, wrong_reaction};
+pub use violation::{
+    ENGINE_ERROR, ENGINE_RESULT, LATEST_VALID_HASH, PROPERTIES, Violation, chain_facts,
+    wrong_reaction,
+};

@@ -1,19 +1,19 @@
 //! The blocks that the fake peer can serve.
 
-use crate::Payload;
+use crate::serve::ChainSource;
 use crate::wire::eth::HeaderQuery;
-use alloy_consensus::{Header, TxEnvelope};
+use crate::{Executed, Executor, Payload, World};
+use alloy_consensus::{Header, ReceiptEnvelope, TxEnvelope};
 use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes};
 use anyhow::{Context, Result};
-use dissent_chain::{RawBlock, ServedBlock};
+use dissent_chain::{BLOCK_HASH_WINDOW, ExecuteBlock, Genesis, RawBlock, ServedBlock};
 use dissent_seal::forgery::{FORGERIES, INVALID_PARENT};
 use itertools::Itertools;
 use std::iter::successors;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-#[derive(Debug)]
 pub struct ChainBlock {
     pub hash: B256,
     pub parent: Option<Arc<ChainBlock>>,
@@ -25,9 +25,19 @@ pub struct ChainBlock {
     /// Where only the body is forged: the valid block with the same hash.
     pub honest_original: Option<RawBlock>,
     pub valid: bool,
+    /// Once a node has asked for its receipts or its state.
+    executed: OnceLock<Option<Executed>>,
 }
 
 impl ChainBlock {
+    pub fn new(sealed: &ServedBlock, height: u64, parent: Option<Arc<Self>>) -> Arc<Self> {
+        let ServedBlock { raw, requests, valid, forgery, honest_original, .. } = sealed.clone();
+        let honest_original = honest_original.filter(|original| original.header == raw.header);
+        let (hash, executed) = (raw.hash(), OnceLock::new());
+        Self { hash, parent, height, raw, requests, forgery, honest_original, valid, executed }
+            .into()
+    }
+
     /// The block, then its parent, and so on to genesis.
     pub fn ancestry(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         successors(Some(self), |block| block.parent.as_ref())
@@ -92,42 +102,21 @@ impl ChainBlock {
 pub struct BlockStore {
     pub genesis: Arc<ChainBlock>,
     blocks: B256Map<Arc<ChainBlock>>,
+    rules: Arc<Genesis>,
 }
 
 impl BlockStore {
-    pub fn new(genesis: &Header) -> Self {
-        let (hash, raw) = (genesis.hash_slow(), RawBlock::empty(genesis));
-        let genesis = Arc::new(ChainBlock {
-            hash,
-            parent: None,
-            height: 0,
-            raw,
-            requests: Vec::new(),
-            forgery: None,
-            honest_original: None,
-            valid: true,
-        });
-        Self { blocks: [(hash, genesis.clone())].into_iter().collect(), genesis }
+    pub fn new(rules: &Arc<Genesis>) -> Self {
+        let block = ServedBlock::honest(RawBlock::empty(&rules.header), B256::ZERO, Vec::new());
+        let genesis = ChainBlock::new(&block, 0, None);
+        let blocks = [(genesis.hash, genesis.clone())].into_iter().collect();
+        Self { genesis, blocks, rules: rules.clone() }
     }
 
     pub fn add(&mut self, sealed: &ServedBlock) -> Result<Arc<ChainBlock>> {
-        let raw = sealed.raw.clone();
         let parent = self.get(sealed.parent);
-        let parent =
-            parent.context("a script's block has no parent; replay the whole finding")?.clone();
-        let block = Arc::new(ChainBlock {
-            hash: raw.hash(),
-            height: parent.height + 1,
-            parent: Some(parent),
-            raw,
-            requests: sealed.requests.clone(),
-            forgery: sealed.forgery.clone(),
-            honest_original: sealed
-                .honest_original
-                .clone()
-                .filter(|original| original.header == sealed.raw.header),
-            valid: sealed.valid,
-        });
+        let parent = parent.context("a script's block has no parent; replay the whole finding")?;
+        let block = ChainBlock::new(sealed, parent.height + 1, Some(parent.clone()));
         self.blocks.insert(block.hash, block.clone());
         Ok(block)
     }
@@ -149,11 +138,52 @@ impl BlockStore {
             },
         };
         let newest_first: Vec<_> = tip.ancestry().collect();
-        let stride = query.skip.saturating_add(1);
-        let heights = successors(Some(start), |&at| {
-            if query.reverse { at.checked_sub(stride) } else { at.checked_add(stride) }
-        });
         let at = |height| Some(Arc::clone(newest_first[tip.height.checked_sub(height)? as usize]));
-        heights.map_while(at).take(query.limit.try_into().unwrap_or(usize::MAX)).collect()
+        query.heights(start).map_while(at).collect()
+    }
+
+    /// It runs the blocks that have not been run yet. Gives nothing for an invalid one.
+    fn executed<'a>(&self, block: &'a Arc<ChainBlock>) -> Option<&'a Executed> {
+        let due = block.ancestry().take_while(|it| it.executed.get().is_none()).collect_vec();
+        let mut executor = Executor::new(&self.rules);
+        let mut run = |block: &ChainBlock| {
+            let Some(parent) = &block.parent else {
+                return Some(Executor::at_genesis(&self.rules));
+            };
+            let state = &parent.executed.get()?.as_ref().filter(|_| block.valid)?.state;
+            let ancestors = parent.ancestry().take(BLOCK_HASH_WINDOW).map(|it| it.hash).collect();
+            let block = ExecuteBlock::decode(&block.raw, 0, ancestors)?;
+            Some(executor.run(state, &block).ok()?.1)
+        };
+        due.into_iter().rev().for_each(|block| _ = block.executed.get_or_init(|| run(block)));
+        block.executed.get()?.as_ref()
+    }
+}
+
+/// The chain of a store that ends in `tip`.
+pub(crate) struct StoredChain<'a> {
+    pub(crate) store: &'a BlockStore,
+    pub(crate) tip: &'a Arc<ChainBlock>,
+}
+
+impl ChainSource for StoredChain<'_> {
+    fn headers(&self, query: &HeaderQuery) -> Vec<Bytes> {
+        self.store.headers(query, self.tip).iter().map(|it| it.raw.header.clone()).collect()
+    }
+
+    fn body(&self, block: B256) -> Option<Bytes> {
+        Some(self.store.get(block)?.raw.body())
+    }
+
+    fn receipts(&self, block: B256) -> Option<Vec<ReceiptEnvelope>> {
+        Some(self.store.executed(self.store.get(block)?)?.effects.receipts.clone())
+    }
+
+    fn state(&self, root: Option<B256>) -> Option<Arc<World>> {
+        let is_it = |it: &&Arc<ChainBlock>| {
+            it.valid && root.is_none_or(|root| it.header().state_root == root)
+        };
+        let block = self.tip.ancestry().chain(self.store.blocks.values()).find(is_it)?;
+        Some(self.store.executed(block)?.state.clone())
     }
 }

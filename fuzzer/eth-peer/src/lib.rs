@@ -1,17 +1,23 @@
 //! How dissent talks to an execution node. It knows no lane.
 //!
-//! An [`EthPeer`] speaks eth and snap over RLPx, and serves blocks from a [`BlockStore`]. Every layer of
-//! the wire is open, so that it can be forged. An [`RpcClient`] calls the Engine API and JSON-RPC.
+//! An [`EthPeer`] speaks eth and snap over RLPx, and serves blocks from a [`BlockStore`] or any other
+//! [`serve::ChainSource`]. Receipts and state come from an [`Executor`]. Every layer of the wire is open,
+//! so that it can be forged. An [`RpcClient`] calls the Engine API and JSON-RPC.
 
 mod blocks;
+mod executor;
 mod peer;
 mod pool_transaction;
 mod reaction;
 mod rlpx;
 mod rpc;
+pub mod serve;
 pub mod wire;
 
 pub use blocks::{BlockStore, ChainBlock};
+pub use dissent_adapter_revm::TxAccount;
+pub use dissent_revm_state::{Leaf, Trie, World};
+pub use executor::{Executed, Executor};
 pub use peer::connection::Phase;
 pub use peer::server::{BlockReply, PeerSlot, Served};
 pub use peer::{EthPeer, FIRST_WITH_RANGES, REQUEST_ID};

@@ -2,6 +2,7 @@
 
 use crate::generator::themes::is_recursion;
 use crate::walk;
+use alloy_primitives::U256;
 use dissent_chain::case::{
     AccountRef, Block, Calldata, Code, Copies, Gas, Statement, Transaction, TxKind,
 };
@@ -35,6 +36,8 @@ const MAX_NESTING: usize = 5;
 pub const BLOCKS_FOR_NODES: usize = 6;
 /// A node keeps its blocks for many cases, and later ones need later times.
 const MAX_DELAY_FOR_NODES: u64 = u32::MAX as u64;
+/// The most that one account gets from the rich key of the genesis that nodes share.
+const MAX_PAYMENT: U256 = U256::from_limbs([0, 0, 0, 1 << 32]);
 
 pub fn fit(case: &mut Case, fork: Fork) {
     if !fork.covers(case.schedule.last()) {
@@ -130,6 +133,23 @@ pub fn for_nodes(case: &mut Case, fork: Fork, most_blocks: usize) {
         (tx.sender, tx.copies, tx.aim) = (tx.sender % AccountRef::SENDERS, Copies::default(), None);
     }
     fit(case, fork);
+}
+
+/// Takes out what no transaction can set up. Says whether there was any.
+pub fn fit_to_shared_genesis(case: &mut Case) -> bool {
+    let before = (case.schedule.clone(), case.accounts.clone());
+    case.schedule = ForkSchedule::fixed(case.schedule.last());
+    case.accounts.retain(|account| match (&account.at, &account.code) {
+        (AccountRef::Contract(_), code) => !matches!(code, Code::Delegation(_)),
+        (AccountRef::Vacant(_) | AccountRef::Coinbase, code) => *code == Code::None,
+        _ => false,
+    });
+    for account in &mut case.accounts {
+        let is_contract = matches!(account.at, AccountRef::Contract(_));
+        (account.nonce, account.balance) = (is_contract.into(), account.balance.min(MAX_PAYMENT));
+        account.storage.retain(|_| is_contract);
+    }
+    before != (case.schedule.clone(), case.accounts.clone())
 }
 
 /// Keeps the first `room` transactions, and gives the room that is left.

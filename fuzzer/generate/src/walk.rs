@@ -118,7 +118,7 @@ pub(crate) fn program_references(case: &mut Case, visit: &mut dyn FnMut(&mut u8)
 }
 
 /// Picks one of the items that a walk will visit. Counting and changing take a walk each.
-pub(crate) struct NthPicker {
+pub struct NthPicker {
     remaining: Option<usize>,
 }
 
@@ -127,18 +127,18 @@ impl NthPicker {
         (count > 0).then(|| Self::nth(rng.usize(..count)))
     }
 
-    pub(crate) fn nth(nth: usize) -> Self {
+    pub fn nth(nth: usize) -> Self {
         Self { remaining: Some(nth) }
     }
 
     /// True for exactly one call.
-    pub(crate) fn picks(&mut self) -> bool {
+    pub fn picks(&mut self) -> bool {
         let picks = self.remaining == Some(0);
         self.remaining = self.remaining.and_then(|remaining| remaining.checked_sub(1));
         picks
     }
 
-    pub(crate) fn has_picked(&self) -> bool {
+    pub fn has_picked(&self) -> bool {
         self.remaining.is_none()
     }
 }

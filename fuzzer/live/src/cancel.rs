@@ -15,11 +15,11 @@ pub struct Cancel {
 }
 
 impl Cancel {
-    pub(crate) fn with(campaign: Arc<dyn CallTracker>) -> Self {
+    pub fn with(campaign: Arc<dyn CallTracker>) -> Self {
         Self { is_set: Arc::default(), campaign: Some(campaign) }
     }
 
-    pub(crate) fn set(&self) {
+    pub fn set(&self) {
         self.is_set.store(true, Relaxed);
     }
 

@@ -26,6 +26,12 @@ pub enum Check {
     Following,
     Liveness,
 
+    // The engine-api lane, beside many of those.
+    Reorgs,
+    OldState,
+    Restarts,
+    SnapSync,
+
     // The beacon lane.
     StateTransition,
     Gossip,
@@ -77,7 +83,7 @@ pub enum InconclusiveReason {
 
     #[strum(to_string = "it gave no verdict")]
     NoVerdict,
-    #[strum(to_string = "it turned to snap sync, which the honest peer does not serve")]
+    #[strum(to_string = "its snap sync asked for a state that the honest peer does not have")]
     SnapSync,
     #[strum(to_string = "it need not reorg that far back")]
     DeepReorg,

@@ -16,11 +16,14 @@ pub struct LaneRequest<'a> {
     /// Where the nodes' folders go.
     pub scratch: &'a Path,
     pub ports: BTreeMap<String, Ports>,
+    /// No other lane runs beside it, so it may keep an attached node to itself.
+    pub is_alone: bool,
 }
 
 impl<'a> LaneRequest<'a> {
     pub fn new(selection: &'a ClientSelection, fork: Option<Fork>, scratch: &'a Path) -> Self {
-        Self { selection, fork, limits: Limits::default(), scratch, ports: BTreeMap::new() }
+        let (limits, ports) = (Limits::default(), BTreeMap::new());
+        Self { selection, fork, limits, scratch, ports, is_alone: true }
     }
 
     /// Those that know the fork and have what is `wanted`, the sealer first.

@@ -69,6 +69,11 @@ impl ClientSelection {
             .collect()
     }
 
+    /// A built-in library that can side with the sealer against a node, whichever clients are chosen.
+    pub fn second_opinion() -> Result<Client> {
+        Catalog::open()?.resolve(ENGINE)
+    }
+
     pub fn newest_shared_fork(&self) -> Option<Fork> {
         let released = Fork::ALL.into_iter().filter(|fork| !fork.is_experimental());
         released.rev().find(|&fork| self.everyone().all(|client| client.knows(fork)))

@@ -22,6 +22,10 @@ pub struct ChainSealer {
     depth: Depth,
     blocks: Vec<ExecuteBlock>,
     tips: Vec<ChainTip>,
+    /// The hashes that BLOCKHASH sees below block 0, the newest first.
+    earlier: Vec<B256>,
+    /// How many blocks other sealers have made for the same chain.
+    sealed_before: usize,
 }
 
 /// What building on a block takes.
@@ -80,7 +84,21 @@ impl ConsensusFields {
 
 impl ChainSealer {
     pub fn new(genesis: Genesis, depth: Depth) -> Self {
-        Self { genesis: Arc::new(genesis), depth, blocks: Vec::new(), tips: Vec::new() }
+        let (genesis, blocks, tips) = (Arc::new(genesis), Vec::new(), Vec::new());
+        Self { genesis, depth, blocks, tips, earlier: Vec::new(), sealed_before: 0 }
+    }
+
+    /// For a chain that is too long to keep. Its block 0 is `parent`, whose state must be the executor's
+    /// state 0. `ancestors` are the hashes that a child sees.
+    pub fn on_top_of(
+        genesis: Arc<Genesis>,
+        parent: Header,
+        ancestors: &[B256],
+        sealed_before: usize,
+    ) -> Self {
+        let tips = vec![ChainTip { header: parent, hash: ancestors[0], last_valid: 0 }];
+        let (blocks, earlier) = (Vec::new(), ancestors[1..].into());
+        Self { genesis, depth: Depth::Import, blocks, tips, earlier, sealed_before }
     }
 
     /// Loads the genesis, and completes its header with the executor's state root.
@@ -145,7 +163,7 @@ impl ChainSealer {
         let coinbase = linker.address(&block.coinbase);
         let mut header =
             header::child(&tip.header, tip.hash, block, coinbase, &self.genesis.schedule);
-        header.extra_data = header::extra_data(index, block.free_fields);
+        header.extra_data = header::extra_data(self.sealed_before + index, block.free_fields);
         let fork = self.genesis.schedule.at(header.number, header.timestamp);
         let active =
             block.forgery.as_ref().filter(|_| signed).and_then(|forge| forgery::start(forge, fork));
@@ -209,7 +227,7 @@ impl ChainSealer {
 
     fn ancestors(&self, parent: usize) -> Vec<B256> {
         let older =
-            parent.checked_sub(1).map_or(&[][..], |block| &self.blocks[block].env.ancestors);
+            parent.checked_sub(1).map_or(&self.earlier, |block| &self.blocks[block].env.ancestors);
         [self.tips[parent].hash].iter().chain(older).take(BLOCK_HASH_WINDOW).copied().collect()
     }
 

@@ -9,17 +9,24 @@ use std::sync::{Arc, OnceLock};
 
 /// Clones share their subtrees.
 #[derive(Clone, Default)]
-pub(crate) enum Trie {
+pub enum Trie {
     #[default]
     Empty,
-    Leaf(Arc<(Nibbles, Vec<u8>)>),
+    Leaf(Arc<Leaf>),
     /// It holds at least two leaves.
     Split(Arc<Split>),
 }
 
+pub struct Leaf {
+    pub(crate) path: Nibbles,
+    pub value: Vec<u8>,
+    /// An account's own trie, which a peer asks for by the account's hash.
+    pub storage: Trie,
+}
+
 #[derive(Clone, Default)]
-pub(crate) struct Split {
-    children: [Trie; 16],
+pub struct Split {
+    pub(crate) children: [Trie; 16],
     /// The path and hash of the highest branch node in it. That is never short enough to be inlined,
     /// which takes hashed keys that share 200 bits.
     branch: OnceLock<(Nibbles, B256)>,
@@ -28,26 +35,30 @@ pub(crate) struct Split {
 impl Trie {
     /// No value removes the key.
     pub(crate) fn set(&mut self, hashed_key: B256, value: Option<Vec<u8>>) {
-        self.set_below(0, Nibbles::unpack(hashed_key), value);
+        self.set_account(hashed_key, value, Self::Empty);
     }
 
-    pub(crate) fn root(&self) -> B256 {
+    pub(crate) fn set_account(&mut self, hashed_key: B256, value: Option<Vec<u8>>, storage: Self) {
+        let path = Nibbles::unpack(hashed_key);
+        self.set_below(0, path, value.map(|value| Leaf { path, value, storage }.into()));
+    }
+
+    pub fn root(&self) -> B256 {
         let mut builder = HashBuilder::default();
         self.add_to(&mut builder, Nibbles::default(), 0);
         builder.root()
     }
 
-    fn set_below(&mut self, depth: usize, path: Nibbles, value: Option<Vec<u8>>) {
+    fn set_below(&mut self, depth: usize, path: Nibbles, value: Option<Arc<Leaf>>) {
         match self {
-            Self::Leaf(leaf) if leaf.0 != path => {
+            Self::Leaf(leaf) if leaf.path != path => {
                 let mut split = Split::default();
-                split.children[usize::from(leaf.0.get_unchecked(depth))] = Self::Leaf(leaf.clone());
+                let nibble = usize::from(leaf.path.get_unchecked(depth));
+                split.children[nibble] = Self::Leaf(leaf.clone());
                 *self = Self::Split(split.into());
                 self.set_below(depth, path, value);
             }
-            Self::Empty | Self::Leaf(_) => {
-                *self = value.map_or(Self::Empty, |value| Self::Leaf((path, value).into()))
-            }
+            Self::Empty | Self::Leaf(_) => *self = value.map_or(Self::Empty, Self::Leaf),
             Self::Split(split) => {
                 let split = Arc::make_mut(split);
                 split.branch.take();
@@ -67,7 +78,7 @@ impl Trie {
     fn add_to(&self, builder: &mut HashBuilder, path: Nibbles, skipped: usize) {
         match self {
             Self::Empty => {}
-            Self::Leaf(leaf) => builder.add_leaf(leaf.0.slice(skipped..), &leaf.1),
+            Self::Leaf(leaf) => builder.add_leaf(leaf.path.slice(skipped..), &leaf.value),
             Self::Split(split) => {
                 let (path, hash) = split.branch(path);
                 builder.add_branch(path.slice(skipped..), hash, false);
@@ -83,7 +94,7 @@ impl Split {
         present.next().filter(|_| present.next().is_none())
     }
 
-    fn branch(&self, path: Nibbles) -> (Nibbles, B256) {
+    pub(crate) fn branch(&self, path: Nibbles) -> (Nibbles, B256) {
         let below = |nibble| path.join(&Nibbles::from_nibbles([nibble]));
         *self.branch.get_or_init(|| {
             if let Some((nibble, Trie::Split(child))) = self.only_child() {

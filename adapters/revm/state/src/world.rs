@@ -2,7 +2,7 @@
 
 use crate::trie::Trie;
 use alloy_primitives::map::DefaultHashBuilder;
-use alloy_primitives::{Address, B256, U256, keccak256};
+use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
 use alloy_trie::TrieAccount;
 use dissent_chain::{Account, Alloc, BlockEnv};
 use revm::database::BundleState;
@@ -22,6 +22,8 @@ pub struct World {
     accounts: Map<Address, StoredAccount>,
     code: Map<B256, Bytecode>,
     trie: Trie,
+    slots: usize,
+    code_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -56,7 +58,8 @@ impl World {
     /// `like` is an earlier genesis. Most accounts are the same in every case, and are taken from it
     /// with their hashes and their analysed code.
     pub fn new(alloc: &Alloc, like: Option<(&Alloc, &Self)>) -> Self {
-        let mut world = Self { accounts: map(), code: map(), trie: Trie::Empty };
+        let mut world =
+            Self { accounts: map(), code: map(), trie: Trie::Empty, slots: 0, code_bytes: 0 };
         for (&address, account) in alloc {
             let known = like.filter(|(alloc, _)| alloc.get(&address) == Some(account));
             let known = known.and_then(|(_, like)| {
@@ -75,9 +78,16 @@ impl World {
     /// The state after a block that made these changes.
     pub fn after(&self, changes: BundleState) -> Self {
         let mut world = self.clone();
-        changes.contracts.into_iter().for_each(|(hash, code)| world.code.insert_mut(hash, code));
+        for (hash, code) in changes.contracts {
+            if !self.code.contains_key(&hash) {
+                world.code_bytes += code.len();
+                world.code.insert_mut(hash, code);
+            }
+        }
         for (address, change) in changes.state {
-            let kept = self.accounts.get(&address).filter(|_| !change.was_destroyed());
+            let before = self.accounts.get(&address);
+            world.slots -= before.map_or(0, |stored| stored.storage.size());
+            let kept = before.filter(|_| !change.was_destroyed());
             let mut stored = kept.cloned().unwrap_or_else(|| StoredAccount::new(address));
             let Some(info) = change.info else {
                 world.accounts.remove_mut(&address);
@@ -98,6 +108,37 @@ impl World {
         self.trie.root()
     }
 
+    pub fn trie(&self) -> &Trie {
+        &self.trie
+    }
+
+    /// With only these of its slots.
+    pub fn account(&self, address: Address, slots: &[U256]) -> Option<Account> {
+        let StoredAccount { info, storage, .. } = self.accounts.get(&address)?;
+        let storage = slots.iter().filter_map(|slot| Some((*slot, *storage.get(slot)?))).collect();
+        let code = self.code(info.code_hash).original_bytes();
+        Some(Account { nonce: info.nonce, balance: info.balance, code, storage })
+    }
+
+    /// The slots of an account that hold a value, in no order.
+    pub fn slots(&self, address: Address) -> impl Iterator<Item = U256> {
+        self.accounts.get(&address).into_iter().flat_map(|stored| stored.storage.keys().copied())
+    }
+
+    /// Any code that its chain has ever held.
+    pub fn code_by_hash(&self, hash: B256) -> Option<Bytes> {
+        self.code.get(&hash).map(Bytecode::original_bytes)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        const ACCOUNT: usize = 700;
+        const SLOT: usize = 450;
+        const CODE: usize = 400;
+        let code = CODE * self.code.size() + self.code_bytes * 5 / 4;
+        ACCOUNT * self.accounts.size() + SLOT * self.slots + code
+    }
+
     pub fn dump(&self) -> Alloc {
         let account = |stored: &StoredAccount| Account {
             nonce: stored.info.nonce,
@@ -111,7 +152,9 @@ impl World {
     fn insert(&mut self, address: Address, stored: StoredAccount) {
         let AccountInfo { nonce, balance, code_hash, .. } = stored.info;
         let leaf = TrieAccount { nonce, balance, storage_root: stored.trie.root(), code_hash };
-        self.trie.set(stored.hashed_address, Some(alloy_rlp::encode(leaf)));
+        let leaf = Some(alloy_rlp::encode(leaf));
+        self.trie.set_account(stored.hashed_address, leaf, stored.trie.clone());
+        self.slots += stored.storage.size();
         self.accounts.insert_mut(address, stored);
     }
 

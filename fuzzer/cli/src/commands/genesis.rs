@@ -2,7 +2,7 @@
 
 use crate::output::print;
 use anyhow::Result;
-use dissent_chain::Fork;
+use dissent_chain::{Fork, ForkSchedule};
 use dissent_util::bad_input;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) fn run(&Options { fork }: &Options) -> Result<()> {
             "no node is served {fork}; choose a released fork from Paris on"
         )));
     }
-    let genesis = dissent_devp2p::genesis(fork);
+    let genesis = dissent_eth_node::shared_genesis(ForkSchedule::fixed(fork));
     print(dissent_clients::genesis_json(&genesis))?;
     eprintln!(
         "Start the node on this with network id {}, full sync, and discovery and NAT off. Then:\n  \

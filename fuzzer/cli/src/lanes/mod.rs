@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 pub(crate) static LANES: &[LaneName] = &[
     LaneName(&LaneEntry::of::<dissent_evm::EvmSetup>()),
+    LaneName(&LaneEntry::of::<dissent_engine_api::EngineApiSetup>()),
     LaneName(&LaneEntry::of::<dissent_devp2p::Devp2pSetup>()),
     LaneName(&LaneEntry::of::<dissent_beacon::BeaconSetup>()),
     LaneName(&LaneEntry::of::<dissent_faults::FaultsSetup>()),

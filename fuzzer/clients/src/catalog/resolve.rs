@@ -80,8 +80,31 @@ impl Catalog {
 
     /// Resolves `NAME`, `NAME@VERSION` or `NAME@PATH`, and installs it if it is not installed.
     pub fn resolve(&self, full_name: &str) -> Result<Client> {
-        let parsed = self.parse(full_name)?;
-        let ParsedName { name, manifest, build, tool, ref source, .. } = parsed;
+        self.parse(full_name)?.resolve(full_name)
+    }
+
+    /// The client that breaks ties, if it is ready to run. Nothing is installed for that.
+    pub fn reference(&self) -> Result<Option<Client>> {
+        for (name, _) in self.manifests.iter().filter(|(_, manifest)| manifest.reference) {
+            let parsed = self.parse(name)?;
+            let is_on_path = Ok(missing_program(parsed.build).is_none());
+            if parsed.installation().map_or(is_on_path, |it| it.is_current())? {
+                return self.resolve(name).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Builds a client's durable node, if its manifest has one.
+    pub fn install_durable(&self, full_name: &str) -> Result<()> {
+        let installed = self.parse(full_name)?.durable().map_or(Ok(()), |(_, it)| it.ensure());
+        installed.with_context(|| format!("cannot build the durable node of {full_name}"))
+    }
+}
+
+impl ParsedName<'_> {
+    fn resolve(self, full_name: &str) -> Result<Client> {
+        let ParsedName { name, manifest, build, tool, ref source, .. } = self;
         let mut client = Client {
             name: full_name.into(),
             version: source.version.to_string(),
@@ -108,7 +131,7 @@ impl Catalog {
                 .with("version", &source.version),
         };
         client.voter.is_reference = manifest.reference && full_name == name;
-        match (&source.origin, parsed.installation()) {
+        match (&source.origin, self.installation()) {
             (SourceKind::Binary(binary), _) => client.use_binary(binary)?,
             (_, Some(installation)) => {
                 installation.ensure().with_context(|| format!("cannot install {full_name}"))?;
@@ -125,7 +148,7 @@ impl Catalog {
                 }
             }
         }
-        if let Some((durable, installation)) = parsed.durable()
+        if let Some((durable, installation)) = self.durable()
             && installation.is_current()?
         {
             let home = Placeholders::default().with_path("home", &installation.folder);
@@ -142,27 +165,14 @@ impl Catalog {
                 let remedy = format!("give the path of {}, as in {name}@./{name}", source.version);
                 bail!("the {name} on PATH is {version}; {remedy}");
             }
+            // A binary is run as the pinned release only until its own version is known.
+            let own = manifest.builds.iter().find(|it| it.versions.matches(&version));
+            if let Some(own) = own.filter(|&own| own.node.is_some() && !std::ptr::eq(own, build)) {
+                return Self { build: own, ..self }.resolve(full_name);
+            }
             client.voter = voter(name, manifest, &version);
         }
         Ok(client)
-    }
-
-    /// The client that breaks ties, if it is ready to run. Nothing is installed for that.
-    pub fn reference(&self) -> Result<Option<Client>> {
-        for (name, _) in self.manifests.iter().filter(|(_, manifest)| manifest.reference) {
-            let parsed = self.parse(name)?;
-            let is_on_path = Ok(missing_program(parsed.build).is_none());
-            if parsed.installation().map_or(is_on_path, |it| it.is_current())? {
-                return self.resolve(name).map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    /// Builds a client's durable node, if its manifest has one.
-    pub fn install_durable(&self, full_name: &str) -> Result<()> {
-        let installed = self.parse(full_name)?.durable().map_or(Ok(()), |(_, it)| it.ensure());
-        installed.with_context(|| format!("cannot build the durable node of {full_name}"))
     }
 }
 

@@ -182,6 +182,12 @@ pub(crate) struct NodeRecipe {
     /// By name, further arguments that must not change its results.
     #[serde(default)]
     pub(crate) tunings: BTreeMap<String, CommandLine>,
+    /// Further arguments for a long chain, which lift its limits on reorgs and on reading old state.
+    #[serde(default)]
+    pub(crate) long_chain: CommandLine,
+    /// The words of its command that change to make it sync by snap, each with its replacement.
+    #[serde(default)]
+    pub(crate) snap_sync: BTreeMap<String, String>,
     /// For each verdict on gossip, the metrics that count it: a name, and then any label.
     #[serde(default)]
     pub(crate) verdicts: BTreeMap<String, Vec<String>>,
@@ -206,4 +212,8 @@ pub struct Quirks {
     pub max_blocks_above_head: Option<NonZeroUsize>,
     /// It takes a crash that leaves it only genesis for an unfinished snap sync.
     pub needs_block_on_disk: bool,
+    /// It stores nothing, so its memory grows with its chain.
+    pub keeps_chain_in_memory: bool,
+    /// It keeps no state for a fork from more blocks back than this.
+    pub max_reorg_depth: Option<u16>,
 }

@@ -110,7 +110,7 @@ impl NodeUnderTest {
     }
 
     /// A node that drops one call and answers the next has left that one without a reply.
-    fn unanswered(
+    pub fn unanswered(
         &mut self,
         call: EngineMethod,
         error: RpcError,

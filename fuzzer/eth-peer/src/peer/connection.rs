@@ -25,8 +25,10 @@ pub struct Connection {
     pub id: B512,
     /// The version of eth that the fake peer has offered, or else 0.
     pub eth: u8,
-    /// What the node's Hello offers.
+    /// What the node's Hello offers, or has offered on an earlier connection.
     pub capabilities: Option<Vec<Capability>>,
+    /// No Hello had come from the node when it was dialled.
+    pub is_first: bool,
     pub status: Option<Bytes>,
     /// What the node has sent since the last exchange began, other than requests.
     pub inbox: Vec<(u8, Bytes)>,

@@ -84,7 +84,7 @@ impl EthPeer {
         !self.server.lock().waiting.is_empty()
     }
 
-    /// A node that has lost its state may turn to snap sync, which the fake peer does not serve.
+    /// A node that has lost its state may turn to snap sync.
     pub fn is_asked_for_state(&self) -> bool {
         self.server.lock().wants_state
     }
@@ -134,24 +134,23 @@ impl EthPeer {
         Ok((stream, rlpx::node_id(&identity), reader, writer))
     }
 
-    /// Leaves the slot handshaken, or closed if the node will not have it.
+    /// Leaves the slot handshaken, or closed if the node will not have it. It does not wait for the
+    /// node's Hello, which a node may send only after ours.
     pub fn dial(&mut self, slot: PeerSlot) -> Reaction {
         self.readers[slot] = None;
         let Ok((stream, id, reader, writer)) = self.handshake(None) else {
             return Reaction::Dropped;
         };
-        self.server.lock().connections[slot] = Connection {
-            phase: Phase::Handshaken,
-            id,
-            writer: Some(writer),
-            ..Connection::default()
-        };
+        let mut server = self.server.lock();
+        let (phase, capabilities) = (Phase::Handshaken, server.capabilities.clone());
+        let (is_first, writer) = (capabilities.is_none(), Some(writer));
+        server.connections[slot] =
+            Connection { phase, id, capabilities, is_first, writer, ..Connection::default() };
+        drop(server);
         let server = self.server.clone();
         let reader = Some(thread::spawn(move || server.read(slot, reader)));
         self.readers[slot] = Some(ReaderThread { stream, reader });
-        self.wait_or_close(slot, self.reply_wait(slot), |connection| {
-            connection.capabilities.is_some()
-        })
+        Reaction::Answered
     }
 
     /// Sends a Hello that offers one version of eth, and waits for the node's Status.
@@ -161,12 +160,20 @@ impl EthPeer {
         version: u8,
         edit: impl FnOnce(Bytes) -> Bytes,
     ) -> Reaction {
+        let is_first = self.server.lock().connections[slot].is_first;
         self.advance(slot, Phase::Greeted, |server| {
             server.connections[slot].eth = version;
             let hello = edit(server.connections[slot].hello(version));
             server.send(slot, wire::HELLO, &hello);
         });
-        self.wait_or_close(slot, self.reply_wait(slot), |connection| connection.status.is_some())
+        // A node may keep a peer with which it shares only snap, and never send its Status.
+        let is_in_vain = |it: &Connection| {
+            is_first && it.capabilities.is_some() && it.shared_version(version) != Some(version)
+        };
+        let is_settled = |it: &Connection| it.status.is_some() || is_in_vain(it);
+        let reaction = self.wait_or_close(slot, self.reply_wait(slot), is_settled);
+        let was_in_vain = is_in_vain(&self.server.lock().connections[slot]);
+        if was_in_vain { self.close(slot) } else { reaction }
     }
 
     /// Claims the node's own network and fork, and the chain on offer.
@@ -228,7 +235,13 @@ impl EthPeer {
     pub fn complete(&mut self, slot: PeerSlot, version: u8) -> Result<Reaction, ClientError> {
         let mut reaction = Reaction::Dropped;
         if self.phase(slot) == Phase::Handshaken {
-            let shared = self.server.lock().connections[slot].shared_version(version);
+            let server = self.server.lock();
+            // The first Hello is a guess. If it is wrong, the node's own tells what to offer next time.
+            let shared = match &server.connections[slot] {
+                Connection { capabilities: None, .. } => Some(version),
+                connection => connection.shared_version(version),
+            };
+            drop(server);
             let shared = shared
                 .ok_or_else(|| ClientError::Broken("it speaks none of eth/68 to eth/72".into()))?;
             reaction = self.greet(slot, shared, |hello| hello);
@@ -345,6 +358,10 @@ impl EthPeer {
         if self.server.wait_until(slot, &deadline, |server| done(&server.connections[slot])) {
             return Reaction::Answered;
         }
+        self.close(slot)
+    }
+
+    fn close(&mut self, slot: PeerSlot) -> Reaction {
         let reaction =
             if self.phase(slot) == Phase::Closed { Reaction::Dropped } else { Reaction::Silent };
         self.readers[slot] = None;

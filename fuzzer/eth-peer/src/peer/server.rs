@@ -3,6 +3,8 @@
 //! API calls is still open.
 
 use super::connection::Connection;
+use crate::blocks::StoredChain;
+use crate::serve::{ChainSource, ForgeryPlan, Reply};
 use crate::wire::eth::{self, HeaderQuery, Query};
 use crate::wire::{self, snap};
 use crate::{BlockStore, ChainBlock, Phase, Reader};
@@ -39,6 +41,8 @@ pub struct ServerState {
     pub store: Arc<BlockStore>,
     pub tip: Arc<ChainBlock>,
     pub connections: [Connection; SLOTS],
+    /// What the node's last Hello has offered.
+    pub(super) capabilities: Option<Vec<wire::Capability>>,
     /// Whether requests for blocks are answered as they come, or wait for a script's message.
     pub automatic: bool,
     pub waiting: VecDeque<BlockRequest>,
@@ -48,8 +52,14 @@ pub struct ServerState {
     pub requests: u64,
     /// How many more were for what earlier rounds forged. They are answered at once.
     pub stale_requests: u64,
-    /// It has asked for state over snap, which the fake peer does not serve, and taken no head since.
+    /// It has asked for state over snap, and taken no head since.
     pub wants_state: bool,
+    /// How many requests over snap it has made, and how many of them were for a state that is not kept.
+    pub state_requests: u64,
+    pub unknown_states: u64,
+    /// A chain that is too long for the store, and is served in its place.
+    pub long_chain: Option<Box<dyn ChainSource + Send>>,
+    pub forgeries: Option<ForgeryPlan>,
     /// How many connections have closed.
     pub losses: u64,
     /// How many had closed when the chain before this one was offered, and when this one was. A node
@@ -101,12 +111,17 @@ impl RequestServer {
             tip: store.genesis.clone(),
             store,
             connections: Default::default(),
+            capabilities: None,
             automatic: true,
             waiting: VecDeque::new(),
             withheld: Vec::new(),
             requests: 0,
             stale_requests: 0,
             wants_state: false,
+            state_requests: 0,
+            unknown_states: 0,
+            long_chain: None,
+            forgeries: None,
             losses: 0,
             losses_at_offer: [0; 2],
             served: B256Map::default(),
@@ -181,18 +196,41 @@ impl ServerState {
         }
         self.wants_state |= code == snap::GET_ACCOUNT_RANGE;
         let query = Query::decode(code, &payload);
-
+        let is_scripted = matches!(query, Some((_, Query::Pooled(_))))
+            || query.is_some() && self.long_chain.is_none();
+        if !is_scripted && self.answer_at_once(slot, code, &payload).is_some() {
+            return;
+        }
         let connection = &mut self.connections[slot];
         match (code, query) {
             (wire::PING, _) => connection.send(wire::PONG, &wire::EMPTY_LIST),
             (wire::HELLO, _) => {
-                connection.capabilities = Some(wire::capabilities(&payload).unwrap_or_default())
+                connection.capabilities = Some(wire::capabilities(&payload).unwrap_or_default());
+                self.capabilities.clone_from(&connection.capabilities);
             }
             (eth::STATUS, _) => connection.status = Some(payload),
             (_, Some((id, query))) => self.take_request(BlockRequest { slot, id, query }),
             _ if UNPROMPTED.contains(&code) => {}
             _ => connection.inbox.push((code, payload)),
         }
+    }
+
+    /// For the requests that no dialogue holds up. Gives nothing for any other message.
+    fn answer_at_once(&mut self, slot: PeerSlot, code: u8, payload: &Bytes) -> Option<()> {
+        let (version, stored) =
+            (self.connections[slot].eth, StoredChain { store: &self.store, tip: &self.tip });
+        let chain: &dyn ChainSource = self.long_chain.as_ref().map_or(&stored, |it| &**it);
+        let (mut reply, (id, _)) =
+            (Reply::to(code, payload, version, chain)?, wire::split_id(payload)?);
+        let is_for_state = code >= snap::FIRST;
+        self.requests += 1;
+        self.state_requests += u64::from(is_for_state);
+        self.unknown_states +=
+            u64::from(is_for_state && reply.items.is_empty() && reply.proof.is_empty());
+        let connection = &mut self.connections[slot];
+        connection.sent_forgery |= self.forgeries.as_mut().is_some_and(|it| it.apply(&mut reply));
+        connection.send(code + 1, &reply.encode(id, version));
+        Some(())
     }
 
     fn take_request(&mut self, request: BlockRequest) {

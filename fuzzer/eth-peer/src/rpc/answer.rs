@@ -165,7 +165,6 @@ pub fn may_be_latest_valid(hash: B256, block: &Arc<ChainBlock>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::BlockStore;
     use crate::rpc::RpcReply;
     use alloy_consensus::Header;
     use dissent_chain::{RawBlock, ServedBlock};
@@ -178,13 +177,14 @@ mod tests {
 
     /// Genesis, a valid block, and two invalid ones.
     fn chain() -> Vec<Arc<ChainBlock>> {
-        let mut store = BlockStore::new(&Header::default());
-        let mut chain = vec![store.genesis.clone()];
+        let genesis = RawBlock::empty(&Header::default());
+        let mut chain =
+            vec![ChainBlock::new(&ServedBlock::honest(genesis, B256::ZERO, Vec::new()), 0, None)];
         for (number, valid) in [(1, true), (2, false), (3, false)] {
             let parent_hash = chain[chain.len() - 1].hash;
             let raw = RawBlock::empty(&Header { number, parent_hash, ..Header::default() });
             let block = ServedBlock { valid, ..ServedBlock::honest(raw, parent_hash, Vec::new()) };
-            chain.push(store.add(&block).unwrap());
+            chain.push(ChainBlock::new(&block, number, chain.last().cloned()));
         }
         chain
     }

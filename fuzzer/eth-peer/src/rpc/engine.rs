@@ -3,6 +3,7 @@
 use super::payload::AnyVersionPayload;
 use crate::{EngineAnswer, EngineMethod, Payload, RpcClient, RpcError};
 use alloy_consensus::Header;
+use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::{B256, Bytes};
 use alloy_rpc_types_engine::{
     ForkchoiceState, ForkchoiceUpdated, PayloadAttributes, PayloadId, PayloadStatus,
@@ -70,8 +71,12 @@ impl RpcClient {
         finalized: B256,
         fork: Fork,
     ) -> Result<EngineAnswer, RpcError> {
-        let version = Versions::of(fork).forkchoice;
-        let reply = self.forkchoice_updated(version, [head, finalized, finalized], Value::Null);
+        self.choose([head, finalized, finalized], fork)
+    }
+
+    /// The head, the safe block and the final one.
+    pub fn choose(&self, state: [B256; 3], fork: Fork) -> Result<EngineAnswer, RpcError> {
+        let reply = self.forkchoice_updated(Versions::of(fork).forkchoice, state, Value::Null);
         EngineAnswer::of(EngineMethod::Forkchoice, reply.map(|reply| reply.payload_status))
     }
 
@@ -87,16 +92,22 @@ impl RpcClient {
 
     /// Asks for a block with the parent, time, coinbase and randomness of `like`. A node that is syncing
     /// gives no id.
-    pub fn start_building(&self, like: &Header, fork: Fork) -> Result<Option<PayloadId>, RpcError> {
+    pub fn start_building(
+        &self,
+        like: &Header,
+        withdrawals: &[Withdrawal],
+        [safe, finalized]: [B256; 2],
+        fork: Fork,
+    ) -> Result<Option<PayloadId>, RpcError> {
         let attributes = PayloadAttributes {
             timestamp: like.timestamp,
             prev_randao: like.mix_hash,
             suggested_fee_recipient: like.beneficiary,
-            withdrawals: (fork >= Fork::Shanghai).then(Vec::new),
+            withdrawals: (fork >= Fork::Shanghai).then(|| withdrawals.into()),
             parent_beacon_block_root: like.parent_beacon_block_root,
             ..PayloadAttributes::default()
         };
-        let state = [like.parent_hash, B256::ZERO, B256::ZERO];
+        let state = [like.parent_hash, safe, finalized];
         let reply =
             self.forkchoice_updated(Versions::of(fork).forkchoice, state, json!(attributes))?;
         match (reply.payload_status.status, reply.payload_id) {

@@ -124,21 +124,30 @@ impl RpcClient {
         method: &str,
         params: Vec<Value>,
     ) -> Result<Vec<Result<T, RpcError>>, RpcError> {
-        let requests: Vec<_> =
-            (0..).zip(params).map(|(id, params)| request(method, id, params)).collect();
+        self.call_each(params.into_iter().map(|params| (method, params)))
+    }
+
+    /// The same for calls of several methods. Those of the Engine API cannot be mixed with others.
+    pub fn call_each<'a, T: DeserializeOwned>(
+        &self,
+        calls: impl IntoIterator<Item = (&'a str, Value)>,
+    ) -> Result<Vec<Result<T, RpcError>>, RpcError> {
+        let numbered = (0..).zip(calls).map(|(id, (method, params))| request(method, id, params));
+        let requests: Vec<_> = numbered.collect();
         let mut outcomes = Vec::new();
         for batch in requests.chunks(BATCH) {
-            outcomes.extend(self.retrying(|deadline| self.post_batch(method, batch, deadline))?);
+            outcomes.extend(self.retrying(|deadline| self.post_batch(batch, deadline))?);
         }
         Ok(outcomes)
     }
 
     fn post_batch<T: DeserializeOwned>(
         &self,
-        method: &str,
         batch: &[Value],
         deadline: &Deadline,
     ) -> Result<Vec<Result<T, RpcError>>, RpcError> {
+        let method_of = |request: &Value| request["method"].as_str().unwrap_or_default().to_owned();
+        let method = &method_of(&batch[0]);
         let mut replies: Vec<RpcReply> = self.post(method, &batch.into(), deadline)?;
         replies.sort_by_key(|reply| reply.id.as_u64());
         if replies.len() != batch.len() {
@@ -146,11 +155,11 @@ impl RpcClient {
                 "{method}: it left calls in a batch unanswered"
             )));
         }
-        let outcome = |reply: RpcReply| match reply.outcome(method) {
+        let outcome = |(reply, request): (RpcReply, _)| match reply.outcome(&method_of(request)) {
             Err(late @ RpcError::Rpc { code: code::TIMED_OUT, .. }) => Err(late),
             outcome => Ok(outcome),
         };
-        replies.into_iter().map(outcome).collect()
+        replies.into_iter().zip(batch).map(outcome).collect()
     }
 
     /// A server's own timeout and a token's life run by the wall clock, so on a busy machine they pass

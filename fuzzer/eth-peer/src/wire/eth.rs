@@ -1,8 +1,9 @@
 //! eth/68 to eth/72. It is the first capability, so its codes follow the base protocol's sixteen.
 
 use super::{encode, fields, split_id, with_id};
+use alloy_consensus::{Receipt, ReceiptEnvelope};
 use alloy_eips::BlockHashOrNumber;
-use alloy_primitives::{B128, B256, Bytes, U256};
+use alloy_primitives::{B128, B256, Bytes, FixedBytes, Log, U256};
 use alloy_rlp::{RlpDecodable, RlpEncodable};
 use dissent_chain::raw_block::{items, list};
 
@@ -62,6 +63,12 @@ impl Status {
         alloy_rlp::decode_exact(&self.fields[self.genesis_place()]).ok()
     }
 
+    /// EIP-2124: the checksum of the forks so far, and the next fork.
+    pub fn fork_id(&self) -> Option<(FixedBytes<4>, u64)> {
+        let [hash, next] = items(&self.fields[self.genesis_place() + 1]).ok()?.try_into().ok()?;
+        Some((alloy_rlp::decode_exact(hash).ok()?, alloy_rlp::decode_exact(next).ok()?))
+    }
+
     pub fn claim(&mut self, height: u64, head: B256) {
         if self.has_range {
             self.fields.splice(4.., [encode(0u8), encode(height), encode(head)]);
@@ -103,6 +110,14 @@ pub struct HeaderQuery {
 impl HeaderQuery {
     pub const GENESIS: Self =
         Self { start: BlockHashOrNumber::Number(0), limit: 1, skip: 0, reverse: false };
+
+    /// Those that it asks for, if its first block is at `start`.
+    pub fn heights(&self, start: u64) -> impl Iterator<Item = u64> + use<> {
+        let (stride, reverse) = (self.skip.saturating_add(1), self.reverse);
+        let next =
+            move |at: &u64| if reverse { at.checked_sub(stride) } else { at.checked_add(stride) };
+        std::iter::successors(Some(start), next).take(self.limit.try_into().unwrap_or(usize::MAX))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +144,41 @@ impl Query {
 /// eth/70 can go on from the middle of the first block.
 pub fn get_receipts(version: u8, id: u64, first: u64, blocks: Vec<B256>) -> Bytes {
     if version >= 70 { fields(&[&id, &first, &blocks]) } else { with_id(id, encode(blocks)) }
+}
+
+/// From eth/69 on, a receipt goes without its bloom.
+#[derive(RlpEncodable, RlpDecodable)]
+struct SlimReceipt {
+    kind: u8,
+    status: bool,
+    cumulative_gas_used: u64,
+    logs: Vec<Log>,
+}
+
+pub fn encode_receipts(receipts: &[ReceiptEnvelope], version: u8) -> Bytes {
+    let item = |receipt: &ReceiptEnvelope| match version {
+        ..=68 => encode(receipt),
+        _ => encode(SlimReceipt {
+            kind: receipt.tx_type().into(),
+            status: receipt.status(),
+            cumulative_gas_used: receipt.cumulative_gas_used(),
+            logs: receipt.logs().into(),
+        }),
+    };
+    list(&receipts.iter().map(item).collect::<Vec<_>>())
+}
+
+pub fn decode_receipts(listed: &Bytes, version: u8) -> Option<Vec<ReceiptEnvelope>> {
+    let receipt = |item: &Bytes| {
+        if version <= 68 {
+            return alloy_rlp::decode_exact(item).ok();
+        }
+        let SlimReceipt { kind, status, cumulative_gas_used, logs } =
+            alloy_rlp::decode_exact(item).ok()?;
+        let receipt = Receipt { status: status.into(), cumulative_gas_used, logs };
+        Some(ReceiptEnvelope::from_typed(kind.try_into().ok()?, receipt))
+    };
+    items(listed).ok()?.iter().map(receipt).collect()
 }
 
 /// eth/72 adds which cells of the blobs the peer holds.

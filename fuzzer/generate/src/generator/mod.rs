@@ -14,7 +14,7 @@ pub(crate) mod themes;
 mod transaction;
 
 pub use chain::forge;
-pub use themes::{THEMES, Theme};
+pub use themes::{THEMES, Theme, mined_keys};
 
 use alloy_primitives::U256;
 use dissent_chain::case::{Account, AccountRef, Code, Program};

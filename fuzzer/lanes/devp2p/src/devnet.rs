@@ -105,7 +105,7 @@ impl Devnet {
         genesis: &Arc<Genesis>,
         follower: ClientHandle,
     ) -> Result<Result<Self, ClientError>> {
-        let store = Arc::new(BlockStore::new(&genesis.header));
+        let store = Arc::new(BlockStore::new(genesis));
         let able = setup.nodes.iter().filter(|client| client.knows_all(&genesis.schedule));
         let start = |client| start_node(setup, client, genesis, &store);
         // Attached nodes are taken in order, or the campaign and its reproducer could each hold one.

@@ -21,7 +21,6 @@ mod strategy;
 mod target;
 mod time_budget;
 
-pub use script::seal::genesis;
 pub use script::{Padding, PeerOptions, Script};
 pub use setup::{Devp2pSetup, LANE, PeerRole};
 pub use target::Devp2pReproducer;

@@ -1,16 +1,19 @@
 //! The lane as the command line sees it: its workers, its seeds and its part of a summary.
 
 use crate::node::recovery;
-use crate::rounds::{accepted_chain, ask, build, serve};
+use crate::rounds::accepted_chain;
 use crate::script::mutate;
 use crate::strategy::Devp2pStrategy;
 use crate::target::Devp2pTarget;
-use crate::{Devp2pReproducer, Devp2pSetup, LANE, PeerRole, Script, replacement};
+use crate::{Devp2pReproducer, Devp2pSetup, LANE, PeerRole, Script};
 use anyhow::Result;
 use dissent_chain::Case;
 use dissent_clients::Client;
 use dissent_diff::{ClientHandle, TrackedAdapter};
 use dissent_eth_node::forgeries;
+use dissent_eth_node::properties::{
+    BUILT_ATTRIBUTES, BUILT_HASH, NO_ANSWER, NO_BUILD, NO_SYNC, NO_VERDICT, REQUEST_ANSWER,
+};
 use dissent_live::{LiveLane, LiveReproducer, RecoveryPolicy, Steering};
 use dissent_oracle::{BLOCK_VALIDITY, CRASH, FORGED_BLOCK, HANG, Property};
 use dissent_registration::{
@@ -29,11 +32,8 @@ fn properties() -> Vec<Property> {
     [
         &[CRASH, HANG, FORGED_BLOCK, BLOCK_VALIDITY],
         dissent_eth_node::PROPERTIES,
-        serve::PROPERTIES,
+        &[NO_VERDICT, NO_SYNC, REQUEST_ANSWER, NO_ANSWER, NO_BUILD, BUILT_ATTRIBUTES, BUILT_HASH],
         accepted_chain::PROPERTIES,
-        ask::PROPERTIES,
-        build::PROPERTIES,
-        replacement::PROPERTIES,
         recovery::PROPERTIES,
     ]
     .concat()
@@ -60,7 +60,7 @@ impl LaneRegistration for Devp2pSetup {
             ("chains_synced", "chains synced"),
             ("stalls", "stalled syncs"),
             ("recoveries", "recoveries from them"),
-            ("snap_syncs", "that turned to snap sync instead, left unchecked"),
+            ("snap_syncs", "that took a snap sync"),
             ("deep_reorgs", "that needed too deep a reorg, left unchecked"),
             ("undecided_scripts", "scripts left undecided"),
             ("builds_refused", "builds refused"),

@@ -5,18 +5,14 @@ use crate::devnet::{Devnet, RoundResult, start_node};
 use crate::node::verdict::ChainVerdict;
 use crate::node::{answers, sync};
 use dissent_diff::ClientFailure;
+use dissent_eth_node::properties::NO_SYNC;
 use dissent_eth_node::{NodeUnderTest, Violation};
 use dissent_eth_peer::ChainBlock;
 use dissent_live::{Recovery, RecoveryPolicy};
-use dissent_oracle::{Cause, Check, ClientResult, Property};
+use dissent_oracle::{Cause, Check, ClientResult};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-
-dissent_oracle::properties! {
-    /// It takes the chain through the Engine API.
-    NO_SYNC = Property::timeout("no-sync", "does not sync a valid chain: {}");
-}
 
 /// A new node of the same client, which an honest peer has brought to `head`.
 ///
@@ -44,7 +40,6 @@ fn start(
         answers::record(&mut node, &devnet.genesis, &devnet.rules, &mut devnet.report);
         let synced = synced.map_err(|error| ClientFailure { client: name.into(), error })?;
         let cause = match synced.verdict {
-            _ if node.peer.is_asked_for_state() => return Ok(None),
             ChainVerdict::Valid => synced.stalled.map(|sign| NO_SYNC.about(<&str>::from(sign))),
             ChainVerdict::Invalid(_) if accepted_all => {
                 Some(Cause { is_timeout: false, ..NO_SYNC.about("calls it invalid") })

@@ -1,7 +1,6 @@
 //! Which nodes the lane runs on, and which scripts they can be given.
 
 use crate::Script;
-use crate::script::seal;
 use dissent_clients::{Client, Ports};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -52,7 +51,7 @@ impl Devp2pSetup {
                 Default::default();
         }
         if self.has_attached() && std::mem::take(&mut script.own_genesis) {
-            seal::fit_to_shared_genesis(&mut script.case);
+            dissent_generate::fit::fit_to_shared_genesis(&mut script.case);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::devnet::Devnet;
 use crate::node::recovery::{NO_RECOVERY, STOPS_FOLLOWING};
-use crate::replacement::{NO_SYNC, follow_up_stalls};
+use crate::replacement::follow_up_stalls;
 use crate::script::SealedScript;
 use crate::script::seal::ScriptSealer;
 use crate::{Devp2pSetup, LANE, Script, early_end, rounds};
@@ -11,6 +11,7 @@ use dissent_adapter::ClientError;
 use dissent_chain::Genesis;
 use dissent_clients::Client;
 use dissent_diff::{CaseReproducer, ClientFailure, ClientHandle};
+use dissent_eth_node::properties::NO_SYNC;
 use dissent_eth_node::{NodeUnderTest, chain_facts};
 use dissent_live::{
     ClusterLifetime, LiveReproducer, LiveSession, LiveTarget, Needs, Played, Prepared, Purpose,

@@ -1,7 +1,6 @@
 //! The lane as the command line sees it: its workers, its seeds and its part of a summary.
 
-use crate::cluster::checks;
-use crate::cluster::execution::node::{answers, follow, lifecycle, watch};
+use crate::cluster::execution::node::{answers, follow, watch};
 use crate::cluster::execution::{heal, history};
 use crate::strategy::FaultsStrategy;
 use crate::target::FaultsTarget;
@@ -10,6 +9,9 @@ use anyhow::{Context, Result};
 use dissent_beacon_node::BeaconDevnetSetup;
 use dissent_chain::Case;
 use dissent_clients::{Client, Layer};
+use dissent_eth_node::properties::{
+    CHAIN_NOT_TAKEN, LOST_FINALITY, NO_RESTART, RESTART_TIMEOUT, STOP_TIMEOUT, UNCLEAN_STOP,
+};
 use dissent_live::{LiveLane, LiveReproducer, LiveTarget, RecoveryPolicy, Steering};
 use dissent_oracle::{CRASH, FORGED_BLOCK, HANG, Property};
 use dissent_registration::{
@@ -25,10 +27,9 @@ fn properties() -> Vec<Property> {
     [
         &[CRASH, HANG, FORGED_BLOCK],
         dissent_eth_node::PROPERTIES,
-        checks::PROPERTIES,
+        &[LOST_FINALITY, NO_RESTART, RESTART_TIMEOUT, UNCLEAN_STOP, STOP_TIMEOUT, CHAIN_NOT_TAKEN],
         answers::PROPERTIES,
         watch::PROPERTIES,
-        lifecycle::PROPERTIES,
         follow::PROPERTIES,
         heal::PROPERTIES,
         history::PROPERTIES,
@@ -48,7 +49,7 @@ impl LaneRegistration for FaultsSetup {
         counters: &["cases", "transactions", "healed", "summaries", "reads", "corpus"],
         client_counters: &[
             ("restarts", "restarts"),
-            ("undecided_drills", "turns to snap sync, left undecided"),
+            ("undecided_drills", "ways to the head, left undecided"),
             ("unclean_stops", "stops that were not clean"),
             ("clocks_not_moved", "skews that its clock did not follow"),
         ],

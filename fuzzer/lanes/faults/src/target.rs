@@ -291,20 +291,10 @@ pub fn try_each_client(
             sealed.schedule.record = EventLog::default();
             tried = reproducer.replay(std::slice::from_ref(&sealed))?;
         }
-        for _ in 1..TRIES {
-            if is_left_open_by_snap_sync(&tried) {
-                tried = reproducer.replay(std::slice::from_ref(&sealed))?;
-            }
-        }
         report.merge(std::mem::take(&mut tried));
         if report.is_finding() {
             break;
         }
     }
     Ok((report, reproducer))
-}
-
-fn is_left_open_by_snap_sync(report: &RunReport) -> bool {
-    let has_turned = |client| report.result(client) == Some(&InconclusiveReason::SnapSync.into());
-    !report.is_finding() && report.known().next().is_none() && report.clients().any(has_turned)
 }

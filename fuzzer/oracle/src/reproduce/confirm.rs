@@ -121,6 +121,7 @@ pub fn confirm<R: Reproducer>(
         was_given_up: false,
     };
     let known = match rules.known(&repeats.candidate.finding) {
+        None if repeats.shows_in_a_suffix(reproducer, has_time)? => None,
         None => repeats.run(reproducer, rules, has_time)?,
         known => known,
     };
@@ -142,6 +143,25 @@ struct Repeats<R: Reproducer> {
 }
 
 impl<R: Reproducer> Repeats<R> {
+    /// The first that shows it becomes its input. One that does not says nothing of how often it shows.
+    fn shows_in_a_suffix(
+        &mut self,
+        reproducer: &mut R,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<bool> {
+        let suffixes = reproducer.suffixes(&self.candidate.input);
+        for input in suffixes.into_iter().take_while(|_| has_time()) {
+            reproducer.refresh();
+            reproducer.focus(&self.candidate.finding);
+            let (sealed, report) = reproducer.try_input(&input)?;
+            if report.findings.iter().any(|found| found.id == self.candidate.finding.id) {
+                self.candidate.input = input;
+                return Ok(self.absorb(vec![sealed], &report));
+            }
+        }
+        Ok(false)
+    }
+
     /// Gives the deviations that explain the candidate, if a repeat meets any.
     fn run(
         &mut self,

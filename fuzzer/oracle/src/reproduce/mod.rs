@@ -14,6 +14,7 @@ use dissent_util::Format;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fmt::Debug;
+use std::time::Duration;
 
 /// A value that can be kept in a corpus or a finding, and sent between processes.
 pub trait Stored: Clone + Debug + Serialize + DeserializeOwned + Send + 'static {}
@@ -30,6 +31,8 @@ pub trait Reproducer {
     const LANE: &'static str;
     /// The format of a corpus entry.
     const INPUT: Format;
+    /// The most that goes into shrinking one finding.
+    const SHRINK_TIME: Duration = Duration::from_secs(60);
 
     /// Replaces every client with a fresh instance.
     fn refresh(&mut self);
@@ -60,6 +63,10 @@ pub trait Reproducer {
     fn simplify(&self, input: &Self::Input, nth: usize) -> Option<Self::Input>;
     /// Inputs that run as this one does, and stop sooner.
     fn prefixes(&self, _input: &Self::Input) -> Vec<Self::Input> {
+        Vec::new()
+    }
+    /// Inputs that leave out the start of a long one, the shortest first. A candidate is tried on these first.
+    fn suffixes(&self, _input: &Self::Input) -> Vec<Self::Input> {
         Vec::new()
     }
     /// More files for a finding's folder, by name.

@@ -59,8 +59,9 @@ impl Plan {
         let out = OutFolder(options.out.clone().unwrap_or("dissent-out".into()));
 
         let (scratch, limits, ports) = (&out.scratch(), options.limits(), options.ports.clone());
-        let request =
-            LaneRequest { selection: &selection, fork: Some(fork), limits, scratch, ports };
+        let (request, is_alone) =
+            (LaneRequest::new(&selection, Some(fork), scratch), options.lane.len() == 1);
+        let request = LaneRequest { limits, ports, is_alone, ..request };
         let is_wanted = |lane: &&LaneEntry| match options.lane.is_empty() {
             true => !lane.info.needs_scenario || has_live_scenario,
             false => options.lane.iter().any(|asked| asked.0.name == lane.name),

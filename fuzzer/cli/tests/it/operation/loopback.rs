@@ -147,7 +147,10 @@ fn a_beacon_node_or_the_execution_node_beside_it_is_stopped_too() {
 
 #[test]
 fn geth_has_the_private_network_id_and_keeps_the_chain_id() {
-    let (sandbox, genesis) = (Sandbox::new(), dissent_devp2p::genesis(Fork::Osaka));
+    let (sandbox, genesis) = (
+        Sandbox::new(),
+        dissent_eth_node::shared_genesis(dissent_chain::ForkSchedule::fixed(Fork::Osaka)),
+    );
     let geth = Catalog::open().unwrap().resolve("geth").unwrap();
     let node = Node::start(&geth, &genesis, Ports::default(), Limits::default(), &sandbox.path(""));
     let node = node.unwrap();

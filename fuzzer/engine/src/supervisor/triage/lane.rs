@@ -21,7 +21,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-const SHRINK_TIME: Duration = Duration::from_secs(60);
 /// A finding that took longer than this not to repeat is not tried again for many times as long.
 /// It would otherwise keep every other finding waiting, and the campaign from ending.
 const SLOW_CONFIRMATION: Duration = Duration::from_secs(20);
@@ -196,7 +195,7 @@ impl<R: Reproducer> LaneTriage<R> {
         let small = shrink(&mut self.reproducer, confirmed.clone(), || {
             let tries = tries.replace(tries.get() + 1);
             cx.shared.lock().status = Some(TriageStatus::Shrinking { id: slot.id.clone(), tries });
-            started.elapsed() < SHRINK_TIME && cx.has_time(Cutoff::TimeUp)
+            started.elapsed() < R::SHRINK_TIME && cx.has_time(Cutoff::TimeUp)
         })?;
         ensure_disk_is_not_full(&small.finding)?;
         let cause = cx.shared.lock().slot(&small.finding, slot.origins.of_input());

@@ -2,13 +2,13 @@
 //! are short enough to lie inside their parents. They come of sorting 2^24 hashes.
 
 /// Each key is this plus the number listed.
-pub(super) const BASE: u64 = 1 << 28;
+pub const BASE: u64 = 1 << 28;
 
 /// The second's hash shares 7 to 11 nibbles with the first's, and the third's 6 to 8. The rest share
 /// 6, 5, and so on down to none.
-pub(super) type Family = [u32; 10];
+pub type Family = [u32; 10];
 
-pub(super) static SLOTS: [Family; 6] = [
+pub static SLOTS: [Family; 6] = [
     [
         0x8938b5, 0xa75689, 0x9b8711, 0x4dfda1, 0xbaf5f8, 0x765164, 0xa0c840, 0xec0767, 0x85a713,
         0x676da0,
@@ -35,7 +35,7 @@ pub(super) static SLOTS: [Family; 6] = [
     ],
 ];
 
-pub(super) static ADDRESSES: [Family; 6] = [
+pub static ADDRESSES: [Family; 6] = [
     [
         0xfecab4, 0x74df9a, 0xa97745, 0x4fa8c4, 0x44a249, 0x4c1da3, 0x35963f, 0x2af969, 0xba66ba,
         0x1f648,

@@ -9,7 +9,7 @@ mod exact_gas;
 mod instructions;
 mod journal;
 mod limits;
-mod mined_keys;
+pub mod mined_keys;
 mod mixed;
 mod system;
 mod tries;

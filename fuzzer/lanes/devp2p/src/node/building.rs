@@ -1,7 +1,7 @@
 //! Gossips transactions to a node, and has it build a block from its pool.
 
 use super::verdict::TRIES;
-use alloy_consensus::{Header, TxType};
+use alloy_consensus::{EMPTY_ROOT_HASH, Header, TxType};
 use alloy_primitives::{Bytes, keccak256};
 use anyhow::Result;
 use dissent_adapter::ClientError;
@@ -83,10 +83,12 @@ fn try_build(
         thread::sleep(POLL_INTERVAL);
     }
     let (mut header, fork) = (like.header(), node.chain.fork(like));
+    header.withdrawals_root = header.withdrawals_root.and(Some(EMPTY_ROOT_HASH));
     let mut attempt = |time| {
         // The same attributes would give the same, finished, block.
         header.mix_hash = keccak256(header.mix_hash);
-        let Some(id) = node.rpc.start_building(&header, fork)? else { return Ok(None) };
+        let id = node.rpc.start_building(&header, &[], Default::default(), fork)?;
+        let Some(id) = id else { return Ok(None) };
         thread::sleep(time);
         Ok(Some((node.rpc.finish_building(id, &header, fork)?, header.clone())))
     };

@@ -19,7 +19,7 @@ pub(crate) fn deliver_all(
     for block in blocks {
         let verdict = match node.deliver(block)? {
             Some(BlockStatus::Undecided) => demand_verdict(node, block)?,
-            status => ChainVerdict::of(status.unwrap_or(BlockStatus::Undecided), node),
+            status => ChainVerdict::of(status.unwrap_or(BlockStatus::Undecided)),
         };
         if verdict != ChainVerdict::Valid || !block.valid {
             return Ok(verdict);
@@ -35,7 +35,7 @@ pub(crate) fn import(
 ) -> Result<ChainVerdict, ClientError> {
     match deliver_all(node, blocks)? {
         ChainVerdict::Valid if node.chain.tip.valid => {
-            Ok(ChainVerdict::of(node.set_head_to_tip()?, node))
+            Ok(ChainVerdict::of(node.set_head_to_tip()?))
         }
         verdict => Ok(verdict),
     }
@@ -47,7 +47,7 @@ fn demand_verdict(
     node: &mut NodeUnderTest,
     block: &Arc<ChainBlock>,
 ) -> Result<ChainVerdict, ClientError> {
-    let undecided = ChainVerdict::of(BlockStatus::Undecided, node);
+    let undecided = ChainVerdict::of(BlockStatus::Undecided);
     let Some(parent) = block.parent.as_ref().filter(|_| block.follows_its_parent()) else {
         return Ok(undecided);
     };
@@ -59,7 +59,7 @@ fn demand_verdict(
         if let Some(status) =
             node.deliver(block)?.filter(|status| *status != BlockStatus::Undecided)
         {
-            return Ok(ChainVerdict::of(status, node));
+            return Ok(ChainVerdict::of(status));
         }
         node.pause();
         if !node.move_head(parent)? {

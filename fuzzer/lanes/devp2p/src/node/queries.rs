@@ -2,8 +2,7 @@
 
 use super::verdict::TRIES;
 use alloy_consensus::proofs::calculate_receipt_root;
-use alloy_consensus::{Receipt, ReceiptEnvelope};
-use alloy_primitives::{B256, Bytes, Log, keccak256};
+use alloy_primitives::{B256, Bytes, keccak256};
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_chain::raw_block::items;
@@ -203,27 +202,8 @@ fn digest(receipts: usize, root: B256) -> Bytes {
     format!("receipts: {receipts}, with root {root}").into_bytes().into()
 }
 
-/// From eth/69 on, a receipt goes without its bloom.
 fn receipts_digest(listed: &Bytes, version: u8) -> Option<Bytes> {
-    #[derive(alloy_rlp::RlpDecodable)]
-    struct Slim {
-        kind: u8,
-        status: bool,
-        cumulative_gas_used: u64,
-        logs: Vec<Log>,
-    }
-    let receipt = |item: &Bytes| {
-        if version < 69 {
-            return alloy_rlp::decode_exact::<ReceiptEnvelope>(item).ok();
-        }
-        let Slim { kind, status, cumulative_gas_used, logs } =
-            alloy_rlp::decode_exact(item).ok()?;
-        Some(ReceiptEnvelope::from_typed(
-            kind.try_into().ok()?,
-            Receipt { status: status.into(), cumulative_gas_used, logs },
-        ))
-    };
-    let receipts = items(listed).ok()?.iter().map(receipt).collect::<Option<Vec<_>>>()?;
+    let receipts = eth::decode_receipts(listed, version)?;
     Some(digest(receipts.len(), calculate_receipt_root(&receipts)))
 }
 
@@ -288,7 +268,7 @@ mod tests {
             &2u8,
             &true,
             &21_000u64,
-            &vec![Log::<alloy_primitives::LogData>::default()],
+            &vec![alloy_primitives::Log::<alloy_primitives::LogData>::default()],
         ]);
         dissent_parser_fuzz::check(
             [dissent_chain::raw_block::list(&[receipt.clone(), receipt])],

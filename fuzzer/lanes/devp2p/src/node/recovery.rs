@@ -3,7 +3,7 @@
 use super::answers;
 use super::verdict::TRIES;
 use crate::LANE;
-use RecoveryOutcome::{Failed, Followed, TooDeep, WantsState};
+use RecoveryOutcome::{Failed, Followed, TooDeep};
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_chain::Genesis;
@@ -45,8 +45,6 @@ pub(crate) struct RecoveryChain {
 
 enum RecoveryOutcome {
     Followed,
-    /// It has turned to snap sync, which the honest peer does not serve. That is no fault of the node's.
-    WantsState,
     /// It would have to go back further than a node need be able to.
     TooDeep,
     Failed(Box<Mismatch>),
@@ -99,15 +97,16 @@ impl RecoveryChain {
                     Failed(self.broken(node, STOPS_FOLLOWING, "it no longer answers"))
                 }
                 // It came back, but it did hang.
-                Followed | WantsState | TooDeep => recovery,
+                Followed | TooDeep => recovery,
                 failed => failed,
             };
         }
         let (mut report, name) = (RunReport::default(), node.name.clone());
         answers::record(node, &self.genesis, &self.rules, &mut report);
+        let took_state = node.peer.server.lock().state_requests > 0;
+        counters.add(&["clients", &name, "snap_syncs"], took_state.into());
         let (counter, result) = match recovery {
             Followed => (has_stalled.then_some("recoveries"), ClientResult::Passed),
-            WantsState => (Some("snap_syncs"), InconclusiveReason::SnapSync.into()),
             TooDeep => (Some("deep_reorgs"), InconclusiveReason::DeepReorg.into()),
             Failed(mismatch) => {
                 report.record_vote(Check::Following, [name], self.rules.judge(*mismatch));
@@ -161,7 +160,6 @@ impl RecoveryChain {
                     return Ok(Failed(self.broken(node, STOPS_FOLLOWING, &detail)));
                 }
                 BlockStatus::TooDeep => return Ok(TooDeep),
-                _ if node.peer.is_asked_for_state() => return Ok(WantsState),
                 _ => {}
             }
             let asked = node.peer.server.lock().requests;
@@ -172,7 +170,10 @@ impl RecoveryChain {
                 if node.head()?.is_some_and(|head| head.not_in(&self.tip).len() > DEEPEST_REORG) {
                     return Ok(TooDeep);
                 }
-                if let Some(detail) = self.next_block_refusal(node)? {
+                // A node takes no payload in the middle of a snap sync.
+                if !node.peer.is_asked_for_state()
+                    && let Some(detail) = self.next_block_refusal(node)?
+                {
                     return Ok(Failed(self.broken(node, STOPS_FOLLOWING, &detail)));
                 }
                 was_probed = true;

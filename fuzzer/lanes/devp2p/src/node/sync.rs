@@ -59,7 +59,7 @@ pub(crate) fn sync_and_decide(
     let outcome = sync(node, fresh.len())?;
     let gave_up = outcome.as_ref().err().copied();
     let mut verdict = match outcome {
-        Ok(status) => ChainVerdict::of(status, node),
+        Ok(status) => ChainVerdict::of(status),
         Err(_) => deliver::import(node, fresh)?,
     };
     let mut payload_rejected = None;

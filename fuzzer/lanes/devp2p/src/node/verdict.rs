@@ -1,7 +1,6 @@
 //! What a node makes of a chain.
 
 use alloy_primitives::B256;
-use dissent_eth_node::NodeUnderTest;
 use dissent_eth_peer::BlockStatus;
 use dissent_oracle::{ClientResult, InconclusiveReason};
 
@@ -23,14 +22,11 @@ pub(crate) enum ChainVerdict {
 }
 
 impl ChainVerdict {
-    pub(crate) fn of(status: BlockStatus, node: &NodeUnderTest) -> Self {
+    pub(crate) fn of(status: BlockStatus) -> Self {
         match status {
             BlockStatus::Valid => Self::Valid,
             BlockStatus::Invalid(reason) | BlockStatus::Refused(reason) => Self::Invalid(reason),
             BlockStatus::TooDeep => Self::Undecided(InconclusiveReason::DeepReorg),
-            BlockStatus::Undecided if node.peer.is_asked_for_state() => {
-                Self::Undecided(InconclusiveReason::SnapSync)
-            }
             BlockStatus::Undecided | BlockStatus::Error => {
                 Self::Undecided(InconclusiveReason::NoVerdict)
             }

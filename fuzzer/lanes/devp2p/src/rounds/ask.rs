@@ -4,14 +4,10 @@ use crate::devnet::{Devnet, RoundResult};
 use crate::node::queries::{self, ChainQuery, QueryResponse};
 use alloy_primitives::Bytes;
 use dissent_eth_node::Violation;
+use dissent_eth_node::properties::{NO_ANSWER, REQUEST_ANSWER};
 use dissent_eth_peer::ChainBlock;
-use dissent_oracle::{Check, ClientResult, Fact, InconclusiveReason, Property, Side};
+use dissent_oracle::{Check, ClientResult, Fact, InconclusiveReason, Side};
 use std::sync::Arc;
-
-dissent_oracle::properties! {
-    REQUEST_ANSWER = Property::new("request-answer", "its answer to {}");
-    NO_ANSWER = Property::new("no-answer", "gives nothing for {}, on a chain that it accepted");
-}
 
 pub(crate) fn play(devnet: &mut Devnet, tip: &Arc<ChainBlock>, seed: u32) -> RoundResult {
     let state = devnet.follower.state(tip.hash)?;

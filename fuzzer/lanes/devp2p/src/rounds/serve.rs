@@ -8,19 +8,14 @@ use crate::node::sync::{self, SyncResult};
 use crate::node::verdict::{ChainVerdict, Vote, passed_if};
 use alloy_primitives::B256;
 use dissent_chain::ServedBlock;
+use dissent_eth_node::properties::NO_VERDICT;
 use dissent_eth_node::{NodeUnderTest, Violation, forgeries};
 use dissent_eth_peer::ChainBlock;
 use dissent_oracle::{
-    BLOCK_VALIDITY, Check, ClientResult, FORGED_BLOCK, Fact, InconclusiveReason, Property, Side,
-    generalise,
+    BLOCK_VALIDITY, Check, ClientResult, FORGED_BLOCK, Fact, InconclusiveReason, Side, generalise,
 };
 use dissent_util::Counters;
 use std::sync::Arc;
-
-dissent_oracle::properties! {
-    /// `newPayload` must validate a block on top of the head.
-    NO_VERDICT = Property::new("no-verdict", "gives no verdict on {} block on top of its head");
-}
 
 pub(crate) fn play_chain(devnet: &mut Devnet, branch: &Branch) -> RoundResult {
     let Branch { tip, fresh } = branch;

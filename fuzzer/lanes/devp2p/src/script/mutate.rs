@@ -1,12 +1,11 @@
 //! Making and changing scripts. To add a mutator, list it in [`MUTATORS`].
 
-use super::seal::fit_to_shared_genesis;
 use crate::{Padding, PeerOptions, Script};
 use dissent_chain::case::{Block, ForgeryChoice};
 use dissent_chain::{Case, Fork};
 use dissent_eth_node::messages;
 use dissent_eth_peer::wire::eth;
-use dissent_generate::fit::{BLOCKS_FOR_NODES, for_nodes};
+use dissent_generate::fit::{BLOCKS_FOR_NODES, fit_to_shared_genesis, for_nodes};
 use dissent_generate::generator;
 use dissent_model::Turn;
 use dissent_seal::forgery::FORGERIES;

@@ -9,55 +9,18 @@ use crate::Script;
 use alloy_primitives::{Address, Bytes, U256};
 use anyhow::Result;
 use dissent_adapter::{Adapter, ClientError};
-use dissent_chain::case::{
-    Account, AccountRef, Block, Calldata, Code, SystemContract, Transaction,
-};
-use dissent_chain::{Case, Depth, Fork, ForkSchedule, Genesis, SealedCase};
-use dissent_eth_peer::KEYS;
-use dissent_seal::{AddressBook, ChainSealer, Key, Linker, SENDER_BALANCE, SealedBlock, deployer};
+use dissent_chain::case::{Account, AccountRef, Block, Calldata, Transaction};
+use dissent_chain::{Case, Depth, ForkSchedule, SealedCase};
+use dissent_eth_node::{rich_book, shared_genesis};
+use dissent_seal::{AddressBook, ChainSealer, Linker, SENDER_BALANCE, SealedBlock, deployer};
 
-/// The rich key's balance, and the most that one account gets of it.
-const RICH_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 48]);
-const MAX_BALANCE: U256 = U256::from_limbs([0, 0, 0, 1 << 32]);
 const DEPLOYMENT_GAS: u64 = 6_000_000;
-const POOL_BALANCE: U256 = U256::from_limbs([0, 1 << 8, 0, 0]);
 /// The length of the beacon roots contract's ring. Padding then writes one slot of it again and
 /// again, which keeps the state small.
 const PADDING_DELAY: u64 = 8_191;
 
 /// A node that is handed the tip of this many blocks still needs its peer.
 const SHORTEST_SYNC: u16 = 2;
-
-/// The genesis that nodes share, without its state root.
-pub fn genesis(fork: Fork) -> Genesis {
-    let mut genesis = dissent_seal::genesis(&Linker::new(&shared_genesis(fork), &rich_book()));
-    // Forks can share a header, and a node on the wrong one has to be told by its genesis hash.
-    genesis.header.extra_data = fork.to_string().into_bytes().into();
-    let funded = dissent_chain::Account { balance: POOL_BALANCE, ..Default::default() };
-    genesis.alloc.extend(KEYS.iter().map(|key| (key.address, funded.clone())));
-    genesis
-}
-
-fn rich_book() -> AddressBook {
-    AddressBook { senders: [Key::derive("dissent rich"); _], ..AddressBook::standard().clone() }
-}
-
-/// Takes out what no transaction can set up. Says whether there was any.
-pub(crate) fn fit_to_shared_genesis(case: &mut Case) -> bool {
-    let before = (case.schedule.clone(), case.accounts.clone());
-    case.schedule = ForkSchedule::fixed(case.schedule.last());
-    case.accounts.retain(|account| match (&account.at, &account.code) {
-        (AccountRef::Contract(_), code) => !matches!(code, Code::Delegation(_)),
-        (AccountRef::Vacant(_) | AccountRef::Coinbase, code) => *code == Code::None,
-        _ => false,
-    });
-    for account in &mut case.accounts {
-        let is_contract = matches!(account.at, AccountRef::Contract(_));
-        (account.nonce, account.balance) = (is_contract.into(), account.balance.min(MAX_BALANCE));
-        account.storage.retain(|_| is_contract);
-    }
-    before != (case.schedule.clone(), case.accounts.clone())
-}
 
 /// The chain that the running nodes are on.
 pub(crate) struct ScriptSealer {
@@ -77,7 +40,7 @@ impl ScriptSealer {
         let genesis = if script.own_genesis {
             dissent_seal::genesis(&Linker::new(&script.case, AddressBook::standard()))
         } else {
-            genesis(script.case.schedule.last())
+            shared_genesis(ForkSchedule::fixed(script.case.schedule.last()))
         };
         let sealer = ChainSealer::new(genesis, Depth::Import);
         Self { sealer, head: 0, rich: rich_book(), rich_nonce: 0, salt, scripts: 0 }
@@ -194,7 +157,7 @@ impl ScriptSealer {
             transactions: contracts(case).map(deploy).chain(payments.map(pay)).collect(),
             ..Block::default()
         };
-        let genesis = shared_genesis(fork);
+        let genesis = Case::empty(ForkSchedule::fixed(fork));
         let sealed =
             self.sealer.seal(&block, self.head, &Linker::new(&genesis, &self.rich), executor)?;
         self.rich_nonce +=
@@ -207,17 +170,6 @@ fn contracts(case: &Case) -> impl Iterator<Item = (u8, &Account)> {
     case.accounts.iter().filter_map(|account| {
         if let AccountRef::Contract(index) = account.at { Some((index, account)) } else { None }
     })
-}
-
-/// As a case with no blocks. Naming the deposit contract puts it in the genesis.
-fn shared_genesis(fork: Fork) -> Case {
-    let account =
-        |at, balance| Account { at, nonce: 0, balance, code: Code::None, storage: Vec::new() };
-    let accounts = vec![
-        account(AccountRef::Sender(0), RICH_BALANCE),
-        account(AccountRef::System(SystemContract::Deposits), U256::ZERO),
-    ];
-    Case { accounts, ..Case::empty(ForkSchedule::fixed(fork)) }
 }
 
 fn height(block: &SealedBlock) -> Option<u64> {

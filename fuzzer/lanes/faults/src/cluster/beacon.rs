@@ -1,7 +1,7 @@
 //! A beacon node for fault cases to be played on, beside its execution node. The link that dissent relays is
 //! the one from the honest peer, and the specification stands in for an undisturbed twin.
 
-use super::checks::{LOST_FINALITY, does_not_start, violation};
+use super::checks::{does_not_start, violation};
 use super::config::ClusterConfig;
 use super::interface::{Cluster, NodeFlag, NodeStatus, ProcessState};
 use super::network::Wire;
@@ -15,6 +15,7 @@ use dissent_beacon_node::gossip::{self, GossipReaction, compress};
 use dissent_beacon_node::{BeaconDevnet, ConsensusSpec, chain, failure, honest};
 use dissent_beacon_peer::api::{BeaconApi, GossipVerdict};
 use dissent_clients::NodeProcess;
+use dissent_eth_node::properties::LOST_FINALITY;
 use dissent_live::Checked;
 use dissent_oracle::Check;
 use dissent_process::Wait;

@@ -4,20 +4,14 @@ use crate::LANE;
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_chain::Fork;
-use dissent_clients::StartFailure;
+use dissent_eth_node::properties::failed_start;
 use dissent_live::{Abort, Checked};
 use dissent_oracle::{
-    Cause, Check, Fact, Facts, FindingKind, InconclusiveReason, Mismatch, Property, Rules,
-    RunReport, VoteResult, generalise,
+    Cause, Check, Fact, Facts, FindingKind, InconclusiveReason, Mismatch, Rules, RunReport,
+    VoteResult,
 };
 use parking_lot::Mutex;
 use std::sync::Arc;
-
-dissent_oracle::properties! {
-    LOST_FINALITY = Property::new("lost-finality", "loses a final block {}");
-    NO_RESTART = Property::new("no-restart", "does not start again: {}");
-    RESTART_TIMEOUT = Property::timeout("restart-timeout", "does not start again in time");
-}
 
 /// Clones share it, so the lane can read a fault case that it does not wait for.
 #[derive(Clone)]
@@ -107,16 +101,9 @@ pub(crate) fn failure(client: &str, error: ClientError) -> Abort {
         .map_or_else(Abort::Error, Abort::from)
 }
 
-/// Any other error on the way, such as a full disk, is not the node's.
 pub(crate) fn does_not_start(client: &str, error: anyhow::Error) -> Abort {
-    match error.downcast() {
-        Ok(StartFailure::Failed(detail)) => {
-            let last_line = detail.lines().rfind(|line| !line.trim().is_empty());
-            violation(client, NO_RESTART.about(generalise(last_line.unwrap_or_default())), detail)
-        }
-        Ok(StartFailure::Late(detail)) => violation(client, RESTART_TIMEOUT.cause(), detail),
-        Err(error) => Abort::Error(error),
-    }
+    failed_start(error)
+        .map_or_else(Abort::Error, |(cause, detail)| violation(client, cause, detail))
 }
 
 #[cfg(test)]
@@ -135,7 +122,7 @@ mod tests {
         assert!(checks.note("a", Check::FaultSteps, [Ok(()), Ok(())]).unwrap());
         assert!(
             checks
-                .note("a", Check::Healing, [Err(InconclusiveReason::SnapSync.into()), Ok(())])
+                .note("a", Check::Healing, [Err(InconclusiveReason::DeepReorg.into()), Ok(())])
                 .unwrap()
         );
         assert!(!checks.note("b", Check::Healing, [Ok(()), Err(violation)]).unwrap());
@@ -143,7 +130,7 @@ mod tests {
         let report = checks.report(InconclusiveReason::Interrupted);
         let of_a = |check| report.checked("a", check).cloned();
         assert_eq!(of_a(Check::FaultSteps), Some(ClientResult::Passed));
-        assert_eq!(of_a(Check::Healing), Some(InconclusiveReason::SnapSync.into()));
+        assert_eq!(of_a(Check::Healing), Some(InconclusiveReason::DeepReorg.into()));
         assert_eq!(of_a(Check::Twin), Some(InconclusiveReason::Interrupted.into()));
         assert!(matches!(report.result("b"), Some(ClientResult::Failed(_))));
         assert_eq!(report.finding().unwrap().dissenters, ["b"]);

@@ -4,13 +4,13 @@
 
 use super::history::{self, Read};
 use super::node::ClusterNode;
-use super::node::follow::CHAIN_NOT_TAKEN;
 use super::snapshot::{Snapshot, SnapshotDifference};
 use crate::LANE;
 use crate::cluster::config::ClusterConfig;
 use crate::cluster::interface::ProcessState;
 use anyhow::Result;
 use dissent_clients::Client;
+use dissent_eth_node::properties::CHAIN_NOT_TAKEN;
 use dissent_live::{Abort, Checked};
 use dissent_oracle::{Check, InconclusiveReason, Property};
 use dissent_process::Wait;
@@ -155,9 +155,7 @@ impl ClusterNode {
     fn note_sync_result(&mut self, result: Checked) -> Checked {
         if let Err(Abort::Inconclusive(reason)) = result {
             self.kept_from_head = Some(reason);
-            let is_snap_sync = reason == InconclusiveReason::SnapSync;
-            self.counters
-                .add(&["clients", &self.client.name, "undecided_drills"], is_snap_sync.into());
+            self.counters.add(&["clients", &self.client.name, "undecided_drills"], 1);
         }
         result
     }

@@ -17,7 +17,7 @@ pub(crate) struct ServedChain {
 
 impl ServedChain {
     pub(crate) fn new(chain: Arc<FaultChain>, is_read_by_hash: bool) -> Result<Self> {
-        let mut store = BlockStore::new(&chain.genesis.header);
+        let mut store = BlockStore::new(&chain.genesis);
         let mut blocks = vec![store.genesis.clone()];
         for block in chain.blocks().skip(1) {
             // With its honest body a forged block would turn valid, which no oracle here allows for.

@@ -3,6 +3,7 @@
 use super::watch::POLL_INTERVAL;
 use super::{ClusterNode, FIRST_REPEAT_PAUSE};
 use dissent_adapter::ClientError;
+use dissent_eth_node::properties::CHAIN_NOT_TAKEN;
 use dissent_eth_peer::BlockStatus;
 use dissent_live::Checked;
 use dissent_oracle::{InconclusiveReason, Property};
@@ -12,7 +13,6 @@ use std::time::{Duration, Instant};
 
 dissent_oracle::properties! {
     LOST_STATE = Property::new("lost-state", "loses its state in a clean stop, and turns to snap sync");
-    CHAIN_NOT_TAKEN = Property::timeout("chain-not-taken", "does not take a valid chain");
 }
 
 /// One that has dropped its peer is dialled again this often.
@@ -56,7 +56,7 @@ impl ClusterNode {
     }
 
     /// Waits for VALID on the head and the final block that it was last told. Every answer on the way is
-    /// judged, so snap sync excuses only that this one does not come.
+    /// judged.
     fn await_choice(&mut self, otherwise: Property, mut timers: Option<PeerTimers>) -> Checked {
         let wanted = (self.told.load(Relaxed), self.finalized);
         let deadline = self.timer.deadline(Wait::Recover { blocks: self.served.blocks.len() });
@@ -64,12 +64,13 @@ impl ClusterNode {
             let is_late = deadline.has_passed();
             self.take_replies_in_time()?;
             let answer = self.answered.last_choice.clone().filter(|(choice, _)| *choice == wanted);
-            let wants_state = self.tested.peer.is_asked_for_state();
+            let has_lost_state = self.lost_state_in_stop && self.tested.peer.is_asked_for_state();
             match answer.map(|(_, status)| status) {
                 Some(BlockStatus::Valid) if !self.consensus.is_busy() => return Ok(()),
                 Some(BlockStatus::TooDeep) => return Err(InconclusiveReason::DeepReorg.into()),
-                Some(BlockStatus::Undecided | BlockStatus::Error) if wants_state => {
-                    return self.turned_to_snap_sync();
+                Some(BlockStatus::Undecided | BlockStatus::Error) if has_lost_state => {
+                    let detail = "it showed its head's state before the stop and not after it, and asks its peer for state";
+                    return Err(self.violation(LOST_STATE.cause(), detail.into()));
                 }
                 Some(BlockStatus::Undecided | BlockStatus::Error) if timers.is_none() => {
                     timers = Some(self.offer_a_peer()?)
@@ -86,14 +87,6 @@ impl ClusterNode {
             timers.iter_mut().try_for_each(|timers| self.keep_a_peer(timers))?;
             self.config.cancel.sleep(POLL_INTERVAL)?;
         }
-    }
-
-    fn turned_to_snap_sync(&self) -> Checked {
-        if !self.lost_state_in_stop {
-            return Err(InconclusiveReason::SnapSync.into());
-        }
-        let detail = "it showed its head's state before the stop and not after it, and asks its peer for state";
-        Err(self.violation(LOST_STATE.cause(), detail.into()))
     }
 
     fn offer_a_peer(&mut self) -> Checked<PeerTimers> {

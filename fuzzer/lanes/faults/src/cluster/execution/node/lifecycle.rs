@@ -11,16 +11,11 @@ use crate::cluster::interface::ProcessState;
 use crate::cluster::timeline::Event;
 use dissent_adapter::ClientError;
 use dissent_clients::{StartFailure, StopOutcome};
+use dissent_eth_node::properties::{STOP_TIMEOUT, UNCLEAN_STOP};
 use dissent_eth_peer::BlockStatus;
 use dissent_live::Checked;
-use dissent_oracle::Property;
 use dissent_process::Wait;
 use std::time::Duration;
-
-dissent_oracle::properties! {
-    UNCLEAN_STOP = Property::new("unclean-stop", "does not stop cleanly");
-    STOP_TIMEOUT = Property::timeout("stop-timeout", "does not stop in time");
-}
 
 /// A node may open its ports before it is ready to be stopped.
 const BASE_BLOCK_PAUSES_MS: [u64; 3] = [0, 500, 5_000];

@@ -2,13 +2,13 @@
 
 use super::ClusterNode;
 use crate::case::chain::GENESIS;
-use crate::cluster::checks::LOST_FINALITY;
 use crate::cluster::execution::readers;
 use crate::cluster::interface::ProcessState;
 use crate::cluster::timeline::Event;
 use alloy_primitives::U64;
 use anyhow::Result;
 use dissent_adapter::ClientError;
+use dissent_eth_node::properties::LOST_FINALITY;
 use dissent_eth_peer::{RpcClient, RpcError, code};
 use dissent_live::{Abort, Checked};
 use dissent_oracle::Property;

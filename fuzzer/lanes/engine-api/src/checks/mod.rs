@@ -1,0 +1,147 @@
+//! Reads back what a node shows over JSON-RPC and serves to a peer. Each answer has one right value, which
+//! the headers that the node has accepted commit to.
+//!
+//! To add a check, write a function that lists its reads, and put it in [`READS`].
+
+mod blocks;
+mod json;
+mod logs;
+mod peer;
+mod sample;
+mod snap;
+pub(crate) mod state;
+mod transactions;
+
+pub(crate) use peer::{ask, requests};
+pub(crate) use sample::{Effort, Sample};
+
+use crate::chain::BlockRef;
+use alloy_primitives::{Address, U256};
+use anyhow::Result;
+use dissent_eth_peer::{RpcClient, RpcError};
+use dissent_oracle::{Cause, Check, Property};
+use json::Difference;
+use serde_json::Value;
+
+dissent_oracle::properties! {
+    WRONG_READ = Property::new("wrong-read", "gives a wrong answer to {}");
+    FAILED_READ = Property::new("failed-read", "gives an error for {}");
+}
+
+const READS: &[fn(&mut Sample) -> Result<Vec<Read>>] = &[
+    blocks::canonical_index,
+    blocks::payload_bodies,
+    state::accounts,
+    transactions::lookups,
+    transactions::receipts,
+    logs::filtered,
+];
+
+type Judge = Box<dyn Fn(&Value) -> Option<Difference>>;
+
+/// One call, with what its result must be.
+pub(crate) struct Read {
+    method: &'static str,
+    params: Value,
+    judge: Judge,
+    at: BlockRef,
+    duty: Duty,
+    account: Option<(Address, Vec<U256>)>,
+    /// How many the block has, or the fullest of the blocks.
+    transactions: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    /// It is right once the node has accepted its head.
+    AtOnce,
+    /// It comes from an index that may be built in the background.
+    InTime,
+    /// A node may have pruned an old state, but what it shows of one must be right.
+    IfKept,
+}
+
+pub(crate) enum Outcome {
+    Right,
+    /// It lacks the method or the protocol, or no longer has that state.
+    NotOffered,
+    Wrong(Box<Wrong>),
+}
+
+pub(crate) struct Wrong {
+    pub(crate) cause: Cause,
+    /// What was asked.
+    pub(crate) about: String,
+    pub(crate) shown: String,
+    pub(crate) expected: String,
+    pub(crate) at: BlockRef,
+    /// A later look may find it right, and nothing is wrong then.
+    pub(crate) may_be_lag: bool,
+    pub(crate) account: Option<(Address, Vec<U256>)>,
+    pub(crate) transactions: Option<usize>,
+}
+
+impl Read {
+    /// The result may have more fields than `expected`.
+    fn new(method: &'static str, params: Value, expected: Value, at: BlockRef) -> Self {
+        Self::judged(method, params, at, move |shown| json::difference(shown, &expected))
+    }
+
+    fn judged(
+        method: &'static str,
+        params: Value,
+        at: BlockRef,
+        judge: impl Fn(&Value) -> Option<Difference> + 'static,
+    ) -> Self {
+        let (judge, duty) = (Box::new(judge), Duty::AtOnce);
+        Self { method, params, judge, at, duty, account: None, transactions: None }
+    }
+
+    fn outcome(&self, result: Result<Value, RpcError>) -> Outcome {
+        let (method, may_be_pruned) = (self.method, self.duty == Duty::IfKept);
+        let (cause, shown, expected, may_be_lag) = match result {
+            Ok(Value::Null) | Err(_) if may_be_pruned => return Outcome::NotOffered,
+            Err(RpcError::Unusable(_)) => return Outcome::NotOffered,
+            Err(error) => (FAILED_READ.about(method), error.to_string(), "a result".into(), true),
+            Ok(shown) => {
+                let Some(difference) = (self.judge)(&shown) else { return Outcome::Right };
+                let [shown, expected] = difference.describe();
+                (
+                    WRONG_READ.about(difference.subject(method)),
+                    shown,
+                    expected,
+                    self.duty == Duty::InTime,
+                )
+            }
+        };
+        let about = format!("{method} with {:.400}", self.params.to_string());
+        let (at, account, transactions) = (self.at, self.account.clone(), self.transactions);
+        Outcome::Wrong(
+            Wrong { cause, about, shown, expected, at, may_be_lag, account, transactions }.into(),
+        )
+    }
+}
+
+/// Those of the Engine API come first, since they go to a port of their own.
+pub(crate) fn reads(sample: &mut Sample) -> Result<Vec<Read>> {
+    let mut reads = Vec::new();
+    for list in READS {
+        reads.extend(list(sample)?);
+    }
+    reads.sort_by_key(|read| !read.method.starts_with("engine_"));
+    Ok(reads)
+}
+
+/// The error is that of a node which cannot be talked to.
+pub(crate) fn read(rpc: &RpcClient, reads: &[Read]) -> Result<Vec<(Check, Outcome)>, RpcError> {
+    let mut outcomes = Vec::new();
+    let is_engine = |read: &Read| read.method.starts_with("engine_");
+    for batch in reads.chunk_by(|one, other| is_engine(one) == is_engine(other)) {
+        let results = rpc.call_each(batch.iter().map(|read| (read.method, read.params.clone())))?;
+        for (read, result) in batch.iter().zip(results) {
+            let check = if read.duty == Duty::IfKept { Check::OldState } else { Check::ShownChain };
+            outcomes.push((check, read.outcome(result)));
+        }
+    }
+    Ok(outcomes)
+}

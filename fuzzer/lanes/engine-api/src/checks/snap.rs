@@ -1,0 +1,209 @@
+//! The state that a node serves over snap: ranges with their proofs, code and trie nodes.
+
+use super::Sample;
+use super::peer::{Exchange, Judgement, Request};
+use crate::chain::BlockRef;
+use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
+use alloy_trie::nodes::encode_path_leaf;
+use dissent_chain::raw_block::items;
+use dissent_eth_peer::serve::{Reply, account_entry, range_proof, slot_entry};
+use dissent_eth_peer::wire::{encode, fields, snap};
+use dissent_eth_peer::{Leaf, REQUEST_ID, Trie, World};
+use itertools::Itertools;
+
+const LAST_HASH: B256 = B256::repeat_byte(0xff);
+/// A thorough check asks for this many equal parts of the accounts, which is all of a small state.
+const PARTS: u8 = 8;
+
+/// The requests about one state.
+struct StateRequests<'a> {
+    state: &'a World,
+    at: BlockRef,
+    version: u8,
+    is_owed: bool,
+    bytes: u64,
+    list: Vec<Request>,
+}
+
+/// Ranges start at keys that have just changed, where one that was deleted would show.
+pub(super) fn requests(sample: &mut Sample, version: u8) -> Vec<Request> {
+    let mut all = Vec::new();
+    for (at, executed) in sample.states() {
+        let (is_owed, bytes) = (at == sample.head(), sample.effort.range_bytes);
+        let mut requests =
+            StateRequests { state: &executed.state, at, version, is_owed, bytes, list: Vec::new() };
+        let is_thorough = bytes >= 1 << 20;
+        let accounts = sample.accounts(at);
+        for (address, slots) in accounts.iter().take(sample.effort.accounts / 2) {
+            let slot = slots.first().filter(|_| !is_thorough && sample.rng.u8(..4) > 0);
+            requests.storage(*address, slot.map_or(B256::ZERO, |&it| keccak256(B256::from(it))));
+        }
+        let origins = match is_thorough {
+            true => (0..PARTS)
+                .map(|part| B256::right_padding_from(&[part * (u8::MAX / PARTS + 1)]))
+                .collect(),
+            false => Vec::from_iter(sample.rng.choice(&accounts).map(|it| keccak256(it.0))),
+        };
+        origins.into_iter().for_each(|origin| requests.accounts(origin));
+        requests.whole_storages(&accounts);
+        requests.code(&accounts);
+        sample.rng.choice(&accounts).into_iter().for_each(|it| requests.nodes(it));
+        all.extend(requests.list);
+    }
+    all
+}
+
+impl StateRequests<'_> {
+    fn add(
+        &mut self,
+        (name, code): (&'static str, u8),
+        about: String,
+        payload: Bytes,
+        judge: impl Fn(&Reply) -> Judgement + 'static,
+    ) {
+        let (payload, judge) =
+            (Box::new(move |_| payload.clone()), Box::new(move |it: &Reply, _| judge(it)));
+        let (Self { at, version, is_owed, .. }, exchange) =
+            (&*self, Exchange::Message { code, payload, judge });
+        let (at, version, is_owed) = (*at, *version, *is_owed);
+        self.list.push(Request { name, about, at, version, is_owed, transactions: None, exchange });
+    }
+
+    fn storage_of(&self, address: Address) -> Option<Trie> {
+        let leaf = self.state.trie().get(keccak256(address))?;
+        Some(leaf.storage.clone()).filter(|trie| !matches!(trie, Trie::Empty))
+    }
+
+    fn accounts(&mut self, origin: B256) {
+        let payload = fields(&[&REQUEST_ID, &self.state.root(), &origin, &LAST_HASH, &self.bytes]);
+        let trie = self.state.trie().clone();
+        let judge =
+            move |it: &Reply| wrong_range(&trie, origin, &it.items, &it.proof, account_entry);
+        self.add(
+            ("GetAccountRange", snap::GET_ACCOUNT_RANGE),
+            format!("the accounts from {origin}"),
+            payload,
+            judge,
+        );
+    }
+
+    fn storage(&mut self, address: Address, origin: B256) {
+        let Some(trie) = self.storage_of(address) else { return };
+        let accounts = vec![keccak256(address)];
+        let payload =
+            fields(&[&REQUEST_ID, &self.state.root(), &accounts, &origin, &LAST_HASH, &self.bytes]);
+        let judge = move |reply: &Reply| wrong_storage(std::slice::from_ref(&trie), origin, reply);
+        let about = format!("the slots of {address} from {origin}");
+        self.add(("GetStorageRanges", snap::GET_STORAGE_RANGES), about, payload, judge);
+    }
+
+    /// Of several accounts at once, with no bounds.
+    fn whole_storages(&mut self, accounts: &[(Address, Vec<U256>)]) {
+        let with_storage =
+            accounts.iter().filter_map(|it| Some((keccak256(it.0), self.storage_of(it.0)?)));
+        let (hashes, tries): (Vec<_>, Vec<_>) =
+            with_storage.sorted_by_key(|it| it.0).dedup_by(|one, other| one.0 == other.0).unzip();
+        if hashes.len() > 1 {
+            let payload =
+                fields(&[&REQUEST_ID, &self.state.root(), &hashes, &"", &"", &self.bytes]);
+            let judge = move |reply: &Reply| wrong_storage(&tries, B256::ZERO, reply);
+            let about = format!("the slots of the accounts {hashes:?}");
+            self.add(("GetStorageRanges", snap::GET_STORAGE_RANGES), about, payload, judge);
+        }
+    }
+
+    fn code(&mut self, accounts: &[(Address, Vec<U256>)]) {
+        let all = accounts.iter().filter_map(|it| Some(self.state.account(it.0, &[])?.code));
+        let codes = all.filter(|code| !code.is_empty()).sorted().dedup().collect_vec();
+        if !codes.is_empty() {
+            let hashes = codes.iter().map(keccak256).collect_vec();
+            let (about, payload) =
+                (format!("the code of {hashes:?}"), fields(&[&REQUEST_ID, &hashes, &self.bytes]));
+            self.add(("GetByteCodes", snap::GET_BYTE_CODES), about, payload, move |it| {
+                wrong_list(it, &codes)
+            });
+        }
+    }
+
+    /// Those on the way to an account, and to its first slot.
+    fn nodes(&mut self, (address, slots): &(Address, Vec<U256>)) {
+        let toward = |trie: &Trie, key| -> (Vec<Bytes>, Vec<Bytes>) {
+            let nodes = trie.nodes_toward(alloy_trie::Nibbles::unpack(key)).into_iter();
+            nodes
+                .map(|(path, node)| (Bytes::copy_from_slice(&encode_path_leaf(&path, false)), node))
+                .unzip()
+        };
+        let (paths, mut nodes) = toward(self.state.trie(), keccak256(address));
+        let mut sets = paths.into_iter().map(|path| vec![path]).collect_vec();
+        if let Some((trie, &slot)) = self.storage_of(*address).zip(slots.first()) {
+            let (paths, more) = toward(&trie, keccak256(B256::from(slot)));
+            sets.push([vec![keccak256(address).into()], paths].concat());
+            nodes.extend(more);
+        }
+        let payload = fields(&[&REQUEST_ID, &self.state.root(), &sets, &self.bytes]);
+        let about =
+            format!("the nodes on the way to {address}, and to its slot {:?}", slots.first());
+        self.add(("GetTrieNodes", snap::GET_TRIE_NODES), about, payload, move |it| {
+            wrong_list(it, &nodes)
+        });
+    }
+}
+
+fn wrong_list(reply: &Reply, expected: &[Bytes]) -> Judgement {
+    wrong_item(&reply.items, expected.iter().map(encode))
+}
+
+/// A node may stop early, but not go on past the end.
+fn wrong_item(shown: &[Bytes], mut expected: impl Iterator<Item = Bytes>) -> Judgement {
+    shown.iter().enumerate().find_map(|(at, item)| {
+        let pair = [Some(item.clone()), expected.next()];
+        let describe = |it: Option<Bytes>| {
+            format!("item {at}: {:.1200}", it.map_or("none".into(), |it| it.to_string()))
+        };
+        (pair[0] != pair[1]).then(|| pair.map(describe))
+    })
+}
+
+/// Only the last range may be cut short, and the proof is that one's.
+fn wrong_storage(tries: &[Trie], origin: B256, reply: &Reply) -> Judgement {
+    if reply.items.len() > tries.len() {
+        return Some([reply.items.len(), tries.len()].map(|count| format!("{count} ranges")));
+    }
+    let ranges = reply
+        .items
+        .iter()
+        .map(|range| items(range).unwrap_or_default())
+        .pad_using(1, |_| Vec::new());
+    ranges.zip(tries).with_position().find_map(|(position, (slots, trie))| {
+        let is_last = matches!(position, itertools::Position::Last | itertools::Position::Only);
+        wrong_range(trie, origin, &slots, if is_last { &reply.proof } else { &[] }, slot_entry)
+    })
+}
+
+/// A range holds the leaves from its origin on. It has a proof of both its ends, unless it is the whole trie.
+fn wrong_range(
+    trie: &Trie,
+    origin: B256,
+    shown: &[Bytes],
+    proof: &[Bytes],
+    entry: fn(&Leaf) -> Bytes,
+) -> Judgement {
+    wrong_item(shown, trie.range(origin).map(entry)).or_else(|| {
+        let last = trie.range(origin).take(shown.len()).last().map(Leaf::key);
+        let next = trie.range(origin).nth(shown.len());
+        if let Some(next) = next.filter(|_| shown.is_empty()) {
+            return Some(["an empty range".into(), format!("item 0: {}", entry(next))]);
+        }
+        if next.is_none() && proof.is_empty() && trie.range(B256::ZERO).nth(shown.len()).is_none() {
+            return None;
+        }
+        let lacking =
+            range_proof(trie, origin, last).into_iter().find(|node| !proof.contains(node))?;
+        let shown = format!(
+            "{} items, with a proof of {} nodes that does not verify",
+            shown.len(),
+            proof.len()
+        );
+        Some([shown, format!("a proof that holds {lacking}")])
+    })
+}

@@ -1,0 +1,112 @@
+//! Has a node build a block on its head, runs that on the sealer, and makes it the head.
+
+use super::engine::POLL_INTERVAL;
+use super::{ChainNode, Stop};
+use crate::sequence::BuildRequest;
+use alloy_consensus::proofs::calculate_withdrawals_root;
+use alloy_consensus::{Header, TxType};
+use dissent_chain::{Fork, ServedBlock};
+use dissent_diff::against_header;
+use dissent_eth_node::Violation;
+use dissent_eth_node::properties::{NO_BUILD, wrong_build};
+use dissent_eth_peer::{Executor, Payload, RpcError};
+use dissent_oracle::{BLOCK_VALIDITY, Check, ClientResult, InconclusiveReason, Side, generalise};
+use serde_json::{Value, json};
+
+const TRIES: usize = 3;
+
+impl ChainNode {
+    pub(super) fn build(&mut self, request: &BuildRequest) -> Result<(), Stop> {
+        let Some(before) = self.head_state.clone() else {
+            self.note(Check::Building, InconclusiveReason::NotReached);
+            return Ok(());
+        };
+        let head = self.canonical.head();
+        let timestamp = self.chain.read(head)?.header().timestamp + request.delay;
+        let fork = self.chain.genesis.schedule.at(head.height + 1, timestamp);
+        let asked = Header {
+            parent_hash: head.hash,
+            timestamp,
+            beneficiary: request.coinbase,
+            mix_hash: request.randomness,
+            withdrawals_root: (fork >= Fork::Shanghai)
+                .then(|| calculate_withdrawals_root(&request.withdrawals)),
+            parent_beacon_block_root: (fork >= Fork::Cancun).then_some(request.beacon_root),
+            ..Header::default()
+        };
+        let payload = match self.ask_to_build(request, &asked, fork) {
+            Ok(payload) => payload,
+            Err(error) if !error.is_answer() => return Err(self.unreachable(error)),
+            Err(error) => {
+                self.blame(Check::Building, NO_BUILD.cause(), &error.to_string(), head);
+                return Ok(());
+            }
+        };
+        if let Some((cause, detail)) = wrong_build(&asked, &payload) {
+            self.blame(Check::Building, cause, &detail, head);
+            return Ok(());
+        }
+        let built =
+            ServedBlock::honest(payload.block(), head.hash, payload.requests.unwrap_or_default());
+        let run = self.chain.decode(&built.raw, head).ok_or("it does not decode".into()).and_then(
+            |block| {
+                let run = Executor::new(&self.chain.genesis).run(&before.state, &block);
+                let (outcome, executed) = run.map_err(|error| error.to_string())?;
+                against_header(outcome, &block.env.header).map(|_| executed)
+            },
+        );
+        let mut executed = match run {
+            Ok(executed) => executed,
+            Err(reason) => {
+                self.blame_built_block(&reason);
+                return Ok(());
+            }
+        };
+        self.note(Check::Building, ClientResult::Passed);
+        self.count(&["blocks_built"], 1);
+        self.count(&["built_transactions"], built.raw.transactions.len() as u64);
+        let block = self.chain.add(&built, &mut executed)?;
+        self.deliver(block, &built)?;
+        self.make_head(block, Some(executed.into()))
+    }
+
+    /// A pool may refuse any transaction. One with blobs would need them.
+    fn ask_to_build(
+        &self,
+        request: &BuildRequest,
+        asked: &Header,
+        fork: Fork,
+    ) -> Result<Payload, RpcError> {
+        let (rpc, all) = (&self.tested.rpc, request.transactions.iter());
+        let without_blobs = all.filter(|it| it.first() != Some(&(TxType::Eip4844 as u8)));
+        rpc.call_all::<Value>(
+            "eth_sendRawTransaction",
+            without_blobs.map(|it| json!([it])).collect(),
+        )?;
+        for _ in 0..TRIES {
+            if let Some(id) =
+                rpc.start_building(asked, &request.withdrawals, self.finality, fork)?
+            {
+                // Asking for the block ends the building.
+                std::thread::sleep(POLL_INTERVAL);
+                return rpc.finish_building(id, asked, fork);
+            }
+            self.tested.pause();
+        }
+        Err(RpcError::Malformed(
+            "forkchoiceUpdated gives SYNCING with attributes, and VALID without".into(),
+        ))
+    }
+
+    fn blame_built_block(&mut self, reason: &str) {
+        let said = [
+            (self.client.name.clone(), true, "built it".into()),
+            (Executor::NAME.into(), false, format!("rejected: {reason}")),
+        ];
+        let (cause, sides) =
+            (BLOCK_VALIDITY.about(generalise(reason)), Side::group(said, |_| false));
+        let mut mismatch = self.mismatch(Violation { cause, sides }, self.canonical.head());
+        mismatch.place = format!("the block that it built on {}", mismatch.place);
+        self.record(Check::Building, self.judge(mismatch));
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs the checks on a node, and gives an index or a cache the time to catch up.
+
+use super::engine::POLL_INTERVAL;
+use super::{ChainNode, Stop};
+use crate::checks::{self, Effort, Outcome, Sample, Wrong};
+use crate::sequence::{CheckPlan, Step};
+use dissent_eth_node::Violation;
+use dissent_eth_peer::Executor;
+use dissent_oracle::{Check, ClientResult, Fact, Side, VoteResult};
+use dissent_process::Wait;
+use fastrand::Rng;
+
+impl ChainNode {
+    pub(super) fn read_back(&mut self, plan: &CheckPlan, effort: Effort) -> Result<(), Stop> {
+        let effort = if self.context.is_thorough { effort.deepened() } else { effort };
+        let mut sample = Sample {
+            canonical: &self.canonical,
+            head_state: self.head_state.clone(),
+            finality: self.finality,
+            moved: &self.unchecked,
+            plan,
+            effort,
+            rng: Rng::with_seed(plan.seed.into()),
+        };
+        let mut reads = checks::reads(&mut sample)?;
+        let mut requests = checks::requests(&mut sample)?;
+        if effort.is_broad {
+            self.unchecked = Default::default();
+        }
+        self.count(&["reads"], (reads.len() + requests.len()) as u64);
+        let (deadline, mut pause) = (self.tested.deadline(Wait::Rpc), POLL_INTERVAL / 10);
+        loop {
+            let is_last_look = deadline.has_passed();
+            let mut outcomes =
+                checks::read(&self.tested.rpc, &reads).map_err(|it| self.unreachable(it))?;
+            outcomes
+                .extend(checks::ask(&mut self.tested, &requests).map_err(|it| self.failure(it))?);
+            let mut is_open = outcomes.into_iter().map(|it| !self.settle(it, plan, is_last_look));
+            reads.retain(|_| is_open.next() == Some(true));
+            requests.retain(|_| is_open.next() == Some(true));
+            if reads.is_empty() && requests.is_empty() {
+                return Ok(());
+            }
+            self.sleep(pause)?;
+            pause = (2 * pause).min(10 * POLL_INTERVAL);
+        }
+    }
+
+    /// Says whether the read needs no further look.
+    fn settle(
+        &mut self,
+        (check, outcome): (Check, Outcome),
+        plan: &CheckPlan,
+        is_last_look: bool,
+    ) -> bool {
+        let wrong = match outcome {
+            Outcome::Wrong(wrong) => wrong,
+            Outcome::Right => {
+                self.note(check, ClientResult::Passed);
+                return true;
+            }
+            Outcome::NotOffered => {
+                self.count_own("reads_not_offered", 1);
+                return true;
+            }
+        };
+        let vote = self.judge(self.wrong_answer(&wrong));
+        if let VoteResult::Found(finding) = &vote {
+            if wrong.may_be_lag && !is_last_look && !self.shown.contains(&finding.id) {
+                return false;
+            }
+            self.shown.insert(finding.id.clone());
+            let depth = self.canonical.head().height.saturating_sub(wrong.at.height);
+            let depth = depth.try_into().unwrap_or(plan.depth);
+            let step = Step::Check(CheckPlan { depth, seed: plan.seed, account: wrong.account });
+            self.progress.showing_steps.entry(finding.id.clone()).or_insert(step);
+        }
+        self.record(check, vote);
+        true
+    }
+
+    /// The node has accepted the very header that commits to the right answer, so this takes no vote.
+    fn wrong_answer(&self, wrong: &Wrong) -> dissent_oracle::Mismatch {
+        let said =
+            [(&*self.client.name, false, &wrong.shown), (Executor::NAME, true, &wrong.expected)];
+        let said = said.map(|(name, is_right, text)| (name.into(), is_right, text.clone()));
+        let violation = Violation {
+            cause: wrong.cause.clone(),
+            sides: Side::group(said, |is_right| !is_right),
+        };
+        let mut mismatch = self.mismatch(violation, wrong.at);
+        let head = self.canonical.head().height;
+        mismatch.place =
+            format!("{}, in {}, with its head at block {head}", wrong.about, mismatch.place);
+        mismatch.facts.extend(wrong.transactions.map(|count| (Fact::Transactions, count.into())));
+        mismatch
+    }
+}

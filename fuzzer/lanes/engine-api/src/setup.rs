@@ -1,0 +1,54 @@
+//! Which nodes the lane runs on, and which chains they can be given.
+
+use crate::chain::Chain;
+use crate::seal::{self, SequenceSealer};
+use crate::sequence::{ChainStart, Sequence, Step};
+use anyhow::Result;
+use dissent_chain::Fork;
+use dissent_clients::Client;
+use dissent_diff::ComparisonSetup;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+pub const LANE: &str = "engine-api";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EngineApiSetup {
+    /// The sealer, the fork and the rules, and the libraries that vote on a block which a node rejects.
+    pub comparison: ComparisonSetup,
+    /// A worker has one.
+    pub nodes: Vec<Client>,
+    /// Where the nodes' folders and the chain go.
+    pub scratch: PathBuf,
+    /// For a benchmark: a file for the calls that hand the node its blocks.
+    pub call_log: Option<PathBuf>,
+}
+
+impl EngineApiSetup {
+    fn has_attached(&self) -> bool {
+        self.nodes.iter().any(Client::is_attached)
+    }
+
+    pub(crate) fn can_cross_fork(&self) -> bool {
+        let before = Fork::ALL.into_iter().rfind(|&fork| fork < self.comparison.fork);
+        !self.has_attached()
+            && self.nodes.iter().all(|node| before.is_some_and(|it| node.knows(it)))
+    }
+
+    /// An attached node starts each chain as a new branch from genesis, which finality would rule out.
+    pub(crate) fn fit(&self, sequence: &mut Sequence) {
+        sequence.start.crosses_fork &= self.can_cross_fork();
+        sequence
+            .steps
+            .retain(|step| !self.has_attached() || !matches!(step, Step::Finalize { .. }));
+    }
+
+    /// Of a new chain.
+    pub(crate) fn sealer(&self, start: &ChainStart) -> Result<SequenceSealer> {
+        let chain = Chain::new(seal::genesis(start, self.comparison.fork), &self.scratch)?;
+        let deepest_fork = self.nodes.iter().filter_map(|node| node.quirks.max_reorg_depth).min();
+        // An attached node may have seen an earlier chain.
+        let serial = if self.has_attached() { fastrand::usize(..1 << 31) } else { 0 };
+        Ok(SequenceSealer::new(&chain, deepest_fork, serial))
+    }
+}
