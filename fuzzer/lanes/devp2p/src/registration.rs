@@ -60,7 +60,7 @@ impl LaneRegistration for Devp2pSetup {
             ("chains_synced", "chains synced"),
             ("stalls", "stalled syncs"),
             ("recoveries", "recoveries from them"),
-            ("snap_syncs", "that took a snap sync"),
+            ("snap_syncs", "snap syncs"),
             ("deep_reorgs", "that needed too deep a reorg, left unchecked"),
             ("undecided_scripts", "scripts left undecided"),
             ("builds_refused", "builds refused"),

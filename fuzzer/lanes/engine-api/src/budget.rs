@@ -23,11 +23,11 @@ impl Extra {
     /// Its share of the time, and the seconds that it has to earn before its first turn.
     fn terms(self) -> (f64, f64) {
         match self {
-            Self::Checks => (0.07, 0.0),
-            Self::Restarts => (0.04, 0.3),
-            Self::Syncs => (0.06, 1.0),
-            Self::Builds => (0.015, 0.0),
-            Self::Pauses => (0.015, 0.0),
+            Self::Checks => (0.05, 0.0),
+            Self::Restarts => (0.05, 0.4),
+            Self::Syncs => (0.04, 0.8),
+            Self::Builds => (0.01, 0.0),
+            Self::Pauses => (0.01, 0.0),
             Self::Forgeries => (0.02, 0.0),
             Self::Distance => (0.06, 0.1),
         }

@@ -55,9 +55,7 @@ impl LaneRegistration for EngineApiSetup {
         client_counters: &[
             ("transactions", "transactions on a long chain"),
             ("reorgs", "reorgs"),
-            ("restarts", "restarts"),
             ("full_syncs", "full syncs of a long chain"),
-            ("snap_syncs", "snap syncs"),
             ("unfinished_syncs", "syncs that the end of their chain left unchecked"),
             ("reads_not_offered", "reads of what it does not keep or offer"),
         ],

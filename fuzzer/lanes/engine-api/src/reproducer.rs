@@ -9,7 +9,6 @@ use anyhow::{Context, Result};
 use dissent_chain::ServedBlock;
 use dissent_clients::Client;
 use dissent_eth_peer::Executor;
-use dissent_live::Cancel;
 use dissent_oracle::{Check, Export, Finding, InconclusiveReason, Reproducer, RunReport};
 use dissent_util::{Format, in_parallel};
 use std::sync::Arc;
@@ -22,12 +21,13 @@ pub struct EngineApiReproducer {
     all: EngineApiSetup,
     /// With only the nodes that a finding is about.
     setup: Arc<EngineApiSetup>,
+    is_focused: bool,
 }
 
 impl EngineApiReproducer {
     pub(crate) fn new(setup: &EngineApiSetup) -> Self {
         let all = EngineApiSetup { call_log: None, ..setup.clone() };
-        Self { setup: all.clone().into(), all }
+        Self { setup: all.clone().into(), all, is_focused: false }
     }
 
     fn seal(&self, input: &Sequence) -> Result<SealedSequence> {
@@ -54,9 +54,8 @@ impl EngineApiReproducer {
             return Ok(report);
         }
         let chain = Chain::new((*sealed.genesis).clone(), &self.setup.scratch)?;
-        let (setup, budget, cancel) =
-            (self.setup.clone(), TimeBudget::new(false), Cancel::default());
-        let context = NodeContext { setup, budget, cancel, is_thorough: true };
+        let context = NodeContext::new(self.setup.clone(), TimeBudget::new(false));
+        let context = NodeContext { is_thorough: true, is_hurried: self.is_focused, ..context };
         let (mut node, mut executor) =
             (ChainNode::start(client, &chain, &context)?, Executor::new(&chain.genesis));
         let played = sealed.steps.iter().try_for_each(|step| {
@@ -85,14 +84,15 @@ impl Reproducer for EngineApiReproducer {
     const LANE: &'static str = LANE;
     const INPUT: Format = Format { name: "dissent-sequence", version: 1 };
     /// Each try starts a node.
-    const SHRINK_TIME: Duration = Duration::from_secs(240);
+    const SHRINK_TIME: Duration = Duration::from_secs(180);
 
     fn refresh(&mut self) {
-        self.setup = self.all.clone().into();
+        *self = Self::new(&self.all);
     }
 
     /// No node votes on another's blocks.
     fn focus(&mut self, finding: &Finding) {
+        self.is_focused = true;
         Arc::make_mut(&mut self.setup).nodes.retain(|node| finding.dissenters.contains(&node.name));
     }
 

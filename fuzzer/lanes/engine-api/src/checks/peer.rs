@@ -16,8 +16,20 @@ use dissent_eth_peer::{PeerSlot, REQUEST_ID};
 use dissent_oracle::Check;
 use itertools::Itertools;
 
-/// What is shown and what is expected, where they differ.
-pub(super) type Judgement = Option<[String; 2]>;
+pub(super) type Judgement = Option<WrongReply>;
+
+pub(super) struct WrongReply {
+    /// Tells one fault in the replies to a request from another, as in "with a gap".
+    pub(super) kind: &'static str,
+    /// What is shown, and what is expected.
+    answers: [String; 2],
+}
+
+impl WrongReply {
+    pub(super) fn of(kind: &'static str, answers: [String; 2]) -> Judgement {
+        Some(Self { kind, answers })
+    }
+}
 
 /// What the honest peer asks for.
 pub(crate) struct Request {
@@ -51,7 +63,7 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
     let (hash, next) =
         fork_id(&sample.chain().genesis, sample.chain().read(head)?.header().timestamp);
     let (about, exchange) = ("its Status".into(), Exchange::ForkId(hash, next));
-    let name = "Status, in its fork id";
+    let name = "Status";
     let mut requests = vec![Request {
         name,
         about,
@@ -126,7 +138,8 @@ fn first_difference(shown: &[Bytes], expected: Vec<Bytes>, code: u8, version: u8
         }
         _ => format!("{:.1200}", item.to_string()),
     };
-    Some(
+    WrongReply::of(
+        "",
         [shown, &expected]
             .map(|items| format!("item {at}: {}", items.get(at).map_or("none".into(), describe))),
     )
@@ -164,8 +177,8 @@ impl Request {
             &Exchange::ForkId(hash, next) => {
                 let shown = node.peer.status(slot).ok().and_then(|status| status.fork_id());
                 let ids = [shown, Some((hash, next))];
-                return self
-                    .judged((ids[0] != ids[1]).then(|| ids.map(|it| format!("{it:?}"))), true);
+                let wrong = WrongReply::of("in its fork id", ids.map(|it| format!("{it:?}")));
+                return self.judged(wrong.filter(|_| ids[0] != ids[1]), true);
             }
         };
         if code >= wire::snap::FIRST && !node.peer.has_snap(slot) {
@@ -180,17 +193,17 @@ impl Request {
                 self.missing("an empty reply")
             }
             Some(reply) => self.judged(judge(&reply, version), false),
-            None => self.judged(
-                Some([format!("{:.600}", raw.to_string()), "a reply that decodes".into()]),
-                false,
-            ),
+            None => {
+                let answers = [format!("{:.600}", raw.to_string()), "a reply that decodes".into()];
+                self.judged(WrongReply::of("which does not decode", answers), false)
+            }
         }
     }
 
     fn judged(&self, judgement: Judgement, may_be_lag: bool) -> Outcome {
-        judgement.map_or(Outcome::Right, |it| {
-            self.wrong(REQUEST_ANSWER.about(self.name), it, may_be_lag)
-        })
+        let Some(WrongReply { kind, answers }) = judgement else { return Outcome::Right };
+        let subject = [self.name, kind].into_iter().filter(|it| !it.is_empty()).join(", ");
+        self.wrong(REQUEST_ANSWER.about(subject), answers, may_be_lag)
     }
 
     /// A node may still be building what it serves.

@@ -1,15 +1,16 @@
 //! The state that a node serves over snap: ranges with their proofs, code and trie nodes.
 
 use super::Sample;
-use super::peer::{Exchange, Judgement, Request};
+use super::peer::{Exchange, Judgement, Request, WrongReply};
 use crate::chain::BlockRef;
 use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
+use alloy_rlp::{Decodable, EMPTY_STRING_CODE};
 use alloy_trie::nodes::encode_path_leaf;
 use dissent_chain::raw_block::items;
 use dissent_eth_peer::serve::{Reply, account_entry, range_proof, slot_entry};
 use dissent_eth_peer::wire::{encode, fields, snap};
 use dissent_eth_peer::{Leaf, REQUEST_ID, Trie, World};
-use itertools::Itertools;
+use itertools::{Itertools, Position};
 
 const LAST_HASH: B256 = B256::repeat_byte(0xff);
 /// A thorough check asks for this many equal parts of the accounts, which is all of a small state.
@@ -149,35 +150,30 @@ impl StateRequests<'_> {
     }
 }
 
-fn wrong_list(reply: &Reply, expected: &[Bytes]) -> Judgement {
-    wrong_item(&reply.items, expected.iter().map(encode))
-}
-
 /// A node may stop early, but not go on past the end.
-fn wrong_item(shown: &[Bytes], mut expected: impl Iterator<Item = Bytes>) -> Judgement {
-    shown.iter().enumerate().find_map(|(at, item)| {
-        let pair = [Some(item.clone()), expected.next()];
-        let describe = |it: Option<Bytes>| {
-            format!("item {at}: {:.1200}", it.map_or("none".into(), |it| it.to_string()))
-        };
-        (pair[0] != pair[1]).then(|| pair.map(describe))
-    })
+fn wrong_list(reply: &Reply, expected: &[Bytes]) -> Judgement {
+    let right = |at: usize| expected.get(at).map(encode);
+    let (at, shown) =
+        reply.items.iter().enumerate().find(|&(at, it)| right(at).as_ref() != Some(it))?;
+    let describe = |it: Option<Bytes>| {
+        format!("item {at}: {:.1200}", it.map_or("none".into(), |it| it.to_string()))
+    };
+    WrongReply::of("", [Some(shown.clone()), right(at)].map(describe))
 }
 
 /// Only the last range may be cut short, and the proof is that one's.
 fn wrong_storage(tries: &[Trie], origin: B256, reply: &Reply) -> Judgement {
     if reply.items.len() > tries.len() {
-        return Some([reply.items.len(), tries.len()].map(|count| format!("{count} ranges")));
+        let counts = [reply.items.len(), tries.len()].map(|count| format!("{count} ranges"));
+        return WrongReply::of("with too many ranges", counts);
     }
-    let ranges = reply
-        .items
-        .iter()
-        .map(|range| items(range).unwrap_or_default())
-        .pad_using(1, |_| Vec::new());
-    ranges.zip(tries).with_position().find_map(|(position, (slots, trie))| {
-        let is_last = matches!(position, itertools::Position::Last | itertools::Position::Only);
-        wrong_range(trie, origin, &slots, if is_last { &reply.proof } else { &[] }, slot_entry)
-    })
+    let ranges = reply.items.iter().map(|range| items(range).unwrap_or_default());
+    ranges.pad_using(1, |_| Vec::new()).zip(tries).with_position().find_map(
+        |(position, (slots, trie))| {
+            let is_last = matches!(position, Position::Last | Position::Only);
+            wrong_range(trie, origin, &slots, if is_last { &reply.proof } else { &[] }, slot_entry)
+        },
+    )
 }
 
 /// A range holds the leaves from its origin on. It has a proof of both its ends, unless it is the whole trie.
@@ -188,22 +184,79 @@ fn wrong_range(
     proof: &[Bytes],
     entry: fn(&Leaf) -> Bytes,
 ) -> Judgement {
-    wrong_item(shown, trie.range(origin).map(entry)).or_else(|| {
-        let last = trie.range(origin).take(shown.len()).last().map(Leaf::key);
-        let next = trie.range(origin).nth(shown.len());
-        if let Some(next) = next.filter(|_| shown.is_empty()) {
-            return Some(["an empty range".into(), format!("item 0: {}", entry(next))]);
+    let (mut leaves, mut last) = (trie.range(origin).peekable(), None);
+    for item in shown {
+        let leaf = leaves.next();
+        if leaf.map(entry).as_ref() != Some(item) {
+            return wrong_entry(Some(item), leaf.map(entry));
         }
-        if next.is_none() && proof.is_empty() && trie.range(B256::ZERO).nth(shown.len()).is_none() {
-            return None;
+        last = leaf.map(Leaf::key);
+    }
+    if let Some(&next) = leaves.peek().filter(|_| shown.is_empty()) {
+        return wrong_entry(None, Some(entry(next)));
+    }
+    if proof.is_empty() && trie.range(B256::ZERO).nth(shown.len()).is_none() {
+        return None;
+    }
+    let lacking = range_proof(trie, origin, last).into_iter().find(|node| !proof.contains(node))?;
+    let shown = format!(
+        "{} items, with a proof of {} nodes that does not verify",
+        shown.len(),
+        proof.len()
+    );
+    WrongReply::of("in its proof", [shown, format!("a proof that holds {lacking}")])
+}
+
+/// An entry is a hash and a value. One that the node has no value for may not even decode.
+fn wrong_entry(shown: Option<&Bytes>, expected: Option<Bytes>) -> Judgement {
+    let split = |entry: &Bytes| {
+        let mut rest = alloy_rlp::Header::decode_bytes(&mut &entry[..], true).ok()?;
+        Some((B256::decode(&mut rest).ok()?, Bytes::copy_from_slice(rest)))
+    };
+    let entries = [shown.and_then(split), expected.as_ref().and_then(split)];
+    let kind = match &entries {
+        [Some((_, value)), _] if matches!(value[..], [] | [EMPTY_STRING_CODE]) => {
+            "with an empty value"
         }
-        let lacking =
-            range_proof(trie, origin, last).into_iter().find(|node| !proof.contains(node))?;
-        let shown = format!(
-            "{} items, with a proof of {} nodes that does not verify",
-            shown.len(),
-            proof.len()
+        [Some((shown, _)), Some((expected, _))] if shown == expected => "with another value",
+        [Some((shown, _)), Some((expected, _))] if shown > expected => "with a gap",
+        [Some(_), _] => "with a key that the state lacks",
+        [None, _] => "with a gap",
+    };
+    let describe = |it: Option<(B256, Bytes)>| {
+        it.map_or("the range ends".into(), |(hash, value)| format!("next: {hash} holds {value}"))
+    };
+    WrongReply::of(kind, entries.map(describe))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use dissent_chain::{Account, Alloc};
+
+    #[test]
+    fn a_range_is_right_only_with_every_leaf_and_a_proof_of_both_ends() {
+        let account =
+            |nth: u8| (Address::repeat_byte(nth), Account { nonce: 1, ..Account::default() });
+        let state = World::new(&Alloc::from_iter((0..200).map(account)), None);
+        let (trie, origin) = (state.trie(), B256::repeat_byte(0x40));
+        let leaves = trie.range(origin).take(20).collect_vec();
+        let entries = leaves.iter().map(|leaf| account_entry(leaf)).collect_vec();
+        let proof = range_proof(trie, origin, Some(leaves[19].key()));
+        let kind = |origin, entries: &[Bytes], proof: &[Bytes]| {
+            wrong_range(trie, origin, entries, proof, account_entry).map(|it| it.kind)
+        };
+        assert_eq!(kind(origin, &entries, &proof), None);
+        assert_eq!(kind(origin, &entries[1..], &proof), Some("with a gap"));
+        assert_eq!(kind(origin, &[], &proof), Some("with a gap"));
+        assert_eq!(kind(origin, &entries[..9], &proof), Some("in its proof"));
+        assert_eq!(kind(origin, &entries, &proof[1..]), Some("in its proof"));
+        assert_eq!(
+            kind(leaves[1].key(), &entries, &proof),
+            Some("with a key that the state lacks")
         );
-        Some([shown, format!("a proof that holds {lacking}")])
-    })
+        let all = trie.range(B256::ZERO).map(account_entry).collect_vec();
+        assert_eq!(kind(B256::ZERO, &all, &[]), None);
+        assert_eq!(kind(B256::ZERO, &all[..199], &[]), Some("in its proof"));
+    }
 }

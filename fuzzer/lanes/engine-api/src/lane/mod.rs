@@ -7,7 +7,7 @@ mod feed;
 use crate::budget::{Extra, TimeBudget};
 use crate::node::NodeContext;
 use crate::sequence::generate::{self, Allowance};
-use crate::sequence::{CheckPlan, Step, Work};
+use crate::sequence::{CheckPlan, Restart, Step, Work};
 use crate::{EngineApiReproducer, EngineApiSetup, LANE, Sequence};
 use anyhow::Result;
 use dissent_clients::Client;
@@ -29,8 +29,7 @@ const MOST_BYTES_IN_MEMORY: u64 = 24 << 20;
 const STATE_FOR_NEW_CASES: f64 = 0.8;
 
 pub struct EngineApiLane {
-    setup: Arc<EngineApiSetup>,
-    budget: TimeBudget,
+    context: NodeContext,
     campaign: Arc<dyn CallTracker>,
     feed: Option<Feed>,
     results: Results,
@@ -45,22 +44,13 @@ impl EngineApiLane {
         is_reproducible: bool,
         campaign: Arc<dyn CallTracker>,
     ) -> Self {
-        let (budget, (results, counters, gauges, candidates)) =
-            (TimeBudget::new(!is_reproducible), Default::default());
-        Self {
-            setup: setup.into(),
-            budget,
-            campaign,
-            feed: None,
-            results,
-            counters,
-            gauges,
-            candidates,
-        }
+        let context = NodeContext::new(setup.into(), TimeBudget::new(!is_reproducible));
+        let (results, counters, gauges, candidates) = Default::default();
+        Self { context, campaign, feed: None, results, counters, gauges, candidates }
     }
 
     fn client(&self) -> &Client {
-        &self.setup.nodes[0]
+        &self.context.setup.nodes[0]
     }
 
     /// The input seeds what a chain starts with, so that a campaign's seed does.
@@ -70,16 +60,14 @@ impl EngineApiLane {
         let rng = &mut Rng::with_seed(hasher.finish());
         let mut start = generate::start(rng);
         start.fill.extend(input.start.fill.iter().cloned());
-        start.crosses_fork &= self.setup.can_cross_fork();
-        let (setup, budget) = (self.setup.clone(), self.budget.clone());
+        start.crosses_fork &= self.context.setup.can_cross_fork();
         let cancel = Cancel::with(self.campaign.clone());
         self.counters.add(&["lanes", LANE, "chains"], 1);
-        let mut feed =
-            Feed::start(start, NodeContext { setup, budget, cancel, is_thorough: false })?;
+        let mut feed = Feed::start(start, NodeContext { cancel, ..self.context.clone() })?;
         // A node that is never restarted gets its tunings here.
         let tuning = rng.choice(self.client().tunings()).filter(|_| rng.u8(..4) == 0);
         if tuning.is_some() && self.client().quirks.keeps_chain_in_memory {
-            feed.send([Step::Restart(crate::sequence::Restart { is_killed: true, tuning })])?;
+            feed.send([Step::Restart(Restart { is_killed: true, tuning })])?;
         }
         Ok(feed)
     }
@@ -143,12 +131,12 @@ impl Lane for EngineApiLane {
             _ => true,
         };
         let allowance = Allowance {
-            allows: &|extra| can(extra) && self.budget.allows(extra),
+            allows: &|extra| can(extra) && self.context.budget.allows(extra),
             room: 1.0 - state as f64 / (STATE_FOR_NEW_CASES * MOST_STATE_BYTES as f64),
             tunings: &client.tunings(),
             syncs_by_snap: client.for_snap_sync().is_some(),
         };
-        generate::sequence(self.setup.comparison.fork, &allowance, rng)
+        generate::sequence(self.context.setup.comparison.fork, &allowance, rng)
     }
 
     fn mutators(&self) -> &'static [Mutator<Sequence>] {
@@ -156,7 +144,7 @@ impl Lane for EngineApiLane {
     }
 
     fn fit(&self, input: &mut Sequence) {
-        let fork = self.setup.comparison.fork;
+        let fork = self.context.setup.comparison.fork;
         for work in
             input.steps.iter_mut().filter_map(Step::plan_mut).flat_map(|plan| &mut plan.work)
         {
@@ -166,7 +154,7 @@ impl Lane for EngineApiLane {
                 generate::fit_case(Arc::make_mut(case), fork);
             }
         }
-        self.setup.fit(input);
+        self.context.setup.fit(input);
     }
 
     fn run(&mut self, input: &Sequence, _: &mut [u8]) -> Result<()> {

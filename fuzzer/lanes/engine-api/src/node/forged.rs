@@ -11,7 +11,8 @@ use dissent_oracle::{Check, ClientResult, FORGED_BLOCK, Fact, InconclusiveReason
 const TRIES: usize = 3;
 
 impl ChainNode {
-    /// A forgery that no payload can carry is left to the devp2p lane.
+    /// A forgery that no payload can carry is left to the devp2p lane. One that the node accepts never
+    /// becomes its head, so the chain goes on.
     pub(super) fn refuse(&mut self, forged: &ServedBlock) -> Result<(), Stop> {
         let parent = self.block(forged.parent)?;
         let block = ChainBlock::new(forged, parent.height + 1, None);
@@ -45,7 +46,6 @@ impl ChainNode {
                 mismatch.place = format!("a child of {}", mismatch.place);
                 mismatch.facts.insert(Fact::Forgery, name.into());
                 self.record(Check::InvalidPayloads, self.judge(mismatch));
-                return Err(Stop::Ended);
             }
             BlockStatus::Undecided if is_owed => {
                 let detail = "newPayload stays SYNCING or ACCEPTED, while forkchoiceUpdated calls the parent VALID";

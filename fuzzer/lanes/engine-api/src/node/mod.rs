@@ -23,6 +23,7 @@ use dissent_eth_node::NodeUnderTest;
 use dissent_eth_peer::{BlockStore, Executed, World};
 use dissent_live::Cancel;
 use dissent_oracle::{Check, ClientResult};
+use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -39,6 +40,17 @@ pub(crate) struct NodeContext {
     pub(crate) cancel: Cancel,
     /// It repeats a finding, so every check reads all that it can, and every sync is waited for.
     pub(crate) is_thorough: bool,
+    /// A wrong answer gets little time to come right, since it is only being looked for again.
+    pub(crate) is_hurried: bool,
+    /// The ids of the findings so far, for which the same holds.
+    pub(crate) shown: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl NodeContext {
+    pub(crate) fn new(setup: Arc<EngineApiSetup>, budget: TimeBudget) -> Self {
+        let (cancel, shown) = Default::default();
+        Self { setup, budget, cancel, is_thorough: false, is_hurried: false, shown }
+    }
 }
 
 pub(crate) struct ChainNode {
@@ -55,8 +67,6 @@ pub(crate) struct ChainNode {
     /// By id, the blocks that this run of its process has called valid.
     accepted: Vec<bool>,
     unchecked: HeadMove,
-    /// The findings that it has shown, whose reads are given no time to come right again.
-    shown: BTreeSet<String>,
     sync: Option<RunningSync>,
     /// For a node that syncs while the chain goes on: the states that it may ask for.
     pinned_states: Option<Vec<Arc<World>>>,
@@ -84,7 +94,6 @@ impl ChainNode {
             finality: Default::default(),
             accepted: vec![true],
             unchecked: HeadMove::default(),
-            shown: BTreeSet::new(),
             sync: None,
             pinned_states: None,
             call_log: setup

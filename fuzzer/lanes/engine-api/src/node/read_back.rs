@@ -28,7 +28,8 @@ impl ChainNode {
             self.unchecked = Default::default();
         }
         self.count(&["reads"], (reads.len() + requests.len()) as u64);
-        let (deadline, mut pause) = (self.tested.deadline(Wait::Rpc), POLL_INTERVAL / 10);
+        let wait = if self.context.is_hurried { Wait::Idle { blocks: 0 } } else { Wait::Rpc };
+        let (deadline, mut pause) = (self.tested.deadline(wait), POLL_INTERVAL / 10);
         loop {
             let is_last_look = deadline.has_passed();
             let mut outcomes =
@@ -66,10 +67,11 @@ impl ChainNode {
         };
         let vote = self.judge(self.wrong_answer(&wrong));
         if let VoteResult::Found(finding) = &vote {
-            if wrong.may_be_lag && !is_last_look && !self.shown.contains(&finding.id) {
+            if wrong.may_be_lag && !is_last_look && !self.context.shown.lock().contains(&finding.id)
+            {
                 return false;
             }
-            self.shown.insert(finding.id.clone());
+            self.context.shown.lock().insert(finding.id.clone());
             let depth = self.canonical.head().height.saturating_sub(wrong.at.height);
             let depth = depth.try_into().unwrap_or(plan.depth);
             let step = Step::Check(CheckPlan { depth, seed: plan.seed, account: wrong.account });

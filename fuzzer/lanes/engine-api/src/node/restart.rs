@@ -3,11 +3,15 @@
 use super::{ChainNode, Stop};
 use crate::checks::Effort;
 use crate::sequence::{CheckPlan, Restart};
+use alloy_eips::eip4844::kzg_to_versioned_hash;
+use alloy_primitives::{Address, Bytes, FixedBytes};
 use dissent_adapter::ClientError;
 use dissent_clients::{StartFailure, StopOutcome};
 use dissent_eth_node::properties::{LOST_FINALITY, STOP_TIMEOUT, UNCLEAN_STOP, failed_start};
-use dissent_eth_peer::BlockStore;
+use dissent_eth_peer::{BlockStore, RpcError};
 use dissent_oracle::{Check, ClientResult};
+use dissent_process::Wait;
+use serde_json::{Value, json};
 
 impl ChainNode {
     pub(super) fn restart(&mut self, restart: &Restart) -> Result<(), Stop> {
@@ -35,7 +39,26 @@ impl ChainNode {
         self.resume(was_clean && self.client.is_durable())?;
         self.call_log = call_log;
         self.note(Check::Restarts, ClientResult::Passed);
+        if !self.context.is_thorough {
+            self.load_kzg_setup()?;
+        }
         self.read_back(&CheckPlan { depth: 1, seed: head.id as u32, account: None }, Effort::USUAL)
+    }
+
+    /// A node may take seconds over its first KZG proof. That is a cost of the restart, and counts in its share.
+    fn load_kzg_setup(&mut self) -> Result<(), Stop> {
+        let infinity = FixedBytes::<48>::right_padding_from(&[0xc0]);
+        let input =
+            [&kzg_to_versioned_hash(&infinity[..])[..], &[0; 64], &infinity[..], &infinity[..]];
+        let call =
+            json!({ "to": Address::with_last_byte(0x0a), "data": Bytes::from(input.concat()) });
+        let rpc = self.tested.rpc.with_wait(Wait::Import { blocks: 1 });
+        match rpc.call::<Value>("eth_call", json!([call, "latest"])) {
+            Err(error @ (RpcError::Late | RpcError::Unreachable(_))) => {
+                Err(self.unreachable(error))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Says whether the node shut down by itself.
