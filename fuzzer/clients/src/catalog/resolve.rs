@@ -11,6 +11,7 @@ use dissent_oracle::Voter;
 use dissent_process::Timeouts;
 use semver::Version;
 use std::env;
+use std::path::PathBuf;
 
 impl Catalog {
     /// An attached node without a client's name may be any of them.
@@ -103,6 +104,13 @@ impl Catalog {
 }
 
 impl ParsedName<'_> {
+    /// Several releases of a node can be on PATH at once, as in `reth-1.6.0`.
+    fn versioned_binary(&self) -> Option<PathBuf> {
+        let node =
+            self.build.node.as_ref().filter(|_| self.source.origin == SourceKind::Release)?;
+        which::which(format!("{}-{}", node.binary, self.source.version)).ok()
+    }
+
     fn resolve(self, full_name: &str) -> Result<Client> {
         let ParsedName { name, manifest, build, tool, ref source, .. } = self;
         let mut client = Client {
@@ -140,8 +148,17 @@ impl ParsedName<'_> {
             (SourceKind::Checkout(_), None) => {
                 bail!("{name}'s manifest does not say how to build a checkout")
             }
+            (_, None) if let Some(binary) = self.versioned_binary() => {
+                client.use_binary(&binary)?
+            }
             (_, None) => {
                 if let Some(program) = missing_program(build) {
+                    let is_pinned = source.origin == SourceKind::Pinned;
+                    let program = if is_pinned {
+                        program.into()
+                    } else {
+                        format!("{program}-{}", source.version)
+                    };
                     bail!(
                         "`{program}` is not on PATH; put it there, or give its path as in {name}@./{program}"
                     );
@@ -162,7 +179,10 @@ impl ParsedName<'_> {
                 client.read_version().with_context(|| format!("cannot run {full_name}"))?
         {
             if source.origin == SourceKind::Release && version != source.version {
-                let remedy = format!("give the path of {}, as in {name}@./{name}", source.version);
+                let wanted = &source.version;
+                let remedy = format!(
+                    "put {wanted} there as `{name}-{wanted}`, or give its path as in {name}@./{name}"
+                );
                 bail!("the {name} on PATH is {version}; {remedy}");
             }
             // A binary is run as the pinned release only until its own version is known.

@@ -11,6 +11,7 @@ use alloy_primitives::{B256, B512, Bytes};
 use anyhow::Result;
 use connection::Connection;
 use dissent_adapter::ClientError;
+use dissent_chain::raw_block;
 use dissent_clients::{Endpoints, Node};
 use dissent_process::{Timer, Wait};
 use secp256k1::{SecretKey, rand};
@@ -335,6 +336,32 @@ impl EthPeer {
         self.wait_or_close(slot, SILENCE, |connection| {
             connection.reply(code + 1, |_| true).is_some()
         })
+    }
+
+    /// Sends an honest request under an id of its own, and waits for the reply with that id, since a node
+    /// may answer in any order. The error says what came of the connection instead.
+    pub fn request(
+        &mut self,
+        slot: PeerSlot,
+        code: u8,
+        payload: &Bytes,
+    ) -> Result<Bytes, Reaction> {
+        let mut server = self.server.lock();
+        server.connections[slot].exchanges += 1;
+        let id = BARRIER_ID + u64::from(server.connections[slot].exchanges);
+        let mut fields = raw_block::items(payload).unwrap_or_default();
+        fields.splice(..fields.len().min(1), [wire::encode(id)]);
+        server.connections[slot].inbox.clear();
+        server.send(slot, code, &raw_block::list(&fields));
+        drop(server);
+        let reply =
+            |connection: &Connection| connection.reply(code + 1, |it| it == Some(id)).cloned();
+        match self.wait_or_close(slot, self.reply_wait(slot), |it| reply(it).is_some()) {
+            Reaction::Answered => {
+                reply(&self.server.lock().connections[slot]).ok_or(Reaction::Dropped)
+            }
+            other => Err(other),
+        }
     }
 
     /// The reply to the last request, whose code is always the next one.

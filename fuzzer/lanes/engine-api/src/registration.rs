@@ -82,7 +82,13 @@ impl LaneRegistration for EngineApiSetup {
             comparison.fork = request.selection.newest_shared_fork().unwrap_or(comparison.fork);
         }
         let nodes = nodes.iter().map(Client::for_long_chain).collect();
-        Ok(Self { comparison, nodes, scratch: request.scratch.into(), call_log: None })
+        Ok(Self {
+            comparison,
+            nodes,
+            scratch: request.scratch.into(),
+            call_log: None,
+            confirms: true,
+        })
     }
 
     /// Each node has a worker and a chain of its own, so that a slow one holds no other back.

@@ -2,7 +2,7 @@
 
 use crate::budget::TimeBudget;
 use crate::chain::Chain;
-use crate::node::{ChainNode, NodeContext, Stop};
+use crate::node::{ChainNode, NodeContext};
 use crate::sequence::{SealedSequence, SealedStep, simplify};
 use crate::{EngineApiSetup, LANE, Sequence, export};
 use anyhow::{Context, Result};
@@ -14,20 +14,18 @@ use dissent_util::{Format, in_parallel};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What a node has stored by a given step depends on timing, so a stored finding gets several tries.
-const STORED_TRIES: usize = 3;
-
 pub struct EngineApiReproducer {
     all: EngineApiSetup,
     /// With only the nodes that a finding is about.
     setup: Arc<EngineApiSetup>,
-    is_focused: bool,
+    /// The id of that finding. A run ends once it has shown.
+    wanted: Option<String>,
 }
 
 impl EngineApiReproducer {
     pub(crate) fn new(setup: &EngineApiSetup) -> Self {
         let all = EngineApiSetup { call_log: None, ..setup.clone() };
-        Self { setup: all.clone().into(), all, is_focused: false }
+        Self { setup: all.clone().into(), all, wanted: None }
     }
 
     fn seal(&self, input: &Sequence) -> Result<SealedSequence> {
@@ -55,16 +53,23 @@ impl EngineApiReproducer {
         }
         let chain = Chain::new((*sealed.genesis).clone(), &self.setup.scratch)?;
         let context = NodeContext::new(self.setup.clone(), TimeBudget::new(false));
-        let context = NodeContext { is_thorough: true, is_hurried: self.is_focused, ..context };
+        let context =
+            NodeContext { is_thorough: true, is_hurried: self.wanted.is_some(), ..context };
         let (mut node, mut executor) =
             (ChainNode::start(client, &chain, &context)?, Executor::new(&chain.genesis));
-        let played = sealed.steps.iter().try_for_each(|step| {
+        for step in &sealed.steps {
             if let SealedStep::Payload(block @ ServedBlock { valid: true, .. }) = step {
                 add(&chain, block, &mut executor)?;
             }
-            node.play(step)
-        });
-        played.or_else(Stop::into_error)?;
+            if let Err(stop) = node.play(step) {
+                stop.into_error()?;
+                node.note(Check::ValidChains, InconclusiveReason::CutShort);
+                break;
+            }
+            if node.findings().any(|id| Some(id) == self.wanted.as_ref()) {
+                break;
+            }
+        }
         Ok(node.take_progress().report)
     }
 }
@@ -83,6 +88,8 @@ impl Reproducer for EngineApiReproducer {
 
     const LANE: &'static str = LANE;
     const INPUT: Format = Format { name: "dissent-sequence", version: 1 };
+    /// What a node has stored by a given step depends on timing.
+    const TRIES: usize = 3;
     /// Each try starts a node.
     const SHRINK_TIME: Duration = Duration::from_secs(180);
 
@@ -92,7 +99,7 @@ impl Reproducer for EngineApiReproducer {
 
     /// No node votes on another's blocks.
     fn focus(&mut self, finding: &Finding) {
-        self.is_focused = true;
+        self.wanted = Some(finding.id.clone());
         Arc::make_mut(&mut self.setup).nodes.retain(|node| finding.dissenters.contains(&node.name));
     }
 
@@ -116,9 +123,13 @@ impl Reproducer for EngineApiReproducer {
         finding: &Finding,
         sequence: &[SealedSequence],
     ) -> Result<RunReport> {
-        let again = |so_far: RunReport, _| so_far.then(|| self.replay(sequence));
-        let mut report = (0..STORED_TRIES).try_fold(RunReport::default(), again)?;
-        report.findings.sort_by_key(|shown| shown.id != finding.id);
+        let mut report = RunReport::default();
+        for _ in 0..Self::TRIES {
+            if report.findings.iter().all(|shown| shown.mismatch.cause != finding.mismatch.cause) {
+                report.merge(self.replay(sequence)?);
+            }
+        }
+        report.findings.sort_by_key(|shown| shown.mismatch.cause != finding.mismatch.cause);
         Ok(report)
     }
 

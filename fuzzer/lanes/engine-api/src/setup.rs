@@ -22,6 +22,8 @@ pub struct EngineApiSetup {
     pub scratch: PathBuf,
     /// For a benchmark: a file for the calls that hand the node its blocks.
     pub call_log: Option<PathBuf>,
+    /// A benchmark of speed leaves findings unconfirmed, since their nodes would take its cores.
+    pub confirms: bool,
 }
 
 impl EngineApiSetup {

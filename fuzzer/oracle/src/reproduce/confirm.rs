@@ -80,7 +80,7 @@ impl<R: Reproducer> TriagedFinding<R> {
     pub fn can_shrink(&self) -> bool {
         // Each step that kept a hang would cost a whole time limit.
         !self.is_shrunk
-            && self.is_steady()
+            && (self.is_steady() || self.has_repeated() && R::TRIES > 1)
             && self.sequence.len() == 1
             && self.finding.mismatch.kind != FindingKind::Hang
     }
@@ -121,7 +121,7 @@ pub fn confirm<R: Reproducer>(
         was_given_up: false,
     };
     let known = match rules.known(&repeats.candidate.finding) {
-        None if repeats.shows_in_a_suffix(reproducer, has_time)? => None,
+        None if repeats.try_suffixes(reproducer, has_time)? => None,
         None => repeats.run(reproducer, rules, has_time)?,
         known => known,
     };
@@ -143,20 +143,22 @@ struct Repeats<R: Reproducer> {
 }
 
 impl<R: Reproducer> Repeats<R> {
-    /// The first that shows it becomes its input. One that does not says nothing of how often it shows.
-    fn shows_in_a_suffix(
-        &mut self,
-        reproducer: &mut R,
-        has_time: &dyn Fn() -> bool,
-    ) -> Result<bool> {
-        let suffixes = reproducer.suffixes(&self.candidate.input);
-        for input in suffixes.into_iter().take_while(|_| has_time()) {
+    /// Says whether that settles it. The first that shows it becomes its input, and one that does not says nothing of
+    /// how often it shows. Without time, only the last is tried, which is the whole input.
+    fn try_suffixes(&mut self, reproducer: &mut R, has_time: &dyn Fn() -> bool) -> Result<bool> {
+        let mut suffixes = reproducer.suffixes(&self.candidate.input);
+        let Some(whole) = suffixes.pop() else { return Ok(false) };
+        let shorter = suffixes.into_iter().take_while(|_| has_time()).map(|input| (input, false));
+        for (input, is_last) in shorter.chain([(whole, true)]) {
             reproducer.refresh();
             reproducer.focus(&self.candidate.finding);
-            let (sealed, report) = reproducer.try_input(&input)?;
-            if report.findings.iter().any(|found| found.id == self.candidate.finding.id) {
+            let (sealed, mut report) = reproducer.try_input(&input)?;
+            // A focused run may be too hasty for any other finding.
+            report.findings.retain(|found| found.id == self.candidate.finding.id);
+            if report.is_finding() || is_last && !has_time() {
                 self.candidate.input = input;
-                return Ok(self.absorb(vec![sealed], &report));
+                self.absorb(vec![sealed], &report);
+                return Ok(true);
             }
         }
         Ok(false)

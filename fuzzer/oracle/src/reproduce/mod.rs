@@ -31,6 +31,8 @@ pub trait Reproducer {
     const LANE: &'static str;
     /// The format of a corpus entry.
     const INPUT: Format;
+    /// How many runs a finding gets to show. With more than one, a finding that shows only at times is shrunk too.
+    const TRIES: usize = 1;
     /// The most that goes into shrinking one finding.
     const SHRINK_TIME: Duration = Duration::from_secs(60);
 
@@ -65,7 +67,8 @@ pub trait Reproducer {
     fn prefixes(&self, _input: &Self::Input) -> Vec<Self::Input> {
         Vec::new()
     }
-    /// Inputs that leave out the start of a long one, the shortest first. A candidate is tried on these first.
+    /// Inputs that leave out the start of a long one, the shortest first and the whole last. A candidate is
+    /// tried on these first.
     fn suffixes(&self, _input: &Self::Input) -> Vec<Self::Input> {
         Vec::new()
     }

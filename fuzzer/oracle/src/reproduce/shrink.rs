@@ -27,18 +27,15 @@ pub fn shrink<R: Reproducer>(
     }
     let is_shrunk = keep_on();
     // The instances were reused while shrinking, so the result has to be confirmed again.
-    reproducer.refresh();
-    let (sealed, report) = reproducer.try_input(&smallest)?;
-    Ok(match report.findings.into_iter().find(|again| again.id == finding.id) {
-        Some(again) => TriagedFinding {
-            finding: again,
-            is_shrunk,
-            sequence: vec![sealed],
-            input: smallest,
-            ..original
-        },
-        None => original,
-    })
+    for _ in 0..R::TRIES {
+        reproducer.refresh();
+        let (sealed, report) = reproducer.try_input(&smallest)?;
+        if let Some(finding) = report.findings.into_iter().find(|again| again.id == finding.id) {
+            let (sequence, input) = (vec![sealed], smallest);
+            return Ok(TriagedFinding { finding, is_shrunk, sequence, input, ..original });
+        }
+    }
+    Ok(original)
 }
 
 /// Keeps each simplification that gives the same finding. A tie may rest on a known deviation in the

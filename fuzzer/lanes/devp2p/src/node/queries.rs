@@ -93,16 +93,15 @@ impl ChainQuery {
             let hashes = alloy_rlp::decode_exact(&payload).unwrap_or_default();
             payload = eth::get_receipts(version, REQUEST_ID, 0, hashes);
         }
-        let reaction = node.peer.exchange(slot, self.code, &payload);
-        let items = node.peer.reply(slot, self.code).map(|it| self.compared_items(it, version));
-        Ok(match items {
-            None => {
+        let reply = node.peer.request(slot, self.code, &payload);
+        Ok(match reply.map(|it| self.compared_items(it, version)) {
+            Err(reaction) => {
                 QueryResponse::Missing(format!("no reply; the connection is {}", reaction.name()))
             }
-            Some(items) if items.is_empty() && self.needs_an_item => {
+            Ok(items) if items.is_empty() && self.needs_an_item => {
                 QueryResponse::Missing("an empty reply".into())
             }
-            Some(items) => QueryResponse::Items(items),
+            Ok(items) => QueryResponse::Items(items),
         })
     }
 

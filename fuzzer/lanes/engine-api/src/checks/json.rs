@@ -21,7 +21,7 @@ impl Difference {
 
     /// The method and the field, which are the same from one sighting to the next.
     pub(super) fn subject(&self, method: &str) -> String {
-        let field = self.path.iter().find(|key| key.parse::<usize>().is_err());
+        let field = self.path.iter().find(|key| !key.starts_with(|c: char| c.is_ascii_digit()));
         field.map_or(method.into(), |field| format!("{method}, in {field}"))
     }
 

@@ -114,7 +114,12 @@ impl Read {
                 )
             }
         };
-        let about = format!("{method} with {:.400}", self.params.to_string());
+        let about = match &self.account {
+            Some((address, _)) if method == "eth_getProof" => {
+                format!("{method} of {address} at {}", self.params[2])
+            }
+            _ => format!("{method} with {}", self.params),
+        };
         let (at, account, transactions) = (self.at, self.account.clone(), self.transactions);
         Outcome::Wrong(
             Wrong { cause, about, shown, expected, at, may_be_lag, account, transactions }.into(),

@@ -184,9 +184,11 @@ impl Request {
         if code >= wire::snap::FIRST && !node.peer.has_snap(slot) {
             return Outcome::NotOffered;
         }
-        let reaction = node.peer.exchange(slot, code, &payload);
-        let Some(raw) = node.peer.reply(slot, code) else {
-            return self.missing(&format!("no reply; the connection is {}", reaction.name()));
+        let raw = match node.peer.request(slot, code, &payload) {
+            Ok(raw) => raw,
+            Err(reaction) => {
+                return self.missing(&format!("no reply; the connection is {}", reaction.name()));
+            }
         };
         match Reply::decode(code, &raw) {
             Some(reply) if reply.items.is_empty() && reply.proof.is_empty() => {

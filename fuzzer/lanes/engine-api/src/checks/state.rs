@@ -5,6 +5,7 @@ use super::{Duty, Read, Sample};
 use crate::chain::BlockRef;
 use alloy_primitives::{Address, B256, Bytes, U64, U256, keccak256};
 use anyhow::Result;
+use dissent_chain::Account;
 use dissent_eth_peer::{Trie, World};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -56,32 +57,30 @@ pub(crate) fn of_account(
 fn proof(address: Address, slots: &[U256], state: &World, at: BlockRef, name: &Value) -> Read {
     let (accounts, account) = (state.trie().clone(), state.account(address, slots));
     let storage = accounts.get(keccak256(address)).map(|it| it.storage.clone()).unwrap_or_default();
-    let known = account.clone().unwrap_or_default();
-    let values =
-        slots.iter().map(|it| json!({ "value": known.storage.get(it).unwrap_or(&U256::ZERO) }));
-    let mut expected = json!({
-        "balance": known.balance,
-        "nonce": U64::from(known.nonce),
-        "storageProof": values.collect_vec(),
-    });
+    let params = json!([address, slots.iter().map(|&slot| B256::from(slot)).collect_vec(), name]);
     // For an absent account, some nodes give zero hashes and others the hashes of nothing, with or without its slots.
-    match account {
-        Some(_) => {
-            (expected["storageHash"], expected["codeHash"]) =
-                (json!(storage.root()), json!(keccak256(&known.code)))
-        }
-        None => drop(expected.as_object_mut().map(|it| it.remove("storageProof"))),
+    let (mut expected, mut values) =
+        (json!({ "balance": U256::ZERO, "nonce": U64::ZERO }), Vec::new());
+    if let Some(Account { nonce, balance, code, storage: known }) = account {
+        expected = json!({ "balance": balance, "nonce": U64::from(nonce), "codeHash": keccak256(code), "storageHash": storage.root() });
+        values.extend(
+            slots.iter().map(|&slot| (slot, known.get(&slot).copied().unwrap_or_default())),
+        );
     }
-    let keys = slots.iter().map(|&slot| B256::from(slot)).collect_vec();
-    Read::judged("eth_getProof", json!([address, keys, name]), at, move |shown| {
-        let of_slot = |(nth, key)| {
-            let wrong = lacks_node(&shown["storageProof"][nth]["proof"], &storage, keccak256(key))?;
-            Some(wrong.under(nth).under("storageProof"))
+    Read::judged("eth_getProof", params, at, move |shown| {
+        // They may come in any order.
+        let listed = shown["storageProof"].as_array().map_or(&[][..], Vec::as_slice);
+        let of_slot = |&(slot, value): &(U256, U256)| {
+            let own = listed.iter().find(|it| U256::deserialize(&it["key"]).ok() == Some(slot));
+            let own = own.unwrap_or(&Value::Null);
+            let wrong = difference(own, &json!({ "value": value }))
+                .or_else(|| lacks_node(&own["proof"], &storage, keccak256(B256::from(slot))))?;
+            Some(wrong.under(format!("{slot:#x}")).under("storageProof"))
         };
         let of_account = || lacks_node(&shown["accountProof"], &accounts, keccak256(address));
         difference(shown, &expected)
             .or_else(|| Some(of_account()?.under("accountProof")))
-            .or_else(|| keys.iter().enumerate().find_map(of_slot))
+            .or_else(|| values.iter().find_map(of_slot))
     })
 }
 

@@ -94,7 +94,8 @@ impl EngineApiLane {
             highest.add(&["lanes", LANE, "state_mib"], feed.state_bytes() as u64 >> 20);
             self.gauges.raise_to(&highest);
             let mut showing = progress.showing_steps;
-            for finding in self.results.count_and_select(progress.report) {
+            let findings = self.results.count_and_select(progress.report).into_iter();
+            for finding in findings.filter(|_| self.context.setup.confirms) {
                 let end = sightings.get(&finding.id).copied().unwrap_or(usize::MAX);
                 let input = feed.window.up_to(end, showing.remove(&finding.id));
                 self.candidates.push(Candidate { finding, input, history: Vec::new() });

@@ -21,6 +21,7 @@ const DEEPEST_OWED_REORG: usize = 96;
 const GAS_PER_USUAL_BLOCK: u64 = 100_000;
 /// What a block that has to be run again counts as.
 const USUAL_BLOCKS_PER_BLOCK: usize = 16;
+const MOST_ERRORS: u8 = 4;
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl ChainNode {
@@ -101,10 +102,21 @@ impl ChainNode {
             }
             BlockStatus::Valid if answer.latest_valid == Some(block.hash) => {}
             BlockStatus::Undecided | BlockStatus::TooDeep => return Ok(false),
-            BlockStatus::Valid | BlockStatus::Error => {
+            BlockStatus::Valid => {
+                self.judge_answer(&self.chain.read(block)?.served(), block, answer)?
+            }
+            // It is a finding. The chain goes on if the node takes the block later, as it would in real use.
+            BlockStatus::Error => {
                 self.judge_answer(&self.chain.read(block)?.served(), block, answer)?;
+                self.errors_in_a_row += 1;
+                return if self.errors_in_a_row > MOST_ERRORS {
+                    Err(Stop::Ended)
+                } else {
+                    Ok(false)
+                };
             }
         }
+        self.errors_in_a_row = 0;
         self.note(Check::EngineAnswers, ClientResult::Passed);
         self.note(Check::ValidChains, ClientResult::Passed);
         self.accepted.resize(self.accepted.len().max(block.id + 1), false);
@@ -125,9 +137,11 @@ impl ChainNode {
         else {
             return Ok(());
         };
-        let mismatch = self.mismatch(Violation::of_answer(&self.client.name, &error), near);
+        let mut mismatch = self.mismatch(Violation::of_answer(&self.client.name, &error), near);
+        let answers = mismatch.sides.iter_mut().flat_map(|side| side.clients.values_mut());
+        answers.for_each(|answer| *answer += &format!("\n{}", self.tested.process.last_lines()));
         self.record(Check::EngineAnswers, self.judge(mismatch));
-        if answer.status == BlockStatus::Error && block.valid { Err(Stop::Ended) } else { Ok(()) }
+        Ok(())
     }
 
     pub(super) fn bring_to(&mut self, head: BlockRef) -> Result<(), Stop> {

@@ -66,6 +66,7 @@ pub(crate) struct ChainNode {
     finality: [B256; 2],
     /// By id, the blocks that this run of its process has called valid.
     accepted: Vec<bool>,
+    errors_in_a_row: u8,
     unchecked: HeadMove,
     sync: Option<RunningSync>,
     /// For a node that syncs while the chain goes on: the states that it may ask for.
@@ -93,6 +94,7 @@ impl ChainNode {
             head_state: chain.executed(chain.get(0)),
             finality: Default::default(),
             accepted: vec![true],
+            errors_in_a_row: 0,
             unchecked: HeadMove::default(),
             sync: None,
             pinned_states: None,

@@ -49,7 +49,7 @@ impl ChainNode {
         self.progress.report.findings.iter().map(|finding| &finding.id)
     }
 
-    pub(super) fn note(&mut self, check: Check, result: impl Into<ClientResult>) {
+    pub(crate) fn note(&mut self, check: Check, result: impl Into<ClientResult>) {
         self.progress.report.note(&self.client.name, check, result);
     }
 

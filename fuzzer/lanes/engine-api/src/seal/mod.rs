@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 /// A node may let its head's state go once it holds a longer side chain.
 const MOST_HELD: u8 = 32;
+const PACE_MS: u16 = 30;
 const LEFT_BRANCHES: usize = 4;
 /// Full blocks raise these, and an empty one goes between them while either is above its bound.
 const HIGHEST_BASE_FEE: u64 = 1 << 36;
@@ -56,6 +57,7 @@ pub(crate) struct SequenceSealer {
     finalized: Option<BlockRef>,
     safe_lag: u8,
     deepest_fork: u16,
+    is_paced: bool,
     /// Sets each block apart from every other, since a node does not run one that it has seen.
     serial: usize,
 }
@@ -86,6 +88,7 @@ impl SequenceSealer {
             finalized: None,
             safe_lag: 0,
             deepest_fork: deepest_fork.unwrap_or(u16::MAX),
+            is_paced: false,
             serial,
         }
     }
@@ -101,6 +104,7 @@ impl SequenceSealer {
     }
 
     pub(crate) fn begin(&mut self, start: &ChainStart, emit: Emit) -> Result<()> {
+        self.is_paced = start.is_paced;
         let transactions = contracts::deployments(self.chain.genesis.schedule.first);
         self.extend(Block { transactions, ..Block::default() }, false, emit)?;
         let mut plans = start.fill.iter().map(|work| BlockPlan::of([work.clone()]));
@@ -206,6 +210,7 @@ impl SequenceSealer {
             finalized = last.hash;
         }
         emit(SealedStep::Forkchoice { head: self.head.hash, safe, finalized });
+        self.is_paced.then(|| emit(SealedStep::Pause(PACE_MS)));
     }
 
     /// Among the blocks whose state is kept, it takes the first that is deep enough, or else the deepest.

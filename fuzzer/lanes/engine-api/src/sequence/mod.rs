@@ -23,6 +23,8 @@ pub struct Sequence {
 pub struct ChainStart {
     /// Its genesis is at the fork before the campaign's.
     pub crosses_fork: bool,
+    /// The node gets a pause after each head, so that what it has stored by then depends less on chance.
+    pub is_paced: bool,
     /// Fills the state, with a block for each.
     pub fill: Vec<Work>,
 }

@@ -1,6 +1,6 @@
 //! The ways to make a sequence smaller, the boldest first. Each try starts a node, so they are few.
 
-use super::{BlockPlan, HeaderPlan, Keys, Restart, Sequence, Step, Work};
+use super::{BlockPlan, ChainStart, HeaderPlan, Keys, Restart, Sequence, Step, Work};
 use dissent_generate::walk::NthPicker;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -17,13 +17,15 @@ pub(crate) fn simplify(sequence: &Sequence, nth: usize) -> Option<Sequence> {
     edit.picker.has_picked().then_some(edit.sequence)
 }
 
-/// Its last steps, the fewest first.
+/// Its last steps, the fewest first. Each is tried with pauses before it is tried without.
 pub(crate) fn suffixes(sequence: &Sequence) -> Vec<Sequence> {
     let Sequence { start, steps } = sequence;
-    let counts = [16, 64, 256].into_iter().filter(|count| 2 * count <= steps.len());
-    let last =
-        |count| Sequence { start: start.clone(), steps: steps[steps.len() - count..].into() };
-    counts.chain([steps.len()]).map(last).collect()
+    let counts = [16, 80].into_iter().filter(|count| 2 * count <= steps.len());
+    let last = |(count, is_paced)| Sequence {
+        start: ChainStart { is_paced, ..start.clone() },
+        steps: steps[steps.len() - count..].into(),
+    };
+    counts.chain([steps.len()]).cartesian_product([true, false]).map(last).collect()
 }
 
 /// Is offered every possible edit in turn, and makes one.

@@ -6,10 +6,12 @@ use crate::commands::fuzz::options::{Options, Time};
 use crate::commands::fuzz::plan::Plan;
 use crate::selection::select_clients;
 use anyhow::{Result, ensure};
-use dissent_chain::SealedCase;
 use dissent_chain::case::SystemContract;
+use dissent_chain::{Case, SealedCase};
 use dissent_devp2p::Devp2pSetup;
 use dissent_engine::supervisor::{self, Found, Summary};
+use dissent_engine_api::Sequence;
+use dissent_engine_api::sequence::Work;
 use dissent_evm::EvmSetup;
 use dissent_oracle::ClientResult;
 use dissent_oracle::store::{self, CASE_FILE};
@@ -90,21 +92,29 @@ fn note(run: &mut BugRun, release: &Release, summary: &Summary) -> Result<()> {
 }
 
 /// A finding's transactions and bytes of code. Those of a script are its case's, without the block
-/// that sets up the pre-state.
+/// that sets up the pre-state. In a sequence, each work that is no case counts as one transaction.
 fn size(file: &Path, release: &Release) -> Result<(usize, usize)> {
     #[derive(serde::Deserialize)]
-    struct Live {
-        input: dissent_devp2p::Script,
+    struct Live<Input> {
+        input: Input,
+    }
+    let of_case = |case: &Case| {
+        let linker = Linker::new(case, AddressBook::standard());
+        (case.transactions().count(), (0..=u8::MAX).map(|program| linker.code(program).len()).sum())
+    };
+    let add = |sum: (usize, usize), size: (usize, usize)| (sum.0 + size.0, sum.1 + size.1);
+    if release.lane().0.name == dissent_engine_api::LANE {
+        let sequence = store::read::<Live<Sequence>>(file)?.input;
+        let of_work =
+            |work: &Work| if let Work::Case { case, .. } = work { of_case(case) } else { (1, 0) };
+        return Ok(sequence.work().map(of_work).fold((0, 0), add));
     }
     if release.is_live() {
-        let case = store::read::<Live>(file)?.input.case;
-        let linker = Linker::new(&case, AddressBook::standard());
-        let code = (0..=u8::MAX).map(|program| linker.code(program).len()).sum();
-        return Ok((case.transactions().count(), code));
+        return Ok(of_case(&store::read::<Live<dissent_devp2p::Script>>(file)?.input.case));
     }
     let standard = SystemContract::ALL.map(dissent_seal::system::address);
     let sizes = store::sequence::<SealedCase>(file)?.into_iter().map(|case| case.size(&standard));
-    Ok(sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1)))
+    Ok(sizes.fold((0, 0), add))
 }
 
 /// The bug whose signs a finding shows when replayed on the release, and which is gone once fixed.
@@ -121,8 +131,9 @@ fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<Stri
     };
     let repeats =
         replay(&release.client)?.findings.iter().any(|again| bug.shows_in(again, &release.client));
-    // The fixed release has to pass the very check that the affected one fails.
+    // The fixed release has to pass the very check that the affected one fails. An old node may fail others.
     let on_fixed = replay(&bug.fixed)?;
     let passes = on_fixed.result_on(&found.finding, &bug.fixed) == Some(&ClientResult::Passed);
-    Ok((repeats && passes && !on_fixed.is_finding()).then(|| bug.id.clone()))
+    Ok((repeats && passes && (release.own_binary || !on_fixed.is_finding()))
+        .then(|| bug.id.clone()))
 }

@@ -25,6 +25,9 @@ pub(super) struct Release {
     /// Whether `--compare` runs it with parts of dissent switched off.
     #[serde(default)]
     pub(super) compared: bool,
+    /// No registry serves it, so a run that has not asked for it by name does not fail without it.
+    #[serde(default)]
+    pub(super) own_binary: bool,
     #[serde(rename = "bug")]
     pub(super) bugs: Vec<Bug>,
 }

@@ -43,7 +43,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
     let (mut rows, mut absent) = (Vec::new(), Vec::new());
     for release in &releases {
         let skipped = install(release).err().map(|error| format!("{error:#}"));
-        absent.extend(skipped.clone());
+        absent.extend(skipped.clone().filter(|_| !release.own_binary || !options.only.is_empty()));
         let is_compared = options.compare && release.compared;
         let others = if is_compared { Ablation::compared(release.is_live()) } else { &[] };
         for &variant in [Ablation::Whole].iter().chain(others) {

@@ -10,11 +10,18 @@ pub(crate) struct Options {
     #[arg(long, default_value = "2m")]
     pub(super) time: Time,
     /// The parts to run
-    #[arg(long, value_delimiter = ',', default_value = "lanes,bare,baseline,adapter,workers")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "lanes,engine-api,bare,baseline,adapter,workers"
+    )]
     pub(super) only: Vec<SpeedPart>,
     /// The node to serve chains to
     #[arg(long, default_value = "ethrex")]
     pub(super) node: String,
+    /// Further nodes whose rate in the engine-api lane is shown beside Geth's [default: reth, if it is on PATH]
+    #[arg(long, value_delimiter = ',', value_name = "NODES")]
+    pub(super) beside: Vec<String>,
     /// goevmlab's `runtest` program [default: the one on PATH, or else `evm statetest` stands in]
     #[arg(long, value_name = "PATH")]
     pub(super) goevmlab: Option<PathBuf>,
@@ -33,6 +40,8 @@ pub(crate) struct Options {
 pub(crate) enum SpeedPart {
     /// Ten-transaction cases a second, and chains a second on a live node
     Lanes,
+    /// Transactions a second on a Geth node, against the devp2p lane and a bare loop
+    EngineApi,
     /// Where a case's time goes, and the campaign against a bare loop
     Bare,
     /// dissent against goevmlab
