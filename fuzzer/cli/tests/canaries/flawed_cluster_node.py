@@ -1,4 +1,4 @@
-"""A real node behind a proxy that breaks one kind of answer, stop or start, for the faults lane.
+"""A real node behind a proxy that breaks one kind of answer, stop or start.
 
 Usage: flawed_cluster_node.py FLAW FOLDER NODE_COMMAND...
 

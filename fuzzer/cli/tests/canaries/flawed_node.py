@@ -1,4 +1,4 @@
-"""A real Geth node behind a proxy that gives it one flaw, for the devp2p lane.
+"""A real Geth node behind a proxy that gives it one flaw, for the devp2p and engine-api lanes.
 
 Usage: flawed_node.py FLAW FOLDER NODE_COMMAND...
 
@@ -83,8 +83,11 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
     if status.get("status") == "VALID" and is_new:
         if is_payload:
             valid_payloads.add(block)
+        rejection = answer({"status": "INVALID", "validationError": "spoiled"})
         flawed_replies = {
-            "rejects-valid": answer({"status": "INVALID", "validationError": "spoiled"}),
+            "rejects-valid": rejection,
+            # The first block only deploys contracts.
+            "traces-dear-sstore": rejection if len(valid_payloads) > 1 else reply,
             "accepted-head": reply if is_payload else answer({"status": "ACCEPTED"}),
             "never-reorgs": reply if is_payload else error(-38006),
         }
@@ -117,7 +120,25 @@ def respond(call: Json, forward: Forward) -> Json:
         reply["result"]["executionPayload"] |= {field: OTHER_HASH} if field else {}
     if method == "eth_getProof" and flaw == "wrong-state-once" and first_time():
         reply["result"]["nonce"] = "0x63"
+    if method == "eth_getProof" and flaw == "wrong-proof" and "result" in reply:
+        reply["result"]["accountProof"].pop()
+    if method == "eth_getProof" and flaw == "refuses-proofs":
+        return error(-32000)
+    if method == "debug_traceBlock" and flaw == "traces-dear-sstore":
+        charge_more_for_sstore(reply["result"])
     return reply
+
+
+def charge_more_for_sstore(traces: list[Json]) -> None:
+    """Both the sender's balance after each transaction and the steps show it."""
+    for trace in (entry["result"] for entry in traces):
+        for account in trace.get("post", {}).values():
+            if "nonce" in account and "balance" in account:
+                account["balance"] = hex(int(account["balance"], 16) - 1)
+        surcharge = 0
+        for step in trace.get("structLogs", []):
+            step["gas"] -= surcharge
+            surcharge += step["op"] == "SSTORE"
 
 
 def respond_to_body(body: Any, forward: Forward) -> Any:

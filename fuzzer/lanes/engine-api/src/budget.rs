@@ -47,6 +47,10 @@ impl TimeBudget {
         Self { started: is_timed.then(Instant::now), spent: Arc::default() }
     }
 
+    pub(crate) fn is_timed(&self) -> bool {
+        self.started.is_some()
+    }
+
     pub(crate) fn allows(&self, extra: Extra) -> bool {
         let ((share, first), spent) = (extra.terms(), self.spent.lock()[extra as usize]);
         self.started

@@ -9,7 +9,9 @@ use anyhow::{Context, Result};
 use dissent_chain::ServedBlock;
 use dissent_clients::Client;
 use dissent_eth_peer::Executor;
-use dissent_oracle::{Check, Export, Finding, InconclusiveReason, Reproducer, RunReport};
+use dissent_oracle::{
+    Check, ClientResult, Export, Finding, InconclusiveReason, Reproducer, RunReport,
+};
 use dissent_util::{Format, in_parallel};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +22,14 @@ pub struct EngineApiReproducer {
     setup: Arc<EngineApiSetup>,
     /// The id of that finding. A run ends once it has shown.
     wanted: Option<String>,
+    /// It has shown with all the time that a node is owed, so further runs may hurry.
+    has_shown: bool,
 }
 
 impl EngineApiReproducer {
     pub(crate) fn new(setup: &EngineApiSetup) -> Self {
         let all = EngineApiSetup { call_log: None, ..setup.clone() };
-        Self { setup: all.clone().into(), all, wanted: None }
+        Self { setup: all.clone().into(), all, wanted: None, has_shown: false }
     }
 
     fn seal(&self, input: &Sequence) -> Result<SealedSequence> {
@@ -53,8 +57,7 @@ impl EngineApiReproducer {
         }
         let chain = Chain::new((*sealed.genesis).clone(), &self.setup.scratch)?;
         let context = NodeContext::new(self.setup.clone(), TimeBudget::new(false));
-        let context =
-            NodeContext { is_thorough: true, is_hurried: self.wanted.is_some(), ..context };
+        let context = NodeContext { is_thorough: true, is_hurried: self.has_shown, ..context };
         let (mut node, mut executor) =
             (ChainNode::start(client, &chain, &context)?, Executor::new(&chain.genesis));
         for step in &sealed.steps {
@@ -70,7 +73,9 @@ impl EngineApiReproducer {
                 break;
             }
         }
-        Ok(node.take_progress().report)
+        let mut report = node.take_progress().report;
+        report.note(Executor::NAME, Check::ValidChains, ClientResult::Passed);
+        Ok(report)
     }
 }
 
@@ -115,6 +120,7 @@ impl Reproducer for EngineApiReproducer {
                 report.merge(own?);
             }
         }
+        self.has_shown |= report.findings.iter().any(|it| Some(&it.id) == self.wanted.as_ref());
         Ok(report)
     }
 

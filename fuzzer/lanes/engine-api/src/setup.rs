@@ -31,15 +31,24 @@ impl EngineApiSetup {
         self.nodes.iter().any(Client::is_attached)
     }
 
-    pub(crate) fn can_cross_fork(&self) -> bool {
+    /// One that has been fitted stays as it is, so that a finding gives the same chain beside other nodes.
+    pub(crate) fn fit_start(&self, start: &mut ChainStart) {
+        start.crosses_fork &= !self.has_attached();
+        if start.deepest_fork.is_none() {
+            let limits = self.nodes.iter().filter_map(|node| node.quirks.max_reorg_depth);
+            start.deepest_fork = Some(limits.min().unwrap_or(u16::MAX));
+            start.crosses_fork &= self.can_cross_fork();
+        }
+    }
+
+    fn can_cross_fork(&self) -> bool {
         let before = Fork::ALL.into_iter().rfind(|&fork| fork < self.comparison.fork);
-        !self.has_attached()
-            && self.nodes.iter().all(|node| before.is_some_and(|it| node.knows(it)))
+        self.nodes.iter().all(|node| before.is_some_and(|it| node.knows(it)))
     }
 
     /// An attached node starts each chain as a new branch from genesis, which finality would rule out.
     pub(crate) fn fit(&self, sequence: &mut Sequence) {
-        sequence.start.crosses_fork &= self.can_cross_fork();
+        self.fit_start(&mut sequence.start);
         sequence
             .steps
             .retain(|step| !self.has_attached() || !matches!(step, Step::Finalize { .. }));
@@ -48,9 +57,9 @@ impl EngineApiSetup {
     /// Of a new chain.
     pub(crate) fn sealer(&self, start: &ChainStart) -> Result<SequenceSealer> {
         let chain = Chain::new(seal::genesis(start, self.comparison.fork), &self.scratch)?;
-        let deepest_fork = self.nodes.iter().filter_map(|node| node.quirks.max_reorg_depth).min();
+
         // An attached node may have seen an earlier chain.
         let serial = if self.has_attached() { fastrand::usize(..1 << 31) } else { 0 };
-        Ok(SequenceSealer::new(&chain, deepest_fork, serial))
+        Ok(SequenceSealer::new(&chain, start.deepest_fork, serial))
     }
 }

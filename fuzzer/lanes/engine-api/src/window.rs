@@ -26,7 +26,10 @@ impl Window {
 
     pub(crate) fn push(&mut self, step: Step, chain_bytes: u64) {
         self.steps.push_back((step, chain_bytes));
-        while self.steps.pop_front_if(|(_, before)| *before + MOST_BYTES < chain_bytes).is_some() {
+        while let Some((old, _)) =
+            self.steps.pop_front_if(|(_, before)| *before + MOST_BYTES < chain_bytes)
+        {
+            self.start.skip(&old);
             self.first += 1;
         }
     }

@@ -29,6 +29,7 @@ pub enum Fact {
     Transactions,
     CreatesOver,
     SystemContract,
+    TriePath,
 }
 
 /// The values that a fact can have.
@@ -50,6 +51,7 @@ impl Fact {
     pub const FIRST_OF_A_FORK: &str = "the first of a fork";
     pub const BELOW_THE_TIP: &str = "below the tip";
     pub const ONLY_STORAGE: &str = "an account with only storage";
+    pub const PASSES_EXTENSION: &str = "passes an extension node";
 
     pub const NO_CODE: &str = "has no code";
     pub const CALL_FAILS: &str = "fails";
@@ -68,6 +70,7 @@ impl Fact {
             Self::ForAnotherChain => ValueShape::one_of(&["legacy", "typed"]),
             Self::BlockIs => ValueShape::one_of(&[Self::FIRST_OF_A_FORK, Self::BELOW_THE_TIP]),
             Self::CreatesOver => ValueShape::one_of(&[Self::ONLY_STORAGE]),
+            Self::TriePath => ValueShape::one_of(&[Self::PASSES_EXTENSION]),
             Self::SystemContract => ValueShape::one_of(&[
                 Self::NO_CODE,
                 Self::CALL_FAILS,

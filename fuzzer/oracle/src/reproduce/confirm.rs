@@ -153,7 +153,7 @@ impl<R: Reproducer> Repeats<R> {
             reproducer.refresh();
             reproducer.focus(&self.candidate.finding);
             let (sealed, mut report) = reproducer.try_input(&input)?;
-            // A focused run may be too hasty for any other finding.
+            // Any other finding has a candidate of its own.
             report.findings.retain(|found| found.id == self.candidate.finding.id);
             if report.is_finding() || is_last && !has_time() {
                 self.candidate.input = input;

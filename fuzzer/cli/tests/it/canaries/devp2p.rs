@@ -37,7 +37,7 @@ const NEVER_SYNCS_BREAKS: [&str; 2] = ["no-sync", "no-recovery"];
 /// No proxy can change what a node sends over RLPx, so a bug of ethrex's own stands in.
 const ETHREX_RECEIPTS_BREAK: &str = "request-answer";
 
-fn geth_with(flaw: &str) -> Sandbox {
+pub(super) fn geth_with(flaw: &str) -> Sandbox {
     let sandbox = Sandbox::with_only("geth");
     let proxy = repository("fuzzer/cli/tests/canaries/flawed_node.py");
     let words = format!("\"python3\", {proxy:?}, {flaw:?}, {:?},", sandbox.path(""));
@@ -78,7 +78,7 @@ fn codes(findings: &Value, node: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_breaks(ran: &Ran, node: &str, property: &str) {
+pub(super) fn assert_breaks(ran: &Ran, node: &str, property: &str) {
     assert_eq!(codes(&json!([ran.json(1)["results"][0]["finding"]]), node), [property]);
 }
 

@@ -3,6 +3,7 @@
 mod beacon;
 mod causes;
 mod devp2p;
+mod engine_api;
 mod evm;
 pub(crate) mod faults;
 pub(crate) mod switched;

@@ -6,6 +6,7 @@ mod beacon;
 mod campaigns;
 mod deadlines;
 pub(crate) mod devp2p;
+pub(crate) mod engine_api;
 mod faults;
 mod generation;
 mod limits;

@@ -137,7 +137,8 @@ impl Chain {
         index.recent.push_back(added.id);
         let is_full = index.recent.len() > RECENT_STATES;
         let mut oldest = index.recent.pop_front_if(|_| is_full);
-        if let Some(id) = oldest.take_if(|id| index.blocks[*id].height % OLDER_STATE_INTERVAL == 0)
+        if let Some(id) =
+            oldest.take_if(|id| index.blocks[*id].height.is_multiple_of(OLDER_STATE_INTERVAL))
         {
             index.older.push_back(id);
             let is_full = index.older.len() > OLDER_STATES;

@@ -45,7 +45,7 @@ pub(super) fn filtered(sample: &mut Sample) -> Result<Vec<Read>> {
         }
         if expected.len() <= MOST_LOGS {
             let read = Read::new("eth_getLogs", json!([filter]), expected.into(), block);
-            reads.push(Read { duty: Duty::InTime, transactions: Some(most), ..read });
+            reads.push(Read { duty: Duty::InTime, facts: super::with_transactions(most), ..read });
         }
     }
     Ok(reads)

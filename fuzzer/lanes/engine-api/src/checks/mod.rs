@@ -19,7 +19,7 @@ use crate::chain::BlockRef;
 use alloy_primitives::{Address, U256};
 use anyhow::Result;
 use dissent_eth_peer::{RpcClient, RpcError};
-use dissent_oracle::{Cause, Check, Property};
+use dissent_oracle::{Cause, Check, Fact, Facts, Property};
 use json::Difference;
 use serde_json::Value;
 
@@ -28,7 +28,9 @@ dissent_oracle::properties! {
     FAILED_READ = Property::new("failed-read", "gives an error for {}");
 }
 
-const READS: &[fn(&mut Sample) -> Result<Vec<Read>>] = &[
+type ListReads = fn(&mut Sample) -> Result<Vec<Read>>;
+
+const READS: &[ListReads] = &[
     blocks::canonical_index,
     blocks::payload_bodies,
     state::accounts,
@@ -47,8 +49,7 @@ pub(crate) struct Read {
     at: BlockRef,
     duty: Duty,
     account: Option<(Address, Vec<U256>)>,
-    /// How many the block has, or the fullest of the blocks.
-    transactions: Option<usize>,
+    facts: Facts,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +79,7 @@ pub(crate) struct Wrong {
     /// A later look may find it right, and nothing is wrong then.
     pub(crate) may_be_lag: bool,
     pub(crate) account: Option<(Address, Vec<U256>)>,
-    pub(crate) transactions: Option<usize>,
+    pub(crate) facts: Facts,
 }
 
 impl Read {
@@ -94,7 +95,7 @@ impl Read {
         judge: impl Fn(&Value) -> Option<Difference> + 'static,
     ) -> Self {
         let (judge, duty) = (Box::new(judge), Duty::AtOnce);
-        Self { method, params, judge, at, duty, account: None, transactions: None }
+        Self { method, params, judge, at, duty, account: None, facts: Facts::new() }
     }
 
     fn outcome(&self, result: Result<Value, RpcError>) -> Outcome {
@@ -120,11 +121,16 @@ impl Read {
             }
             _ => format!("{method} with {}", self.params),
         };
-        let (at, account, transactions) = (self.at, self.account.clone(), self.transactions);
+        let (at, account, facts) = (self.at, self.account.clone(), self.facts.clone());
         Outcome::Wrong(
-            Wrong { cause, about, shown, expected, at, may_be_lag, account, transactions }.into(),
+            Wrong { cause, about, shown, expected, at, may_be_lag, account, facts }.into(),
         )
     }
+}
+
+/// `count` is that of the block, or of the fullest of the blocks.
+fn with_transactions(count: usize) -> Facts {
+    [(Fact::Transactions, count.into())].into()
 }
 
 /// Those of the Engine API come first, since they go to a port of their own.

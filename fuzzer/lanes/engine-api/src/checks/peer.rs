@@ -1,6 +1,6 @@
 //! What a node serves to a peer: its fork id, and headers, bodies and receipts. `snap` adds its state.
 
-use super::{Outcome, Sample, Wrong, snap};
+use super::{Outcome, Sample, Wrong, snap, with_transactions};
 use crate::chain::{BlockRef, ServedChain};
 use alloy_eips::BlockHashOrNumber;
 use alloy_primitives::{Bytes, FixedBytes};
@@ -13,10 +13,14 @@ use dissent_eth_peer::serve::Reply;
 use dissent_eth_peer::wire::eth::{self, HeaderQuery};
 use dissent_eth_peer::wire::{self, encode};
 use dissent_eth_peer::{PeerSlot, REQUEST_ID};
-use dissent_oracle::Check;
+use dissent_live::Cancel;
+use dissent_oracle::{Check, Facts};
 use itertools::Itertools;
+use std::collections::BTreeMap;
 
 pub(super) type Judgement = Option<WrongReply>;
+
+type Judge = Box<dyn Fn(&Reply, u8) -> Judgement>;
 
 pub(super) struct WrongReply {
     /// Tells one fault in the replies to a request from another, as in "with a gap".
@@ -40,7 +44,7 @@ pub(crate) struct Request {
     pub(super) version: u8,
     /// A node may have pruned an old state, but must serve its head's.
     pub(super) is_owed: bool,
-    pub(super) transactions: Option<usize>,
+    pub(super) facts: Facts,
     pub(super) exchange: Exchange,
 }
 
@@ -50,7 +54,7 @@ pub(super) enum Exchange {
     Message {
         code: u8,
         payload: Box<dyn Fn(u8) -> Bytes>,
-        judge: Box<dyn Fn(&Reply, u8) -> Judgement>,
+        judge: Judge,
     },
 }
 
@@ -70,7 +74,7 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
         at: head,
         version,
         is_owed: true,
-        transactions: None,
+        facts: Facts::new(),
         exchange,
     }];
     let chain = ServedChain { canonical: sample.canonical.clone(), states: Vec::new() };
@@ -84,7 +88,7 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
         let (skip, reverse) =
             (sample.rng.choice([0, 0, 1, 63]).unwrap_or_default(), sample.rng.bool());
         let query = HeaderQuery { start, limit: sample.rng.u64(1..12), skip, reverse };
-        let transactions = Some(sample.chain().read(block)?.raw.transactions.len());
+        let facts = with_transactions(sample.chain().read(block)?.raw.transactions.len());
         let mut add = |name, about, code, payload: Box<dyn Fn(u8) -> Bytes>| {
             let (chain, asked) = (chain.clone(), eth::VERSIONS.map(&payload));
             let judge = move |shown: &Reply, version| {
@@ -103,7 +107,7 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
                 at: block,
                 version,
                 is_owed: true,
-                transactions,
+                facts: facts.clone(),
                 exchange,
             });
         };
@@ -155,22 +159,34 @@ fn fork_id(genesis: &Genesis, time: u64) -> (FixedBytes<4>, u64) {
 }
 
 /// The peer hangs up afterwards, so that the node has nobody to gossip to or to sync from.
+/// The list is cut short once `cancel` is set.
 pub(crate) fn ask(
     node: &mut NodeUnderTest,
     requests: &[Request],
+    cancel: &Cancel,
 ) -> Result<Vec<(Check, Outcome)>, ClientError> {
-    let mut outcomes = Vec::new();
-    for request in requests {
+    let (mut outcomes, mut unanswered) = (Vec::new(), BTreeMap::<_, String>::new());
+    for request in requests.iter().take_while(|_| !cancel.is_set()) {
+        // Each further one of its kind would take a whole time limit.
+        if let Some(instead) = unanswered.get(request.name) {
+            outcomes.push((Check::Requests, request.missing(instead)));
+            continue;
+        }
         node.peer.honest_version = request.version;
         let slot = node.connect_afresh()?;
-        outcomes.push((Check::Requests, request.outcome(node, slot)));
+        let outcome = request.outcome(node, slot).unwrap_or_else(|instead| {
+            unanswered.extend(request.is_owed.then(|| (request.name, instead.clone())));
+            request.missing(&instead)
+        });
+        outcomes.push((Check::Requests, outcome));
     }
     node.peer.hang_up_all();
     Ok(outcomes)
 }
 
 impl Request {
-    fn outcome(&self, node: &mut NodeUnderTest, slot: PeerSlot) -> Outcome {
+    /// The error is what came in place of a reply.
+    fn outcome(&self, node: &mut NodeUnderTest, slot: PeerSlot) -> Result<Outcome, String> {
         let version = node.peer.version(slot);
         let (code, payload, judge) = match &self.exchange {
             Exchange::Message { code, payload, judge } => (*code, payload(version), judge),
@@ -178,19 +194,17 @@ impl Request {
                 let shown = node.peer.status(slot).ok().and_then(|status| status.fork_id());
                 let ids = [shown, Some((hash, next))];
                 let wrong = WrongReply::of("in its fork id", ids.map(|it| format!("{it:?}")));
-                return self.judged(wrong.filter(|_| ids[0] != ids[1]), true);
+                return Ok(self.judged(wrong.filter(|_| ids[0] != ids[1]), true));
             }
         };
         if code >= wire::snap::FIRST && !node.peer.has_snap(slot) {
-            return Outcome::NotOffered;
+            return Ok(Outcome::NotOffered);
         }
-        let raw = match node.peer.request(slot, code, &payload) {
-            Ok(raw) => raw,
-            Err(reaction) => {
-                return self.missing(&format!("no reply; the connection is {}", reaction.name()));
-            }
-        };
-        match Reply::decode(code, &raw) {
+        let raw = node
+            .peer
+            .request(slot, code, &payload)
+            .map_err(|reaction| format!("no reply; the connection is {}", reaction.name()))?;
+        Ok(match Reply::decode(code, &raw) {
             Some(reply) if reply.items.is_empty() && reply.proof.is_empty() => {
                 self.missing("an empty reply")
             }
@@ -199,7 +213,7 @@ impl Request {
                 let answers = [format!("{:.600}", raw.to_string()), "a reply that decodes".into()];
                 self.judged(WrongReply::of("which does not decode", answers), false)
             }
-        }
+        })
     }
 
     fn judged(&self, judgement: Judgement, may_be_lag: bool) -> Outcome {
@@ -224,10 +238,9 @@ impl Request {
         [shown, expected]: [String; 2],
         may_be_lag: bool,
     ) -> Outcome {
-        let (at, transactions, about) = (self.at, self.transactions, self.about.clone());
+        let (at, facts, about) = (self.at, self.facts.clone(), self.about.clone());
         Outcome::Wrong(
-            Wrong { cause, about, shown, expected, at, may_be_lag, account: None, transactions }
-                .into(),
+            Wrong { cause, about, shown, expected, at, may_be_lag, account: None, facts }.into(),
         )
     }
 }

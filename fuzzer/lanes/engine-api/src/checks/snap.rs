@@ -10,6 +10,7 @@ use dissent_chain::raw_block::items;
 use dissent_eth_peer::serve::{Reply, account_entry, range_proof, slot_entry};
 use dissent_eth_peer::wire::{encode, fields, snap};
 use dissent_eth_peer::{Leaf, REQUEST_ID, Trie, World};
+use dissent_oracle::{Fact, Facts};
 use itertools::{Itertools, Position};
 
 const LAST_HASH: B256 = B256::repeat_byte(0xff);
@@ -48,7 +49,8 @@ pub(super) fn requests(sample: &mut Sample, version: u8) -> Vec<Request> {
         origins.into_iter().for_each(|origin| requests.accounts(origin));
         requests.whole_storages(&accounts);
         requests.code(&accounts);
-        sample.rng.choice(&accounts).into_iter().for_each(|it| requests.nodes(it));
+        let paths = if is_thorough { PARTS.into() } else { 1 };
+        sample.rng.choose_multiple(&accounts, paths).into_iter().for_each(|it| requests.nodes(it));
         all.extend(requests.list);
     }
     all
@@ -66,8 +68,8 @@ impl StateRequests<'_> {
             (Box::new(move |_| payload.clone()), Box::new(move |it: &Reply, _| judge(it)));
         let (Self { at, version, is_owed, .. }, exchange) =
             (&*self, Exchange::Message { code, payload, judge });
-        let (at, version, is_owed) = (*at, *version, *is_owed);
-        self.list.push(Request { name, about, at, version, is_owed, transactions: None, exchange });
+        let (at, version, is_owed, facts) = (*at, *version, *is_owed, Facts::new());
+        self.list.push(Request { name, about, at, version, is_owed, facts, exchange });
     }
 
     fn storage_of(&self, address: Address) -> Option<Trie> {
@@ -128,9 +130,13 @@ impl StateRequests<'_> {
 
     /// Those on the way to an account, and to its first slot.
     fn nodes(&mut self, (address, slots): &(Address, Vec<U256>)) {
-        let toward = |trie: &Trie, key| -> (Vec<Bytes>, Vec<Bytes>) {
-            let nodes = trie.nodes_toward(alloy_trie::Nibbles::unpack(key)).into_iter();
+        let mut passes_extension = false;
+        let mut toward = |trie: &Trie, key| -> (Vec<Bytes>, Vec<Bytes>) {
+            let nodes = trie.nodes_toward(alloy_trie::Nibbles::unpack(key));
+            let mut inner = nodes.iter().rev().skip(1);
+            passes_extension |= inner.any(|(_, node)| items(node).is_ok_and(|it| it.len() == 2));
             nodes
+                .into_iter()
                 .map(|(path, node)| (Bytes::copy_from_slice(&encode_path_leaf(&path, false)), node))
                 .unzip()
         };
@@ -147,6 +153,9 @@ impl StateRequests<'_> {
         self.add(("GetTrieNodes", snap::GET_TRIE_NODES), about, payload, move |it| {
             wrong_list(it, &nodes)
         });
+        if let Some(request) = self.list.last_mut().filter(|_| passes_extension) {
+            request.facts.insert(Fact::TriePath, Fact::PASSES_EXTENSION.into());
+        }
     }
 }
 

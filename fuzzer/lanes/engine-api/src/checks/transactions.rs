@@ -37,8 +37,10 @@ pub(super) fn lookups(sample: &mut Sample) -> Result<Vec<Read>> {
             expected["hash"] = json!(tx.tx_hash());
             expected["nonce"] = json!(U64::from(tx.nonce()));
             expected["input"] = json!(tx.input());
-            expected["gasPrice"] =
-                json!(U128::from(tx.effective_gas_price(stored.header().base_fee_per_gas)));
+            // For the types with a fee cap it is deprecated, and clients give the cap or the price paid.
+            if let Some(price) = tx.gas_price() {
+                expected["gasPrice"] = json!(U128::from(price));
+            }
             let by_place = json!([U64::from(block.height), U64::from(index)]);
             let method = "eth_getTransactionByBlockNumberAndIndex";
             reads.extend(is_broad.then(|| Read::new(method, by_place, expected.clone(), block)));
@@ -75,11 +77,11 @@ pub(super) fn receipts(sample: &mut Sample) -> Result<Vec<Read>> {
     let mut reads = Vec::new();
     for block in sample.blocks().into_iter().filter(|it| sample.effort.is_broad && it.height > 0) {
         let listed = listed_receipts(block, &sample.chain().read(block)?)?;
-        let (transactions, duty) = (Some(listed.len()), Duty::InTime);
+        let (facts, duty) = (super::with_transactions(listed.len()), Duty::InTime);
         for receipt in sample.rng.choose_multiple(&listed, 2) {
             let read =
                 Read::new(RECEIPT, json!([receipt["transactionHash"]]), receipt.clone(), block);
-            reads.push(Read { transactions, duty, ..read });
+            reads.push(Read { facts: facts.clone(), duty, ..read });
         }
         // All of a full block's take as long as a dozen blocks.
         if listed.len() <= 64 * sample.effort.blocks || sample.rng.u8(..8) == 0 {
@@ -89,7 +91,7 @@ pub(super) fn receipts(sample: &mut Sample) -> Result<Vec<Read>> {
             let read = Read::judged("eth_getBlockReceipts", json!([name]), block, move |it| {
                 difference(it, &expected)
             });
-            reads.push(Read { transactions, ..read });
+            reads.push(Read { facts, ..read });
         }
     }
     Ok(reads)

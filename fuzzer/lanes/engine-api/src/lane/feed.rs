@@ -115,14 +115,14 @@ impl Feed {
         self.cancel.set();
     }
 
-    /// With `waits`, all that are left.
-    pub(super) fn results(&mut self, waits: bool) -> Result<Vec<InputResult>> {
-        if let Some(thread) = self.node.take_if(|_| waits) {
-            thread
-                .join()
-                .map_err(|_| anyhow!("driving a node panicked, which is a bug in dissent"))??;
-        }
-        Ok(self.results.try_iter().collect())
+    /// Waits for the node to stop, which it does once this is closed.
+    pub(super) fn join(&mut self) -> Result<()> {
+        let panicked = |_| anyhow!("driving a node panicked, which is a bug in dissent");
+        self.node.take().map_or(Ok(()), |thread| thread.join().map_err(panicked)?)
+    }
+
+    pub(super) fn results(&self) -> Vec<InputResult> {
+        self.results.try_iter().collect()
     }
 }
 

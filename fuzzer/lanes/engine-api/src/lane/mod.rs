@@ -7,7 +7,7 @@ mod feed;
 use crate::budget::{Extra, TimeBudget};
 use crate::node::NodeContext;
 use crate::sequence::generate::{self, Allowance};
-use crate::sequence::{CheckPlan, Restart, Step, Work};
+use crate::sequence::{CheckPlan, Step, Work};
 use crate::{EngineApiReproducer, EngineApiSetup, LANE, Sequence};
 use anyhow::Result;
 use dissent_clients::Client;
@@ -36,6 +36,9 @@ pub struct EngineApiLane {
     counters: Counters,
     gauges: Counters,
     candidates: Vec<Candidate<EngineApiReproducer>>,
+    has_found: bool,
+    /// It ends the worker once the candidates that came before it have been taken.
+    error: Option<anyhow::Error>,
 }
 
 impl EngineApiLane {
@@ -45,8 +48,18 @@ impl EngineApiLane {
         campaign: Arc<dyn CallTracker>,
     ) -> Self {
         let context = NodeContext::new(setup.into(), TimeBudget::new(!is_reproducible));
-        let (results, counters, gauges, candidates) = Default::default();
-        Self { context, campaign, feed: None, results, counters, gauges, candidates }
+        let (results, counters, gauges, candidates, has_found, error) = Default::default();
+        Self {
+            context,
+            campaign,
+            feed: None,
+            results,
+            counters,
+            gauges,
+            candidates,
+            has_found,
+            error,
+        }
     }
 
     fn client(&self) -> &Client {
@@ -60,22 +73,22 @@ impl EngineApiLane {
         let rng = &mut Rng::with_seed(hasher.finish());
         let mut start = generate::start(rng);
         start.fill.extend(input.start.fill.iter().cloned());
-        start.crosses_fork &= self.context.setup.can_cross_fork();
+        self.context.setup.fit_start(&mut start);
+        // A node that is never restarted gets its tunings here.
+        let has_tuning = self.client().quirks.keeps_chain_in_memory && rng.u8(..4) == 0;
+        start.tuning = rng.choice(self.client().tunings()).filter(|_| has_tuning);
         let cancel = Cancel::with(self.campaign.clone());
         self.counters.add(&["lanes", LANE, "chains"], 1);
-        let mut feed = Feed::start(start, NodeContext { cancel, ..self.context.clone() })?;
-        // A node that is never restarted gets its tunings here.
-        let tuning = rng.choice(self.client().tunings()).filter(|_| rng.u8(..4) == 0);
-        if tuning.is_some() && self.client().quirks.keeps_chain_in_memory {
-            feed.send([Step::Restart(Restart { is_killed: true, tuning })])?;
-        }
-        Ok(feed)
+        Feed::start(start, NodeContext { cancel, ..self.context.clone() })
     }
 
     fn is_used_up(&self, feed: &Feed) -> bool {
-        let (chain, is_in_memory) = (feed.chain(), self.client().quirks.keeps_chain_in_memory);
+        let (chain, client) = (feed.chain(), self.client());
+        // A finding is confirmed on an attached node only between two chains.
+        let is_short =
+            client.quirks.keeps_chain_in_memory || client.is_attached() && self.has_found;
         feed.state_bytes() > MOST_STATE_BYTES
-            || chain.bytes() > if is_in_memory { MOST_BYTES_IN_MEMORY } else { MOST_CHAIN_BYTES }
+            || chain.bytes() > if is_short { MOST_BYTES_IN_MEMORY } else { MOST_CHAIN_BYTES }
             || chain.block_count() > MOST_BLOCKS
     }
 
@@ -86,7 +99,8 @@ impl EngineApiLane {
         if ends {
             feed.close();
         }
-        for InputResult { progress, sightings } in feed.results(ends)? {
+        let joined = if ends { feed.join() } else { Ok(()) };
+        for InputResult { progress, sightings } in feed.results() {
             self.counters.merge(&progress.counters);
             let mut highest = Counters::default();
             highest.add(&["lanes", LANE, "height"], progress.height);
@@ -103,6 +117,10 @@ impl EngineApiLane {
         }
         self.counters.merge(&feed.take_counters());
         self.feed = Some(feed).filter(|_| !ends);
+        if self.candidates.is_empty() {
+            return joined;
+        }
+        (self.has_found, self.error) = (true, joined.err());
         Ok(())
     }
 
@@ -159,6 +177,7 @@ impl Lane for EngineApiLane {
     }
 
     fn run(&mut self, input: &Sequence, _: &mut [u8]) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)?;
         let mut feed = match self.feed.take() {
             Some(feed) => feed,
             None => self.start(input)?,

@@ -21,6 +21,8 @@ const DEEPEST_OWED_REORG: usize = 96;
 const GAS_PER_USUAL_BLOCK: u64 = 100_000;
 /// What a block that has to be run again counts as.
 const USUAL_BLOCKS_PER_BLOCK: usize = 16;
+/// A snap sync takes its state from fewer blocks below the head than this.
+const SERVED_STATES: usize = 128;
 const MOST_ERRORS: u8 = 4;
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -137,7 +139,14 @@ impl ChainNode {
         else {
             return Ok(());
         };
+        // A node that is going down gives errors first, and its crash is the finding.
+        let grace =
+            if answer.status == BlockStatus::Error { 20 * POLL_INTERVAL } else { Duration::ZERO };
+        self.tested.check_alive(grace).map_err(|error| self.failure(error))?;
         let mut mismatch = self.mismatch(Violation::of_answer(&self.client.name, &error), near);
+        if !block.valid {
+            mismatch.place = format!("a forged child of {}", mismatch.place);
+        }
         let answers = mismatch.sides.iter_mut().flat_map(|side| side.clients.values_mut());
         answers.for_each(|answer| *answer += &format!("\n{}", self.tested.process.last_lines()));
         self.record(Check::EngineAnswers, self.judge(mismatch));
@@ -185,10 +194,14 @@ impl ChainNode {
             }
         }
         let blocks = (depth + path.len()) * USUAL_BLOCKS_PER_BLOCK;
+        let unknown_states = self.tested.peer.server.lock().unknown_states;
         match self.await_head(head, Wait::Recover { blocks }, |_| false)? {
             None => Ok(()),
             Some(_) if depth > DEEPEST_OWED_REORG => {
                 Err(self.give_up(Check::Reorgs, InconclusiveReason::DeepReorg))
+            }
+            Some(_) if self.tested.peer.server.lock().unknown_states > unknown_states => {
+                Err(self.give_up(Check::Reorgs, InconclusiveReason::SnapSync))
             }
             Some(detail) => Err(self.fail(Check::Reorgs, CHAIN_NOT_TAKEN.cause(), &detail, head)),
         }
@@ -218,6 +231,12 @@ impl ChainNode {
                 // That lets its states go.
                 self.tested.peer.server.lock().long_chain = None;
                 return Ok(None);
+            }
+            // Each client sets its own limit.
+            if answer.status == BlockStatus::TooDeep
+                && self.shown_head()?.is_some_and(|it| !self.chain.descends(head, it))
+            {
+                return Err(self.give_up(Check::Reorgs, InconclusiveReason::DeepReorg));
             }
             if is_late || answer.status == BlockStatus::TooDeep {
                 let (time, log) = (deadline.elapsed(), self.tested.process.last_lines());
@@ -250,7 +269,15 @@ impl ChainNode {
     fn offer(&mut self, head: BlockRef) -> Result<(), Stop> {
         let mut canonical = self.canonical.clone();
         canonical.move_to(head);
-        let states = self.pinned_states.clone().unwrap_or_else(|| canonical.newest_states());
+        let states = self.pinned_states.clone().unwrap_or_else(|| {
+            // The state of a block that the node has built is not kept with the others.
+            let kept = self
+                .chain
+                .ancestry(head)
+                .take(SERVED_STATES)
+                .filter_map(|it| self.chain.executed(it));
+            self.head_state.clone().into_iter().chain(kept).map(|it| it.state.clone()).collect()
+        });
         let tip = ChainBlock::new(&self.chain.read(head)?.served(), head.height, None);
         let mut server = self.tested.peer.server.lock();
         server.tip = tip;

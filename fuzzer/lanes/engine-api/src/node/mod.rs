@@ -38,7 +38,7 @@ pub(crate) struct NodeContext {
     pub(crate) setup: Arc<EngineApiSetup>,
     pub(crate) budget: TimeBudget,
     pub(crate) cancel: Cancel,
-    /// It repeats a finding, so every check reads all that it can, and every sync is waited for.
+    /// It repeats a finding, so every check reads all that it can.
     pub(crate) is_thorough: bool,
     /// A wrong answer gets little time to come right, since it is only being looked for again.
     pub(crate) is_hurried: bool,
@@ -129,7 +129,8 @@ impl ChainNode {
         extra.into_iter().for_each(|extra| self.context.budget.charge(extra, started.elapsed()));
         let phase = extra.map_or("following", <&str>::from);
         self.count(&["microseconds", phase], started.elapsed().as_micros() as u64);
-        self.collect_sync(self.context.is_thorough)
+        // Without a clock, no later step would give a sync its time.
+        self.collect_sync(!self.context.budget.is_timed())
     }
 
     /// Gives what has come of the steps since the last call.

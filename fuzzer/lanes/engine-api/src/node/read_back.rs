@@ -6,9 +6,10 @@ use crate::checks::{self, Effort, Outcome, Sample, Wrong};
 use crate::sequence::{CheckPlan, Step};
 use dissent_eth_node::Violation;
 use dissent_eth_peer::Executor;
-use dissent_oracle::{Check, ClientResult, Fact, Side, VoteResult};
+use dissent_oracle::{Check, ClientResult, Side, VoteResult};
 use dissent_process::Wait;
 use fastrand::Rng;
+use std::time::Duration;
 
 impl ChainNode {
     pub(super) fn read_back(&mut self, plan: &CheckPlan, effort: Effort) -> Result<(), Stop> {
@@ -34,13 +35,14 @@ impl ChainNode {
             let is_last_look = deadline.has_passed();
             let mut outcomes =
                 checks::read(&self.tested.rpc, &reads).map_err(|it| self.unreachable(it))?;
-            outcomes
-                .extend(checks::ask(&mut self.tested, &requests).map_err(|it| self.failure(it))?);
+            let replies = checks::ask(&mut self.tested, &requests, &self.context.cancel);
+            outcomes.extend(replies.map_err(|it| self.failure(it))?);
             let mut is_open = outcomes.into_iter().map(|it| !self.settle(it, plan, is_last_look));
             reads.retain(|_| is_open.next() == Some(true));
             requests.retain(|_| is_open.next() == Some(true));
             if reads.is_empty() && requests.is_empty() {
-                return Ok(());
+                // A check that was cut short has not passed.
+                return self.sleep(Duration::ZERO);
             }
             self.sleep(pause)?;
             pause = (2 * pause).min(10 * POLL_INTERVAL);
@@ -94,7 +96,7 @@ impl ChainNode {
         let head = self.canonical.head().height;
         mismatch.place =
             format!("{}, in {}, with its head at block {head}", wrong.about, mismatch.place);
-        mismatch.facts.extend(wrong.transactions.map(|count| (Fact::Transactions, count.into())));
+        mismatch.facts.extend(wrong.facts.clone());
         mismatch
     }
 }

@@ -29,12 +29,15 @@ const FIRST_HEAD_DEPTH: u64 = 136;
 /// It takes its state from at most this far below its head.
 const PIVOT_DEPTH: u64 = 72;
 const STATE_REQUESTS_AT_FIRST_HEAD: u64 = 8;
+const AMPLE_TIME: Duration = Duration::from_secs(180);
 const FINALITY_DEPTH: u64 = 32;
 /// A time limit grows with the number of blocks, and this much of a chain counts as one more.
 const BYTES_PER_USUAL_BLOCK: u64 = 2_000;
 
 pub(super) struct RunningSync {
     thread: JoinHandle<Result<Progress>>,
+    check: Check,
+    started: Instant,
     charged: Instant,
 }
 
@@ -60,7 +63,8 @@ impl ChainNode {
         states.truncate(if plan.by_snap { usize::MAX } else { 0 });
         let head_state = self.chain.executed(canonical.head());
         let sync = move || sync_new_node(&client, &context, &canonical, (head_state, states), plan);
-        self.sync = Some(RunningSync { thread: thread::spawn(sync), charged: Instant::now() });
+        let (thread, started) = (thread::spawn(sync), Instant::now());
+        self.sync = Some(RunningSync { thread, check: check_of(plan), started, charged: started });
     }
 
     /// Takes in the report of a sync that has ended.
@@ -81,13 +85,17 @@ impl ChainNode {
         Ok(())
     }
 
-    /// At the end of its chain. A sync that is not done by then has shown nothing, and is only counted.
+    /// At the end of its chain. A sync that is not done by then has shown nothing. One that
+    /// has had little time is only counted, since most chains end in the middle of one.
     pub(crate) fn end_sync(&mut self, time: Duration) -> Result<(), Stop> {
         let started = Instant::now();
         while self.sync.is_some() && started.elapsed() < time && self.sleep(POLL_INTERVAL).is_ok() {
             self.collect_sync(false)?;
         }
         self.count_own("unfinished_syncs", self.sync.is_some().into());
+        if let Some(sync) = self.sync.as_ref().filter(|it| it.started.elapsed() > AMPLE_TIME) {
+            self.note(sync.check, InconclusiveReason::Interrupted);
+        }
         self.context.cancel.set();
         self.collect_sync(true)
     }
@@ -98,7 +106,7 @@ impl ChainNode {
         head_state: Option<Arc<Executed>>,
         plan: SyncPlan,
     ) -> Result<(), Stop> {
-        let check = if plan.by_snap { Check::SnapSync } else { Check::Sync };
+        let check = check_of(plan);
         let states = self.pinned_states.as_ref().map_or(0, Vec::len) as u64;
         let heals = states >= FIRST_HEAD_DEPTH + PIVOT_DEPTH && chain.head().height > states;
         let size = chain.head().height + self.chain.bytes() / BYTES_PER_USUAL_BLOCK;
@@ -130,6 +138,9 @@ impl ChainNode {
             Effort::THOROUGH,
         )?;
         self.check_alive()?;
+        if plan.by_snap && self.tested.peer.server.lock().state_requests == 0 {
+            return Err(self.give_up(check, InconclusiveReason::NotReached));
+        }
         self.note(check, ClientResult::Passed);
         self.count_own(if plan.by_snap { "snap_syncs" } else { "full_syncs" }, 1);
         Ok(())
@@ -140,6 +151,10 @@ impl ChainNode {
             self.chain.ancestry(head).nth(FINALITY_DEPTH as usize).filter(|it| it.height > 0);
         self.finality = [block.map(|it| it.hash).unwrap_or_default(); 2];
     }
+}
+
+fn check_of(plan: SyncPlan) -> Check {
+    if plan.by_snap { Check::SnapSync } else { Check::Sync }
 }
 
 fn manner(plan: SyncPlan) -> &'static str {
@@ -168,8 +183,10 @@ fn sync_new_node(
         forgeries::count(&mut node.progress.counters, name, [(&*client.name, answer)].into_iter());
         node.count(&["forged_replies"], 1);
     }
-    synced.or_else(Stop::into_error)?;
     let mut progress = node.take_progress();
+    if !progress.report.is_finding() {
+        synced.or_else(Stop::into_error)?;
+    }
     let steps = progress.report.findings.iter().map(|it| (it.id.clone(), Step::Sync(plan)));
     progress.showing_steps = steps.collect();
     for finding in &mut progress.report.findings {

@@ -8,7 +8,7 @@ mod pack;
 mod tests;
 
 use crate::chain::{BlockRef, Chain};
-use crate::sequence::{BlockPlan, BuildRequest, ChainStart, SealedStep, Step};
+use crate::sequence::{BlockPlan, BuildRequest, ChainStart, Restart, SealedStep, Step};
 use alloy_consensus::Header;
 use alloy_primitives::B256;
 use anyhow::{Context, Result};
@@ -31,6 +31,8 @@ const HIGHEST_BASE_FEE: u64 = 1 << 36;
 const HIGHEST_EXCESS_BLOB_GAS: u64 = 1 << 26;
 /// A snap sync asks for a state from within this many blocks of its head.
 const STATES_FOR_SNAP_SYNC: usize = 100;
+/// The last few blocks of a chain come through the Engine API.
+const BLOCKS_FOR_FULL_SYNC: usize = 8;
 
 /// Takes each sealed step as soon as it is ready.
 pub(crate) type Emit<'a> = &'a mut dyn FnMut(SealedStep);
@@ -107,6 +109,9 @@ impl SequenceSealer {
         self.is_paced = start.is_paced;
         let transactions = contracts::deployments(self.chain.genesis.schedule.first);
         self.extend(Block { transactions, ..Block::default() }, false, emit)?;
+        if start.tuning.is_some() {
+            emit(SealedStep::Restart(Restart { is_killed: false, tuning: start.tuning.clone() }));
+        }
         let mut plans = start.fill.iter().map(|work| BlockPlan::of([work.clone()]));
         plans.try_for_each(|mut plan| self.seal_plan(&mut plan, emit))
     }
@@ -127,8 +132,9 @@ impl SequenceSealer {
                 let is_gone = |block| self.chain.executed(block).is_none();
                 let has_gaps =
                     self.chain.ancestry(self.tip.block).take(STATES_FOR_SNAP_SYNC).any(is_gone);
-                if plan.by_snap && has_gaps {
-                    self.seal_empty(STATES_FOR_SNAP_SYNC, emit)?;
+                let least = if plan.by_snap { STATES_FOR_SNAP_SYNC } else { BLOCKS_FOR_FULL_SYNC };
+                if plan.by_snap && has_gaps || self.tip.block.height < least as u64 {
+                    self.seal_empty(least, emit)?;
                 }
                 self.choose_tip(emit);
                 emit(SealedStep::Sync(*plan));

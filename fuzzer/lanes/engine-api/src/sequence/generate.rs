@@ -139,7 +139,7 @@ pub(crate) fn start(rng: &mut Rng) -> ChainStart {
         let (keys, change) = half(keys::slots(table).len());
         fill.push(Work::Slots { table, keys, change });
     }
-    ChainStart { crosses_fork: rng.one_in(3), is_paced: false, fill }
+    ChainStart { crosses_fork: rng.one_in(3), fill, ..ChainStart::default() }
 }
 
 pub(crate) fn packed(mut case: Case, fork: Fork, rng: &mut Rng) -> Work {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Sequence {
     /// It counts only where the sequence is the first on its chain.
     pub start: ChainStart,
@@ -20,11 +21,16 @@ pub struct Sequence {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ChainStart {
     /// Its genesis is at the fork before the campaign's.
     pub crosses_fork: bool,
     /// The node gets a pause after each head, so that what it has stored by then depends less on chance.
     pub is_paced: bool,
+    /// The limit of the node that it was made for. Without one, it is that of the nodes which play it.
+    pub deepest_fork: Option<u16>,
+    /// The node runs with it until its first restart.
+    pub tuning: Option<String>,
     /// Fills the state, with a block for each.
     pub fill: Vec<Work>,
 }
@@ -54,6 +60,7 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct BlockPlan {
     pub work: Vec<Work>,
     /// The node gets it without being told to make it the head.
@@ -64,6 +71,7 @@ pub struct BlockPlan {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct HeaderPlan {
     /// Seconds since the parent, if not a slot's.
     pub delay: Option<u16>,
@@ -123,6 +131,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Restart {
     /// It gets no chance to shut down.
     pub is_killed: bool,
@@ -130,6 +139,7 @@ pub struct Restart {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct CheckPlan {
     /// Beside the head, the block this far below it is read.
     pub depth: u16,
@@ -140,10 +150,20 @@ pub struct CheckPlan {
 
 /// A new node syncs the chain so far from the fake peer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct SyncPlan {
     pub by_snap: bool,
     /// The seed of the replies that the peer forges on the way.
     pub forgeries: Option<u32>,
+}
+
+impl ChainStart {
+    /// Keeps what lasts of a step that is left out.
+    pub(crate) fn skip(&mut self, step: &Step) {
+        if let Step::Restart(restart) = step {
+            self.tuning.clone_from(&restart.tuning);
+        }
+    }
 }
 
 impl BlockPlan {

@@ -21,9 +21,11 @@ pub(crate) fn simplify(sequence: &Sequence, nth: usize) -> Option<Sequence> {
 pub(crate) fn suffixes(sequence: &Sequence) -> Vec<Sequence> {
     let Sequence { start, steps } = sequence;
     let counts = [16, 80].into_iter().filter(|count| 2 * count <= steps.len());
-    let last = |(count, is_paced)| Sequence {
-        start: ChainStart { is_paced, ..start.clone() },
-        steps: steps[steps.len() - count..].into(),
+    let last = |(count, is_paced)| {
+        let (skipped, kept) = steps.split_at(steps.len() - count);
+        let mut start = ChainStart { is_paced, ..start.clone() };
+        skipped.iter().for_each(|step| start.skip(step));
+        Sequence { start, steps: kept.into() }
     };
     counts.chain([steps.len()]).cartesian_product([true, false]).map(last).collect()
 }
@@ -123,6 +125,7 @@ impl OneEdit {
 
     fn details(&mut self) {
         let picker = &mut self.picker;
+        set(picker, &mut self.sequence.start.tuning, None);
         for step in &mut self.sequence.steps {
             match step {
                 Step::Block(plan) | Step::Build(plan) => {
