@@ -132,8 +132,9 @@ def respond(call: Json, forward: Forward) -> Json:
 def charge_more_for_sstore(traces: list[Json]) -> None:
     """Both the sender's balance after each transaction and the steps show it."""
     for trace in (entry["result"] for entry in traces):
-        for account in trace.get("post", {}).values():
-            if "nonce" in account and "balance" in account:
+        accounts = trace.get("post", {}).values()
+        for account in accounts:
+            if "nonce" in account and any("storage" in other for other in accounts):
                 account["balance"] = hex(int(account["balance"], 16) - 1)
         surcharge = 0
         for step in trace.get("structLogs", []):

@@ -124,7 +124,7 @@ impl NodeProcess {
         let (death, budget) = (self.process.death_by(&deadline), deadline.budget());
         self.kill();
         match death {
-            Some(death) if death.status.success() => StopOutcome::Clean,
+            Some(death) if death.is_orderly_after_sigterm() => StopOutcome::Clean,
             Some(death) if death.is_by_sigterm() => StopOutcome::KilledBySignal,
             Some(death) if death.is_crash() => StopOutcome::Crashed(death.to_string()),
             Some(death) => StopOutcome::Failed(format!("{death}\n{}", self.process.last_lines())),

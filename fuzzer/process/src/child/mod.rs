@@ -170,6 +170,12 @@ impl Death {
         self.status.signal() == Some(Signal::TERM.as_raw())
     }
 
+    /// A JVM gives 128 and the signal's number once its shutdown hooks have run.
+    pub fn is_orderly_after_sigterm(&self) -> bool {
+        self.status.success()
+            || self.reason.is_none() && self.status.code() == Some(128 + Signal::TERM.as_raw())
+    }
+
     pub fn is_crash(&self) -> bool {
         self.reason.is_some() || self.status.code().is_none()
     }
