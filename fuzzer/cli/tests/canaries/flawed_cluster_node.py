@@ -149,7 +149,7 @@ if restarts and shows_flaw("stays-down"):
     sys.exit("the database is locked")
 if restarts and shows_flaw("never-listens"):
     threading.Event().wait()
-if restarts and flaw in ("loses-state", "refuses-the-head-in-snap-sync"):
+if restarts and flaw in ("loses-state", "refuses-the-head-in-snap-sync") and shows_flaw(flaw):
     reset_datadir()
     flaw = flaw_argument = flaw.removesuffix("-in-snap-sync")
 rpc_proxy.intercept(command, respond, rpc_proxy.QuietServer)

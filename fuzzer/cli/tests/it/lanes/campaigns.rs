@@ -1,5 +1,6 @@
 //! Campaigns on clients that have nothing new to disagree on.
 
+use super::engine_api::geth_with_usual_reorgs;
 use crate::support::{Sandbox, THREE_CLIENTS, count};
 use serde_json::{Value, json};
 
@@ -40,7 +41,7 @@ fn with_nothing_installed_both_lanes_run_on_the_embedded_clients() {
 
 #[test]
 fn geth_joins_both_lanes_once_it_is_installed() {
-    let sandbox = Sandbox::with_only("geth");
+    let sandbox = geth_with_usual_reorgs();
     assert_both_lanes_ran(
         &sandbox.run("fuzz --cases 6000 --seed 2 --json").json_with_ethrex(&sandbox),
         &["ethrex", "geth"],
@@ -83,7 +84,7 @@ fn a_client_that_lacks_the_fork_is_shown_as_skipped() {
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
 fn ten_minutes_on_revm_and_geth_give_no_finding() {
-    let report = Sandbox::new().run("fuzz --clients revm,geth --time 10m --json").json(0);
+    let report = geth_with_usual_reorgs().run("fuzz --clients revm,geth --time 10m --json").json(0);
     assert_eq!((&report["flaky"], &report["unchecked"]), (&json!([]), &json!([])));
     assert_both_lanes_ran(&report, &["geth"]);
 }
@@ -92,7 +93,7 @@ fn ten_minutes_on_revm_and_geth_give_no_finding() {
 #[test]
 #[ignore = "a long campaign; run scripts/test --full"]
 fn every_finding_on_three_clients_is_one_that_ethrex_fails_and_another_passes() {
-    let sandbox = Sandbox::new();
+    let sandbox = geth_with_usual_reorgs();
     let ran = sandbox.run(&format!("fuzz --clients {THREE_CLIENTS} --time 5m --json"));
     let report = ran.json_with_ethrex(&sandbox);
     for node in ["ethrex", "geth"] {

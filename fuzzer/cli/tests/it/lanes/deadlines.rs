@@ -38,7 +38,9 @@ fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_may_be
     let [geth, ethrex, stranger] =
         ["geth", "ethrex", "node"].map(|name| catalog.attach(name, &attachment, false).unwrap());
     assert!(geth.quirks.blocking_forkchoice && stranger.quirks.blocking_forkchoice);
-    assert_eq!(ethrex.quirks, Quirks::default());
+    let own =
+        Quirks { keeps_chain_in_memory: true, max_reorg_depth: Some(96), ..Quirks::default() };
+    assert_eq!(ethrex.quirks, own);
     let recovery = |client: &dissent_clients::Client| {
         client.timer(Limits::default()).budget(Wait::Recover { blocks: 1 })
     };

@@ -247,19 +247,19 @@ fn an_untested_manifest_joins_campaigns_only_once_it_has_passed_and_its_stop_com
     assert!(joins() && sandbox.path("stopped").exists());
 }
 
-/// The forged number stalls the sync, so the honest peer's chain follows at once.
 #[test]
-fn a_node_that_turns_to_snap_sync_is_neither_blamed_nor_passed() {
+fn a_node_that_syncs_by_snap_passes_and_owes_no_verdict_below_its_pivot() {
     let sandbox = Sandbox::with_only("geth");
     let manifest = std::fs::read_to_string(repository("clients/geth.toml")).unwrap();
     let manifest = manifest.replace(r#""--syncmode", "full""#, r#""--syncmode", "snap""#);
     sandbox.write("home/manifests/geth.toml", &manifest);
-    let mut script = script(&[]);
+    let mut script = Script { padding: Padding { before: 100, after: 0 }, ..script(&[]) };
+    assert_eq!(replay_in(&sandbox, &script, "revm,geth").json(0)["clients"]["geth"]["passed"], 1);
+
+    // The forged number stalls the sync, so the node is handed the blocks from the first on.
     script.case.blocks[0].forgery = Some(ForgeryChoice { name: "number".into(), variant: 32236 });
-    let ran = replay_in(&sandbox, &script, "revm,geth");
-    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
-    assert_eq!((&report["failed"], &report["clients"]["geth"]["skipped"]), (&json!(0), &json!(1)));
-    assert!(report["results"][0]["clients"]["geth"].to_string().contains("snap sync"), "{report}");
+    let report = replay_in(&sandbox, &script, "revm,geth").json(3);
+    assert_eq!(report["results"][0]["results"]["geth"], "inconclusive", "{report}");
 }
 
 /// The node gets the honest body when it asks again, and then syncs the whole forged chain.

@@ -40,12 +40,14 @@ pub(crate) fn replay(sandbox: &Sandbox, steps: &[Value], node: &str) -> Ran {
 }
 
 /// For tests that expect no finding. A consensus client asks for no deeper reorg while the chain finalises.
-pub(crate) fn limit_geths_reorgs(sandbox: &Sandbox) {
+pub(crate) fn geth_with_usual_reorgs() -> Sandbox {
+    let sandbox = Sandbox::with_only("geth");
     let manifest = std::fs::read_to_string(repository("clients/geth.toml")).unwrap();
     let mut manifest: toml::Table = manifest.parse().unwrap();
     let quirks = manifest["build"][0]["node"]["quirks"].as_table_mut().unwrap();
     quirks.insert("max_reorg_depth".into(), 96.into());
     sandbox.write("home/manifests/geth.toml", &manifest.to_string());
+    sandbox
 }
 
 #[track_caller]
@@ -84,8 +86,7 @@ fn a_new_geth_syncs_by_snap_from_a_peer_that_forges_replies() {
 
 #[test]
 fn a_campaign_packs_cases_into_one_chain_with_reorgs() {
-    let sandbox = Sandbox::with_only("geth");
-    limit_geths_reorgs(&sandbox);
+    let sandbox = geth_with_usual_reorgs();
     let fuzz = "fuzz --lane engine-api --clients geth --cases 3 --seed 1 --seeds none --json";
     let lane = &sandbox.run(fuzz).json(0)["lanes"]["engine-api"];
     for counter in ["transactions", "evm_cases", "reorgs", "reads"] {

@@ -23,16 +23,12 @@ fn a_node_that_never_rejects_a_block_that_it_could_run_has_not_passed() {
 }
 
 #[test]
-fn a_turn_to_snap_sync_after_a_kill_is_inconclusive() {
-    let sandbox = with_flaw(Node::Geth, "loses-state", LONG_AND_NOT_FINAL);
+fn a_node_that_turns_to_snap_sync_after_a_kill_is_served_and_checked() {
+    let sandbox = with_flaw(Node::Geth, "loses-state-once", LONG_AND_NOT_FINAL);
     sandbox.write("restart.toml", &sandbox.read("restart.toml").replace("{ stop =", "{ kill ="));
-    let report = sandbox.run(ONE_FAULT_CASE).json(3);
-    assert_eq!(report["findings"], json!([]));
+    let report = sandbox.run(ONE_FAULT_CASE).json(0);
     let checks = &report["clients"]["canary"]["checks"];
-    for check in ["healing", "twin", "clean_stop"] {
-        assert_eq!(checks[check]["inconclusive"], json!({ "snap_sync": 1 }), "{check}: {report}");
-    }
-    for check in ["fault_steps", "read_history", "delivery"] {
+    for check in ["healing", "twin", "clean_stop", "fault_steps", "read_history", "delivery"] {
         assert_eq!(checks[check]["passed"], 1, "{check}: {report}");
     }
 }
