@@ -248,18 +248,13 @@ fn an_untested_manifest_joins_campaigns_only_once_it_has_passed_and_its_stop_com
 }
 
 #[test]
-fn a_node_that_syncs_by_snap_passes_and_owes_no_verdict_below_its_pivot() {
+fn a_node_that_syncs_by_snap_is_served_and_passes() {
     let sandbox = Sandbox::with_only("geth");
     let manifest = std::fs::read_to_string(repository("clients/geth.toml")).unwrap();
     let manifest = manifest.replace(r#""--syncmode", "full""#, r#""--syncmode", "snap""#);
     sandbox.write("home/manifests/geth.toml", &manifest);
-    let mut script = Script { padding: Padding { before: 100, after: 0 }, ..script(&[]) };
+    let script = Script { padding: Padding { before: 100, after: 0 }, ..script(&[]) };
     assert_eq!(replay_in(&sandbox, &script, "revm,geth").json(0)["clients"]["geth"]["passed"], 1);
-
-    // The forged number stalls the sync, so the node is handed the blocks from the first on.
-    script.case.blocks[0].forgery = Some(ForgeryChoice { name: "number".into(), variant: 32236 });
-    let report = replay_in(&sandbox, &script, "revm,geth").json(3);
-    assert_eq!(report["results"][0]["results"]["geth"], "inconclusive", "{report}");
 }
 
 /// The node gets the honest body when it asks again, and then syncs the whole forged chain.

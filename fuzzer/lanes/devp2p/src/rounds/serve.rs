@@ -112,12 +112,6 @@ pub(super) fn compare_verdicts(
 
 fn withheld(devnet: &mut Devnet, node: &str, hash: B256) {
     let Some(block) = devnet.store.get(hash) else { return };
-    // It has no state for the blocks below the one that it synced to.
-    let took_state =
-        |it: &NodeUnderTest| it.name == node && it.peer.server.lock().state_requests > 0;
-    if devnet.nodes.iter().any(took_state) {
-        return devnet.report.note(node, check_of(block), InconclusiveReason::NoVerdict);
-    }
     let cause = NO_VERDICT.about(if block.valid { "a valid" } else { "an invalid" });
     let detail =
         "newPayload stays SYNCING or ACCEPTED, while forkchoiceUpdated calls the parent VALID";
