@@ -98,6 +98,10 @@ impl Read {
         Self { method, params, judge, at, duty, account: None, facts: Facts::new() }
     }
 
+    fn is_engine(&self) -> bool {
+        self.method.starts_with("engine_")
+    }
+
     fn outcome(&self, result: Result<Value, RpcError>) -> Outcome {
         let (method, may_be_pruned) = (self.method, self.duty == Duty::IfKept);
         let (cause, shown, expected, may_be_lag) = match result {
@@ -139,15 +143,14 @@ pub(crate) fn reads(sample: &mut Sample) -> Result<Vec<Read>> {
     for list in READS {
         reads.extend(list(sample)?);
     }
-    reads.sort_by_key(|read| !read.method.starts_with("engine_"));
+    reads.sort_by_key(|read| !read.is_engine());
     Ok(reads)
 }
 
 /// The error is that of a node which cannot be talked to.
 pub(crate) fn read(rpc: &RpcClient, reads: &[Read]) -> Result<Vec<(Check, Outcome)>, RpcError> {
     let mut outcomes = Vec::new();
-    let is_engine = |read: &Read| read.method.starts_with("engine_");
-    for batch in reads.chunk_by(|one, other| is_engine(one) == is_engine(other)) {
+    for batch in reads.chunk_by(|one, other| one.is_engine() == other.is_engine()) {
         let results = rpc.call_each(batch.iter().map(|read| (read.method, read.params.clone())))?;
         for (read, result) in batch.iter().zip(results) {
             let check = if read.duty == Duty::IfKept { Check::OldState } else { Check::ShownChain };

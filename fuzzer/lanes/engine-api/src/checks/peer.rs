@@ -93,12 +93,7 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
             let (chain, asked) = (chain.clone(), eth::VERSIONS.map(&payload));
             let judge = move |shown: &Reply, version| {
                 let asked = &asked[usize::from(version - eth::VERSIONS[0])];
-                first_difference(
-                    &shown.items,
-                    Reply::to(code, asked, version, &chain)?.items,
-                    code,
-                    version,
-                )
+                first_difference(shown, &Reply::to(code, asked, version, &chain)?.items, version)
             };
             let exchange = Exchange::Message { code, payload, judge: Box::new(judge) };
             requests.push(Request {
@@ -133,10 +128,11 @@ pub(crate) fn requests(sample: &mut Sample) -> Result<Vec<Request>> {
 }
 
 /// A node may stop early, but not go on past the end.
-fn first_difference(shown: &[Bytes], expected: Vec<Bytes>, code: u8, version: u8) -> Judgement {
+pub(super) fn first_difference(reply: &Reply, expected: &[Bytes], version: u8) -> Judgement {
+    let shown = &reply.items[..];
     let (at, _) = shown.iter().enumerate().find(|&(at, item)| expected.get(at) != Some(item))?;
     let describe = |item: &Bytes| match eth::decode_receipts(item, version) {
-        Some(receipts) if code == eth::GET_RECEIPTS => {
+        Some(receipts) if reply.request == eth::GET_RECEIPTS => {
             let root = alloy_consensus::proofs::calculate_receipt_root(&receipts);
             format!("receipts: {}, with root {root}", receipts.len())
         }
@@ -144,7 +140,7 @@ fn first_difference(shown: &[Bytes], expected: Vec<Bytes>, code: u8, version: u8
     };
     WrongReply::of(
         "",
-        [shown, &expected]
+        [shown, expected]
             .map(|items| format!("item {at}: {}", items.get(at).map_or("none".into(), describe))),
     )
 }

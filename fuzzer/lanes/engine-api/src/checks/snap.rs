@@ -1,7 +1,7 @@
 //! The state that a node serves over snap: ranges with their proofs, code and trie nodes.
 
 use super::Sample;
-use super::peer::{Exchange, Judgement, Request, WrongReply};
+use super::peer::{Exchange, Judgement, Request, WrongReply, first_difference};
 use crate::chain::BlockRef;
 use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
 use alloy_rlp::{Decodable, EMPTY_STRING_CODE};
@@ -66,10 +66,21 @@ impl StateRequests<'_> {
     ) {
         let (payload, judge) =
             (Box::new(move |_| payload.clone()), Box::new(move |it: &Reply, _| judge(it)));
-        let (Self { at, version, is_owed, .. }, exchange) =
-            (&*self, Exchange::Message { code, payload, judge });
-        let (at, version, is_owed, facts) = (*at, *version, *is_owed, Facts::new());
+        let Self { at, version, is_owed, .. } = *self;
+        let (facts, exchange) = (Facts::new(), Exchange::Message { code, payload, judge });
         self.list.push(Request { name, about, at, version, is_owed, facts, exchange });
+    }
+
+    /// Its reply is a plain list of `expected`.
+    fn add_list(
+        &mut self,
+        kind: (&'static str, u8),
+        about: String,
+        payload: Bytes,
+        expected: &[Bytes],
+    ) {
+        let (expected, version) = (expected.iter().map(encode).collect_vec(), self.version);
+        self.add(kind, about, payload, move |reply| first_difference(reply, &expected, version));
     }
 
     fn storage_of(&self, address: Address) -> Option<Trie> {
@@ -122,9 +133,7 @@ impl StateRequests<'_> {
             let hashes = codes.iter().map(keccak256).collect_vec();
             let (about, payload) =
                 (format!("the code of {hashes:?}"), fields(&[&REQUEST_ID, &hashes, &self.bytes]));
-            self.add(("GetByteCodes", snap::GET_BYTE_CODES), about, payload, move |it| {
-                wrong_list(it, &codes)
-            });
+            self.add_list(("GetByteCodes", snap::GET_BYTE_CODES), about, payload, &codes);
         }
     }
 
@@ -150,24 +159,11 @@ impl StateRequests<'_> {
         let payload = fields(&[&REQUEST_ID, &self.state.root(), &sets, &self.bytes]);
         let about =
             format!("the nodes on the way to {address}, and to its slot {:?}", slots.first());
-        self.add(("GetTrieNodes", snap::GET_TRIE_NODES), about, payload, move |it| {
-            wrong_list(it, &nodes)
-        });
+        self.add_list(("GetTrieNodes", snap::GET_TRIE_NODES), about, payload, &nodes);
         if let Some(request) = self.list.last_mut().filter(|_| passes_extension) {
             request.facts.insert(Fact::TriePath, Fact::PASSES_EXTENSION.into());
         }
     }
-}
-
-/// A node may stop early, but not go on past the end.
-fn wrong_list(reply: &Reply, expected: &[Bytes]) -> Judgement {
-    let right = |at: usize| expected.get(at).map(encode);
-    let (at, shown) =
-        reply.items.iter().enumerate().find(|&(at, it)| right(at).as_ref() != Some(it))?;
-    let describe = |it: Option<Bytes>| {
-        format!("item {at}: {:.1200}", it.map_or("none".into(), |it| it.to_string()))
-    };
-    WrongReply::of("", [Some(shown.clone()), right(at)].map(describe))
 }
 
 /// Only the last range may be cut short, and the proof is that one's.

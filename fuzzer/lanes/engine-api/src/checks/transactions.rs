@@ -1,6 +1,6 @@
 //! Where a node finds a transaction, and its receipts with the fields that the node derives.
 
-use super::json::{Difference, difference};
+use super::json::Difference;
 use super::logs::listed_logs;
 use super::{Duty, Read, Sample};
 use crate::chain::{BlockRef, Canonical, StoredBlock};
@@ -87,10 +87,7 @@ pub(super) fn receipts(sample: &mut Sample) -> Result<Vec<Read>> {
         if listed.len() <= 64 * sample.effort.blocks || sample.rng.u8(..8) == 0 {
             let name =
                 if sample.rng.bool() { json!(block.hash) } else { json!(U64::from(block.height)) };
-            let expected = Value::Array(listed);
-            let read = Read::judged("eth_getBlockReceipts", json!([name]), block, move |it| {
-                difference(it, &expected)
-            });
+            let read = Read::new("eth_getBlockReceipts", json!([name]), listed.into(), block);
             reads.push(Read { facts, ..read });
         }
     }

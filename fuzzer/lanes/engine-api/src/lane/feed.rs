@@ -106,17 +106,13 @@ impl Feed {
         self.node.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// The node plays what it has been sent, and stops.
-    pub(super) fn close(&mut self) {
-        self.steps = None;
-    }
-
     pub(super) fn cancel(&self) {
         self.cancel.set();
     }
 
-    /// Waits for the node to stop, which it does once this is closed.
-    pub(super) fn join(&mut self) -> Result<()> {
+    /// Waits for the node to play what it has been sent, and to stop.
+    pub(super) fn close(&mut self) -> Result<()> {
+        self.steps = None;
         let panicked = |_| anyhow!("driving a node panicked, which is a bug in dissent");
         self.node.take().map_or(Ok(()), |thread| thread.join().map_err(panicked)?)
     }

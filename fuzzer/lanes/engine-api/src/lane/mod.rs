@@ -96,10 +96,7 @@ impl EngineApiLane {
     fn collect(&mut self, ends: bool) -> Result<()> {
         let Some(mut feed) = self.feed.take() else { return Ok(()) };
         let ends = ends || feed.has_stopped();
-        if ends {
-            feed.close();
-        }
-        let joined = if ends { feed.join() } else { Ok(()) };
+        let joined = if ends { feed.close() } else { Ok(()) };
         for InputResult { progress, sightings } in feed.results() {
             self.counters.merge(&progress.counters);
             let mut highest = Counters::default();

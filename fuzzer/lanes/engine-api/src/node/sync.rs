@@ -59,8 +59,7 @@ impl ChainNode {
             .take(64)
             .find(|&it| self.chain.executed(it).is_some());
         kept.into_iter().for_each(|head| drop(canonical.move_to(head)));
-        let mut states = canonical.newest_states();
-        states.truncate(if plan.by_snap { usize::MAX } else { 0 });
+        let states = if plan.by_snap { canonical.newest_states() } else { Vec::new() };
         let head_state = self.chain.executed(canonical.head());
         let sync = move || sync_new_node(&client, &context, &canonical, (head_state, states), plan);
         let (thread, started) = (thread::spawn(sync), Instant::now());
