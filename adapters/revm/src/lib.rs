@@ -30,8 +30,11 @@ use revm::state::AccountInfo;
 use spec::ChainSpec;
 use std::{mem::replace, sync::Arc};
 
-/// The release that `Cargo.toml` pins.
-pub const VERSION: &str = "43.0.3";
+/// The release that `Cargo.toml` pins, unless it is being built against another.
+pub const VERSION: &str = match option_env!("DISSENT_CLIENT_VERSION") {
+    Some(version) => version,
+    None => "43.0.3",
+};
 
 /// Switched off except while tracing, or while semantics are recorded.
 type Inspector = Either<Tracer, Observer>;

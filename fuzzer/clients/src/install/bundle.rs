@@ -79,18 +79,27 @@ fn workspace(cargo: &Cargo, source: &Source) -> Result<String> {
         [profile.release]
         opt-level = 1
     });
-    let workspace = table(&mut root, "workspace")?;
-    workspace.remove("default-members");
-    workspace.insert("members".into(), vec![cargo.member.as_str()].into());
-    for (name, folder) in &cargo.crates {
-        let dependency: Value = match source.checkout() {
+    let dependency = |folder: &String| -> Value {
+        match source.checkout() {
             Some(checkout) => {
                 let path = checkout.join(folder).display().to_string();
                 toml!(path = path).into()
             }
             None => format!("={}", source.version).into(),
-        };
-        table(workspace, "dependencies")?.insert(name.clone(), dependency);
+        }
+    };
+    let crates = || cargo.crates.iter().map(|(name, folder)| (name.clone(), dependency(folder)));
+    // What is built on the client's crates has to take them from the checkout too.
+    if source.checkout().is_some() {
+        table(table(&mut root, "patch")?, "crates-io")?.extend(crates());
+    }
+    let workspace = table(&mut root, "workspace")?;
+    workspace.remove("default-members");
+    workspace.insert("members".into(), vec![cargo.member.as_str()].into());
+    let dependencies = table(workspace, "dependencies")?;
+    dependencies.extend(crates());
+    for (name, version) in &cargo.companions {
+        table(dependencies, name)?.insert("version".into(), version.as_str().into());
     }
     Ok(root.to_string())
 }

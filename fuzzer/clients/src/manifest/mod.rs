@@ -119,6 +119,9 @@ pub(crate) struct Cargo {
     pub(crate) member: String,
     /// The client's crates, each with its folder in a checkout.
     pub(crate) crates: BTreeMap<String, String>,
+    /// Other crates that are built on the client's, each with the releases that fit.
+    #[serde(default)]
+    pub(crate) companions: BTreeMap<String, String>,
     /// The adapter's features, each with the releases that need it.
     #[serde(default)]
     pub(crate) features: BTreeMap<String, VersionReq>,

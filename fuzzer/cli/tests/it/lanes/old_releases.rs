@@ -13,7 +13,7 @@ fn the_benchmark_refuses_an_unknown_bug_and_a_damaged_record() {
 #[test]
 #[ignore = "old releases; run scripts/test --full"]
 fn the_oldest_release_of_each_client_passes_its_checks() {
-    for client in ["geth@1.9.7", "ethereumjs@7.1.0", "eels@1.17.0", "ethrex@20"] {
+    for client in ["geth@1.9.7", "ethereumjs@7.1.0", "eels@1.17.0", "ethrex@20", "revm@42.0.1"] {
         let report = Sandbox::new().run(&format!("clients check {client} --json")).json(0);
         assert!(count(&report["passed"]) >= 5 && count(&report["skipped"]) > 0, "{client}");
     }
