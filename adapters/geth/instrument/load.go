@@ -1,4 +1,4 @@
-// Parses Geth's consensus packages, and works out their types.
+// Parses some of Geth's packages, and works out their types.
 
 package main
 
@@ -18,11 +18,6 @@ import (
 	"strings"
 )
 
-var packages = []string{
-	"consensus/beacon", "consensus/misc", "consensus/misc/eip1559", "consensus/misc/eip4844",
-	"core", "core/state", "core/types", "core/vm", "trie", "trie/trienode",
-}
-
 // listedPackage holds the fields of `go list` that matter here.
 type listedPackage struct {
 	ImportPath, Dir, Export string
@@ -31,8 +26,12 @@ type listedPackage struct {
 }
 
 // load gives Geth's folder, and the files in a fixed order.
-func load() (root string, files []*sourceFile, err error) {
-	output, err := goTool("list", "-mod=mod", "-trimpath", "-export", "-deps", "-json=ImportPath,Dir,Export,GoFiles,Module", geth+"/core", geth+"/consensus/beacon")
+func load(packages []string) (root string, files []*sourceFile, err error) {
+	arguments := []string{"list", "-mod=mod", "-trimpath", "-export", "-deps", "-json=ImportPath,Dir,Export,GoFiles,Module"}
+	for _, name := range packages {
+		arguments = append(arguments, geth+"/"+name)
+	}
+	output, err := goTool(arguments...)
 	if err != nil {
 		return "", nil, err
 	}

@@ -1,7 +1,7 @@
 // Instrument writes a copy of Geth's consensus packages that reports to ../probe, as an overlay for
 // `go build`. Geth's own files stay as they are, and each line keeps its number.
 //
-//	go run ./instrument [-mutants COUNT -seed SEED] FOLDER
+//	go run ./instrument [-node] [-mutants COUNT -seed SEED] FOLDER
 //	go build -modfile FOLDER/go.mod -overlay FOLDER/overlay.json
 //
 // FOLDER/sites.json says what each counter stands for: first the blocks, and then the mutants.
@@ -26,30 +26,37 @@ type sites struct {
 func main() {
 	count := flag.Int("mutants", 0, "how many mutants to put in")
 	seed := flag.Uint64("seed", 1, "picks the mutants")
+	inNode := flag.Bool("node", false, "take the code that only a node runs, and put in no counters")
 	flag.Parse()
-	if err := run(flag.Arg(0), *count, *seed); err != nil {
+	part := libraries
+	if *inNode {
+		part = node
+	}
+	if err := run(flag.Arg(0), part, *count, *seed); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(folder string, count int, seed uint64) error {
+func run(folder string, part subject, count int, seed uint64) error {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return err
 	}
-	root, files, err := load()
+	root, files, err := load(part.packages)
 	if err != nil {
 		return err
 	}
-	listed, comparisons := sites{Mutants: []mutant{}}, 0
+	listed, comparisons := sites{Blocks: []block{}, Mutants: []mutant{}}, 0
 	for _, file := range files {
-		listed.Blocks = countBlocks(file, listed.Blocks)
+		if part.hasCounters {
+			listed.Blocks = countBlocks(file, listed.Blocks)
+		}
 		if count == 0 {
 			comparisons = noteComparisons(file, comparisons)
 		}
 	}
-	listed.Mutants = append(listed.Mutants, sample(files, count, seed)...)
+	listed.Mutants = append(listed.Mutants, sample(files, part.groups, count, seed)...)
 	for i, picked := range listed.Mutants {
 		picked.plant(len(listed.Blocks) + i)
 	}

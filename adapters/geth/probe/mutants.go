@@ -5,6 +5,7 @@ package probe
 import (
 	"go/token"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -18,11 +19,26 @@ var active = func() (listed [counters]bool) {
 	return listed
 }()
 
+// A node has no pipe to give its counters through, and may be killed. So it leaves an empty file in this
+// folder for each mutant that it has run, and another once that would have changed a value.
+var (
+	marks  = os.Getenv("DISSENT_MARKS")
+	marked [counters]struct{ ran, reached bool }
+)
+
+func mark(isMarked *bool, kind string, counter int) {
+	if marks != "" && !*isMarked {
+		*isMarked = os.WriteFile(filepath.Join(marks, kind+"-"+strconv.Itoa(counter)), nil, 0o644) == nil
+	}
+}
+
 // A mutant's counter says that it would have changed a value, whether or not it is switched on.
 func choose[T comparable](counter int, original, mutated T) T {
+	mark(&marked[counter].ran, "ran", counter)
 	if original == mutated {
 		return original
 	}
+	mark(&marked[counter].reached, "reached", counter)
 	hits[counter] = 1
 	if active[counter] {
 		return mutated

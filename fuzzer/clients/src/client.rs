@@ -176,9 +176,11 @@ impl Client {
         self.values.fill_all(self.tool.as_ref().map_or(&self.adapter, |(_, tool)| &tool.command))
     }
 
-    /// Builds `adapter` and `sites.json` in a folder, as its manifest says.
-    pub fn build_mutants(&self, out: &Path, count: usize, seed: u64) -> Result<()> {
-        if self.mutants.is_empty() || self.tool.is_some() || !self.has_adapter() {
+    /// Builds `adapter`, or else `node`, and `sites.json` in a folder, as its manifest says.
+    pub fn build_mutants(&self, in_node: bool, out: &Path, count: usize, seed: u64) -> Result<()> {
+        let of_node = self.node.as_ref().map_or(&[][..], |node| &node.mutants);
+        let steps = if in_node { of_node } else { &self.mutants };
+        if steps.is_empty() || self.tool.is_some() || !self.has_adapter() {
             bail!(bad_input(format!(
                 "{} has no build with mutants; name geth, a release of it or a checkout",
                 self.name
@@ -191,7 +193,7 @@ impl Client {
                 Spawn::new(&values.fill_all(step))?.in_folder(values.fill("{home}").as_ref()),
             )
         };
-        self.mutants.iter().try_for_each(run)
+        steps.iter().try_for_each(run)
     }
 
     /// With another command as its adapter.

@@ -174,6 +174,9 @@ pub(crate) struct NodeRecipe {
     /// Ends a node that killing its command does not, such as one in a container.
     #[serde(default)]
     pub(crate) stop: CommandLine,
+    /// The steps that `bench mutants` runs in the install folder, to build it with mutants.
+    #[serde(default)]
+    pub(crate) mutants: Vec<CommandLine>,
     /// Prints the version of a binary that dissent did not build.
     pub(crate) version: Option<CommandLine>,
     /// After a clean stop, it still has every block that it was told is final.

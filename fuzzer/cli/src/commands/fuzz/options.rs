@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub(crate) const CONFIGURATION: &str = include_str!("dissent.toml");
 /// The word that `--seeds` takes in place of a folder.
-pub(super) const NO_SEEDS: &str = "none";
+pub(crate) const NO_SEEDS: &str = "none";
 const MAKE_A_SECRET: &str = "make one with `openssl rand -hex 32 > dissent.secret`";
 
 /// A time such as `90s`, `10m` or `1h30m`. A bare number is seconds.

@@ -9,6 +9,7 @@ fn it_refuses_a_folder_without_fixtures_and_a_client_that_it_cannot_mutate() {
     sandbox.write("empty/notes.txt", "");
     sandbox.run("bench mutants --fixtures empty").fails(2, &["empty", "no fixtures"]);
     sandbox.run("bench mutants --client revm").fails(2, &["revm"]);
+    sandbox.run("bench mutants --node --client ethrex").fails(2, &["ethrex"]);
 }
 
 #[test]
@@ -31,4 +32,18 @@ fn a_campaign_finds_more_than_one_fixture_does_and_a_second_run_resumes() {
     let again = sandbox.run(bench);
     assert_eq!(again.json(0), report);
     assert!(!again.stderr.contains("Running a campaign"), "{}", again.stderr);
+}
+
+#[test]
+#[ignore = "builds Geth again; run scripts/test --full"]
+fn campaigns_find_mutants_in_a_running_node_and_a_second_run_resumes() {
+    let (sandbox, bench) = (Sandbox::new(), "bench mutants --node --count 20 --time 20s --json");
+    let report = sandbox.run(bench).json(0);
+    let all = report["packages"].as_array().unwrap().last().unwrap();
+    assert_eq!((all["package"].as_str(), count(&all["mutants"])), (Some("all"), 20));
+    assert!(count(&all["found"]) > 0 && count(&all["never_run"]) > 0, "{all}");
+
+    let again = sandbox.run(bench);
+    assert_eq!(again.json(0), report);
+    assert!(!again.stderr.contains("Trying"), "{}", again.stderr);
 }

@@ -1,4 +1,4 @@
-//! A client's adapter with mutants in it, any of which a process can have switched on.
+//! A client's adapter or node with mutants in it, any of which a process can have switched on.
 
 use super::Options;
 use alloy_primitives::{B256, Bytes, hex, keccak256};
@@ -19,7 +19,7 @@ pub(super) struct MutantBuild {
     pub(super) mutants: Vec<Mutant>,
     /// Named after the program, so that a changed checkout starts anew.
     pub(super) results: PathBuf,
-    program: PathBuf,
+    pub(super) program: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -49,13 +49,14 @@ pub(super) struct Mutant {
 impl MutantBuild {
     pub(super) fn new(client: Client, options: &Options) -> Result<Self> {
         let root = std::path::absolute(options.out.join("mutants"))?;
-        let folder = root.join(format!("build-{}-{}", options.seed, options.count));
-        eprintln!("Building {} with {} mutants", client.name, options.count);
-        client.build_mutants(&folder, options.count.get().into(), options.seed)?;
+        let (name, count) = (if options.node { "node" } else { "adapter" }, options.count());
+        let folder = root.join(format!("{name}-{}-{count}", options.seed));
+        eprintln!("Building {} with {count} mutants", client.name);
+        client.build_mutants(options.node, &folder, count, options.seed)?;
         let Sites { blocks, mutants } =
             serde_json::from_str(&files::read_text(&folder.join("sites.json"))?)?;
-        let program = folder.join("adapter");
-        let digest = keccak256(std::fs::read(&program).context("the build made no adapter")?);
+        let program = folder.join(name);
+        let digest = keccak256(std::fs::read(&program).context("the build made no program")?);
         Ok(Self { client, blocks, mutants, results: root.join(hex::encode(&digest[..6])), program })
     }
 

@@ -2,9 +2,11 @@
 //!
 //! One `build` holds all the mutants. Each of the `suites` is recorded as a list of cases. The `baseline`
 //! runs those with no mutant on, and the `search` runs them again with the mutants that they reach.
+//! A `node` keeps its state from one input to the next, so its mutants get campaigns of their own.
 
 mod baseline;
 mod build;
+mod node;
 mod report;
 mod results;
 mod search;
@@ -29,9 +31,12 @@ pub(crate) struct Options {
     /// geth, geth@VERSION or geth@./CHECKOUT
     #[arg(long, default_value = "geth")]
     client: String,
-    /// How many mutants to make
-    #[arg(long, default_value = "300")]
-    count: NonZeroU16,
+    /// Put them in a running node's storage, indexes, Engine API and snap server
+    #[arg(long, conflicts_with_all = ["fixtures", "compare"])]
+    node: bool,
+    /// How many mutants to make [default: 300, or 100 with --node]
+    #[arg(long)]
+    count: Option<NonZeroU16>,
     /// Picks the mutants, and seeds the campaign
     #[arg(long, default_value = "1")]
     seed: u64,
@@ -55,6 +60,12 @@ pub(crate) struct Options {
     json: bool,
 }
 
+impl Options {
+    fn count(&self) -> usize {
+        self.count.map_or(if self.node { 100 } else { 300 }, |count| count.get().into())
+    }
+}
+
 pub(super) fn run(options: &Options) -> Result<()> {
     let mut suites = vec![Suite::Campaign { feedback: true }];
     suites.extend(options.compare.then_some(Suite::Campaign { feedback: false }));
@@ -69,6 +80,9 @@ pub(super) fn run(options: &Options) -> Result<()> {
         bad_input(format!("{} does not know that fork; change --fork", client.name))
     })?;
     let build = MutantBuild::new(client, options)?;
+    if options.node {
+        return node::run(&build, fork, options);
+    }
     let judged = suites.iter().map(|suite| judge(suite, &build, fork, options));
     let report = report::MutantsReport::new(&build, fork, judged.collect::<Result<_>>()?);
     print(if options.json { report.json().to_string() } else { report.text() })
