@@ -8,16 +8,20 @@ use dissent_util::Counters;
 /// Stands for a block that is invalid because of a transaction in it.
 pub const INVALID_TRANSACTION: &str = "rejected-transaction";
 
+/// The answers of a node that has not judged a forged block.
+pub const UNDECIDED: &str = "undecided";
+pub const NOT_FETCHED: &str = "not_fetched";
+
+pub fn of_blocks(fork: Fork) -> impl Iterator<Item = &'static str> {
+    let known = FORGERIES.iter().filter(move |forgery| forgery.since <= fork);
+    known.map(|forgery| forgery.name).chain([INVALID_TRANSACTION, INVALID_PARENT])
+}
+
 /// Each by its name, with what a correct node does with it.
 pub fn all(fork: Fork) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let of_blocks =
-        FORGERIES.iter().filter(move |forgery| forgery.since <= fork).map(|forgery| forgery.name);
-    let of_blocks = of_blocks
-        .chain([INVALID_TRANSACTION, INVALID_PARENT])
-        .map(|name| (name, "must not accept the block"));
-    of_blocks.chain(
-        messages::all().filter_map(|message| Some((message.name, message.expected_behaviour?))),
-    )
+    of_blocks(fork)
+        .map(|name| (name, "must not accept the block"))
+        .chain(messages::all().filter_map(|message| Some((message.name, message.duty?.text))))
 }
 
 pub fn count<'a>(
@@ -31,6 +35,15 @@ pub fn count<'a>(
     });
 }
 
+/// How often a node has judged a forged block, or has been sent a forged message.
+pub fn judged(counters: &Counters, forgery: &str, node: &str) -> u64 {
+    let answers = counters.children(&["forgeries", forgery, "answers", node]);
+    let is_message = messages::all().any(|message| message.name == forgery);
+    let decided =
+        answers.filter(|(answer, _)| is_message || ![UNDECIDED, NOT_FETCHED].contains(answer));
+    decided.map(|(_, count)| count.get(&[])).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -38,9 +51,8 @@ mod tests {
 
     #[test]
     fn no_two_forgeries_or_messages_share_a_name() {
-        let honest = messages::all()
-            .filter(|message| message.expected_behaviour.is_none())
-            .map(|message| message.name);
+        let honest =
+            messages::all().filter(|message| message.duty.is_none()).map(|message| message.name);
         let mut names = BTreeSet::new();
         all(Fork::Osaka)
             .map(|(name, _)| name)

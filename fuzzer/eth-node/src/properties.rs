@@ -6,6 +6,12 @@ use dissent_clients::StartFailure;
 use dissent_eth_peer::Payload;
 use dissent_oracle::{Cause, Property, generalise};
 
+/// Three epochs. A consensus client asks for no deeper reorg while the chain finalises, so a node may
+/// have pruned the state that one would need.
+pub const DEEPEST_OWED_REORG: usize = 96;
+/// How often a node is asked for an answer that it owes, before it has failed to give it.
+pub const TRIES: usize = 3;
+
 /// `newPayload` must validate a block on top of the head.
 pub const NO_VERDICT: Property =
     Property::new("no-verdict", "gives no verdict on {} block on top of its head");

@@ -73,7 +73,7 @@ pub fn chain_facts(genesis: &Genesis) -> Facts {
 
 /// No node has a reaction that a message rules out, or fails a call in a way that none may.
 pub fn wrong_reaction(message: &Message, reactions: &[(String, Reaction)]) -> Option<Violation> {
-    let is_forbidden = |reaction: &Reaction| message.forbidden.contains(reaction);
+    let is_forbidden = |reaction: &Reaction| message.forbidden().contains(reaction);
     let is_taken = reactions.iter().any(|(_, reaction)| is_forbidden(reaction));
     let said = reactions.iter().map(|(node, reaction)| {
         let is_wrong = is_forbidden(reaction) || matches!(reaction, Reaction::Failed(_));

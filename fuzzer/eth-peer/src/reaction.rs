@@ -15,6 +15,8 @@ pub enum Reaction {
     Pooled,
     /// It asked for an announced transaction, and did not pool it.
     Fetched,
+    /// It acted on a forged message as if that were sound, in the way that the message's duty rules out.
+    Taken,
     Valid,
     Invalid,
     Undecided,
@@ -25,6 +27,10 @@ pub enum Reaction {
 }
 
 impl Reaction {
+    pub fn or_taken_if(self, is_taken: bool) -> Self {
+        if is_taken { Self::Taken } else { self }
+    }
+
     pub fn name(self) -> String {
         match self {
             Self::Failed(Some(code)) => format!("error {code}"),

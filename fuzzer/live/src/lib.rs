@@ -13,6 +13,7 @@ mod reproducer;
 mod runner;
 mod steering;
 mod target;
+mod time_budget;
 
 pub use abort::{Abort, Checked};
 pub use cancel::Cancel;
@@ -22,3 +23,4 @@ pub use reproducer::LiveReproducer;
 pub use runner::{LiveRun, Runner};
 pub use steering::Steering;
 pub use target::{ClusterLifetime, LiveSession, LiveTarget, Needs, Played, Prepared, Purpose};
+pub use time_budget::{Limited, TimeBudget};

@@ -14,3 +14,11 @@ pub use deadline::budget::{Timeouts, Wait};
 pub use deadline::{Deadline, Timer};
 pub use limits::Limits;
 pub use pinner::ThreadPinner;
+
+/// In bytes, or 0 if `/proc` does not say.
+pub fn available_memory() -> u64 {
+    <procfs::Meminfo as procfs::Current>::current()
+        .ok()
+        .and_then(|it| it.mem_available)
+        .unwrap_or(0)
+}

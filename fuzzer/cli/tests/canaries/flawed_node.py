@@ -118,6 +118,8 @@ def respond(call: Json, forward: Forward) -> Json:
     if method.startswith("engine_getPayloadV"):
         field = {"built-hash": "blockHash", "built-randao": "prevRandao"}.get(flaw)
         reply["result"]["executionPayload"] |= {field: OTHER_HASH} if field else {}
+    if method == "eth_getTransactionByHash" and flaw == "pools-anything":
+        return {"result": {"hash": call["params"][0]}}
     if method == "eth_getProof" and flaw == "wrong-state-once" and first_time():
         reply["result"]["nonce"] = "0x63"
     if method == "eth_getProof" and flaw == "wrong-proof" and "result" in reply:

@@ -1,7 +1,7 @@
 //! Engine API calls: the honest ones, and others out of order, of the wrong version or at odds with
 //! themselves.
 
-use super::message::{Message, Sent};
+use super::message::{Duty, Message, Sent};
 use crate::NodeUnderTest;
 use alloy_primitives::{B64, B256, U64};
 use anyhow::Result;
@@ -30,26 +30,31 @@ pub(super) const MESSAGES: &[Message] = &[
     Message::new("forkchoice-first", forkchoice)
         .only_if(|node| node.tip_status().is_none())
         .never_stalls_if(has_peer)
-        .forged("looks for the head among its peers"),
-    Message::new("payload-wrong-version", payload_wrong_version)
-        .only_if(is_unseen)
-        .forged("must give the error -32602 or -38005, or call it invalid")
-        .never(&[Reaction::Valid, Reaction::Undecided]),
-    Message::new("payload-wrong-hash", payload_wrong_hash)
-        .only_if(is_unseen)
-        .forged("must call it invalid, or give the error -32602")
-        .never(&[Reaction::Valid, Reaction::Undecided]),
+        .forged(Duty::STILL_SYNCS),
+    Message::new("payload-wrong-version", payload_wrong_version).only_if(is_unseen).forged(
+        Duty::never(
+            &[Reaction::Valid, Reaction::Undecided],
+            "must give the error -32602 or -38005, or call it invalid",
+        ),
+    ),
+    Message::new("payload-wrong-hash", payload_wrong_hash).only_if(is_unseen).forged(Duty::never(
+        &[Reaction::Valid, Reaction::Undecided],
+        "must call it invalid, or give the error -32602",
+    )),
     Message::new("forkchoice-wrong-version", forkchoice_wrong_version)
         .only_if(NodeUnderTest::is_idle)
-        .forged("must give the error -32602, -38003 or -38005, unless it is syncing")
-        .never(&[Reaction::Valid, Reaction::Invalid]),
+        .forged(Duty::never(
+            &[Reaction::Valid, Reaction::Invalid],
+            "must give the error -32602, -38003 or -38005, unless it is syncing",
+        )),
     Message::new("forkchoice-unknown-safe", forkchoice_unknown_safe)
         .only_if(NodeUnderTest::is_idle)
-        .forged("must give the error -38002, unless it is syncing")
-        .never(&[Reaction::Valid, Reaction::Invalid]),
+        .forged(Duty::never(
+            &[Reaction::Valid, Reaction::Invalid],
+            "must give the error -38002, unless it is syncing",
+        )),
     Message::new("get-unknown-payload", get_unknown_payload)
-        .forged("must give the error -38001 or -38005")
-        .never(&[Reaction::Answered]),
+        .forged(Duty::never(&[Reaction::Answered], "must give the error -38001 or -38005")),
     Message::new("get-payload-bodies", get_payload_bodies),
 ];
 

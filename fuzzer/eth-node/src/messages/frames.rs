@@ -1,20 +1,22 @@
 //! Malformed frames and snappy, around a request that the node would otherwise answer.
 
-use super::message::{Message, Sent};
+use super::message::{Duty, Message, Sent};
 use crate::NodeUnderTest;
 use dissent_eth_peer::Reaction::Answered;
 use dissent_eth_peer::wire::eth::{GET_BLOCK_HEADERS, HeaderQuery};
-use dissent_eth_peer::{MAX_MESSAGE, PeerSlot, REQUEST_ID, compress, wire};
+use dissent_eth_peer::{MAX_MESSAGE, PeerSlot, compress, wire};
 use dissent_seal::forgery::Variant;
 use std::sync::LazyLock;
 
+const NO_ANSWER: Duty = Duty::never(&[Answered], "must not answer");
+
 pub(super) const MESSAGES: &[Message] = &[
-    Message::new("damaged-frame", damaged).hostile("must not answer").never(&[Answered]),
-    Message::new("broken-snappy", broken_snappy).hostile("must not answer").never(&[Answered]),
-    Message::new("oversized-snappy", oversized)
-        .hostile("must not answer, or inflate it")
-        .never(&[Answered]),
-    Message::new("odd-frame", odd).hostile("drops the peer, or skips what it does not know"),
+    Message::new("damaged-frame", damaged).hostile(NO_ANSWER),
+    Message::new("broken-snappy", broken_snappy).hostile(NO_ANSWER),
+    Message::new("oversized-snappy", oversized).hostile(NO_ANSWER),
+    Message::new("odd-frame", odd).hostile(Duty::never_taken(
+        "must not answer, unless it holds a request under that request's code",
+    )),
 ];
 
 /// Changes one bit, or cuts the end off.
@@ -29,8 +31,12 @@ pub(super) fn damage(bytes: &mut Vec<u8>, variant: &mut Variant) {
     }
 }
 
-fn request() -> Vec<u8> {
-    wire::with_id(REQUEST_ID, wire::encode(HeaderQuery::GENESIS)).into()
+fn request(id: u64) -> Vec<u8> {
+    wire::with_id(id, wire::encode(HeaderQuery::GENESIS)).into()
+}
+
+fn compressed_request(node: &NodeUnderTest, slot: PeerSlot) -> Vec<u8> {
+    compress(&request(node.peer.request_id(slot)))
 }
 
 fn body(payload: &[u8]) -> Vec<u8> {
@@ -53,13 +59,14 @@ fn send(
 }
 
 fn damaged(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
-    send(node, slot, None, body(&compress(&request())), |frame| damage(frame, variant))
+    let request = body(&compressed_request(node, slot));
+    send(node, slot, None, request, |frame| damage(frame, variant))
 }
 
 fn broken_snappy(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
     /// A copy of four bytes from further back than the start.
     const STRAY_COPY: [u8; 2] = [0x01, 0xff];
-    let mut snappy = compress(&request());
+    let mut snappy = compressed_request(node, slot);
     // Its first byte is the length of the request.
     match variant.below(5) {
         0 => snappy.truncate(variant.below(snappy.len())),
@@ -75,13 +82,13 @@ fn broken_snappy(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant
 fn oversized(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
     const LARGEST_LENGTH: [u8; 5] = [0xff, 0xff, 0xff, 0xff, 0x0f];
     static INFLATING: LazyLock<Vec<u8>> =
-        LazyLock::new(|| compress(&[request(), vec![0; 2 * MAX_MESSAGE]].concat()));
-    let claiming = [&LARGEST_LENGTH, &compress(&request())[1..]].concat();
+        LazyLock::new(|| compress(&[request(u64::MAX), vec![0; 2 * MAX_MESSAGE]].concat()));
+    let claiming = [&LARGEST_LENGTH, &compressed_request(node, slot)[1..]].concat();
     send(node, slot, None, body(variant.of([&claiming, &*INFLATING])), |_| {})
 }
 
 fn odd(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
-    let payload = compress(&request());
+    let payload = compressed_request(node, slot);
     if variant.flag() {
         let header_data = variant.of::<&[u8], _>([
             &[],
@@ -92,11 +99,11 @@ fn odd(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent 
         return send(node, slot, Some(header_data), body(&payload), |_| {});
     }
     let too_wide = [&[0x89][..], &[0xff; 9]].concat();
-    let code = variant.of::<&[u8], _>([
-        &[0x81, GET_BLOCK_HEADERS],
-        &[0x82, 0x01, GET_BLOCK_HEADERS],
-        &too_wide,
-        &[0xc0],
-    ]);
-    send(node, slot, None, variant.of([[code, &payload].concat(), Vec::new(), body(&[])]), |_| {})
+    // Only the first is the request's own code, in a form that a lenient node may read.
+    let own = [0x81, GET_BLOCK_HEADERS];
+    let code = variant.of::<&[u8], _>([&own, &[0x82, 0x01, GET_BLOCK_HEADERS], &too_wide, &[0xc0]]);
+    let frame = variant.of([[code, &payload].concat(), Vec::new(), body(&[])]);
+    let is_a_request = frame.starts_with(&own);
+    let reaction = send(node, slot, None, frame, |_| {})?;
+    Ok(reaction.or_taken_if(reaction == Answered && !is_a_request))
 }

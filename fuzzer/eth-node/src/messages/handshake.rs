@@ -1,19 +1,21 @@
 //! Malformed RLPx handshakes, each on a connection of its own.
 
-use super::message::{Message, Sent};
+use super::holds;
+use super::message::{Duty, Message, Sent};
 use crate::NodeUnderTest;
+use dissent_chain::raw_block::items;
 use dissent_eth_peer::wire::mangle;
-use dissent_eth_peer::{HandshakeLayer, PeerSlot, Reaction};
+use dissent_eth_peer::{AUTH_PADDING, HandshakeLayer, PeerSlot, Reaction};
 use dissent_seal::forgery::Variant;
 use std::io::ErrorKind;
 
 pub(super) const MESSAGES: &[Message] = &[
     Message::new("damaged-handshake", damaged)
-        .forged("must not answer")
-        .never(&[Reaction::Answered]),
-    Message::new("short-handshake", short).forged("refuses it, unless only padding is missing"),
+        .forged(Duty::never(&[Reaction::Answered], "must not answer")),
+    Message::new("short-handshake", short)
+        .forged(Duty::never_taken("must not answer, unless only padding is missing")),
     Message::new("mangled-handshake", mangled)
-        .forged("refuses it, or reads it as leniently as EIP-8 asks"),
+        .forged(Duty::never_taken("must not answer without the whole signature and key")),
 ];
 
 /// Cut or changed after it was authenticated.
@@ -31,18 +33,28 @@ fn damaged(node: &mut NodeUnderTest, _: PeerSlot, variant: &mut Variant) -> Sent
 
 /// Cut to any length before it was authenticated.
 fn short(node: &mut NodeUnderTest, _: PeerSlot, variant: &mut Variant) -> Sent {
-    attempt(node, variant.of([HandshakeLayer::Plaintext, HandshakeLayer::Ciphertext]), |bytes| {
-        bytes.truncate(variant.small_below(bytes.len()));
-    })
+    let (layer, mut cut) = (variant.of([HandshakeLayer::Plaintext, HandshakeLayer::Ciphertext]), 0);
+    let reaction = attempt(node, layer, |bytes| {
+        cut = bytes.len() - variant.small_below(bytes.len());
+        bytes.truncate(bytes.len() - cut);
+    })?;
+    // The last field is the version, which EIP-8 has a node ignore.
+    Ok(reaction.or_taken_if(reaction == Reaction::Answered && cut > AUTH_PADDING + 1))
 }
 
 fn mangled(node: &mut NodeUnderTest, _: PeerSlot, variant: &mut Variant) -> Sent {
     /// With its padding and its seal, it has to fit the two bytes that give its size.
     const LONGEST: usize = 65_000;
-    attempt(node, HandshakeLayer::Fields, |fields| {
-        *fields = mangle(&std::mem::take(fields).into(), variant).into();
+    let mut may_be_read = true;
+    let reaction = attempt(node, HandshakeLayer::Fields, |fields| {
+        let honest = std::mem::take(fields).into();
+        *fields = mangle(&honest, variant).into();
         fields.truncate(LONGEST);
-    })
+        // Two bytes give the length of each, and the padding may stand in for a last byte of zero.
+        let mut needed = items(&honest).unwrap_or_default().into_iter().take(2);
+        may_be_read = needed.all(|field| holds(fields, &field[2..field.len() - 1]));
+    })?;
+    Ok(reaction.or_taken_if(reaction == Reaction::Answered && !may_be_read))
 }
 
 fn attempt(

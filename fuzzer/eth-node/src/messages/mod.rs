@@ -13,7 +13,7 @@ mod replies;
 mod requests;
 mod session;
 
-pub use message::Message;
+pub use message::{Duty, Message};
 pub use requests::header_query;
 
 pub fn all() -> impl Iterator<Item = &'static Message> + Clone {
@@ -27,4 +27,21 @@ pub fn all() -> impl Iterator<Item = &'static Message> + Clone {
         engine::MESSAGES,
     ];
     families.into_iter().flatten()
+}
+
+/// Whether `part` is anywhere in `bytes`. However leniently a node reads, it cannot find what is not there.
+fn holds(bytes: &[u8], part: &[u8]) -> bool {
+    bytes.windows(part.len()).any(|window| window == part)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lead_ins_name_messages_that_exist() {
+        for step in all().flat_map(|message| message.lead_ins).copied().flatten() {
+            assert!(all().any(|message| message.name == *step), "{step}");
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! Transactions, announcements and blob sidecars for the node's pool.
 
-use super::message::{Message, Sent};
+use super::message::{Duty, Message, Sent};
 use crate::NodeUnderTest;
 use alloy_primitives::{B256, Signature, U256, keccak256};
+use dissent_adapter::ClientError;
 use dissent_chain::Fork;
 use dissent_chain::raw_block::list;
 use dissent_eth_peer::Phase::Ready;
@@ -24,7 +25,7 @@ const HONEST_FACTOR: u32 = 16;
 const FETCH_TIME: Duration = Duration::from_millis(800);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
-const NOT_POOLED: &str = "must not pool it";
+const NOT_POOLED: Duty = Duty::never(&[Reaction::Pooled], "must not pool it");
 
 pub(super) const MESSAGES: &[Message] = &[
     Message::new("transaction", transaction).on(Ready),
@@ -33,21 +34,21 @@ pub(super) const MESSAGES: &[Message] = &[
         .on(Ready)
         .only_if(has_blobs)
         .may_stall(),
-    Message::new("replacement", replacement).hostile("keeps one of the two, by its own policy"),
-    Message::new("invalid-transaction", invalid).hostile(NOT_POOLED).never(&[Reaction::Pooled]),
-    Message::new("mangled-transaction", mangled).hostile("drops the peer, or ignores it"),
-    Message::new("bare-blob", bare_blob)
-        .hostile(NOT_POOLED)
-        .only_if(has_blobs)
-        .never(&[Reaction::Pooled]),
+    Message::new("replacement", replacement)
+        .hostile(Duty::never_taken("must keep at most one of the two")),
+    Message::new("invalid-transaction", invalid).hostile(NOT_POOLED),
+    Message::new("mangled-transaction", mangled)
+        .hostile(Duty::never_taken("must not pool it as the transaction that it was made from")),
+    Message::new("bare-blob", bare_blob).hostile(NOT_POOLED).only_if(has_blobs),
     Message::new("false-announcement", false_announcement)
-        .hostile("drops the peer, or takes the transaction as it is")
+        .hostile(Duty::never_taken(
+            "must not fetch from lists of unequal length, or pool what it was not sent",
+        ))
         .may_stall(),
     Message::new("forged-sidecar", forged_sidecar)
         .hostile(NOT_POOLED)
         .only_if(has_blobs)
-        .may_stall()
-        .never(&[Reaction::Pooled]),
+        .may_stall(),
 ];
 
 /// eth/72 passes blobs on in cells, which the fake peer does not serve.
@@ -68,10 +69,14 @@ fn honest(node: &mut NodeUnderTest) -> Pooled {
     sign(transfer(salt), key, identity)
 }
 
+fn is_pooled(node: &mut NodeUnderTest, hash: B256) -> Result<bool, ClientError> {
+    node.rpc.has_transaction(hash).map_err(|error| node.client_error(error))
+}
+
 /// `otherwise` is the reaction if the transaction does not show in the pool.
 fn look_for(node: &mut NodeUnderTest, hash: B256, time: Duration, otherwise: Reaction) -> Sent {
     let deadline = Instant::now() + time;
-    while !node.rpc.has_transaction(hash).map_err(|error| node.client_error(error))? {
+    while !is_pooled(node, hash)? {
         if Instant::now() > deadline || otherwise == Reaction::Dropped {
             return Ok(otherwise);
         }
@@ -93,11 +98,22 @@ fn transaction(node: &mut NodeUnderTest, slot: PeerSlot, _: &mut Variant) -> Sen
 /// The same nonce again, for less, the same, a little more or twice as much.
 fn replacement(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
     let (salt, key) = unused_key(node);
-    broadcast(node, slot, &sign(transfer(salt), key, identity), POOL_TIME)?;
+    let first = sign(transfer(salt), key, identity);
+    broadcast(node, slot, &first, POOL_TIME)?;
     let (mut tx, percent) = (transfer(!salt), variant.of([50, 100, 109, 110, 200]));
     tx.max_fee_per_gas = tx.max_fee_per_gas * percent / 100;
     tx.max_priority_fee_per_gas = tx.max_priority_fee_per_gas * percent / 100;
-    broadcast(node, slot, &sign(tx, key, identity), POOL_TIME)
+    let second = sign(tx, key, identity);
+    let reaction = broadcast(node, slot, &second, POOL_TIME)?;
+    // A pool may take the one in before it lets the other go.
+    let deadline = node.deadline(Wait::Rpc);
+    while is_pooled(node, second.hash)? && is_pooled(node, first.hash)? {
+        if deadline.has_passed() {
+            return Ok(Reaction::Taken);
+        }
+        std::thread::sleep(POOL_TIME);
+    }
+    Ok(reaction)
 }
 
 /// One that no block could hold, in any state.
@@ -117,7 +133,9 @@ fn invalid(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> S
 fn mangled(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {
     let Pooled { hash, envelope } = honest(node);
     let envelope = [&envelope[..1], &mangle(&envelope.slice(1..), variant)].concat().into();
-    broadcast(node, slot, &Pooled { hash, envelope }, POOL_TIME)
+    let is_changed = keccak256(&envelope) != hash;
+    let reaction = broadcast(node, slot, &Pooled { hash, envelope }, POOL_TIME)?;
+    Ok(reaction.or_taken_if(reaction == Reaction::Pooled && is_changed))
 }
 
 fn bare_blob(node: &mut NodeUnderTest, slot: PeerSlot, _: &mut Variant) -> Sent {
@@ -185,7 +203,12 @@ fn false_announcement(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Va
         3 => claim.delivered = None,
         _ => claim.delivered = Some(honest(node)),
     }
-    announce(node, slot, claim, POOL_TIME)
+    let (hash, is_malformed) = (claim.hash, claim.types.len() != 1);
+    let is_delivered = claim.delivered.as_ref().is_some_and(|tx| tx.hash == hash);
+    let reaction = announce(node, slot, claim, POOL_TIME)?;
+    let was_fetched = !node.peer.server.lock().announced.contains_key(&hash);
+    let is_made_up = reaction == Reaction::Pooled && !is_delivered;
+    Ok(reaction.or_taken_if(is_malformed && was_fetched || is_made_up))
 }
 
 fn blob(

@@ -1,20 +1,27 @@
 //! Replies to the node's requests for blocks.
 
-use super::message::{Message, SendFn, Sent};
+use super::message::{Duty, LeadIns, Message, SendFn, Sent};
 use crate::NodeUnderTest;
 use dissent_eth_peer::wire::eth::{self, Query};
 use dissent_eth_peer::wire::{self, mangle};
 use dissent_eth_peer::{BlockReply, PeerSlot, Reaction};
 use dissent_seal::forgery::Variant;
 
-const ASKS_AGAIN: &str = "asks again, and holds nothing against the blocks";
+/// A sync asks for its head, for the headers below that, and then for bodies.
+const ASKING: LeadIns = &[
+    &["forkchoice-first"],
+    &["forkchoice-first", "answer"],
+    &["new-payload-tip", "forkchoice"],
+    &["new-payload-tip", "forkchoice", "answer"],
+];
 
 pub(super) const MESSAGES: &[Message] = &[
     Message::new("answer", |node, _, _| answer(node, usize::MAX)).only_if(NodeUnderTest::is_asking),
     Message::new("partial-reply", |node, _, _| answer(node, 1))
         .only_if(NodeUnderTest::is_asking)
         .never_stalls_if(asks_for_bodies)
-        .forged("asks for the rest"),
+        .after(ASKING)
+        .forged(Duty::STILL_SYNCS),
     spoiled("empty-reply", |node, _, _| spoil(node, |reply| reply.items.clear())),
     spoiled("reordered-reply", |node, _, _| spoil(node, |reply| reply.items.reverse())),
     spoiled("excess-reply", |node, _, _| spoil(node, |reply| reply.items.extend_from_within(..))),
@@ -24,13 +31,14 @@ pub(super) const MESSAGES: &[Message] = &[
     spoiled("wrong-kind-reply", |node, _, variant| {
         spoil(node, |reply| change_kind(reply, variant))
     }),
-    spoiled("late-reply", |node, _, _| late(node)).forged("takes it, or asks again"),
-    spoiled("repeated-reply", |node, _, _| repeated(node)).forged("takes it once"),
-    Message::new("unrequested-reply", unrequested).hostile("drops the peer, or ignores it"),
+    spoiled("late-reply", |node, _, _| late(node)),
+    spoiled("repeated-reply", |node, _, _| repeated(node)),
+    Message::new("unrequested-reply", unrequested).hostile(Duty::STILL_SYNCS),
 ];
 
 const fn spoiled(name: &'static str, send: SendFn) -> Message {
-    Message::new(name, send).only_if(NodeUnderTest::is_asking).may_stall().forged(ASKS_AGAIN)
+    let message = Message::new(name, send).only_if(NodeUnderTest::is_asking).after(ASKING);
+    message.may_stall().forged(Duty::STILL_SYNCS)
 }
 
 fn asks_for_bodies(node: &NodeUnderTest) -> bool {

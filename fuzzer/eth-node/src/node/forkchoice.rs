@@ -113,7 +113,7 @@ impl ForkchoiceCalls {
         let (sender, answer) = mpsc::channel();
         thread::spawn(move || drop(sender.send(rpc.set_head(hash, fork))));
         let [late, blocked] =
-            [chain.import_wait(), Wait::Idle { blocks: 0 }].map(|it| timer.deadline(it));
+            [chain.import_wait(), Wait::Silence { blocks: 0 }].map(|it| timer.deadline(it));
         let has_head = answers.has_accepted(hash) || hash == chain.base.hash;
         OpenCall {
             head: head.clone(),

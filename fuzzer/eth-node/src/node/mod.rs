@@ -35,6 +35,8 @@ pub struct NodeUnderTest {
     forkchoice: ForkchoiceCalls,
     /// It has been sent a dialogue or an invalid chain since it started.
     pub may_distrust_peer: bool,
+    /// It has asked for nothing since a lane last gave up waiting for it.
+    pub fell_silent: bool,
     had_peer: bool,
 }
 
@@ -56,6 +58,7 @@ impl NodeUnderTest {
             answers: AnswerLog::default(),
             forkchoice: ForkchoiceCalls::default(),
             may_distrust_peer: false,
+            fell_silent: false,
             had_peer: false,
         };
         node.make_first_calls().map_err(|error| anyhow!("{} {error}", client.name))?;

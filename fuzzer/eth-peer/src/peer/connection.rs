@@ -1,7 +1,7 @@
 //! One connection of the fake peer, as both its reader and the script see it.
 
-use crate::Writer;
 use crate::wire::{self, Capability, eth, snap};
+use crate::{REQUEST_ID, Writer};
 use alloy_primitives::{B512, Bytes};
 
 /// Its name is part of the states in stored models.
@@ -33,6 +33,12 @@ pub struct Connection {
     /// What the node has sent since the last exchange began, other than requests.
     pub inbox: Vec<(u8, Bytes)>,
     pub exchanges: u32,
+    /// The id of the last exchange's request.
+    pub(crate) awaited_id: u64,
+    /// The code and id of each message that may yet get a reply. A mangled one has any id.
+    pub(crate) unanswered: Vec<(u8, Option<u64>)>,
+    /// How many Hello and Status messages the node has sent.
+    pub greetings: u32,
     /// The newest block that the fake peer has said it has.
     pub claimed: u64,
     /// It has carried a forgery, which the node may hold against it.
@@ -43,6 +49,15 @@ pub struct Connection {
 impl Connection {
     fn offers(&self, capability: &Capability) -> bool {
         self.capabilities.iter().flatten().any(|offered| offered == capability)
+    }
+
+    pub(crate) fn request_id(&self) -> u64 {
+        REQUEST_ID + u64::from(self.exchanges)
+    }
+
+    pub(crate) fn begin_exchange(&mut self) {
+        self.inbox.clear();
+        self.awaited_id = self.request_id();
     }
 
     pub fn has_snap(&self) -> bool {

@@ -20,10 +20,10 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::{io, thread};
 
-/// The id of every request but a barrier.
+/// The id of a connection's first request.
 pub const REQUEST_ID: u64 = 1;
 /// A node may stop reading from a peer that it has no use for, without closing the connection.
-const SILENCE: Wait = Wait::Idle { blocks: 0 };
+const SILENCE: Wait = Wait::Silence { blocks: 0 };
 /// Nodes limit how much one peer may ask for.
 const EXCHANGES_PER_CONNECTION: u32 = 100;
 
@@ -278,9 +278,14 @@ impl EthPeer {
 
     /// Sends a message, and waits until the node has dealt with it.
     pub fn exchange(&mut self, slot: PeerSlot, code: u8, payload: &[u8]) -> Reaction {
-        self.send_and_await(slot, code, self.reply_wait(slot), |server| {
+        let reaction = self.send_and_await(slot, code, self.reply_wait(slot), |server| {
             server.send(slot, code, payload)
-        })
+        });
+        if reaction == Reaction::Kept {
+            let id = wire::split_id(&Bytes::copy_from_slice(payload)).map(|(id, _)| id);
+            self.server.lock().connections[slot].unanswered.push((code, id));
+        }
+        reaction
     }
 
     /// `act` sends what stands for a message with this code. Each protocol's messages are handled in
@@ -293,7 +298,7 @@ impl EthPeer {
         act: impl FnOnce(&mut ServerState),
     ) -> Reaction {
         let mut server = self.server.lock();
-        server.connections[slot].inbox.clear();
+        server.connections[slot].begin_exchange();
         act(&mut server);
         drop(server);
         let mut reaction = self.barrier(slot, code, reply_wait);
@@ -330,7 +335,7 @@ impl EthPeer {
     /// For a request that nodes answer out of turn.
     pub fn ask(&mut self, slot: PeerSlot, code: u8, payload: &[u8]) -> Reaction {
         self.advance(slot, Phase::Ready, |server| {
-            server.connections[slot].inbox.clear();
+            server.connections[slot].begin_exchange();
             server.send(slot, code, payload);
         });
         self.wait_or_close(slot, SILENCE, |connection| {
@@ -364,10 +369,18 @@ impl EthPeer {
         }
     }
 
+    /// For the next message. A node may answer out of turn, so a late reply must not pass for a later one.
+    pub fn request_id(&self, slot: PeerSlot) -> u64 {
+        self.server.lock().connections[slot].request_id()
+    }
+
     /// The reply to the last request, whose code is always the next one.
     pub fn reply(&self, slot: PeerSlot, request: u8) -> Option<Bytes> {
         let server = self.server.lock();
-        server.connections[slot].reply(request + 1, |id| id != Some(BARRIER_ID)).cloned()
+        let connection = &server.connections[slot];
+        let is_other = |id| id == BARRIER_ID || (REQUEST_ID..connection.awaited_id).contains(&id);
+        let is_late = |id| connection.unanswered.contains(&(request, id));
+        connection.reply(request + 1, |id| !id.is_some_and(is_other) && !is_late(id)).cloned()
     }
 
     pub fn reply_wait(&self, slot: PeerSlot) -> Wait {

@@ -202,6 +202,7 @@ impl ServerState {
             return;
         }
         let connection = &mut self.connections[slot];
+        connection.greetings += u32::from([wire::HELLO, eth::STATUS].contains(&code));
         match (code, query) {
             (wire::PING, _) => connection.send(wire::PONG, &wire::EMPTY_LIST),
             (wire::HELLO, _) => {

@@ -11,7 +11,7 @@ use std::net::{Shutdown, TcpStream};
 
 const AUTH_VERSION: u8 = 4;
 /// EIP-8 asks for enough padding to tell its messages from the older ones by length.
-const PADDING: usize = 128;
+pub const AUTH_PADDING: usize = 128;
 const UNCOMPRESSED_TAG: u8 = 4;
 
 pub(crate) fn node_id(secret: &SecretKey) -> B512 {
@@ -52,7 +52,7 @@ pub(crate) fn dial(
     let (ephemeral, nonce) = (SecretKey::new(&mut rand::thread_rng()), B256::new(rand::random()));
     let mut body = auth_fields(identity, &ephemeral, remote, nonce);
     pass(HandshakeLayer::Fields, &mut body);
-    body.resize(body.len() + PADDING, 0);
+    body.resize(body.len() + AUTH_PADDING, 0);
     pass(HandshakeLayer::Plaintext, &mut body);
     let mut auth = ecies::encrypt(remote, body, |sealed| pass(HandshakeLayer::Ciphertext, sealed));
     pass(HandshakeLayer::Packet, &mut auth);

@@ -43,6 +43,16 @@ impl Versions {
     }
 }
 
+/// The method and its parameters, for the head, the safe block and the final one.
+pub fn forkchoice_call(
+    version: u8,
+    [head_block_hash, safe_block_hash, finalized_block_hash]: [B256; 3],
+    attributes: Value,
+) -> (String, Value) {
+    let state = ForkchoiceState { head_block_hash, safe_block_hash, finalized_block_hash };
+    (format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
+}
+
 impl RpcClient {
     pub fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<EngineAnswer, RpcError> {
         let version = Versions::of(fork).new_payload;
@@ -83,11 +93,11 @@ impl RpcClient {
     pub fn forkchoice_updated(
         &self,
         version: u8,
-        [head_block_hash, safe_block_hash, finalized_block_hash]: [B256; 3],
+        state: [B256; 3],
         attributes: Value,
     ) -> Result<ForkchoiceUpdated, RpcError> {
-        let state = ForkchoiceState { head_block_hash, safe_block_hash, finalized_block_hash };
-        self.call(&format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
+        let (method, params) = forkchoice_call(version, state, attributes);
+        self.call(&method, params)
     }
 
     /// Asks for a block with the parent, time, coinbase and randomness of `like`. A node that is syncing

@@ -8,8 +8,6 @@ use alloy_trie::{Nibbles, TrieAccount};
 use dissent_chain::raw_block::list;
 use itertools::Itertools;
 
-const LAST_HASH: B256 = B256::repeat_byte(0xff);
-
 /// A state that it lacks gives an empty reply.
 pub(super) fn reply(request: u8, mut fields: Fields, chain: &dyn ChainSource) -> Option<Reply> {
     let root = match request {
@@ -78,7 +76,7 @@ fn storage(state: &Trie, mut request: Fields) -> Option<(Vec<Bytes>, Vec<Bytes>)
         given if given.is_empty() => Some(otherwise),
         given => Some(B256::left_padding_from(given.get(..given.len().min(32))?)),
     };
-    let mut bounds = [bound(B256::ZERO)?, bound(LAST_HASH)?];
+    let mut bounds = [bound(B256::ZERO)?, bound(snap::LAST_HASH)?];
     let (mut ranges, mut room) = (Vec::new(), room(&mut request)?);
     for trie in accounts.into_iter().map_while(|hash| Some(&state.get(hash)?.storage)) {
         let (entries, last) = range(trie, bounds, room, slot_entry);
@@ -90,7 +88,7 @@ fn storage(state: &Trie, mut request: Fields) -> Option<(Vec<Bytes>, Vec<Bytes>)
         if room == 0 {
             break;
         }
-        bounds[1] = LAST_HASH;
+        bounds[1] = snap::LAST_HASH;
     }
     Some((ranges, Vec::new()))
 }

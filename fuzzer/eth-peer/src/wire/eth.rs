@@ -30,6 +30,8 @@ pub const BLOCK_RANGE_UPDATE: u8 = 0x21;
 pub const GET_ACCESS_LISTS: u8 = 0x22;
 /// From eth/72.
 pub const GET_CELLS: u8 = 0x24;
+pub const REQUESTS: [u8; 6] =
+    [GET_BLOCK_HEADERS, GET_BLOCK_BODIES, GET_POOLED, GET_RECEIPTS, GET_ACCESS_LISTS, GET_CELLS];
 
 /// The first code that a version does not have.
 pub fn end(version: u8) -> u8 {

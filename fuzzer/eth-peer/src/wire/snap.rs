@@ -11,6 +11,10 @@ pub const GET_ACCOUNT_RANGE: u8 = FIRST;
 pub const GET_STORAGE_RANGES: u8 = FIRST + 2;
 pub const GET_BYTE_CODES: u8 = FIRST + 4;
 pub const GET_TRIE_NODES: u8 = FIRST + 6;
+pub const REQUESTS: [u8; 4] =
+    [GET_ACCOUNT_RANGE, GET_STORAGE_RANGES, GET_BYTE_CODES, GET_TRIE_NODES];
+/// Where a range that has no limit ends.
+pub const LAST_HASH: B256 = B256::repeat_byte(0xff);
 
 /// An entry of an account range, which leaves out the hashes of empty storage and of no code.
 pub fn account(hash: B256, account: &TrieAccount) -> Bytes {

@@ -27,6 +27,15 @@ use serde_json::Value;
 
 /// Seeds are many and nodes are slow, so it starts with only this many.
 const MAX_SEEDS: usize = 32;
+/// The workers that each node has to itself, as far as memory allows.
+const OWN_ROLES: [PeerRole; 6] = {
+    use PeerRole::*;
+    [Messages, Chains, Blocks, Blocks, Blocks, Blocks]
+};
+/// Up to there, each has a role of its own.
+const FEWEST_WORKERS: usize = 3;
+/// With its node, and those that it has left to recover.
+const MEMORY_PER_WORKER: u64 = 768 << 20;
 
 fn properties() -> Vec<Property> {
     [
@@ -82,25 +91,34 @@ impl LaneRegistration for Devp2pSetup {
             ports: request.ports.clone(),
             scratch: request.scratch.into(),
             role: PeerRole::Both,
+            is_alone: request.is_alone,
             steered: true,
         })
     }
 
-    /// A hostile peer mostly waits for its nodes' timeouts, so where there is a core for it, an
-    /// honest one keeps a second devnet busy meanwhile. With more cores than nodes, a forger keeps a third.
+    /// A hostile peer mostly waits for its nodes' timeouts. Where no other lane has a use for that time,
+    /// several peers work side by side. A forgery needs no second node, so none waits for another.
     fn for_workers(&self, _: usize, has_spare_core: bool) -> Vec<Self> {
-        let splits = has_spare_core && self.role == PeerRole::Both && self.can_start_more();
-        let mut roles =
-            if splits { vec![PeerRole::Hostile, PeerRole::Honest] } else { vec![self.role] };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        roles.extend((splits && cores > self.nodes.len()).then_some(PeerRole::Forger));
-        roles.into_iter().map(|role| Self { role, ..self.clone() }).collect()
+        let splits = has_spare_core && self.is_alone && self.role == PeerRole::Both;
+        if !splits || !self.can_start_more() {
+            return vec![self.clone()];
+        }
+        let room = dissent_process::available_memory() / MEMORY_PER_WORKER;
+        let workers = FEWEST_WORKERS.max(room as usize / self.nodes.len());
+        let own = |node: &Client| {
+            let setups =
+                OWN_ROLES.map(|role| Self { role, nodes: vec![node.clone()], ..self.clone() });
+            setups.into_iter().take(workers)
+        };
+        let shared = Self { role: PeerRole::Dialogues, ..self.clone() };
+        [shared].into_iter().chain(self.nodes.iter().flat_map(own)).collect()
     }
 
     fn start(self, worker: WorkerContext) -> Result<Self::Lane> {
-        // A peer that holds no dialogues learns nothing, and must not save over what another does.
-        let learners = self.nodes.iter().filter(|_| self.role.holds_dialogues());
-        let steering = Steering::with_models(&worker.models, learners.map(|it| it.name.as_str()))?;
+        let steering = match self.role.learns() {
+            true => Steering::with_models(&worker.models, self.nodes.iter().map(|it| &*it.name))?,
+            false => Steering::default(),
+        };
         let policy = if self.can_start_more() {
             RecoveryPolicy::Background
         } else {
@@ -154,9 +172,8 @@ impl LaneSetup for Devp2pSetup {
 
     fn summary(&self, counters: &Counters, seconds: f64) -> Vec<String> {
         let count = |name| counters.get(&["lanes", LANE, name]);
-        let [cases, valid, transactions, corpus] =
-            ["cases", "valid_scripts", "transactions", "corpus"].map(count);
-        let [rate, valid_rate] = [cases, valid].map(|count| count as f64 / seconds);
+        let [cases, transactions, corpus] = ["cases", "transactions", "corpus"].map(count);
+        let rate = cases as f64 / seconds;
         let [served, forged, gossiped, built, included] =
             ["blocks_served", "forged", "gossiped", "blocks_built", "built_transactions"]
                 .map(count);
@@ -164,7 +181,7 @@ impl LaneSetup for Devp2pSetup {
             ["messages", "states", "transitions", "sequences"].map(count);
         let mut lines = vec![
             format!(
-                "  {cases} scripts ({rate:.1}/s), {valid} of them of valid chains ({valid_rate:.1}/s), with {transactions} transactions; corpus of {corpus}"
+                "  {cases} scripts ({rate:.1}/s), with {transactions} transactions; corpus of {corpus}"
             ),
             format!("  {served} blocks served: {} valid and {forged} forged", served - forged),
             format!(
@@ -185,9 +202,13 @@ impl LaneSetup for Devp2pSetup {
     }
 
     fn add_to_json(&self, counters: &Counters, report: &mut Value) {
-        for (name, expected_behaviour) in forgeries::all(self.comparison.fork) {
+        for (name, duty) in forgeries::all(self.comparison.fork) {
             report["forgeries"][name]["sent"] = counters.get(&["forgeries", name, "sent"]).into();
-            report["forgeries"][name]["correct_node"] = expected_behaviour.into();
+            report["forgeries"][name]["correct_node"] = duty.into();
+            for node in self.nodes.iter().map(|node| &node.name) {
+                let judged = forgeries::judged(counters, name, node);
+                report["forgeries"][name]["judged"][node] = judged.into();
+            }
         }
     }
 }

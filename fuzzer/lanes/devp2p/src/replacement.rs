@@ -69,8 +69,8 @@ pub(crate) fn follow_up_stalls(
     };
     let stalled: BTreeSet<_> = devnet.stalls.iter().map(|stall| stall.node.clone()).collect();
     for name in stalled {
-        // It keeps the other nodes warm, or shows whether a plain chain is to blame.
-        let is_wanted = is_plain || policy == RecoveryPolicy::Background && devnet.nodes.len() > 1;
+        // It keeps the other nodes warm, and shows whether the chain is to blame. One worker's check of that is enough.
+        let is_wanted = is_plain || policy == RecoveryPolicy::Background && setup.role.learns();
         let replacement = if is_wanted { start(devnet, setup, &name, &chain.base)? } else { None };
         let Some(index) = devnet.nodes.iter().position(|node| node.name == name) else { continue };
         devnet.unrecovered.remove(&name);

@@ -17,14 +17,10 @@ pub struct Devp2pSetup {
     /// Where the nodes' folders go.
     pub scratch: PathBuf,
     pub role: PeerRole,
+    /// No other lane shares the machine with it.
+    pub is_alone: bool,
     /// Without it, messages are picked uniformly, and what the models learn is no feedback.
     pub steered: bool,
-}
-
-impl PeerRole {
-    pub(crate) fn holds_dialogues(self) -> bool {
-        matches!(self, Self::Both | Self::Hostile)
-    }
 }
 
 impl Devp2pSetup {
@@ -46,7 +42,7 @@ impl Devp2pSetup {
                 ..Script::from_case(script.case.clone())
             };
         }
-        if self.role == PeerRole::Forger {
+        if matches!(self.role, PeerRole::Blocks | PeerRole::Chains) {
             (script.dialogues, script.builder, script.queries, script.peer.may_stall) =
                 Default::default();
         }
@@ -59,11 +55,23 @@ impl Devp2pSetup {
 /// Which scripts a worker plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PeerRole {
+    /// Forged blocks and dialogues.
     Both,
-    /// Valid chains and nothing else.
+    /// Series of small forged blocks.
+    Blocks,
+    /// One forged block among those of a case, often in a long chain.
+    Chains,
+    /// Dialogues that the nodes' models steer.
+    Dialogues,
+    /// Dialogues that lead straight to a forged message.
+    Messages,
+    /// Valid chains and nothing else, for benchmarks.
     Honest,
-    /// It sets no time aside for plain valid chains.
-    Hostile,
-    /// Invalid chains, with no dialogue.
-    Forger,
+}
+
+impl PeerRole {
+    /// At most one worker does, so that no other saves over its models.
+    pub(crate) fn learns(self) -> bool {
+        matches!(self, Self::Both | Self::Dialogues)
+    }
 }

@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Nodes are replaced after this many scripts, which bounds what a finding can depend on.
-const SCRIPTS_PER_DEVNET: usize = 64;
+const SCRIPTS_PER_DEVNET: usize = 256;
 /// A chain of this many blocks gets nodes of its own, since each block costs more as the state grows.
 const LONG_CHAIN: usize = 256;
 
@@ -75,6 +75,8 @@ impl LiveTarget for Devp2pTarget {
     const LANE: &'static str = LANE;
     const INPUT: Format = Format { name: "dissent-script", version: 2 };
     const LIFETIME: ClusterLifetime = ClusterLifetime::ManyInputs;
+    /// A node may wait a minute for a peer that it has dropped over a forgery.
+    const MAX_PENDING: usize = 12;
 
     fn new(setup: &Devp2pSetup) -> Self {
         let (sealer, limits) = (setup.comparison.sealer().clone(), setup.comparison.limits);

@@ -26,8 +26,8 @@ impl CallLog {
         Ok(Self(log))
     }
 
-    pub(crate) fn add(&mut self, method: &str, version: u8, params: &Value) -> Result<()> {
-        Ok(writeln!(self.0, "{method}{version} {params}")?)
+    pub(crate) fn add(&mut self, method: &str, params: &Value) -> Result<()> {
+        Ok(writeln!(self.0, "{method} {params}")?)
     }
 }
 

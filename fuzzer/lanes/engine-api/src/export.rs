@@ -3,7 +3,7 @@
 use crate::sequence::{SealedSequence, SealedStep};
 use anyhow::Result;
 use dissent_chain::Fork;
-use dissent_eth_peer::{Payload, Versions};
+use dissent_eth_peer::{Payload, Versions, forkchoice_call};
 use dissent_oracle::Export;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -23,11 +23,9 @@ pub(crate) fn files(SealedSequence { genesis, steps }: &SealedSequence) -> Resul
             }
             SealedStep::Forkchoice { head, safe, finalized } => {
                 let fork: Fork = forks.get(head).copied().unwrap_or(genesis.schedule.first);
-                let state = json!({ "headBlockHash": head, "safeBlockHash": safe, "finalizedBlockHash": finalized });
-                call(
-                    format!("engine_forkchoiceUpdatedV{}", Versions::of(fork).forkchoice),
-                    json!([state, null]),
-                )
+                let (version, state) = (Versions::of(fork).forkchoice, [*head, *safe, *finalized]);
+                let (method, params) = forkchoice_call(version, state, Default::default());
+                call(method, params)
             }
             SealedStep::Build(_) => json!({ "build": true }),
             other => json!(other),

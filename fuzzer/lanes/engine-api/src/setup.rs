@@ -4,7 +4,6 @@ use crate::chain::Chain;
 use crate::seal::{self, SequenceSealer};
 use crate::sequence::{ChainStart, Sequence, Step};
 use anyhow::Result;
-use dissent_chain::Fork;
 use dissent_clients::Client;
 use dissent_diff::ComparisonSetup;
 use serde::{Deserialize, Serialize};
@@ -42,7 +41,7 @@ impl EngineApiSetup {
     }
 
     fn can_cross_fork(&self) -> bool {
-        let before = Fork::ALL.into_iter().rfind(|&fork| fork < self.comparison.fork);
+        let before = seal::first_fork(self.comparison.fork);
         self.nodes.iter().all(|node| before.is_some_and(|it| node.knows(it)))
     }
 

@@ -27,6 +27,9 @@ pub enum Wait {
     /// The next sign of work from a node that has been offered this many blocks and need not act.
     /// It is too short to fault a node by: when it passes, dissent only moves on.
     Idle { blocks: usize },
+    /// The same from a node that a hostile peer may have left waiting. A busy machine stretches it
+    /// only a little, since it passes so often.
+    Silence { blocks: usize },
     /// A new process's first answer.
     Start,
     /// A clean shutdown.
@@ -59,7 +62,7 @@ impl Budgets {
             Wait::Recover { blocks } => {
                 &[one.saturating_mul(6), running(blocks), KZG_SETUP, peer, peer]
             }
-            Wait::Idle { blocks } => &[one / 32, running(blocks) / 8],
+            Wait::Idle { blocks } | Wait::Silence { blocks } => &[one / 32, running(blocks) / 8],
             Wait::Start => &[one, START, start],
             Wait::Stop => &[one.saturating_mul(3), stop],
             Wait::Exit => &[EXIT],

@@ -34,7 +34,16 @@ pub(super) struct CpuMeter {
 
 impl CpuMeter {
     pub(super) fn total(&mut self) -> CpuUsage {
-        if self.read_at.is_none_or(|at| at.elapsed() > CACHE_TIME) {
+        self.total_within(CACHE_TIME)
+    }
+
+    /// Most deadlines are never reached, so one starts from a reading that is old by a small part of its budget.
+    pub(super) fn total_for_start(&mut self, budget: Duration) -> CpuUsage {
+        self.total_within((budget / 16).clamp(4 * CACHE_TIME, 16 * CACHE_TIME))
+    }
+
+    fn total_within(&mut self, age: Duration) -> CpuUsage {
+        if self.read_at.is_none_or(|at| at.elapsed() > age) {
             let threads = self.pid.map(threads_under).unwrap_or_default();
             for (id, usage) in &threads {
                 let new = usage.since(self.threads.get(id).copied().unwrap_or_default());

@@ -17,6 +17,8 @@ use std::{panic, thread};
 
 /// However busy the machine, a process's clock runs at most this many times slower than the wall's.
 const MAX_SLOWDOWN: u32 = 32;
+/// The same for [`Wait::Silence`]. A node that is only being polled seems to wait for a core too.
+const MAX_SILENCE_SLOWDOWN: u32 = 3;
 /// How often a blocking wait looks at its deadline.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -49,8 +51,11 @@ impl Timer {
 
     /// It starts now.
     pub fn deadline(&self, wait: Wait) -> Deadline {
-        let before = self.meter.lock().total();
-        Deadline { timer: self.clone(), budget: self.budget(wait), started: Instant::now(), before }
+        let budget = self.budget(wait);
+        let before = self.meter.lock().total_for_start(budget);
+        let slowdown =
+            if matches!(wait, Wait::Silence { .. }) { MAX_SILENCE_SLOWDOWN } else { MAX_SLOWDOWN };
+        Deadline { timer: self.clone(), budget, slowdown, started: Instant::now(), before }
     }
 
     /// For messages and for pacing. Only a [`Deadline`] can tell that a client is late.
@@ -64,19 +69,24 @@ impl Timer {
 pub struct Deadline {
     timer: Timer,
     budget: Duration,
+    /// The most by which the wall clock may be ahead.
+    slowdown: u32,
     started: Instant,
     before: CpuUsage,
 }
 
 impl Deadline {
     pub fn has_passed(&self) -> bool {
-        self.elapsed() > self.budget
+        // Its own clock costs more to read, and the wall's bounds it on both sides.
+        let wall = self.started.elapsed();
+        wall > self.wall_limit() || wall > self.budget && self.elapsed() > self.budget
     }
 
     /// On the process's own clock.
     pub fn elapsed(&self) -> Duration {
         let usage = self.timer.meter.lock().total().since(self.before);
-        own_time(self.started.elapsed(), usage, *CORES)
+        let wall = self.started.elapsed();
+        own_time(wall, usage, *CORES).max(wall / self.slowdown)
     }
 
     pub fn budget(&self) -> Duration {
@@ -85,13 +95,14 @@ impl Deadline {
 
     /// Gives it its whole budget again, as after a sign of progress.
     pub fn restart(&mut self) {
-        (self.started, self.before) = (Instant::now(), self.timer.meter.lock().total());
+        (self.started, self.before) =
+            (Instant::now(), self.timer.meter.lock().total_for_start(self.budget));
     }
 
     /// By the wall clock, it has passed after this long. Give it to a call under [`Self::run`] as
     /// that call's own timeout, so that an abandoned one ends too.
     pub fn wall_limit(&self) -> Duration {
-        self.budget.saturating_mul(MAX_SLOWDOWN)
+        self.budget.saturating_mul(self.slowdown)
     }
 
     /// The next message, unless the deadline passes first or the sender has gone.

@@ -19,7 +19,8 @@ pub use variant::Variant;
 
 use alloy_consensus::Header;
 use alloy_primitives::B256;
-use dissent_chain::{Fork, RawBlock, case::ForgeryChoice};
+use dissent_chain::case::{ForgeryChoice, Transaction, TxKind};
+use dissent_chain::{Fork, RawBlock};
 
 /// Stands in for a forgery's name on a sound block whose parent is invalid.
 pub const INVALID_PARENT: &str = "invalid-parent";
@@ -30,9 +31,21 @@ pub struct Forgery {
     pub since: Fork,
     /// A node cannot see the fault without running the block.
     pub takes_execution: bool,
+    pub form: Form,
     /// How often it is drawn. One with many forms takes more draws to be tried in all of them.
     pub weight: u32,
     phase: ForgeryPhase,
+}
+
+/// What it takes to send a forgery and to read it, in the hardest of its variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// A payload can carry it.
+    Payload,
+    /// Only a peer can.
+    Block,
+    /// It does not decode as a block.
+    Undecodable,
 }
 
 /// Each gives nothing where it does not apply, and then leaves the block honest.
@@ -51,7 +64,7 @@ enum ForgeryPhase {
 
 const fn forgery(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
     let weight = if matches!(phase, ForgeryPhase::Body(_)) { 2 } else { 1 };
-    Forgery { name, since, takes_execution: false, weight, phase }
+    Forgery { name, since, takes_execution: false, form: Form::Payload, weight, phase }
 }
 
 const fn of_execution(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
@@ -60,6 +73,14 @@ const fn of_execution(name: &'static str, since: Fork, phase: ForgeryPhase) -> F
 
 const fn of_many_forms(name: &'static str, since: Fork, phase: ForgeryPhase) -> Forgery {
     Forgery { weight: 5, ..forgery(name, since, phase) }
+}
+
+const fn by_peer(forgery: Forgery) -> Forgery {
+    Forgery { form: Form::Block, ..forgery }
+}
+
+const fn undecodable(forgery: Forgery) -> Forgery {
+    Forgery { form: Form::Undecodable, ..forgery }
 }
 
 pub static FORGERIES: &[Forgery] = {
@@ -74,38 +95,47 @@ pub static FORGERIES: &[Forgery] = {
         forgery("excess-blob-gas", Cancun, Environment(environment::excess_blob_gas)),
         of_execution("state-root", Paris, Root(|it| Some(&mut it.state_root))),
         of_execution("receipts-root", Paris, Root(|it| Some(&mut it.receipts_root))),
-        forgery("transactions-root", Paris, Root(|it| Some(&mut it.transactions_root))),
-        forgery("withdrawals-root", Shanghai, Root(|it| it.withdrawals_root.as_mut())),
+        by_peer(forgery("transactions-root", Paris, Root(|it| Some(&mut it.transactions_root)))),
+        by_peer(forgery("withdrawals-root", Shanghai, Root(|it| it.withdrawals_root.as_mut()))),
         of_execution("requests-hash", Prague, Root(|it| it.requests_hash.as_mut())),
         // The state holds the root that the block was run with.
         of_execution("beacon-root", Cancun, Root(|it| it.parent_beacon_block_root.as_mut())),
-        forgery("ommers-hash", Paris, Root(|it| Some(&mut it.ommers_hash))),
+        by_peer(forgery("ommers-hash", Paris, Root(|it| Some(&mut it.ommers_hash)))),
         of_execution("logs-bloom", Paris, Results(results::logs_bloom)),
         of_execution("gas-used", Paris, Results(results::gas_used)),
         forgery("gas-over-limit", Paris, Results(results::gas_over_limit)),
         forgery("blob-count", Cancun, Blobs),
         forgery("blob-gas-used", Cancun, Results(results::blob_gas_used)),
         forgery("extra-data", Paris, Results(results::extra_data)),
-        forgery("difficulty", Paris, Results(results::difficulty)),
-        forgery("nonce", Paris, Results(results::nonce)),
+        by_peer(forgery("difficulty", Paris, Results(results::difficulty))),
+        by_peer(forgery("nonce", Paris, Results(results::nonce))),
         of_execution("coinbase", Paris, Body(body::coinbase)),
-        forgery("header-fields", Paris, Body(encoding::header_fields)),
-        of_many_forms("header-field-size", Paris, Body(encoding::header_field_size)),
-        of_many_forms("header-rlp", Paris, Body(encoding::header_rlp)),
-        of_many_forms("withdrawal-rlp", Shanghai, Body(encoding::withdrawal_rlp)),
-        forgery("body-fields", Paris, Body(encoding::body_fields)),
-        forgery("ommer", Paris, Body(body::ommer)),
-        forgery("other-transactions", Paris, Body(body::other_transactions)),
-        forgery("other-withdrawals", Shanghai, Body(body::other_withdrawals)),
+        undecodable(forgery("header-fields", Paris, Body(encoding::header_fields))),
+        undecodable(of_many_forms("header-field-size", Paris, Body(encoding::header_field_size))),
+        undecodable(of_many_forms("header-rlp", Paris, Body(encoding::header_rlp))),
+        undecodable(of_many_forms("withdrawal-rlp", Shanghai, Body(encoding::withdrawal_rlp))),
+        undecodable(forgery("body-fields", Paris, Body(encoding::body_fields))),
+        by_peer(forgery("ommer", Paris, Body(body::ommer))),
+        by_peer(forgery("other-transactions", Paris, Body(body::other_transactions))),
+        by_peer(forgery("other-withdrawals", Shanghai, Body(body::other_withdrawals))),
         forgery("high-s", Paris, Body(body::high_s)),
         of_many_forms("signature-v", Paris, Body(body::signature_v)),
         forgery("signature-range", Paris, Body(body::signature_range)),
-        forgery("blob-sidecar", Cancun, Body(body::blob_sidecar)),
+        undecodable(forgery("blob-sidecar", Cancun, Body(body::blob_sidecar))),
         forgery("chain-id", Paris, Body(body::chain_id)),
-        of_many_forms("transaction-type", Paris, Body(encoding::transaction_type)),
-        of_many_forms("transaction-rlp", Paris, Body(encoding::transaction_rlp)),
+        undecodable(of_many_forms("transaction-type", Paris, Body(encoding::transaction_type))),
+        undecodable(of_many_forms("transaction-rlp", Paris, Body(encoding::transaction_rlp))),
     ]
 };
+
+/// A transaction that the forgery with this name can work on, for a block that has none like it.
+pub fn sample_transaction(forgery: &str) -> Transaction {
+    let kind = match forgery {
+        "blob-sidecar" => TxKind::Blob { blobs: 1 },
+        _ => TxKind::Legacy { protected: true },
+    };
+    Transaction { kind, tip: 1, headroom: 1, ..blob_transaction() }
+}
 
 /// One use of a forgery.
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@ use crate::lanes::devp2p::script;
 use crate::support::{Ran, Sandbox, repository};
 use dissent_chain::case::{Block, ForgeryChoice};
 use dissent_devp2p::{Devp2pReproducer, Devp2pSetup, Script};
+use dissent_model::Turn;
 use dissent_oracle::Property;
 use dissent_registration::LaneRegistration;
 use dissent_util::in_parallel;
@@ -100,6 +101,24 @@ fn each_flaw_is_caught_in_a_replay() {
             let script = if *property == "no-answer" { only_requests() } else { every_round() };
             assert_breaks(&replay(&geth_with(flaw), &script, "geth"), "geth", property);
         });
+    }
+}
+
+#[test]
+fn a_pool_that_keeps_what_it_should_not_is_caught() {
+    let flawed = geth_with("pools-anything");
+    flawed.write("quick.toml", "hang_time = '4s'");
+    // After the slot, these pick a replacement that pays more, a leading zero, and a hash with nothing behind it.
+    for (message, variant) in [
+        ("replacement", 2 * 4),
+        ("mangled-transaction", 2 * (4 * 2 * 3)),
+        ("false-announcement", 2 * 3),
+    ] {
+        let dialogues = vec![vec![Turn::Send { message: message.into(), variant }]];
+        let script = Script { dialogues, ..script(&[]) };
+        flawed.write_input::<Devp2pReproducer>("script.json", &script);
+        let ran = flawed.run("replay script.json --clients geth --config quick.toml --json");
+        assert_breaks(&ran, "geth", "forged-message");
     }
 }
 

@@ -108,6 +108,15 @@ fn nodes_come_to_the_right_head_after_hostile_replies() {
 }
 
 #[test]
+#[ignore = "a long campaign; run scripts/test --full"]
+fn a_campaign_sends_every_forgery_and_geth_judges_each() {
+    let report = Sandbox::new().run("fuzz --lane devp2p --clients geth --time 2m --json").json(0);
+    for (name, forgery) in report["forgeries"].as_object().unwrap() {
+        assert!(count(&forgery["judged"]["geth"]) > 0, "{name}: {forgery}");
+    }
+}
+
+#[test]
 fn a_bad_block_is_refused_at_the_start_middle_and_tip_of_a_long_chain() {
     for (before, after) in [(0, 150), (75, 75), (150, 0)] {
         let mut script = Script { padding: Padding { before, after }, ..script(&[]) };

@@ -1,12 +1,12 @@
 //! Gossips transactions to a node, and has it build a block from its pool.
 
-use super::verdict::TRIES;
 use alloy_consensus::{EMPTY_ROOT_HASH, Header, TxType};
 use alloy_primitives::{Bytes, keccak256};
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_chain::{RawBlock, raw_block};
 use dissent_eth_node::NodeUnderTest;
+use dissent_eth_node::properties::TRIES;
 use dissent_eth_peer::wire::eth;
 use dissent_eth_peer::{ChainBlock, Payload, RpcError};
 use std::thread;

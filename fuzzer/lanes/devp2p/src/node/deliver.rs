@@ -1,9 +1,10 @@
 //! Gives a node blocks through the Engine API.
 
-use super::verdict::{ChainVerdict, TRIES};
+use super::verdict::ChainVerdict;
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_eth_node::NodeUnderTest;
+use dissent_eth_node::properties::TRIES;
 use dissent_eth_peer::{BlockStatus, ChainBlock};
 use std::sync::Arc;
 

@@ -1,6 +1,5 @@
 //! Requests about a chain that nodes have accepted, each with the answer that the chain commits to.
 
-use super::verdict::TRIES;
 use alloy_consensus::proofs::calculate_receipt_root;
 use alloy_primitives::{B256, Bytes, keccak256};
 use anyhow::Result;
@@ -9,6 +8,7 @@ use dissent_chain::raw_block::items;
 use dissent_chain::{Account, Alloc};
 use dissent_eth_node::NodeUnderTest;
 use dissent_eth_node::messages::header_query;
+use dissent_eth_node::properties::TRIES;
 use dissent_eth_peer::wire::{self, encode, eth, snap};
 use dissent_eth_peer::{BlockStore, ChainBlock, REQUEST_ID};
 use dissent_process::Wait;
@@ -20,7 +20,6 @@ use std::sync::Arc;
 const COMPARED: usize = 12;
 /// A node may have a limit on how many headers one request asks for, but none as low as this.
 const MODEST_LIMIT: u64 = 64;
-const LAST_HASH: B256 = B256::repeat_byte(0xff);
 /// What a snap reply should stay under.
 const BYTES: u64 = 2_048;
 
@@ -216,7 +215,7 @@ fn accounts(root: B256, hashed: &BTreeMap<B256, &Account>, variant: &mut Variant
     let origin = origin(hashed, variant);
     let expected =
         hashed.range(origin..).map(|(&hash, account)| snap::account(hash, &account.trie_account()));
-    let payload = wire::fields(&[&REQUEST_ID, &root, &origin, &LAST_HASH, &BYTES]);
+    let payload = wire::fields(&[&REQUEST_ID, &root, &origin, &snap::LAST_HASH, &BYTES]);
     ChainQuery::new("GetAccountRange", snap::GET_ACCOUNT_RANGE, payload, expected)
 }
 
@@ -225,7 +224,8 @@ fn storage(root: B256, hash: B256, account: &Account, variant: &mut Variant) -> 
         account.storage.iter().map(|(&slot, value)| (keccak256(B256::from(slot)), value)).collect();
     let origin = origin(&slots, variant);
     let expected = slots.range(origin..).map(|(hash, value)| wire::fields(&[hash, &encode(value)]));
-    let payload = wire::fields(&[&REQUEST_ID, &root, &vec![hash], &origin, &LAST_HASH, &BYTES]);
+    let payload =
+        wire::fields(&[&REQUEST_ID, &root, &vec![hash], &origin, &snap::LAST_HASH, &BYTES]);
     ChainQuery::new("GetStorageRanges", snap::GET_STORAGE_RANGES, payload, expected)
 }
 

@@ -1,12 +1,12 @@
 //! After any script, an honest peer can still bring a node to the right head.
 
 use super::answers;
-use super::verdict::TRIES;
 use crate::LANE;
 use RecoveryOutcome::{Failed, Followed, TooDeep};
 use anyhow::Result;
 use dissent_adapter::ClientError;
 use dissent_chain::Genesis;
+use dissent_eth_node::properties::{DEEPEST_OWED_REORG, TRIES};
 use dissent_eth_node::{NodeUnderTest, Violation, chain_facts};
 use dissent_eth_peer::{BlockStatus, BlockStore, ChainBlock};
 use dissent_live::Recovery;
@@ -27,10 +27,7 @@ dissent_oracle::properties! {
 }
 
 const FIRST_POLL: Duration = Duration::from_millis(10);
-const SLOWEST_POLL: Duration = Duration::from_millis(250);
-/// Three epochs. A consensus client asks for no deeper reorg while the chain finalises, so a node may
-/// have pruned the state that one would need.
-const DEEPEST_REORG: usize = 96;
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 /// The chain that an honest peer offers.
 #[derive(Clone)]
@@ -167,7 +164,10 @@ impl RecoveryChain {
                 idle.restart();
             }
             if is_late || !was_probed && idle.has_passed() {
-                if node.head()?.is_some_and(|head| head.not_in(&self.tip).len() > DEEPEST_REORG) {
+                if node
+                    .head()?
+                    .is_some_and(|head| head.not_in(&self.tip).len() > DEEPEST_OWED_REORG)
+                {
                     return Ok(TooDeep);
                 }
                 // A node takes no payload in the middle of a snap sync.
@@ -186,7 +186,7 @@ impl RecoveryChain {
                 return Ok(Failed(self.broken(node, NO_RECOVERY, &detail)));
             }
             thread::sleep(pause);
-            pause = SLOWEST_POLL.min(pause + pause / 2);
+            pause = SLOWEST_POLL.min(2 * pause);
         }
     }
 

@@ -10,7 +10,7 @@ use dissent_oracle::InconclusiveReason;
 use dissent_process::Wait;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A node that asks for one block more often than this has refused it.
 const MAX_REPEATS: u32 = 4;
@@ -19,6 +19,7 @@ const SHORT_CHAIN: usize = 32;
 const FIRST_POLL: Duration = Duration::from_millis(3);
 /// Each call can restart a sync to a lower head, so the pauses have to grow past what that takes.
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
+const SECOND_SILENCE: Duration = Duration::from_millis(300);
 
 /// Why syncing gave no verdict. Findings' ids rest on these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -62,6 +63,7 @@ pub(crate) fn sync_and_decide(
         Ok(status) => ChainVerdict::of(status),
         Err(_) => deliver::import(node, fresh)?,
     };
+    node.fell_silent = gave_up == Some(GaveUp::FellSilent);
     let mut payload_rejected = None;
     if let Some(first_invalid) = tip.first_invalid() {
         let status = node.deliver(first_invalid)?.filter(|_| first_invalid.follows_its_parent());
@@ -137,8 +139,8 @@ fn sync(
         if deciding.valid { 3 } else { 1 + u8::from(deciding.honest_original.is_some()) };
     let whole = node.deadline(Wait::Sync { blocks });
     let [mut idle, mut running] =
-        [Wait::Idle { blocks }, Wait::Import { blocks }].map(|wait| node.deadline(wait));
-    let (mut requests, mut pause) = (None, FIRST_POLL);
+        [Wait::Silence { blocks }, Wait::Import { blocks }].map(|wait| node.deadline(wait));
+    let (mut requests, mut pause, started) = (None, FIRST_POLL, Instant::now());
     loop {
         if requests.is_none() || node.peer.ready_slot().is_none() {
             if connections_left == 0 {
@@ -158,10 +160,12 @@ fn sync(
             _ => {}
         }
         let server = node.peer.server.lock();
+        let is_first = requests.is_none();
         let has_asked = requests.replace(server.requests) != Some(server.requests);
         let Served { headers, bodies, .. } = server.served(deciding.hash);
         drop(server);
         if has_asked {
+            node.fell_silent &= is_first;
             idle.restart();
             running.restart();
         }
@@ -169,16 +173,22 @@ fn sync(
             bodies > 0 && (deciding.valid || deciding.is_well_formed() && blocks > SHORT_CHAIN);
         // Only the silence of a node that saw no invalid input is held against it, so only that is worth a long wait.
         let must_sync = !node.may_distrust_peer && node.is_behind();
+        // It has had its time over the last chain, and may still be waiting for that.
+        let is_still_silent =
+            node.fell_silent && !may_be_running && started.elapsed() > SECOND_SILENCE;
         let silence = if may_be_running || must_sync { &running } else { &idle };
         let signs = [
             (GaveUp::Blocked, node.is_blocked()),
             (GaveUp::AskedAgain, headers.max(bodies) > MAX_REPEATS),
-            (GaveUp::FellSilent, silence.has_passed() || whole.has_passed()),
+            (
+                GaveUp::FellSilent,
+                is_still_silent && !must_sync || silence.has_passed() || whole.has_passed(),
+            ),
         ];
         if let Some((sign, _)) = signs.into_iter().find(|&(_, shown)| shown) {
             return Ok(Err(sign));
         }
         thread::sleep(pause);
-        pause = SLOWEST_POLL.min(pause + pause / 4);
+        pause = SLOWEST_POLL.min(pause + pause / 2);
     }
 }

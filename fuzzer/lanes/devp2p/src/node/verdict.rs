@@ -40,6 +40,3 @@ pub(crate) type Vote = (String, ChainVerdict);
 pub(crate) fn passed_if(holds: bool, otherwise: InconclusiveReason) -> ClientResult {
     if holds { ClientResult::Passed } else { otherwise.into() }
 }
-
-/// How often a node is asked for an answer that it owes, before it has failed to give it.
-pub(crate) const TRIES: usize = 3;

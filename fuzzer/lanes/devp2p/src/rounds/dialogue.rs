@@ -63,11 +63,11 @@ fn send(
         devnet.count("messages", 1);
         reactions.push((node, reaction));
     }
-    if message.expected_behaviour.is_some() && !reactions.is_empty() {
+    if message.duty.is_some() && !reactions.is_empty() {
         let said = reactions.iter().map(|(node, reaction)| (node.as_str(), reaction.name()));
         forgeries::count(&mut devnet.counters, message.name, said);
     }
-    for (node, _) in reactions.iter().filter(|_| message.has_a_rule()) {
+    for (node, _) in reactions.iter().filter(|_| !message.forbidden().is_empty()) {
         devnet.report.note(node, Check::ForgedMessages, ClientResult::Passed);
     }
     if let Some(violation) = wrong_reaction(message, &reactions) {

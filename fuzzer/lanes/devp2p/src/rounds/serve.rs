@@ -19,7 +19,12 @@ use std::sync::Arc;
 
 pub(crate) fn play_chain(devnet: &mut Devnet, branch: &Branch) -> RoundResult {
     let Branch { tip, fresh } = branch;
-    let synced = devnet.each(|node| sync::sync_and_decide(node, fresh))?;
+    let synced = devnet.each(|node| sync::sync_and_decide(node, fresh));
+    if let Err(EarlyEnd::Failures(failures)) = &synced {
+        let said = failures.iter().map(|it| (it.client.as_str(), "crashed_or_hung"));
+        count_answers(&mut devnet.counters, tip, said);
+    }
+    let synced = synced?;
     for (node, (name, synced)) in devnet.nodes.iter().zip(&synced) {
         count(&mut devnet.counters, name, tip, synced);
         // After a hostile peer a node may take its time, and then has to recover.
@@ -38,16 +43,11 @@ pub(crate) fn play_chain(devnet: &mut Devnet, branch: &Branch) -> RoundResult {
         }
         devnet.report.note(name, check_of(tip), result_of(tip, synced));
     }
-    let was_reached = synced.iter().any(|(_, synced)| synced.met_forgery);
-    let votes: Vec<_> = synced.into_iter().map(|(name, synced)| (name, synced.verdict)).collect();
-    if let Some(first_invalid) = tip.first_invalid().filter(|_| was_reached) {
-        let forgery = first_invalid.forgery.as_deref().unwrap_or(forgeries::INVALID_TRANSACTION);
-        let said = || votes.iter().map(|(node, verdict)| (node.as_str(), verdict.as_ref()));
-        forgeries::count(&mut devnet.counters, forgery, said());
-        if first_invalid.hash != tip.hash {
-            forgeries::count(&mut devnet.counters, dissent_seal::forgery::INVALID_PARENT, said());
-        }
+    if synced.iter().any(|(_, synced)| synced.met_forgery) {
+        let said = synced.iter().map(|(node, synced)| (node.as_str(), answer_of(tip, synced)));
+        count_answers(&mut devnet.counters, tip, said);
     }
+    let votes: Vec<_> = synced.into_iter().map(|(name, synced)| (name, synced.verdict)).collect();
     compare_verdicts(devnet, branch, &votes)?;
     compare_valid_part(devnet, branch)?;
     accepted_chain::check(devnet, branch, &votes)
@@ -134,6 +134,28 @@ fn result_of(tip: &Arc<ChainBlock>, synced: &SyncResult) -> ClientResult {
         }
         (ChainVerdict::Undecided(reason), _) => (*reason).into(),
         _ => ClientResult::Passed,
+    }
+}
+
+fn count_answers<'a>(
+    counters: &mut Counters,
+    tip: &Arc<ChainBlock>,
+    answers: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+) {
+    let Some(first_invalid) = tip.first_invalid() else { return };
+    let forgery = first_invalid.forgery.as_deref().unwrap_or(forgeries::INVALID_TRANSACTION);
+    forgeries::count(counters, forgery, answers.clone());
+    if first_invalid.hash != tip.hash {
+        forgeries::count(counters, dissent_seal::forgery::INVALID_PARENT, answers);
+    }
+}
+
+/// What a node has made of an invalid chain, as the summary counts it.
+fn answer_of<'a>(tip: &Arc<ChainBlock>, synced: &'a SyncResult) -> &'a str {
+    match &synced.verdict {
+        _ if !synced.met_forgery => forgeries::NOT_FETCHED,
+        ChainVerdict::Undecided(_) if result_of(tip, synced) == ClientResult::Passed => "not_taken",
+        verdict => verdict.as_ref(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the fake peer does with a case: as intent, and sealed into bytes.
 
+pub(crate) mod hostile;
 pub(crate) mod mutate;
 mod round_order;
 pub(crate) mod seal;
@@ -108,6 +109,10 @@ impl Script {
             block.keeps_rejected && block.transactions.iter().any(|tx| tx.defect.is_some())
         };
         self.case.blocks.iter().any(|block| block.forgery.is_some() || keeps_defect(block))
+    }
+
+    pub(crate) fn has_dialogue(&self) -> bool {
+        self.dialogues.iter().any(|dialogue| !dialogue.is_empty())
     }
 
     pub(crate) fn make_blocks_valid(&mut self) {

@@ -1,23 +1,25 @@
 //! Making and changing scripts. To add a mutator, list it in [`MUTATORS`].
 
+use super::hostile::{forge_any_block, forge_block};
 use crate::{Padding, PeerOptions, Script};
 use dissent_chain::case::{Block, ForgeryChoice};
 use dissent_chain::{Case, Fork};
 use dissent_eth_node::messages;
 use dissent_eth_peer::wire::eth;
-use dissent_generate::fit::{BLOCKS_FOR_NODES, fit_to_shared_genesis, for_nodes};
-use dissent_generate::generator;
+use dissent_generate::fit::{fit_to_shared_genesis, for_nodes};
 use dissent_model::Turn;
 use dissent_seal::forgery::FORGERIES;
 use dissent_util::Mutator;
 use dissent_util::RngExt;
 use fastrand::Rng;
 
+const MAX_BLOCKS: usize = 8;
 const MAX_DIALOGUES: usize = 3;
 const MAX_TURNS: usize = 16;
 /// Nodes sync in batches of 32 to 2,048 blocks, and treat a gap of more than one batch differently.
 const CHAIN_LENGTHS: [u16; 8] = [8, 40, 40, 150, 300, 1_100, 1_100, 2_200];
 const MAX_PADDING: u16 = 2_200;
+const PADDING_ODDS: u32 = 40;
 /// New nodes take as long to start as dozens of scripts take to run.
 const OWN_GENESIS_ODDS: u32 = 50;
 
@@ -35,20 +37,22 @@ pub(crate) const MUTATORS: &[Mutator<Script>] = &[
     Mutator::new("change_questions", 1, change_queries),
 ];
 
-/// A script around a case, such as one from the evm lane's corpus.
+/// A script around a case, such as one from the evm lane's corpus. It has a forged block, a dialogue, or both.
 pub(crate) fn script(mut case: Case, rng: &mut Rng) -> Script {
     let own_genesis = fit_to_shared_genesis(&mut case.clone()) && rng.one_in(OWN_GENESIS_ODDS);
-    forge_sometimes(&mut case, rng);
-    let dialogues = (0..rng.usize(..=2)).map(|_| dialogue(rng)).collect();
+    case.blocks.iter_mut().for_each(|block| block.forgery = None);
+    let dialogues = (0..rng.usize(1..=2)).map(|_| dialogue(rng)).collect();
     let (peer, builder, queries) = (peer(rng), builder(rng), queries(rng));
     let mut script =
         Script { own_genesis, peer, builder, dialogues, queries, ..Script::from_case(case) };
+    if rng.one_in(PADDING_ODDS) {
+        pad(&mut script, rng);
+    } else if rng.bool() {
+        forge_any_block(&mut script, rng);
+    }
     // A dialogue may leave a node in no state to fetch the forged block.
     if script.has_invalid_block() && !rng.one_in(3) {
         script.dialogues.clear();
-    }
-    if rng.one_in(40) {
-        pad(&mut script, rng);
     }
     script
 }
@@ -66,7 +70,7 @@ pub(crate) fn closing(fork: Fork, builder: u8) -> Script {
 }
 
 pub(crate) fn fit(script: &mut Script, fork: Fork) {
-    for_nodes(&mut script.case, fork, BLOCKS_FOR_NODES);
+    for_nodes(&mut script.case, fork, MAX_BLOCKS);
     if !script.own_genesis {
         fit_to_shared_genesis(&mut script.case);
     }
@@ -76,8 +80,8 @@ pub(crate) fn fit(script: &mut Script, fork: Fork) {
     script.dialogues.iter_mut().for_each(|dialogue| dialogue.truncate(MAX_TURNS));
 }
 
-fn dialogue(rng: &mut Rng) -> Vec<Turn> {
-    steered(rng.usize(..=10), rng)
+pub(crate) fn dialogue(rng: &mut Rng) -> Vec<Turn> {
+    steered(rng.usize(1..=10), rng)
 }
 
 pub(crate) fn steered(turns: usize, rng: &mut Rng) -> Vec<Turn> {
@@ -94,31 +98,20 @@ fn queries(rng: &mut Rng) -> Option<u32> {
 }
 
 /// Puts the case at the start, the middle or the tip of a long chain. What a batch changes is how
-/// blocks are run, so most of these get a fault that only running shows.
-fn pad(script: &mut Script, rng: &mut Rng) {
+/// blocks are run, so it gets a fault that only running shows.
+pub(crate) fn pad(script: &mut Script, rng: &mut Rng) {
     let length = rng.of(&CHAIN_LENGTHS);
     let before = rng.of(&[0, 0, length / 2, length]);
     script.padding = Padding { before, after: length - before };
-    let (fork, at) = (script.case.schedule.last(), rng.index(script.case.blocks.len()));
-    let at_fork = FORGERIES.iter().filter(|forgery| forgery.since <= fork);
-    let shown_by_running: Vec<_> = at_fork.filter(|forgery| forgery.takes_execution).collect();
-    if let Some((at, forgery)) = at.zip(rng.choice(shown_by_running)).filter(|_| !rng.one_in(3)) {
-        script.make_blocks_valid();
-        script.case.blocks[at].forgery =
-            Some(ForgeryChoice { name: forgery.name.into(), variant: rng.u16(..) });
+    let fork = script.case.schedule.last();
+    let usable = FORGERIES.iter().filter(|it| it.since <= fork && it.takes_execution);
+    if let Some(forgery) = rng.choice(Vec::from_iter(usable)) {
+        forge_block(script, forgery.name, rng);
     }
 }
 
 fn builder(rng: &mut Rng) -> Option<u8> {
     rng.one_in(8).then(|| rng.u8(..))
-}
-
-fn forge_sometimes(case: &mut Case, rng: &mut Rng) {
-    let forge = rng.one_in(3).then(|| generator::forge(case.schedule.last(), rng));
-    case.blocks.iter_mut().for_each(|block| block.forgery = None);
-    if let Some(block) = rng.pick(&mut case.blocks) {
-        block.forgery = forge;
-    }
 }
 
 fn mutate_case(script: &mut Script, donor: &Script, rng: &mut Rng) -> Option<()> {
@@ -133,7 +126,7 @@ fn take_case(script: &mut Script, donor: &Script, _: &mut Rng) -> Option<()> {
 }
 
 fn change_forgery(script: &mut Script, _: &Script, rng: &mut Rng) -> Option<()> {
-    forge_sometimes(&mut script.case, rng);
+    forge_any_block(script, rng);
     Some(())
 }
 

@@ -13,7 +13,6 @@ use dissent_eth_peer::{Leaf, REQUEST_ID, Trie, World};
 use dissent_oracle::{Fact, Facts};
 use itertools::{Itertools, Position};
 
-const LAST_HASH: B256 = B256::repeat_byte(0xff);
 /// A thorough check asks for this many equal parts of the accounts, which is all of a small state.
 const PARTS: u8 = 8;
 
@@ -89,7 +88,8 @@ impl StateRequests<'_> {
     }
 
     fn accounts(&mut self, origin: B256) {
-        let payload = fields(&[&REQUEST_ID, &self.state.root(), &origin, &LAST_HASH, &self.bytes]);
+        let payload =
+            fields(&[&REQUEST_ID, &self.state.root(), &origin, &snap::LAST_HASH, &self.bytes]);
         let trie = self.state.trie().clone();
         let judge =
             move |it: &Reply| wrong_range(&trie, origin, &it.items, &it.proof, account_entry);
@@ -104,8 +104,14 @@ impl StateRequests<'_> {
     fn storage(&mut self, address: Address, origin: B256) {
         let Some(trie) = self.storage_of(address) else { return };
         let accounts = vec![keccak256(address)];
-        let payload =
-            fields(&[&REQUEST_ID, &self.state.root(), &accounts, &origin, &LAST_HASH, &self.bytes]);
+        let payload = fields(&[
+            &REQUEST_ID,
+            &self.state.root(),
+            &accounts,
+            &origin,
+            &snap::LAST_HASH,
+            &self.bytes,
+        ]);
         let judge = move |reply: &Reply| wrong_storage(std::slice::from_ref(&trie), origin, reply);
         let about = format!("the slots of {address} from {origin}");
         self.add(("GetStorageRanges", snap::GET_STORAGE_RANGES), about, payload, judge);

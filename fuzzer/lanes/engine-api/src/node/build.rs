@@ -8,12 +8,10 @@ use alloy_consensus::{Header, TxType};
 use dissent_chain::{Fork, ServedBlock};
 use dissent_diff::against_header;
 use dissent_eth_node::Violation;
-use dissent_eth_node::properties::{NO_BUILD, wrong_build};
+use dissent_eth_node::properties::{NO_BUILD, TRIES, wrong_build};
 use dissent_eth_peer::{Executor, Payload, RpcError};
 use dissent_oracle::{BLOCK_VALIDITY, Check, ClientResult, InconclusiveReason, Side, generalise};
 use serde_json::{Value, json};
-
-const TRIES: usize = 3;
 
 impl ChainNode {
     pub(super) fn build(&mut self, request: &BuildRequest) -> Result<(), Stop> {

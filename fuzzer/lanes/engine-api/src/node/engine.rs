@@ -6,17 +6,17 @@ use crate::diagnose;
 use alloy_primitives::B256;
 use dissent_chain::{Fork, ServedBlock};
 use dissent_eth_node::Violation;
-use dissent_eth_node::properties::CHAIN_NOT_TAKEN;
-use dissent_eth_peer::{BlockStatus, ChainBlock, EngineAnswer, EngineMethod, Payload, Versions};
+use dissent_eth_node::properties::{CHAIN_NOT_TAKEN, DEEPEST_OWED_REORG};
+use dissent_eth_peer::{
+    BlockStatus, ChainBlock, EngineAnswer, EngineMethod, Payload, Versions, forkchoice_call,
+};
 use dissent_oracle::{Check, ClientResult, InconclusiveReason};
 use dissent_process::Wait;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::time::Duration;
 
 /// A node that is catching up is told a head this often, so that it can let old states go.
 const HEAD_INTERVAL: usize = 32;
-/// Three epochs. A consensus client asks for no deeper reorg while the chain finalises.
-const DEEPEST_OWED_REORG: usize = 96;
 /// A time limit grows with the number of blocks, and a block here counts as one for each so much gas.
 const GAS_PER_USUAL_BLOCK: u64 = 100_000;
 /// What a block that has to be run again counts as.
@@ -60,7 +60,7 @@ impl ChainNode {
         let params = Value::from(payload.params(version));
         self.call_log
             .iter_mut()
-            .try_for_each(|log| log.add("engine_newPayloadV", version, &params))?;
+            .try_for_each(|log| log.add(&format!("engine_newPayloadV{version}"), &params))?;
         let blocks = 1 + (payload.execution.v1.gas_used / GAS_PER_USUAL_BLOCK) as usize;
         let reply =
             self.tested.rpc.with_wait(Wait::Import { blocks }).new_payload_with(version, params);
@@ -79,12 +79,10 @@ impl ChainNode {
             self.finality
         };
         if let Some(log) = &mut self.call_log {
-            let state = json!({ "headBlockHash": head.hash, "safeBlockHash": safe, "finalizedBlockHash": finalized });
-            log.add(
-                "engine_forkchoiceUpdatedV",
-                Versions::of(head.fork).forkchoice,
-                &json!([state, null]),
-            )?;
+            let (version, state) =
+                (Versions::of(head.fork).forkchoice, [head.hash, safe, finalized]);
+            let (method, params) = forkchoice_call(version, state, Value::Null);
+            log.add(&method, &params)?;
         }
         let rpc =
             self.tested.rpc.with_wait(Wait::Import { blocks: blocks * USUAL_BLOCKS_PER_BLOCK });

@@ -2,13 +2,10 @@
 
 use super::{ChainNode, Stop};
 use dissent_chain::ServedBlock;
-use dissent_eth_node::properties::NO_VERDICT;
+use dissent_eth_node::properties::{NO_VERDICT, TRIES};
 use dissent_eth_node::{Violation, forgeries};
 use dissent_eth_peer::{BlockStatus, ChainBlock};
 use dissent_oracle::{Check, ClientResult, FORGED_BLOCK, Fact, InconclusiveReason};
-
-/// How often a node is asked for a verdict that it owes.
-const TRIES: usize = 3;
 
 impl ChainNode {
     /// A forgery that no payload can carry is left to the devp2p lane. One that the node accepts never
@@ -30,7 +27,7 @@ impl ChainNode {
         let said = match answer.status {
             BlockStatus::Valid => "valid",
             BlockStatus::Invalid(_) | BlockStatus::Refused(_) => "invalid",
-            _ => "undecided",
+            _ => forgeries::UNDECIDED,
         };
         forgeries::count(
             &mut self.progress.counters,

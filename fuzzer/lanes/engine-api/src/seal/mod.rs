@@ -64,10 +64,13 @@ pub(crate) struct SequenceSealer {
     serial: usize,
 }
 
-/// A transition needs nodes that start on it, and a fork after the merge to start from.
+/// Where a chain starts that crosses into `fork`. No node starts before the merge.
+pub(crate) fn first_fork(fork: Fork) -> Option<Fork> {
+    Fork::ALL.into_iter().rfind(|&it| it < fork && it >= Fork::Paris)
+}
+
 pub(crate) fn genesis(start: &ChainStart, fork: Fork) -> Genesis {
-    let before = Fork::ALL.into_iter().rfind(|&it| it < fork && it >= Fork::Paris);
-    shared_genesis(match before.filter(|_| start.crosses_fork) {
+    shared_genesis(match first_fork(fork).filter(|_| start.crosses_fork) {
         Some(first) => ForkSchedule { first, upgrades: vec![(fork, TRANSITION_TIME)] },
         None => ForkSchedule::fixed(fork),
     })

@@ -131,9 +131,8 @@ fn identify(found: &Found, file: &Path, release: &Release) -> Result<Option<Stri
     };
     let repeats =
         replay(&release.client)?.findings.iter().any(|again| bug.shows_in(again, &release.client));
-    // The fixed release has to pass the very check that the affected one fails. An old node may fail others.
+    // The fixed release has to pass the very check that the affected one fails. It may have other bugs.
     let on_fixed = replay(&bug.fixed)?;
     let passes = on_fixed.result_on(&found.finding, &bug.fixed) == Some(&ClientResult::Passed);
-    Ok((repeats && passes && (release.own_binary || !on_fixed.is_finding()))
-        .then(|| bug.id.clone()))
+    Ok((repeats && passes).then(|| bug.id.clone()))
 }
