@@ -87,7 +87,7 @@ impl Sidecar {
     }
 
     /// The transaction without this sidecar, as a block would hold it.
-    pub fn transaction(salt: B256, key: &Key) -> Pooled {
+    pub fn transaction(salt: B256, key: &Key, nonce: u64) -> Pooled {
         let TxEip1559 { chain_id, gas_limit, max_fee_per_gas, max_priority_fee_per_gas, .. } =
             transfer(salt);
         let tx = TxEip4844 {
@@ -95,6 +95,7 @@ impl Sidecar {
             gas_limit,
             max_fee_per_gas,
             max_priority_fee_per_gas,
+            nonce,
             to: Address::from_word(salt),
             max_fee_per_blob_gas: FEE_CAP,
             blob_versioned_hashes: vec![kzg_to_versioned_hash(INFINITY.as_slice())],

@@ -26,6 +26,7 @@ OTHER_HASH = "0x" + "11" * 32
 
 flaw, folder, command = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
 heads: list[str] = []
+claimed_head: list[str] = []
 valid_payloads: set[str] = set()
 timed_out: set[tuple[bool, str]] = set()
 has_stopped = threading.Event()
@@ -51,6 +52,10 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
     def answer(status: Json) -> Json:
         return {"result": status if is_payload else {"payloadStatus": status, "payloadId": None}}
 
+    claimed_head.clear()
+    if flaw == "rewinds-only-its-head" and not is_payload and block in heads[:-1]:
+        claimed_head.append(block)
+        return answer({"status": "VALID", "latestValidHash": block})
     if not is_payload and block not in heads:
         heads.append(block)
     is_new = not heads or block != heads[0]
@@ -112,12 +117,18 @@ def respond(call: Json, forward: Forward) -> Json:
     method = call["method"]
     if method.startswith(("engine_newPayload", "engine_forkchoiceUpdated")):
         return respond_with_block_status(call, forward)
+    if claimed_head and call["params"] == ["latest", False]:
+        return forward(call | {"method": "eth_getBlockByHash", "params": [*claimed_head, False]})
     reply = forward(call)
     if method.startswith("engine_getPayloadV") and "error" in reply:
         return {"has-any-payload": {"result": {}}, "wrong-code": error(-32603)}.get(flaw, reply)
     if method.startswith("engine_getPayloadV"):
         field = {"built-hash": "blockHash", "built-randao": "prevRandao"}.get(flaw)
         reply["result"]["executionPayload"] |= {field: OTHER_HASH} if field else {}
+    if method.startswith("engine_getPayloadV") and flaw == "surplus-blob":
+        reply["result"]["blobsBundle"]["blobs"].append("0x")
+    if method == "engine_getBlobsV2" and flaw == "wrong-blob":
+        reply["result"][0]["proofs"].pop()
     if method == "eth_getTransactionByHash" and flaw == "pools-anything":
         return {"result": {"hash": call["params"][0]}}
     if method == "eth_getProof" and flaw == "wrong-state-once" and first_time():

@@ -140,7 +140,7 @@ fn mangled(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> S
 
 fn bare_blob(node: &mut NodeUnderTest, slot: PeerSlot, _: &mut Variant) -> Sent {
     let (salt, key) = unused_key(node);
-    broadcast(node, slot, &Sidecar::transaction(salt, key), POOL_TIME)
+    broadcast(node, slot, &Sidecar::transaction(salt, key, 0), POOL_TIME)
 }
 
 /// What a peer says of a transaction, and what it then sends for it.
@@ -220,7 +220,7 @@ fn blob(
     let ((salt, key), mut sidecar) =
         (unused_key(node), Sidecar::new(node.chain.fork(&node.chain.base)));
     edit(&mut sidecar);
-    announce(node, slot, sidecar.wrap(Sidecar::transaction(salt, key)).into(), time)
+    announce(node, slot, sidecar.wrap(Sidecar::transaction(salt, key, 0)).into(), time)
 }
 
 fn forged_sidecar(node: &mut NodeUnderTest, slot: PeerSlot, variant: &mut Variant) -> Sent {

@@ -20,13 +20,22 @@ struct BuiltPayload {
     execution_payload: AnyVersionPayload,
     #[serde(default)]
     execution_requests: Option<Vec<Bytes>>,
+    #[serde(default)]
+    blobs_bundle: Value,
+}
+
+pub struct BuiltBlock {
+    pub id: PayloadId,
+    pub payload: Payload,
+    /// As the node gave it.
+    pub blobs_bundle: Value,
 }
 
 /// The version of each method that a fork uses.
 pub struct Versions {
     pub new_payload: u8,
     pub forkchoice: u8,
-    get_payload: u8,
+    pub get_payload: u8,
 }
 
 impl Versions {
@@ -134,16 +143,17 @@ impl RpcClient {
         id: PayloadId,
         like: &Header,
         fork: Fork,
-    ) -> Result<Payload, RpcError> {
+    ) -> Result<BuiltBlock, RpcError> {
         let version = Versions::of(fork).get_payload;
         let (method, params) = (format!("engine_getPayloadV{version}"), json!([id]));
-        let (execution, requests) = match version {
-            1 => (self.call(&method, params)?, None),
-            _ => self
-                .call(&method, params)
-                .map(|it: BuiltPayload| (it.execution_payload, it.execution_requests))?,
+        let (execution, requests, blobs_bundle) = match version {
+            1 => (self.call(&method, params)?, None, Value::Null),
+            _ => self.call(&method, params).map(|it: BuiltPayload| {
+                (it.execution_payload, it.execution_requests, it.blobs_bundle)
+            })?,
         };
         let requests = requests.filter(|_| fork >= Fork::Prague);
-        Ok(Payload { execution, beacon_root: like.parent_beacon_block_root, requests })
+        let payload = Payload { execution, beacon_root: like.parent_beacon_block_root, requests };
+        Ok(BuiltBlock { id, payload, blobs_bundle })
     }
 }

@@ -76,7 +76,7 @@ impl Payload {
         params
     }
 
-    fn blob_hashes(&self) -> Vec<B256> {
+    pub fn blob_hashes(&self) -> Vec<B256> {
         let envelopes = self.execution.v1.transactions.iter();
         let decoded = envelopes.filter_map(|envelope| TxEnvelope::decode_2718_exact(envelope).ok());
         decoded.flat_map(|tx| tx.blob_versioned_hashes().unwrap_or_default().to_vec()).collect()

@@ -36,9 +36,11 @@ mod tests {
     #[test]
     fn a_forgery_that_is_seldom_sent_catches_up_and_one_that_never_is_takes_only_its_share() {
         let (mut least, mut counters) = (LeastSent::default(), Counters::default());
-        for turn in 0..900 {
+        let mut is_lucky = false;
+        for _ in 0..900 {
             let name = least.take(vec!["easy", "hard", "never"], 1, |it| it, &counters)[0];
-            let is_sent = name == "easy" || name == "hard" && turn % 2 == 0;
+            is_lucky ^= name == "hard";
+            let is_sent = name == "easy" || name == "hard" && is_lucky;
             counters.add(&["forgeries", name, "sent"], is_sent.into());
         }
         let [easy, hard] = ["easy", "hard"].map(|it| counters.get(&["forgeries", it, "sent"]));

@@ -21,7 +21,8 @@ pub(crate) fn files(SealedSequence { genesis, steps }: &SealedSequence) -> Resul
                 let version = Versions::of(fork).new_payload;
                 call(format!("engine_newPayloadV{version}"), payload.params(version).into())
             }
-            SealedStep::Forkchoice { head, safe, finalized } => {
+            SealedStep::Forkchoice { head, safe, finalized }
+            | SealedStep::Rewind { head, finalized: safe @ finalized } => {
                 let fork: Fork = forks.get(head).copied().unwrap_or(genesis.schedule.first);
                 let (version, state) = (Versions::of(fork).forkchoice, [*head, *safe, *finalized]);
                 let (method, params) = forkchoice_call(version, state, Default::default());

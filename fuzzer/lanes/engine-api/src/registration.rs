@@ -55,6 +55,7 @@ impl LaneRegistration for EngineApiSetup {
         client_counters: &[
             ("transactions", "transactions on a long chain"),
             ("reorgs", "reorgs"),
+            ("rewinds", "moves of its head back to an ancestor"),
             ("full_syncs", "full syncs of a long chain"),
             ("unfinished_syncs", "syncs that the end of their chain left unchecked"),
             ("reads_not_offered", "reads of what it does not keep or offer"),

@@ -21,6 +21,10 @@ const CANARIES: &[(&str, &str)] = &[
     ("engine-result", "accepted-head"),
     ("latest-valid-hash", "wrong-latest-valid"),
     ("wrong-read", "wrong-proof"),
+    ("wrong-read", "wrong-blob"),
+    ("wrong-read", "surplus-blob"),
+    ("wrong-read", "has-any-payload"),
+    ("wrong-read", "rewinds-only-its-head"),
     ("failed-read", "refuses-proofs"),
     ("no-build", "refuses-to-build"),
     ("built-attributes", "built-randao"),
@@ -43,17 +47,17 @@ const SLOW_RESTART_CANARIES: &[(&str, Node, &str)] = &[
 const ETHREX_BUGS: [(&str, &str); 2] =
     [("request-answer", ":GetReceipts"), ("no-answer", ":GetTrieNodes")];
 
-fn steps_for(property: &str) -> Vec<Value> {
-    match property {
-        "no-sync" => vec![block(2), json!({ "empty": 8 }), json!({ "sync": {} })],
-        "wrong-read" | "failed-read" => vec![block(2), json!({ "check": {} })],
+fn steps_for(flaw: &str) -> Vec<Value> {
+    match flaw {
+        "never-syncs" => vec![block(2), json!({ "empty": 8 }), json!({ "sync": {} })],
+        "wrong-proof" | "refuses-proofs" => vec![block(2), json!({ "check": {} })],
         _ => steps_without_restarts(),
     }
 }
 
 fn assert_caught(canaries: &[(&str, &str)]) {
     in_parallel(canaries, |(property, flaw)| {
-        assert_breaks(&replay(&geth_with(flaw), &steps_for(property), "geth"), "geth", property);
+        assert_breaks(&replay(&geth_with(flaw), &steps_for(flaw), "geth"), "geth", property);
     });
 }
 
@@ -82,7 +86,7 @@ fn every_property_has_a_canary() {
 #[test]
 fn each_flaw_is_caught() {
     // Most of their time is spent waiting.
-    CANARIES.chunks(7).for_each(assert_caught);
+    CANARIES.chunks(6).for_each(assert_caught);
     assert_caught_in_a_restart(RESTART_CANARIES);
 }
 

@@ -9,14 +9,15 @@ pub(crate) fn work(change: Value) -> Value {
     let keys = json!({ "first": 0, "count": 12, "step": 1 });
     let slots = |table| json!({ "slots": { "table": table, "keys": keys, "change": change } });
     let accounts = json!({ "accounts": { "keys": keys, "change": change } });
-    json!([slots(3), slots(4), accounts, { "transfers": keys }, { "withdrawals": keys }])
+    let logs = json!({ "logs": { "count": 8, "topic": 1 } });
+    json!([slots(3), slots(4), accounts, { "transfers": keys }, { "withdrawals": keys }, logs])
 }
 
 pub(crate) fn block(value: u16) -> Value {
     json!({ "block": { "work": work(json!({ "write": value })) } })
 }
 
-/// A forged block, a reorg and back, finality and a build.
+/// A forged block, a rewind, a reorg and back, finality and a build.
 pub(crate) fn steps_without_restarts() -> Vec<Value> {
     let forgery = json!({ "name": "state-root", "variant": 0 });
     vec![
@@ -24,10 +25,11 @@ pub(crate) fn steps_without_restarts() -> Vec<Value> {
         json!({ "block": { "work": work(json!({ "write": 3 })), "forgery": forgery } }),
         block(4),
         json!({ "fork": 2 }),
+        json!("rewind"),
         json!({ "block": { "work": work(json!("delete")) } }),
         json!({ "return": 0 }),
         json!({ "finalize": { "depth": 1, "safe": 0 } }),
-        json!({ "build": { "work": work(json!({ "write": 5 })) } }),
+        json!({ "build": { "work": work(json!({ "write": 5 })), "has_blob": true } }),
         block(6),
         json!({ "check": { "depth": 1 } }),
     ]

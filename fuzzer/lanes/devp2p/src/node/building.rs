@@ -90,7 +90,7 @@ fn try_build(
         let id = node.rpc.start_building(&header, &[], Default::default(), fork)?;
         let Some(id) = id else { return Ok(None) };
         thread::sleep(time);
-        Ok(Some((node.rpc.finish_building(id, &header, fork)?, header.clone())))
+        Ok(Some((node.rpc.finish_building(id, &header, fork)?.payload, header.clone())))
     };
     match attempt(BUILD_TIMES[0]) {
         Ok(Some((first, _))) if pooled && first.execution.v1.transactions.is_empty() => {

@@ -5,10 +5,12 @@ use crate::chain::{BlockRef, StoredBlock};
 use alloy_primitives::{U64, keccak256};
 use anyhow::Result;
 use dissent_chain::Fork;
+use dissent_util::RngExt;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 const BY_NUMBER: &str = "eth_getBlockByNumber";
+const BODIES_BY_RANGE: &str = "engine_getPayloadBodiesByRangeV1";
 
 pub(super) fn canonical_index(sample: &mut Sample) -> Result<Vec<Read>> {
     let head = sample.head();
@@ -61,19 +63,15 @@ pub(super) fn payload_bodies(sample: &mut Sample) -> Result<Vec<Read>> {
         let raw = chain.read(block)?.raw;
         Ok(json!({ "transactions": raw.envelopes()?, "withdrawals": raw.withdrawals()? }))
     };
-    let mut reads = Vec::new();
+    let empty = sample.rng.of(&[[0, 1], [1, 0]]).map(U64::from);
+    let mut reads = vec![Read::refused(BODIES_BY_RANGE, json!(empty), head)];
     for block in sample.blocks().into_iter().filter(|it| it.height > 0).take(sample.effort.blocks) {
         // A range that goes past the head ends there.
         let count = sample.rng.u64(1..=3);
         let heights = (block.height..block.height + count).map_while(|it| sample.canonical.at(it));
         let (params, expected) =
             (json!([U64::from(block.height), U64::from(count)]), heights.map(body).try_collect()?);
-        reads.push(Read::new(
-            "engine_getPayloadBodiesByRangeV1",
-            params,
-            Value::Array(expected),
-            block,
-        ));
+        reads.push(Read::new(BODIES_BY_RANGE, params, Value::Array(expected), block));
         let (params, expected) = (json!([[!block.hash, block.hash]]), json!([null, body(block)?]));
         reads.push(Read::new("engine_getPayloadBodiesByHashV1", params, expected, block));
     }

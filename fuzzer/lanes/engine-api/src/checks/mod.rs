@@ -4,6 +4,7 @@
 //! To add a check, write a function that lists its reads, and put it in [`READS`].
 
 mod blocks;
+pub(crate) mod building;
 mod json;
 mod logs;
 mod peer;
@@ -60,6 +61,10 @@ enum Duty {
     InTime,
     /// A node may have pruned an old state, but what it shows of one must be right.
     IfKept,
+    /// A pool may drop anything, but what it shows must be right.
+    IfPooled,
+    /// The call is malformed. Which error it gets is the devp2p lane's concern.
+    Refuse,
 }
 
 pub(crate) enum Outcome {
@@ -98,14 +103,21 @@ impl Read {
         Self { method, params, judge, at, duty, account: None, facts: Facts::new() }
     }
 
+    fn refused(method: &'static str, params: Value, at: BlockRef) -> Self {
+        let judge = |shown: &Value| Some(Difference::new(shown, "an error"));
+        Self { duty: Duty::Refuse, ..Self::judged(method, params, at, judge) }
+    }
+
     fn is_engine(&self) -> bool {
         self.method.starts_with("engine_")
     }
 
     fn outcome(&self, result: Result<Value, RpcError>) -> Outcome {
-        let (method, may_be_pruned) = (self.method, self.duty == Duty::IfKept);
+        let method = self.method;
+        let may_be_gone = matches!(self.duty, Duty::IfKept | Duty::IfPooled);
         let (cause, shown, expected, may_be_lag) = match result {
-            Ok(Value::Null) | Err(_) if may_be_pruned => return Outcome::NotOffered,
+            Ok(Value::Null) | Err(_) if may_be_gone => return Outcome::NotOffered,
+            Err(RpcError::Rpc { .. }) if self.duty == Duty::Refuse => return Outcome::Right,
             Err(RpcError::Unusable(_)) => return Outcome::NotOffered,
             Err(error) => (FAILED_READ.about(method), error.to_string(), "a result".into(), true),
             Ok(shown) => {

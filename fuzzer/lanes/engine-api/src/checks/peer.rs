@@ -16,7 +16,7 @@ use dissent_eth_peer::{PeerSlot, REQUEST_ID};
 use dissent_live::Cancel;
 use dissent_oracle::{Check, Facts};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) type Judgement = Option<WrongReply>;
 
@@ -162,6 +162,7 @@ pub(crate) fn ask(
     cancel: &Cancel,
 ) -> Result<Vec<(Check, Outcome)>, ClientError> {
     let (mut outcomes, mut unanswered) = (Vec::new(), BTreeMap::<_, String>::new());
+    let mut repeated = BTreeSet::new();
     for request in requests.iter().take_while(|_| !cancel.is_set()) {
         // Each further one of its kind would take a whole time limit.
         if let Some(instead) = unanswered.get(request.name) {
@@ -170,7 +171,13 @@ pub(crate) fn ask(
         }
         node.peer.honest_version = request.version;
         let slot = node.connect_afresh()?;
-        let outcome = request.outcome(node, slot).unwrap_or_else(|instead| {
+        let mut outcome = request.outcome(node, slot);
+        // To connect anew would hide a node that hangs up after its reply.
+        if matches!(outcome, Ok(Outcome::Right)) && repeated.insert(request.name) {
+            let again = |instead| format!("one reply, and when it is asked again, {instead}");
+            outcome = request.outcome(node, slot).map_err(again);
+        }
+        let outcome = outcome.unwrap_or_else(|instead| {
             unanswered.extend(request.is_owed.then(|| (request.name, instead.clone())));
             request.missing(&instead)
         });

@@ -11,10 +11,28 @@ use dissent_eth_peer::serve::{Reply, account_entry, range_proof, slot_entry};
 use dissent_eth_peer::wire::{encode, fields, snap};
 use dissent_eth_peer::{Leaf, REQUEST_ID, Trie, World};
 use dissent_oracle::{Fact, Facts};
+use dissent_util::RngExt;
+use fastrand::Rng;
 use itertools::{Itertools, Position};
+use std::fmt;
 
 /// A thorough check asks for this many equal parts of the accounts, which is all of a small state.
 const PARTS: u8 = 8;
+/// One request in three asks for so few bytes that even a small range is cut short.
+const FEW_BYTES: [u64; 3] = [1, 100, 1_000];
+
+#[derive(Clone, Copy)]
+struct Bounds {
+    origin: B256,
+    limit: B256,
+    bytes: u64,
+}
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "from {} to {}, in {} bytes", self.origin, self.limit, self.bytes)
+    }
+}
 
 /// The requests about one state.
 struct StateRequests<'a> {
@@ -22,7 +40,8 @@ struct StateRequests<'a> {
     at: BlockRef,
     version: u8,
     is_owed: bool,
-    bytes: u64,
+    most_bytes: u64,
+    rng: Rng,
     list: Vec<Request>,
 }
 
@@ -30,26 +49,25 @@ struct StateRequests<'a> {
 pub(super) fn requests(sample: &mut Sample, version: u8) -> Vec<Request> {
     let mut all = Vec::new();
     for (at, executed) in sample.states() {
-        let (is_owed, bytes) = (at == sample.head(), sample.effort.range_bytes);
-        let mut requests =
-            StateRequests { state: &executed.state, at, version, is_owed, bytes, list: Vec::new() };
-        let is_thorough = bytes >= 1 << 20;
+        let (is_owed, most_bytes) = (at == sample.head(), sample.effort.range_bytes);
+        let (state, rng, list) = (&executed.state, sample.rng.fork(), Vec::new());
+        let mut requests = StateRequests { state, at, version, is_owed, most_bytes, rng, list };
+        let is_thorough = most_bytes >= 1 << 20;
         let accounts = sample.accounts(at);
         for (address, slots) in accounts.iter().take(sample.effort.accounts / 2) {
-            let slot = slots.first().filter(|_| !is_thorough && sample.rng.u8(..4) > 0);
+            let slot = slots.first().filter(|_| sample.rng.u8(..4) > 0);
             requests.storage(*address, slot.map_or(B256::ZERO, |&it| keccak256(B256::from(it))));
         }
-        let origins = match is_thorough {
-            true => (0..PARTS)
-                .map(|part| B256::right_padding_from(&[part * (u8::MAX / PARTS + 1)]))
-                .collect(),
-            false => Vec::from_iter(sample.rng.choice(&accounts).map(|it| keccak256(it.0))),
-        };
-        origins.into_iter().for_each(|origin| requests.accounts(origin));
+        let count = if is_thorough { PARTS.into() } else { 1 };
+        for (address, _) in sample.rng.choose_multiple(&accounts, count) {
+            requests.accounts(keccak256(address));
+        }
         requests.whole_storages(&accounts);
         requests.code(&accounts);
-        let paths = if is_thorough { PARTS.into() } else { 1 };
-        sample.rng.choose_multiple(&accounts, paths).into_iter().for_each(|it| requests.nodes(it));
+        sample.rng.choose_multiple(&accounts, count).into_iter().for_each(|it| requests.nodes(it));
+        if is_thorough {
+            requests.all_of(&accounts[..accounts.len().min(sample.effort.accounts / 2)]);
+        }
         all.extend(requests.list);
     }
     all
@@ -87,33 +105,56 @@ impl StateRequests<'_> {
         Some(leaf.storage.clone()).filter(|trie| !matches!(trie, Trie::Empty))
     }
 
+    fn bytes(&mut self) -> u64 {
+        if self.rng.one_in(3) { self.rng.of(&FEW_BYTES) } else { self.most_bytes }
+    }
+
+    /// As a node that syncs does, it sets a limit only on a range that starts inside a trie.
+    fn bounds(&mut self, trie: &Trie, origin: B256) -> Bounds {
+        let has_limit = !origin.is_zero() && self.rng.one_in(3);
+        let near = trie.range(origin).nth(self.rng.usize(..8)).filter(|_| has_limit);
+        Bounds { origin, limit: near.map_or(snap::LAST_HASH, Leaf::key), bytes: self.bytes() }
+    }
+
     fn accounts(&mut self, origin: B256) {
-        let payload =
-            fields(&[&REQUEST_ID, &self.state.root(), &origin, &snap::LAST_HASH, &self.bytes]);
-        let trie = self.state.trie().clone();
-        let judge =
-            move |it: &Reply| wrong_range(&trie, origin, &it.items, &it.proof, account_entry);
-        self.add(
-            ("GetAccountRange", snap::GET_ACCOUNT_RANGE),
-            format!("the accounts from {origin}"),
-            payload,
-            judge,
-        );
+        let bounds = self.bounds(self.state.trie(), origin);
+        self.account_range(bounds);
     }
 
     fn storage(&mut self, address: Address, origin: B256) {
         let Some(trie) = self.storage_of(address) else { return };
-        let accounts = vec![keccak256(address)];
-        let payload = fields(&[
-            &REQUEST_ID,
-            &self.state.root(),
-            &accounts,
-            &origin,
-            &snap::LAST_HASH,
-            &self.bytes,
-        ]);
-        let judge = move |reply: &Reply| wrong_storage(std::slice::from_ref(&trie), origin, reply);
-        let about = format!("the slots of {address} from {origin}");
+        let bounds = self.bounds(&trie, origin);
+        self.storage_range(address, trie, bounds);
+    }
+
+    /// Every account, and every slot of these.
+    fn all_of(&mut self, accounts: &[(Address, Vec<U256>)]) {
+        let whole = Bounds { origin: B256::ZERO, limit: snap::LAST_HASH, bytes: self.most_bytes };
+        for part in 0..PARTS {
+            let origin = B256::right_padding_from(&[part * (u8::MAX / PARTS + 1)]);
+            self.account_range(Bounds { origin, ..whole });
+        }
+        for &(address, _) in accounts {
+            let trie = self.storage_of(address);
+            trie.into_iter().for_each(|trie| self.storage_range(address, trie, whole));
+        }
+    }
+
+    fn account_range(&mut self, bounds: Bounds) {
+        let (Bounds { origin, limit, bytes }, trie) = (bounds, self.state.trie().clone());
+        let payload = fields(&[&REQUEST_ID, &self.state.root(), &origin, &limit, &bytes]);
+        let judge =
+            move |it: &Reply| wrong_range(&trie, bounds, &it.items, &it.proof, account_entry);
+        let about = format!("the accounts {bounds}");
+        self.add(("GetAccountRange", snap::GET_ACCOUNT_RANGE), about, payload, judge);
+    }
+
+    fn storage_range(&mut self, address: Address, trie: Trie, bounds: Bounds) {
+        let (Bounds { origin, limit, bytes }, accounts) = (bounds, vec![keccak256(address)]);
+        let payload =
+            fields(&[&REQUEST_ID, &self.state.root(), &accounts, &origin, &limit, &bytes]);
+        let judge = move |reply: &Reply| wrong_storage(std::slice::from_ref(&trie), bounds, reply);
+        let about = format!("the slots of {address} {bounds}");
         self.add(("GetStorageRanges", snap::GET_STORAGE_RANGES), about, payload, judge);
     }
 
@@ -124,10 +165,11 @@ impl StateRequests<'_> {
         let (hashes, tries): (Vec<_>, Vec<_>) =
             with_storage.sorted_by_key(|it| it.0).dedup_by(|one, other| one.0 == other.0).unzip();
         if hashes.len() > 1 {
+            let bounds = self.bounds(&tries[0], B256::ZERO);
             let payload =
-                fields(&[&REQUEST_ID, &self.state.root(), &hashes, &"", &"", &self.bytes]);
-            let judge = move |reply: &Reply| wrong_storage(&tries, B256::ZERO, reply);
-            let about = format!("the slots of the accounts {hashes:?}");
+                fields(&[&REQUEST_ID, &self.state.root(), &hashes, &"", &"", &bounds.bytes]);
+            let judge = move |reply: &Reply| wrong_storage(&tries, bounds, reply);
+            let about = format!("the slots of the accounts {hashes:?}, in {} bytes", bounds.bytes);
             self.add(("GetStorageRanges", snap::GET_STORAGE_RANGES), about, payload, judge);
         }
     }
@@ -138,7 +180,7 @@ impl StateRequests<'_> {
         if !codes.is_empty() {
             let hashes = codes.iter().map(keccak256).collect_vec();
             let (about, payload) =
-                (format!("the code of {hashes:?}"), fields(&[&REQUEST_ID, &hashes, &self.bytes]));
+                (format!("the code of {hashes:?}"), fields(&[&REQUEST_ID, &hashes, &self.bytes()]));
             self.add_list(("GetByteCodes", snap::GET_BYTE_CODES), about, payload, &codes);
         }
     }
@@ -162,7 +204,7 @@ impl StateRequests<'_> {
             sets.push([vec![keccak256(address).into()], paths].concat());
             nodes.extend(more);
         }
-        let payload = fields(&[&REQUEST_ID, &self.state.root(), &sets, &self.bytes]);
+        let payload = fields(&[&REQUEST_ID, &self.state.root(), &sets, &self.bytes()]);
         let about =
             format!("the nodes on the way to {address}, and to its slot {:?}", slots.first());
         self.add_list(("GetTrieNodes", snap::GET_TRIE_NODES), about, payload, &nodes);
@@ -173,7 +215,7 @@ impl StateRequests<'_> {
 }
 
 /// Only the last range may be cut short, and the proof is that one's.
-fn wrong_storage(tries: &[Trie], origin: B256, reply: &Reply) -> Judgement {
+fn wrong_storage(tries: &[Trie], bounds: Bounds, reply: &Reply) -> Judgement {
     if reply.items.len() > tries.len() {
         let counts = [reply.items.len(), tries.len()].map(|count| format!("{count} ranges"));
         return WrongReply::of("with too many ranges", counts);
@@ -182,15 +224,15 @@ fn wrong_storage(tries: &[Trie], origin: B256, reply: &Reply) -> Judgement {
     ranges.pad_using(1, |_| Vec::new()).zip(tries).with_position().find_map(
         |(position, (slots, trie))| {
             let is_last = matches!(position, Position::Last | Position::Only);
-            wrong_range(trie, origin, &slots, if is_last { &reply.proof } else { &[] }, slot_entry)
+            wrong_range(trie, bounds, &slots, if is_last { &reply.proof } else { &[] }, slot_entry)
         },
     )
 }
 
-/// A range holds the leaves from its origin on. It has a proof of both its ends, unless it is the whole trie.
+/// A range holds the leaves from its origin on, and at most one past its limit. It has a proof of both its ends, unless it is the whole trie.
 fn wrong_range(
     trie: &Trie,
-    origin: B256,
+    Bounds { origin, limit, .. }: Bounds,
     shown: &[Bytes],
     proof: &[Bytes],
     entry: fn(&Leaf) -> Bytes,
@@ -200,6 +242,10 @@ fn wrong_range(
         let leaf = leaves.next();
         if leaf.map(entry).as_ref() != Some(item) {
             return wrong_entry(Some(item), leaf.map(entry));
+        }
+        if let Some(past) = last.filter(|&key| key > limit) {
+            let answers = [format!("it goes on after {past}"), "the range ends".into()];
+            return WrongReply::of("past its limit", answers);
         }
         last = leaf.map(Leaf::key);
     }
@@ -254,9 +300,15 @@ mod tests {
         let leaves = trie.range(origin).take(20).collect_vec();
         let entries = leaves.iter().map(|leaf| account_entry(leaf)).collect_vec();
         let proof = range_proof(trie, origin, Some(leaves[19].key()));
-        let kind = |origin, entries: &[Bytes], proof: &[Bytes]| {
-            wrong_range(trie, origin, entries, proof, account_entry).map(|it| it.kind)
+        let within = |origin, limit, entries: &[Bytes], proof: &[Bytes]| {
+            let bounds = Bounds { origin, limit, bytes: 0 };
+            wrong_range(trie, bounds, entries, proof, account_entry).map(|it| it.kind)
         };
+        let kind = |origin, entries: &[Bytes], proof: &[Bytes]| {
+            within(origin, snap::LAST_HASH, entries, proof)
+        };
+        assert_eq!(within(origin, leaves[18].key(), &entries, &proof), None);
+        assert_eq!(within(origin, leaves[17].key(), &entries, &proof), Some("past its limit"));
         assert_eq!(kind(origin, &entries, &proof), None);
         assert_eq!(kind(origin, &entries[1..], &proof), Some("with a gap"));
         assert_eq!(kind(origin, &[], &proof), Some("with a gap"));

@@ -16,15 +16,22 @@ const RECEIPT: &str = "eth_getTransactionReceipt";
 
 pub(super) fn lookups(sample: &mut Sample) -> Result<Vec<Read>> {
     let (mut reads, is_broad) = (Vec::new(), sample.effort.is_broad);
+    // A transaction may have come back in any of the new blocks.
+    let mut most = 0;
+    for &block in sample.moved.added.iter().filter(|_| is_broad) {
+        most = most.max(sample.chain().read(block)?.raw.transactions.len());
+    }
     for block in sample.abandoned() {
         let envelopes = sample.chain().read(block)?.raw.envelopes()?;
+        let facts = super::with_transactions(most.max(envelopes.len()));
         for hash in
             sample.rng.choose_multiple(&envelopes, sample.effort.blocks).iter().map(keccak256)
         {
             for method in [BY_HASH, RECEIPT].into_iter().take(1 + usize::from(is_broad)) {
                 let canonical = sample.canonical.clone();
                 let judge = move |shown: &Value| outside_the_chain(shown, hash, &canonical);
-                reads.push(Read::judged(method, json!([hash]), block, judge));
+                let read = Read::judged(method, json!([hash]), block, judge);
+                reads.push(Read { facts: facts.clone(), ..read });
             }
         }
     }

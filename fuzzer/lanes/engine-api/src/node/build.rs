@@ -2,15 +2,18 @@
 
 use super::engine::POLL_INTERVAL;
 use super::{ChainNode, Stop};
+use crate::checks::building;
 use crate::sequence::BuildRequest;
 use alloy_consensus::proofs::calculate_withdrawals_root;
 use alloy_consensus::{Header, TxType};
+use alloy_primitives::B256;
 use dissent_chain::{Fork, ServedBlock};
 use dissent_diff::against_header;
 use dissent_eth_node::Violation;
 use dissent_eth_node::properties::{NO_BUILD, TRIES, wrong_build};
-use dissent_eth_peer::{Executor, Payload, RpcError};
+use dissent_eth_peer::{BuiltBlock, Executor, KEYS, RpcError, Sidecar, World};
 use dissent_oracle::{BLOCK_VALIDITY, Check, ClientResult, InconclusiveReason, Side, generalise};
+use dissent_process::Wait;
 use serde_json::{Value, json};
 
 impl ChainNode {
@@ -32,14 +35,22 @@ impl ChainNode {
             parent_beacon_block_root: (fork >= Fork::Cancun).then_some(request.beacon_root),
             ..Header::default()
         };
-        let payload = match self.ask_to_build(request, &asked, fork) {
-            Ok(payload) => payload,
+        if request.has_blob && head.fork >= Fork::Cancun && fork == head.fork {
+            self.pool_blob(request.randomness, &before.state)?;
+        }
+        let built = match self.ask_to_build(request, &asked, fork) {
+            Ok(built) => built,
             Err(error) if !error.is_answer() => return Err(self.unreachable(error)),
             Err(error) => {
                 self.blame(Check::Building, NO_BUILD.cause(), &error.to_string(), head);
                 return Ok(());
             }
         };
+        let bundle = building::blobs_bundle(&built, fork, head);
+        bundle.into_iter().for_each(|outcome| self.settle_at_once((Check::Building, outcome)));
+        self.read_at_once(&building::other_versions(&built, fork, head))?;
+        let payload = built.payload;
+        self.count(&["built_blobs"], payload.blob_hashes().len() as u64);
         if let Some((cause, detail)) = wrong_build(&asked, &payload) {
             self.blame(Check::Building, cause, &detail, head);
             return Ok(());
@@ -68,13 +79,25 @@ impl ChainNode {
         self.make_head(block, Some(executed.into()))
     }
 
+    fn pool_blob(&mut self, salt: B256, state: &World) -> Result<(), Stop> {
+        let (head, key) = (self.canonical.head(), &KEYS[usize::from(salt[0]) % KEYS.len()]);
+        let nonce = state.account(key.address, &[]).map_or(0, |account| account.nonce);
+        let pooled = Sidecar::new(head.fork).wrap(Sidecar::transaction(salt, key, nonce));
+        // It may have to load its KZG setup first.
+        let rpc = self.tested.rpc.with_wait(Wait::Import { blocks: 1 });
+        match rpc.call::<Value>("eth_sendRawTransaction", json!([pooled.envelope])) {
+            Err(error) if !error.is_answer() => Err(self.unreachable(error)),
+            _ => self.read_at_once(&building::pooled_blob(head)),
+        }
+    }
+
     /// A pool may refuse any transaction. One with blobs would need them.
     fn ask_to_build(
         &self,
         request: &BuildRequest,
         asked: &Header,
         fork: Fork,
-    ) -> Result<Payload, RpcError> {
+    ) -> Result<BuiltBlock, RpcError> {
         let (rpc, all) = (&self.tested.rpc, request.transactions.iter());
         let without_blobs = all.filter(|it| it.first() != Some(&(TxType::Eip4844 as u8)));
         rpc.call_all::<Value>(

@@ -93,7 +93,7 @@ impl ChainNode {
     }
 
     /// Judges an answer about a valid block.
-    fn accepts(&mut self, block: BlockRef, answer: &EngineAnswer) -> Result<bool, Stop> {
+    pub(super) fn accepts(&mut self, block: BlockRef, answer: &EngineAnswer) -> Result<bool, Stop> {
         match &answer.status {
             BlockStatus::Invalid(reason) | BlockStatus::Refused(reason) => {
                 let vote = diagnose::rejection(self, block, reason)?;

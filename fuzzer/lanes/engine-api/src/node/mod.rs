@@ -120,6 +120,7 @@ impl ChainNode {
                 self.finality = [safe, finalized];
                 self.make_head(self.block(head)?, None)?;
             }
+            &SealedStep::Rewind { head, finalized } => self.rewind(self.block(head)?, finalized)?,
             SealedStep::Build(request) => self.build(request)?,
             SealedStep::Restart(restart) => self.restart(restart)?,
             SealedStep::Pause(time) => std::thread::sleep(Duration::from_millis((*time).into())),
@@ -149,7 +150,7 @@ impl ChainNode {
             SealedStep::Payload(block) => {
                 is_far(self.block(block.parent)?.height).then_some(Extra::Distance)
             }
-            SealedStep::Forkchoice { head, .. } => {
+            SealedStep::Forkchoice { head, .. } | SealedStep::Rewind { head, .. } => {
                 is_far(self.block(*head)?.height).then_some(Extra::Distance)
             }
             SealedStep::Build(_) => Some(Extra::Builds),
@@ -173,6 +174,29 @@ impl ChainNode {
         }
         let state = state.or_else(|| self.chain.executed(head));
         self.bring_to(head)?;
+        self.check_new_head(head, state)
+    }
+
+    /// The node may stay where it is. Wherever its head then is, all that it shows must agree with that.
+    fn rewind(&mut self, ancestor: BlockRef, finalized: B256) -> Result<(), Stop> {
+        if ancestor == self.canonical.head() || !self.canonical.contains(ancestor) {
+            return Ok(());
+        }
+        let finality = std::mem::replace(&mut self.finality, [finalized; 2]);
+        let depth = self.chain.not_in(self.canonical.head(), ancestor).len();
+        let answer = self.choose(ancestor, depth)?;
+        self.accepts(ancestor, &answer)?;
+        let has_moved = self.shown_head()? == Some(ancestor);
+        self.count_own(if has_moved { "rewinds" } else { "rewinds_ignored" }, 1);
+        if has_moved {
+            return self.check_new_head(ancestor, self.chain.executed(ancestor));
+        }
+        // It may have taken the safe block alone.
+        self.finality = finality;
+        self.bring_to(self.canonical.head())
+    }
+
+    fn check_new_head(&mut self, head: BlockRef, state: Option<Arc<Executed>>) -> Result<(), Stop> {
         let depth = self.note_head(head, state);
         if depth == 0 {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use super::engine::POLL_INTERVAL;
 use super::{ChainNode, Stop};
-use crate::checks::{self, Effort, Outcome, Sample, Wrong};
+use crate::checks::{self, Effort, Outcome, Read, Sample, Wrong};
 use crate::sequence::{CheckPlan, Step};
 use dissent_eth_node::Violation;
 use dissent_eth_peer::Executor;
@@ -47,6 +47,17 @@ impl ChainNode {
             self.sleep(pause)?;
             pause = (2 * pause).min(10 * POLL_INTERVAL);
         }
+    }
+
+    /// For answers that no index is behind.
+    pub(super) fn read_at_once(&mut self, reads: &[Read]) -> Result<(), Stop> {
+        let outcomes = checks::read(&self.tested.rpc, reads).map_err(|it| self.unreachable(it))?;
+        outcomes.into_iter().for_each(|outcome| self.settle_at_once(outcome));
+        Ok(())
+    }
+
+    pub(super) fn settle_at_once(&mut self, outcome: (Check, Outcome)) {
+        self.settle(outcome, &CheckPlan::default(), true);
     }
 
     /// Says whether the read needs no further look.

@@ -64,6 +64,18 @@ pub(super) fn account_entries(accounts: &[TableAccount], change: Change) -> Byte
     accounts.iter().flat_map(entry).collect()
 }
 
+/// The code of a creation, which does nothing else. A log's last topic is one of four.
+pub(super) fn logging_code(count: u16, topic: u8) -> Bytes {
+    let few = op(AND, [cursor(), 3.into()]);
+    let round = vec![
+        run(LOG0 + 3, [0.into(), 0.into(), u64::from(topic).into(), cursor(), few]),
+        run(MSTORE, [CURSOR.into(), op(ADD, [cursor(), 1.into()])]),
+    ];
+    let programs = vec![vec![Statement::Repeat(count, round), run(STOP, [])]];
+    let case = Case { programs, ..Case::empty(ForkSchedule::fixed(Fork::Paris)) };
+    Linker::new(&case, AddressBook::standard()).code(0)
+}
+
 fn op<const N: usize>(opcode: u8, operands: [Expr; N]) -> Expr {
     Expr::Op(opcode, operands.into())
 }

@@ -125,6 +125,7 @@ impl SequenceSealer {
             Step::Block(plan) => self.seal_plan(plan, emit)?,
             Step::Empty(count) => self.seal_empty(usize::from(*count), emit)?,
             Step::Fork(depth) => self.fork(*depth)?,
+            Step::Rewind => self.rewind(emit),
             Step::Return(nth) => self.return_to(*nth, emit),
             Step::Finalize { depth, safe } => self.finalize(*depth, *safe, emit),
             Step::Build(plan) => self.seal_build(plan, emit)?,
@@ -206,7 +207,15 @@ impl SequenceSealer {
         Ok((sealed.served().context("a block was not signed")?, self.executor.take_executed()))
     }
 
-    /// A node need not follow its head back to an ancestor, so it is never told one.
+    /// The head stays as it was here, since the node may keep it too.
+    fn rewind(&self, emit: Emit) {
+        if self.head != self.tip.block && self.chain.descends(self.head, self.tip.block) {
+            let finalized = self.finalized.map(|it| it.hash).unwrap_or_default();
+            emit(SealedStep::Rewind { head: self.tip.block.hash, finalized });
+        }
+    }
+
+    /// A node need not follow its head back to an ancestor, so this never tells it one.
     fn choose_tip(&mut self, emit: Emit) {
         if !self.chain.descends(self.head, self.tip.block) {
             self.head = self.tip.block;
@@ -275,6 +284,7 @@ impl SequenceSealer {
         let header = raw.decode_header()?;
         emit(SealedStep::Build(BuildRequest {
             transactions: raw.envelopes()?,
+            has_blob: plan.has_blob,
             delay: block.delay.max(1),
             coinbase: header.beneficiary,
             randomness: header.mix_hash,

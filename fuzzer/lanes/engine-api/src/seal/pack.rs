@@ -22,6 +22,8 @@ const DEPLOYMENT_GAS: u64 = 6_000_000;
 /// A transaction has to stay under the cap of EIP-7825.
 const SLOTS_PER_TRANSACTION: usize = 500;
 const ACCOUNTS_PER_TRANSACTION: usize = 250;
+const LOGS_PER_TRANSACTION: u16 = 4_000;
+const GAS_PER_LOG: u64 = 2_000;
 const GAS_PER_SLOT: u64 = 23_000;
 const GAS_PER_ACCOUNT: u64 = 46_000;
 const MAX_WITHDRAWALS: usize = 16;
@@ -192,6 +194,16 @@ impl Packing<'_> {
                 let paid = keys.of(keys::accounts()).zip([1, 1, 0].into_iter().cycle());
                 self.withdrawals
                     .extend(paid.map(|(to, gwei)| (AccountRef::Literal(to.address), gwei)));
+            }
+            Work::Logs { count, topic } => {
+                let count = count.min(LOGS_PER_TRANSACTION);
+                let code = Calldata::Bytes(contracts::logging_code(count, topic));
+                self.transactions.push(Transaction::call(
+                    sender,
+                    None,
+                    code,
+                    gas(count.into(), GAS_PER_LOG),
+                ));
             }
             Work::Case { .. } | Work::Revisit { .. } => {}
         }

@@ -41,6 +41,7 @@ enum WorkKind {
     Accounts,
     Transfers,
     Withdrawals,
+    Logs,
 }
 
 struct Style {
@@ -77,6 +78,7 @@ const SMALL_BLOCKS: Style = Style {
         (WorkKind::Accounts, 3),
         (WorkKind::Transfers, 1),
         (WorkKind::Withdrawals, 1),
+        (WorkKind::Logs, 1),
     ],
     fork_odds: &[4, 10, NEVER],
 };
@@ -85,7 +87,12 @@ const FEW_TRIES: Style = Style {
     weight: 2,
     blocks: (12, 32),
     works: (0, 4),
-    mix: &[(WorkKind::Slots, 12), (WorkKind::Accounts, 2), (WorkKind::Revisit, 4)],
+    mix: &[
+        (WorkKind::Slots, 12),
+        (WorkKind::Accounts, 2),
+        (WorkKind::Revisit, 4),
+        (WorkKind::Logs, 1),
+    ],
     fork_odds: &[3, 5, 8],
 };
 const STYLES: [Style; 3] = [FULL_BLOCKS, SMALL_BLOCKS, FEW_TRIES];
@@ -188,6 +195,7 @@ impl<'a> SequenceGenerator<'a> {
         }
         let depth = self.rng.of(&[1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 8]);
         self.steps.push(Step::Fork(depth));
+        self.steps.extend(self.rng.one_in(6).then_some(Step::Rewind));
         // The new branch then replaces the old one at once, or else block by block.
         self.held = if self.rng.bool() { self.rng.u8(..=depth as u8 + 1) } else { 0 };
     }
@@ -203,7 +211,8 @@ impl<'a> SequenceGenerator<'a> {
             rare.push(self.long_run_or_deep_fork());
         }
         if self.draws(Extra::Builds, 3) {
-            let plan = BlockPlan { header: self.odd_header(), ..self.plan(&SMALL_BLOCKS) };
+            let (header, has_blob) = (self.odd_header(), self.rng.one_in(3));
+            let plan = BlockPlan { header, has_blob, ..self.plan(&SMALL_BLOCKS) };
             rare.push(vec![Step::Build(plan)]);
         }
         if self.draws(Extra::Restarts, 8) {
@@ -230,6 +239,7 @@ impl<'a> SequenceGenerator<'a> {
             return vec![Step::Empty(distance.min(260))];
         }
         let mut steps = vec![Step::Fork(distance)];
+        steps.extend(self.rng.one_in(6).then_some(Step::Rewind));
         steps.extend((0..self.rng.usize(1..4)).map(|_| Step::Block(self.plan(&FEW_TRIES))));
         match self.rng.u8(..6) {
             // The shorter chain stays.
@@ -286,6 +296,9 @@ impl<'a> SequenceGenerator<'a> {
             WorkKind::Accounts => Work::Accounts { keys, change },
             WorkKind::Transfers => Work::Transfers(Keys { count: self.rng.u16(1..=48), ..keys }),
             WorkKind::Withdrawals => Work::Withdrawals(keys),
+            WorkKind::Logs => {
+                Work::Logs { count: self.rng.of(&[1, 8, 64, 1_000]), topic: self.rng.u8(..) }
+            }
         }
     }
 

@@ -43,6 +43,8 @@ pub enum Step {
     Empty(u16),
     /// The tip goes this many blocks back, as far as finality lets it.
     Fork(u16),
+    /// After a fork, the node is told to take its head back to the tip.
+    Rewind,
     /// The tip and the head go to the end of a branch that was left. Zero is the last one left.
     Return(u8),
     /// The block this far below the tip becomes final, and from now on the safe block lags by `safe`.
@@ -68,6 +70,8 @@ pub struct BlockPlan {
     /// A forgery of it goes first.
     pub forgery: Option<ForgeryChoice>,
     pub header: HeaderPlan,
+    /// For a build: the pool also gets a transaction with a blob of zeros, since a case's own have none.
+    pub has_blob: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,6 +107,11 @@ pub enum Work {
     /// Each account gets a transaction of its own.
     Transfers(Keys),
     Withdrawals(Keys),
+    /// They all have the topic, and one of their own.
+    Logs {
+        count: u16,
+        topic: u8,
+    },
     /// The keys or the case of one work this many blocks ago. Sealing puts that in its place.
     Revisit {
         distance: u16,

@@ -24,6 +24,11 @@ pub enum SealedStep {
         safe: B256,
         finalized: B256,
     },
+    /// The same for an ancestor of the head, which a node may ignore.
+    Rewind {
+        head: B256,
+        finalized: B256,
+    },
     Build(BuildRequest),
     Restart(Restart),
     Pause(u16),
@@ -35,6 +40,7 @@ pub enum SealedStep {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BuildRequest {
     pub transactions: Vec<Bytes>,
+    pub has_blob: bool,
     pub delay: u64,
     pub coinbase: Address,
     pub randomness: B256,

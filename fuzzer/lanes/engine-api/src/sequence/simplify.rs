@@ -42,6 +42,7 @@ fn target(work: &Work) -> u16 {
         Work::Slots { table, .. } => (*table).into(),
         Work::Accounts { .. } | Work::Transfers(_) | Work::Withdrawals(_) => 0x100,
         Work::Case { .. } | Work::Revisit { .. } => 0x101,
+        Work::Logs { .. } => 0x102,
     }
 }
 
@@ -132,6 +133,7 @@ impl OneEdit {
                     let run = runs(plan.work.len()).find(|_| picker.picks());
                     run.into_iter().for_each(|run| drop(plan.work.drain(run)));
                     set(picker, &mut plan.forgery, None);
+                    set(picker, &mut plan.has_blob, false);
                 }
                 Step::Empty(count) | Step::Fork(count) if *count > 1 => {
                     for fewer in [*count / 2, *count - (*count / 8).max(1)].into_iter().dedup() {
@@ -145,6 +147,9 @@ impl OneEdit {
         }
         let plans = self.sequence.steps.iter_mut().filter_map(Step::plan_mut);
         for work in plans.flat_map(|plan| &mut plan.work) {
+            if let Work::Logs { count, .. } = work {
+                set(picker, count, count.div_ceil(2));
+            }
             if let Work::Slots { keys, .. }
             | Work::Accounts { keys, .. }
             | Work::Transfers(keys)

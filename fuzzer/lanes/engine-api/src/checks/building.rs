@@ -1,0 +1,62 @@
+//! What a node gives its consensus client beside a block that it builds. Every blob in its pool is of zeros.
+
+use super::json::difference;
+use super::{Duty, Outcome, Read};
+use crate::chain::BlockRef;
+use alloy_eips::eip4844::kzg_to_versioned_hash;
+use dissent_chain::Fork;
+use dissent_eth_peer::{BuiltBlock, Sidecar, Versions};
+use serde_json::{Value, json};
+
+const GET_PAYLOAD: [&str; 6] = [
+    "engine_getPayloadV1",
+    "engine_getPayloadV2",
+    "engine_getPayloadV3",
+    "engine_getPayloadV4",
+    "engine_getPayloadV5",
+    "engine_getPayloadV6",
+];
+
+/// The blob, alone and after one that nobody has.
+pub(crate) fn pooled_blob(head: BlockRef) -> Vec<Read> {
+    let Sidecar { blobs, commitments, proofs, .. } = Sidecar::new(head.fork);
+    let hash = kzg_to_versioned_hash(commitments[0].as_slice());
+    let (methods, blob) = match head.fork >= Fork::Osaka {
+        true => (
+            ["engine_getBlobsV2", "engine_getBlobsV3"],
+            json!({ "blob": blobs[0], "proofs": proofs }),
+        ),
+        false => (["engine_getBlobsV1"; 2], json!({ "blob": blobs[0], "proof": proofs[0] })),
+    };
+    let read = |method, hashes: Value, expected: Value| {
+        let none = Value::from(vec![Value::Null; hashes.as_array().map_or(0, Vec::len)]);
+        let judge = move |shown: &Value| difference(shown, &expected).filter(|_| *shown != none);
+        Read { duty: Duty::IfPooled, ..Read::judged(method, json!([hashes]), head, judge) }
+    };
+    let unknown = kzg_to_versioned_hash(&[0; 48]);
+    vec![
+        read(methods[0], json!([hash]), json!([blob])),
+        read(methods[1], json!([unknown, hash]), json!([null, blob])),
+    ]
+}
+
+/// Each version from the second on has to refuse the block of a later fork, and from the third on that of an earlier one.
+pub(crate) fn other_versions(built: &BuiltBlock, fork: Fork, head: BlockRef) -> Vec<Read> {
+    let own = usize::from(Versions::of(fork).get_payload);
+    let is_refused = |version: usize| version >= 2 && version < own || version > own.max(2);
+    let methods = (1..).zip(GET_PAYLOAD).filter(|&(version, _)| is_refused(version));
+    methods.map(|(_, method)| Read::refused(method, json!([built.id]), head)).collect()
+}
+
+pub(crate) fn blobs_bundle(built: &BuiltBlock, fork: Fork, head: BlockRef) -> Option<Outcome> {
+    let Sidecar { blobs, commitments, proofs, .. } = Sidecar::new(fork);
+    let count = built.payload.blob_hashes().len();
+    let expected = json!({
+        "blobs": vec![&blobs[0]; count],
+        "commitments": commitments.repeat(count),
+        "proofs": proofs.repeat(count),
+    });
+    let method = GET_PAYLOAD[usize::from(Versions::of(fork).get_payload) - 1];
+    let read = Read::new(method, json!([built.id]), expected, head);
+    (fork >= Fork::Cancun).then(|| read.outcome(Ok(built.blobs_bundle.clone())))
+}
