@@ -88,7 +88,7 @@ impl LaneRegistration for EngineApiSetup {
             nodes,
             scratch: request.scratch.into(),
             call_log: None,
-            confirms: true,
+            is_benchmark: false,
         })
     }
 

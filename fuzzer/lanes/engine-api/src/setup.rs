@@ -21,8 +21,9 @@ pub struct EngineApiSetup {
     pub scratch: PathBuf,
     /// For a benchmark: a file for the calls that hand the node its blocks.
     pub call_log: Option<PathBuf>,
-    /// A benchmark of speed leaves findings unconfirmed, since their nodes would take its cores.
-    pub confirms: bool,
+    /// A benchmark of speed leaves findings unconfirmed, since their nodes would take its cores. It
+    /// uses no tuning, since some would make the node faster than that of the bare loop.
+    pub is_benchmark: bool,
 }
 
 impl EngineApiSetup {

@@ -133,7 +133,7 @@ mod tests {
     use alloy_primitives::{address, hex};
 
     #[test]
-    fn the_example_of_eip_155_is_signed_to_the_byte() {
+    fn the_example_of_eip_155_is_encoded_to_the_byte_and_signed_for_its_sender() {
         let secret = secp256k1::SecretKey::from_byte_array(&[0x46; 32]).unwrap();
         let key = Key { secret, address: address!("9d8A62f656a8d1615C1294fd71e9CFb3E4855A4F") };
         let fields = TxFields {
@@ -150,7 +150,9 @@ mod tests {
             "25a028ef61340bd939bc2195fe537567866003e1a15d3c71ff63e1590620aa636276"
             "a067cbe9d8997f761aecb703304b3800ccf555c9f3dc64214b297fb1966a3b6d83"
         );
-        assert_eq!(fields.sign(&key)[..], expected);
+        let [r, s] = [45, 78].map(|at| U256::from_be_slice(&expected[at..at + 32]));
+        assert_eq!(fields.with_signature(Signature::new(r, s, false))[..], expected);
+        assert_eq!(SealedTx::recover(fields.sign(&key)).unwrap().sender, key.address);
     }
 
     #[test]

@@ -66,6 +66,10 @@ impl EngineApiLane {
         &self.context.setup.nodes[0]
     }
 
+    fn tunings(&self) -> Vec<String> {
+        if self.context.setup.is_benchmark { Vec::new() } else { self.client().tunings() }
+    }
+
     /// The input seeds what a chain starts with, so that a campaign's seed does.
     fn start(&mut self, input: &Sequence) -> Result<Feed> {
         let mut hasher = DefaultHasher::new();
@@ -76,7 +80,7 @@ impl EngineApiLane {
         self.context.setup.fit_start(&mut start);
         // A node that is never restarted gets its tunings here.
         let has_tuning = self.client().quirks.keeps_chain_in_memory && rng.u8(..4) == 0;
-        start.tuning = rng.choice(self.client().tunings()).filter(|_| has_tuning);
+        start.tuning = rng.choice(self.tunings()).filter(|_| has_tuning);
         let cancel = Cancel::with(self.campaign.clone());
         self.counters.add(&["lanes", LANE, "chains"], 1);
         Feed::start(start, NodeContext { cancel, ..self.context.clone() })
@@ -106,7 +110,7 @@ impl EngineApiLane {
             self.gauges.raise_to(&highest);
             let mut showing = progress.showing_steps;
             let findings = self.results.count_and_select(progress.report).into_iter();
-            for finding in findings.filter(|_| self.context.setup.confirms) {
+            for finding in findings.filter(|_| !self.context.setup.is_benchmark) {
                 let end = sightings.get(&finding.id).copied().unwrap_or(usize::MAX);
                 let input = feed.window.up_to(end, showing.remove(&finding.id));
                 self.candidates.push(Candidate { finding, input, history: Vec::new() });
@@ -149,7 +153,7 @@ impl Lane for EngineApiLane {
         let allowance = Allowance {
             allows: &|extra| can(extra) && self.context.budget.allows(extra),
             room: 1.0 - state as f64 / (STATE_FOR_NEW_CASES * MOST_STATE_BYTES as f64),
-            tunings: &client.tunings(),
+            tunings: &self.tunings(),
             syncs_by_snap: client.for_snap_sync().is_some(),
         };
         generate::sequence(self.context.setup.comparison.fork, &allowance, rng)

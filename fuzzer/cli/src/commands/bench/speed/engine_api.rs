@@ -31,7 +31,7 @@ pub(super) fn measure(
     let (folder, mut logged) = (tempfile::tempdir()?, None);
     let campaign = BenchCampaign::new(&[NODE], time, |setup: &mut EngineApiSetup| {
         setup.call_log = Some(folder.path().join("calls"));
-        setup.confirms = false;
+        setup.is_benchmark = true;
         logged = Some(setup.clone());
     })?;
     let summary = campaign.run()?;
@@ -58,8 +58,9 @@ pub(super) fn measure(
             continue;
         }
         eprintln!("Feeding {node} one long chain");
-        let campaign =
-            BenchCampaign::new(&[node], time, |setup: &mut EngineApiSetup| setup.confirms = false)?;
+        let campaign = BenchCampaign::new(&[node], time, |setup: &mut EngineApiSetup| {
+            setup.is_benchmark = true
+        })?;
         let rate = per_second(&campaign.run()?, LANE, "transactions");
         figures["beside"][node] = json!({ "transactions_per_s": rate });
         text += &format!("\nengine-api: {node} gets {rate:.0} transactions/s");
