@@ -27,6 +27,7 @@ OTHER_HASH = "0x" + "11" * 32
 flaw, folder, command = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
 heads: list[str] = []
 claimed_head: list[str] = []
+attributes: Json = {}
 valid_payloads: set[str] = set()
 timed_out: set[tuple[bool, str]] = set()
 has_stopped = threading.Event()
@@ -53,6 +54,7 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
         return {"result": status if is_payload else {"payloadStatus": status, "payloadId": None}}
 
     claimed_head.clear()
+    attributes.update({} if is_payload else call["params"][1] or {})
     if flaw == "rewinds-only-its-head" and not is_payload and block in heads[:-1]:
         claimed_head.append(block)
         return answer({"status": "VALID", "latestValidHash": block})
@@ -127,6 +129,8 @@ def respond(call: Json, forward: Forward) -> Json:
         reply["result"]["executionPayload"] |= {field: OTHER_HASH} if field else {}
     if method.startswith("engine_getPayloadV") and flaw == "surplus-blob":
         reply["result"]["blobsBundle"]["blobs"].append("0x")
+    if method.startswith("engine_getPayloadV") and flaw == "built-root":
+        spoil_state_root(reply["result"], call, forward)
     if method == "engine_getBlobsV2" and flaw == "wrong-blob":
         reply["result"][0]["proofs"].pop()
     if method == "eth_getTransactionByHash" and flaw == "pools-anything":
@@ -140,6 +144,15 @@ def respond(call: Json, forward: Forward) -> Json:
     if method == "debug_traceBlock" and flaw == "traces-dear-sstore":
         charge_more_for_sstore(reply["result"])
     return reply
+
+
+def spoil_state_root(built: Json, call: Json, forward: Forward) -> None:
+    """Geth's refusal of the changed payload ends with the hash that it should have."""
+    payload = built["executionPayload"]
+    payload["stateRoot"] = OTHER_HASH
+    params = [payload, [], attributes["parentBeaconBlockRoot"], built["executionRequests"]]
+    refusal = forward(call | {"method": "engine_newPayloadV4", "params": params})
+    payload["blockHash"] = "0x" + refusal["result"]["validationError"][-64:]
 
 
 def charge_more_for_sstore(traces: list[Json]) -> None:

@@ -19,6 +19,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 const NODE: &str = "node";
+/// The further runs that a node gets after a finding.
+const REPEATS: u8 = 4;
 const HONEST_RUN: &str = "honest run";
 
 /// Fails unless some check passes and none fails.
@@ -74,8 +76,17 @@ fn node(selection: &ClientSelection, fork: Fork) -> Result<ClientResult> {
             "it has no node that dissent can serve {fork} to"
         )));
     }
-    let tried = setup.reproducer().try_input(&Script::from_case(plain_case(fork)));
-    Ok(of_honest_input(tried.map(|(_, report)| report), client))
+    let script = Script::from_case(plain_case(fork));
+    let run = || setup.reproducer().try_input(&script).map(|(_, report)| report);
+    let first = run();
+    let cause = first.as_ref().ok().and_then(RunReport::finding).map(|it| &it.mismatch.cause);
+    // A race in a node says nothing against its manifest, and is a campaign's to report.
+    let passes = |_| matches!(of_honest_input(run(), client), ClientResult::Passed);
+    if let Some(cause) = cause.filter(|it| !it.is_timeout && (0..REPEATS).any(passes)) {
+        let why = format!("one run passed, and another did not: {cause}");
+        return Ok(ClientResult::Inconclusive(InconclusiveReason::Unconfirmed, Some(why)));
+    }
+    Ok(of_honest_input(first, client))
 }
 
 /// A client that works has no reason to leave an honest input undecided.
@@ -107,17 +118,25 @@ fn line(checks: &[(&str, ClientResult)]) -> String {
     let is_draft = |it: &ClientResult| {
         matches!(it, ClientResult::Inconclusive(InconclusiveReason::OtherDraft, _))
     };
+    let is_undecided = |it: &ClientResult| {
+        matches!(it, ClientResult::Inconclusive(InconclusiveReason::Unconfirmed, _))
+    };
     let differing = checks.iter().filter(|it| is_draft(&it.1)).map(|(name, _)| name).join(", ");
     if !differing.is_empty() && with(CiOutcome::Failed).next().is_none() {
         return format!("experimental, and differs from the reference in: {differing}");
     }
-    if with(CiOutcome::Skipped).count() == checks.len() {
+    if with(CiOutcome::Skipped).count() == checks.len()
+        && !checks.iter().any(|it| is_undecided(&it.1))
+    {
         return format!("skipped: {}", why(&checks[0].1));
     }
     let mut listed = [CiOutcome::Passed, CiOutcome::Skipped].into_iter().filter_map(|outcome| {
         let names = with(outcome).map(|(name, _)| name).join(", ");
         (!names.is_empty()).then(|| format!("{outcome}: {names}"))
     });
-    let failure = |(name, status): &(&str, _)| format!("\n  FAILED {name}: {}", why(status));
-    listed.join("; ") + &with(CiOutcome::Failed).map(failure).join("")
+    let details = checks.iter().filter_map(|(name, status)| match status {
+        ClientResult::Failed(_) => Some(format!("\n  FAILED {name}: {}", why(status))),
+        _ => is_undecided(status).then(|| format!("\n  UNDECIDED {name}: {}", why(status))),
+    });
+    listed.join("; ") + &details.format("").to_string()
 }

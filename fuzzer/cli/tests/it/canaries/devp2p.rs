@@ -206,3 +206,18 @@ fn a_short_campaign_fails_each_broken_node() {
     });
     assert_eq!(caught.len(), shown_by_any_script.len());
 }
+
+#[test]
+fn checking_a_client_fails_on_a_flaw_that_repeats_and_shows_one_that_does_not() {
+    let flaws = [("rejects-valid", 3, "FAILED node"), ("panics-once", 0, "UNDECIDED node")];
+    in_parallel(flaws, |(flaw, status, line)| {
+        let (sandbox, file) = (geth_with(flaw), "home/manifests/geth.toml");
+        let manifest = std::fs::read_to_string(sandbox.path(file)).unwrap();
+        sandbox.write(
+            file,
+            &manifest.replacen(r#"["Istanbul", "Amsterdam"]"#, r#"["Osaka", "Osaka"]"#, 1),
+        );
+        let ran = sandbox.run("clients check geth");
+        assert!(ran.exits(status).stdout.contains(line), "{}", ran.stdout);
+    });
+}

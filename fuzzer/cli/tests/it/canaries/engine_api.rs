@@ -29,6 +29,7 @@ const CANARIES: &[(&str, &str)] = &[
     ("no-build", "refuses-to-build"),
     ("built-attributes", "built-randao"),
     ("built-hash", "built-hash"),
+    ("block-validity", "built-root"),
 ];
 /// Each waits out a deadline.
 const SLOW_CANARIES: &[(&str, &str)] =
@@ -51,6 +52,7 @@ fn steps_for(flaw: &str) -> Vec<Value> {
     match flaw {
         "never-syncs" => vec![block(2), json!({ "empty": 8 }), json!({ "sync": {} })],
         "wrong-proof" | "refuses-proofs" => vec![block(2), json!({ "check": {} })],
+        "built-root" => vec![block(2), json!({ "build": {} })],
         _ => steps_without_restarts(),
     }
 }

@@ -87,7 +87,7 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
         }
     }
     if diffs.len() == rejected.used.len() {
-        let changed = rejected.node.chain.executed(rejected.block);
+        let changed = rejected.after.clone();
         let with_storage =
             changed.iter().flat_map(|it| &it.effects.changed).filter(|it| !it.1.is_empty());
         let own = with_storage.filter(|it| !system::CALLED.map(system::address).contains(&it.0));

@@ -1,4 +1,4 @@
-//! Finds out why a node rejects a valid block.
+//! Finds out why a node rejects a valid block, or builds one that the sealer rejects.
 //!
 //! The `libraries` run the block on what it uses of the state, and may show a cause or vote. Otherwise the
 //! node's own RPC does: it may have `stored` the state before the block wrongly, or leave other `accounts`
@@ -15,7 +15,7 @@ use alloy_primitives::Address;
 use anyhow::Result;
 use dissent_chain::{ExecuteBlock, RawBlock};
 use dissent_eth_node::Violation;
-use dissent_eth_peer::{Executor, TxAccount, World};
+use dissent_eth_peer::{Executed, Executor, TxAccount, World};
 use dissent_oracle::{BLOCK_VALIDITY, Mismatch, Property, Side, VoteResult, generalise};
 use libraries::Opinion;
 use std::collections::BTreeMap;
@@ -27,26 +27,56 @@ dissent_oracle::properties! {
 
 struct RejectedBlock<'a> {
     node: &'a ChainNode,
-    block: BlockRef,
+    parent: BlockRef,
     raw: RawBlock,
     decoded: ExecuteBlock,
     /// The parent's.
     state: Arc<World>,
+    /// What the sealer makes of it, if that is still kept.
+    after: Option<Arc<Executed>>,
     /// Every account that each transaction uses, as it leaves it on the sealer.
     used: Vec<BTreeMap<Address, TxAccount>>,
 }
 
 pub(crate) fn rejection(node: &ChainNode, block: BlockRef, reason: &str) -> Result<VoteResult> {
-    let said = [
-        (node.client.name.clone(), false, format!("rejected: {reason}")),
-        (Executor::NAME.into(), true, "accepted".into()),
-    ];
+    let mismatch = dispute(node, block, reason, [format!("rejected: {reason}"), "accepted".into()]);
+    let (chain, parent) = (&node.chain, node.chain.parent(block));
+    let (raw, before) = (chain.read(block)?.raw, chain.executed(parent));
+    let rejected =
+        before.map(|it| RejectedBlock::new(node, parent, raw, &it, chain.executed(block)));
+    explain(node, mismatch, rejected.transpose()?.flatten())
+}
+
+/// `before` is the state of its head, and `after` that of the block on the sealer, if that could run it.
+pub(crate) fn built_block(
+    node: &ChainNode,
+    raw: RawBlock,
+    reason: &str,
+    before: &Executed,
+    after: Option<Arc<Executed>>,
+) -> Result<VoteResult> {
+    let head = node.canonical.head();
+    let mut mismatch =
+        dispute(node, head, reason, ["built it".into(), format!("rejected: {reason}")]);
+    mismatch.place = format!("the block that it built on {}", mismatch.place);
+    let rejected = after.map(|after| RejectedBlock::new(node, head, raw, before, Some(after)));
+    explain(node, mismatch, rejected.transpose()?.flatten())
+}
+
+/// The node's answer comes first, and the sealer's second.
+fn dispute(node: &ChainNode, at: BlockRef, reason: &str, [own, sealers]: [String; 2]) -> Mismatch {
+    let said = [(node.client.name.clone(), false, own), (Executor::NAME.into(), true, sealers)];
     let (cause, sides) = (BLOCK_VALIDITY.about(generalise(reason)), Side::group(said, |_| false));
-    let mut mismatch = node.mismatch(Violation { cause, sides }, block);
+    node.mismatch(Violation { cause, sides }, at)
+}
+
+fn explain(
+    node: &ChainNode,
+    mut mismatch: Mismatch,
+    rejected: Option<RejectedBlock>,
+) -> Result<VoteResult> {
     let plain = node.judge(mismatch.clone());
-    let Some(rejected) = RejectedBlock::new(node, block)?.filter(|_| plain.is_finding()) else {
-        return Ok(plain);
-    };
+    let Some(rejected) = rejected.filter(|_| plain.is_finding()) else { return Ok(plain) };
     match libraries::ask(&rejected)? {
         Opinion::Explains(vote) => return Ok(vote),
         Opinion::Agree(clients) => {
@@ -62,27 +92,28 @@ pub(crate) fn rejection(node: &ChainNode, block: BlockRef, reason: &str) -> Resu
 }
 
 impl<'a> RejectedBlock<'a> {
-    /// Nothing, if the parent's state is no longer kept.
-    fn new(node: &'a ChainNode, block: BlockRef) -> Result<Option<Self>> {
-        let (chain, parent) = (&node.chain, node.chain.parent(block));
-        let raw = chain.read(block)?.raw;
-        let Some((before, decoded)) = chain.executed(parent).zip(chain.decode(&raw, parent)) else {
-            return Ok(None);
-        };
-        let (mut executor, mut used) = (Executor::new(&chain.genesis), Vec::new());
+    /// Nothing, if it does not decode.
+    fn new(
+        node: &'a ChainNode,
+        parent: BlockRef,
+        raw: RawBlock,
+        before: &Executed,
+        after: Option<Arc<Executed>>,
+    ) -> Result<Option<Self>> {
+        let Some(decoded) = node.chain.decode(&raw, parent) else { return Ok(None) };
+        let (mut executor, mut used) = (Executor::new(&node.chain.genesis), Vec::new());
         executor.on(&before.state).open(decoded.env.clone())?;
         for tx in &decoded.transactions {
             used.push(executor.accounts_after(tx));
             executor.session().transact(tx.clone())?;
         }
-        Ok(Some(Self { node, block, raw, decoded, state: before.state.clone(), used }))
+        Ok(Some(Self { node, parent, raw, decoded, state: before.state.clone(), after, used }))
     }
 
     /// Each account that the block uses, with the slots that it does.
     fn accessed(&self) -> BTreeMap<Address, Vec<alloy_primitives::U256>> {
         let mut accessed = BTreeMap::<_, Vec<_>>::new();
-        let changed = self.node.chain.executed(self.block);
-        for (address, slots) in changed.iter().flat_map(|it| &it.effects.changed) {
+        for (address, slots) in self.after.iter().flat_map(|it| &it.effects.changed) {
             accessed.entry(*address).or_default().extend(slots);
         }
         for (address, account) in self.used.iter().flatten() {

@@ -10,8 +10,7 @@ const SLOTS_PER_PROOF: usize = 64;
 
 /// Says whether the node shows any of it wrongly. It has accepted the parent, so that takes no vote.
 pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> bool {
-    let (node, mut reads) = (rejected.node, Vec::new());
-    let parent = node.chain.parent(rejected.block);
+    let (node, parent, mut reads) = (rejected.node, rejected.parent, Vec::new());
     for (address, slots) in rejected.accessed() {
         for slots in slots.chunks(SLOTS_PER_PROOF).chain(slots.is_empty().then_some(&[][..])) {
             let name = json!({ "blockHash": parent.hash });

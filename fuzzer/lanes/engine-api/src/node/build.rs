@@ -3,18 +3,19 @@
 use super::engine::POLL_INTERVAL;
 use super::{ChainNode, Stop};
 use crate::checks::building;
+use crate::diagnose;
 use crate::sequence::BuildRequest;
 use alloy_consensus::proofs::calculate_withdrawals_root;
 use alloy_consensus::{Header, TxType};
 use alloy_primitives::B256;
-use dissent_chain::{Fork, ServedBlock};
+use dissent_chain::{Fork, RawBlock, ServedBlock};
 use dissent_diff::against_header;
-use dissent_eth_node::Violation;
 use dissent_eth_node::properties::{NO_BUILD, TRIES, wrong_build};
-use dissent_eth_peer::{BuiltBlock, Executor, KEYS, RpcError, Sidecar, World};
-use dissent_oracle::{BLOCK_VALIDITY, Check, ClientResult, InconclusiveReason, Side, generalise};
+use dissent_eth_peer::{BuiltBlock, Executed, Executor, KEYS, RpcError, Sidecar, World};
+use dissent_oracle::{Check, ClientResult, InconclusiveReason};
 use dissent_process::Wait;
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 impl ChainNode {
     pub(super) fn build(&mut self, request: &BuildRequest) -> Result<(), Stop> {
@@ -57,17 +58,11 @@ impl ChainNode {
         }
         let built =
             ServedBlock::honest(payload.block(), head.hash, payload.requests.unwrap_or_default());
-        let run = self.chain.decode(&built.raw, head).ok_or("it does not decode".into()).and_then(
-            |block| {
-                let run = Executor::new(&self.chain.genesis).run(&before.state, &block);
-                let (outcome, executed) = run.map_err(|error| error.to_string())?;
-                against_header(outcome, &block.env.header).map(|_| executed)
-            },
-        );
-        let mut executed = match run {
+        let mut executed = match self.run_on_sealer(&built.raw, &before) {
             Ok(executed) => executed,
-            Err(reason) => {
-                self.blame_built_block(&reason);
+            Err((reason, after)) => {
+                let vote = diagnose::built_block(self, built.raw, &reason, &before, after)?;
+                self.record(Check::Building, vote);
                 return Ok(());
             }
         };
@@ -119,15 +114,21 @@ impl ChainNode {
         ))
     }
 
-    fn blame_built_block(&mut self, reason: &str) {
-        let said = [
-            (self.client.name.clone(), true, "built it".into()),
-            (Executor::NAME.into(), false, format!("rejected: {reason}")),
-        ];
-        let (cause, sides) =
-            (BLOCK_VALIDITY.about(generalise(reason)), Side::group(said, |_| false));
-        let mut mismatch = self.mismatch(Violation { cause, sides }, self.canonical.head());
-        mismatch.place = format!("the block that it built on {}", mismatch.place);
-        self.record(Check::Building, self.judge(mismatch));
+    /// The error says why the block is invalid, with what running it gives.
+    fn run_on_sealer(
+        &self,
+        raw: &RawBlock,
+        before: &Executed,
+    ) -> Result<Executed, (String, Option<Arc<Executed>>)> {
+        let block = self
+            .chain
+            .decode(raw, self.canonical.head())
+            .ok_or(("it does not decode".into(), None))?;
+        let run = Executor::new(&self.chain.genesis).run(&before.state, &block);
+        let (outcome, executed) = run.map_err(|error| (error.to_string(), None))?;
+        match against_header(outcome, &block.env.header) {
+            Ok(_) => Ok(executed),
+            Err(reason) => Err((reason, Some(executed.into()))),
+        }
     }
 }
