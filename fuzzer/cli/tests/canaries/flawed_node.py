@@ -131,7 +131,7 @@ def respond(call: Json, forward: Forward) -> Json:
         reply["result"]["blobsBundle"]["blobs"].append("0x")
     if method.startswith("engine_getPayloadV") and flaw == "built-root":
         spoil_state_root(reply["result"], call, forward)
-    if method == "engine_getBlobsV2" and flaw == "wrong-blob":
+    if method == "engine_getBlobsV2" and flaw == "wrong-blob" and reply["result"]:
         reply["result"][0]["proofs"].pop()
     if method == "eth_getTransactionByHash" and flaw == "pools-anything":
         return {"result": {"hash": call["params"][0]}}

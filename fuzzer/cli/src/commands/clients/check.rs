@@ -122,12 +122,11 @@ fn line(checks: &[(&str, ClientResult)]) -> String {
         matches!(it, ClientResult::Inconclusive(InconclusiveReason::Unconfirmed, _))
     };
     let differing = checks.iter().filter(|it| is_draft(&it.1)).map(|(name, _)| name).join(", ");
-    if !differing.is_empty() && with(CiOutcome::Failed).next().is_none() {
+    let is_decided = !checks.iter().any(|it| is_undecided(&it.1));
+    if is_decided && !differing.is_empty() && with(CiOutcome::Failed).next().is_none() {
         return format!("experimental, and differs from the reference in: {differing}");
     }
-    if with(CiOutcome::Skipped).count() == checks.len()
-        && !checks.iter().any(|it| is_undecided(&it.1))
-    {
+    if is_decided && with(CiOutcome::Skipped).count() == checks.len() {
         return format!("skipped: {}", why(&checks[0].1));
     }
     let mut listed = [CiOutcome::Passed, CiOutcome::Skipped].into_iter().filter_map(|outcome| {

@@ -1,9 +1,9 @@
 //! What a node gives its consensus client beside a block that it builds. Every blob in its pool is of zeros.
 
-use super::json::difference;
 use super::{Duty, Outcome, Read};
 use crate::chain::BlockRef;
 use alloy_eips::eip4844::kzg_to_versioned_hash;
+use alloy_primitives::B256;
 use dissent_chain::Fork;
 use dissent_eth_peer::{BuiltBlock, Sidecar, Versions};
 use serde_json::{Value, json};
@@ -21,22 +21,21 @@ const GET_PAYLOAD: [&str; 6] = [
 pub(crate) fn pooled_blob(head: BlockRef) -> Vec<Read> {
     let Sidecar { blobs, commitments, proofs, .. } = Sidecar::new(head.fork);
     let hash = kzg_to_versioned_hash(commitments[0].as_slice());
-    let (methods, blob) = match head.fork >= Fork::Osaka {
-        true => (
-            ["engine_getBlobsV2", "engine_getBlobsV3"],
-            json!({ "blob": blobs[0], "proofs": proofs }),
-        ),
-        false => (["engine_getBlobsV1"; 2], json!({ "blob": blobs[0], "proof": proofs[0] })),
-    };
-    let read = |method, hashes: Value, expected: Value| {
-        let none = Value::from(vec![Value::Null; hashes.as_array().map_or(0, Vec::len)]);
-        let judge = move |shown: &Value| difference(shown, &expected).filter(|_| *shown != none);
-        Read { duty: Duty::IfPooled, ..Read::judged(method, json!([hashes]), head, judge) }
-    };
     let unknown = kzg_to_versioned_hash(&[0; 48]);
+    let read = |method, hashes: &[B256], expected| Read {
+        duty: Duty::IfPooled,
+        ..Read::new(method, json!([hashes]), expected, head)
+    };
+    if head.fork < Fork::Osaka {
+        let blob = json!({ "blob": blobs[0], "proof": proofs[0] });
+        return vec![read("engine_getBlobsV1", &[unknown, hash], json!([null, blob]))];
+    }
+    let blob = json!({ "blob": blobs[0], "proofs": proofs });
     vec![
-        read(methods[0], json!([hash]), json!([blob])),
-        read(methods[1], json!([unknown, hash]), json!([null, blob])),
+        read("engine_getBlobsV2", &[hash], json!([blob])),
+        // That version gives all or nothing.
+        read("engine_getBlobsV2", &[unknown, hash], Value::Null),
+        read("engine_getBlobsV3", &[unknown, hash], json!([null, blob])),
     ]
 }
 

@@ -1,5 +1,5 @@
 //! Reads back what a node shows over JSON-RPC and serves to a peer. Each answer has one right value, which
-//! the headers that the node has accepted commit to.
+//! the headers that the node has accepted commit to, or which the Engine API lays down.
 //!
 //! To add a check, write a function that lists its reads, and put it in [`READS`].
 
@@ -19,6 +19,7 @@ pub(crate) use sample::{Effort, Sample};
 use crate::chain::BlockRef;
 use alloy_primitives::{Address, U256};
 use anyhow::Result;
+use dissent_eth_peer::code::UNKNOWN_PAYLOAD;
 use dissent_eth_peer::{RpcClient, RpcError};
 use dissent_oracle::{Cause, Check, Fact, Facts, Property};
 use json::Difference;
@@ -104,8 +105,7 @@ impl Read {
     }
 
     fn refused(method: &'static str, params: Value, at: BlockRef) -> Self {
-        let judge = |shown: &Value| Some(Difference::new(shown, "an error"));
-        Self { duty: Duty::Refuse, ..Self::judged(method, params, at, judge) }
+        Self { duty: Duty::Refuse, ..Self::new(method, params, Value::Null, at) }
     }
 
     fn is_engine(&self) -> bool {
@@ -117,7 +117,21 @@ impl Read {
         let may_be_gone = matches!(self.duty, Duty::IfKept | Duty::IfPooled);
         let (cause, shown, expected, may_be_lag) = match result {
             Ok(Value::Null) | Err(_) if may_be_gone => return Outcome::NotOffered,
-            Err(RpcError::Rpc { .. }) if self.duty == Duty::Refuse => return Outcome::Right,
+            Ok(Value::Array(all))
+                if self.duty == Duty::IfPooled
+                    && !all.is_empty()
+                    && all.iter().all(Value::is_null) =>
+            {
+                return Outcome::NotOffered;
+            }
+            Err(RpcError::Rpc { code, .. }) if self.duty == Duty::Refuse => {
+                // A node may forget a block once it has given it.
+                return if code == UNKNOWN_PAYLOAD { Outcome::NotOffered } else { Outcome::Right };
+            }
+            Ok(shown) if self.duty == Duty::Refuse => {
+                let cause = WRONG_READ.about(format!("{method}, which it must refuse"));
+                (cause, format!("{:.600}", shown.to_string()), "an error".into(), false)
+            }
             Err(RpcError::Unusable(_)) => return Outcome::NotOffered,
             Err(error) => (FAILED_READ.about(method), error.to_string(), "a result".into(), true),
             Ok(shown) => {

@@ -113,7 +113,11 @@ impl StateRequests<'_> {
     fn bounds(&mut self, trie: &Trie, origin: B256) -> Bounds {
         let has_limit = !origin.is_zero() && self.rng.one_in(3);
         let near = trie.range(origin).nth(self.rng.usize(..8)).filter(|_| has_limit);
-        Bounds { origin, limit: near.map_or(snap::LAST_HASH, Leaf::key), bytes: self.bytes() }
+        let just_before = U256::from(self.rng.bool());
+        let limit = near.map(|leaf| {
+            origin.max((U256::from_be_bytes(leaf.key().0).saturating_sub(just_before)).into())
+        });
+        Bounds { origin, limit: limit.unwrap_or(snap::LAST_HASH), bytes: self.bytes() }
     }
 
     fn accounts(&mut self, origin: B256) {

@@ -185,11 +185,17 @@ impl ChainNode {
         let finality = std::mem::replace(&mut self.finality, [finalized; 2]);
         let depth = self.chain.not_in(self.canonical.head(), ancestor).len();
         let answer = self.choose(ancestor, depth)?;
-        self.accepts(ancestor, &answer)?;
+        let is_valid = self.accepts(ancestor, &answer)?;
         let has_moved = self.shown_head()? == Some(ancestor);
         self.count_own(if has_moved { "rewinds" } else { "rewinds_ignored" }, 1);
         if has_moved {
+            if !is_valid {
+                self.bring_to(ancestor)?;
+            }
             return self.check_new_head(ancestor, self.chain.executed(ancestor));
+        }
+        if is_valid {
+            self.read_back(&CheckPlan::default(), Effort::AFTER_REORG)?;
         }
         // It may have taken the safe block alone.
         self.finality = finality;
