@@ -5,7 +5,7 @@ use secp256k1::{SECP256K1, SecretKey};
 use std::sync::LazyLock;
 
 /// Enough that some `r` are a byte shorter than the rest.
-const NONCES: usize = 512;
+const NONCES: usize = 1_024;
 pub const CURVE_ORDER: U256 = U256::from_be_bytes(secp256k1::constants::CURVE_ORDER);
 /// No point of secp256k1 has it as its first coordinate.
 pub(crate) const OFF_CURVE: U256 = U256::from_limbs([5, 0, 0, 0]);

@@ -106,20 +106,21 @@ fn each_flaw_is_caught_in_a_replay() {
 
 #[test]
 fn a_pool_that_keeps_what_it_should_not_is_caught() {
-    let flawed = geth_with("pools-anything");
-    flawed.write("quick.toml", "hang_time = '4s'");
     // After the slot, these pick a replacement that pays more, a leading zero, and a hash with nothing behind it.
-    for (message, variant) in [
+    let messages = [
         ("replacement", 2 * 4),
         ("mangled-transaction", 2 * (4 * 2 * 3)),
         ("false-announcement", 2 * 3),
-    ] {
+    ];
+    in_parallel(messages, |(message, variant)| {
         let dialogues = vec![vec![Turn::Send { message: message.into(), variant }]];
         let script = Script { dialogues, ..script(&[]) };
-        flawed.write_input::<Devp2pReproducer>("script.json", &script);
-        let ran = flawed.run("replay script.json --clients geth --config quick.toml --json");
-        assert_breaks(&ran, "geth", "forged-message");
-    }
+        assert_breaks(
+            &replay(&geth_with("pools-anything"), &script, "geth"),
+            "geth",
+            "forged-message",
+        );
+    });
 }
 
 #[test]
