@@ -222,7 +222,10 @@ impl Ran {
             let is_evm = finding["lane"] == "evm";
             // With no specification installed, the campaign leaves a tie for the replay to settle.
             let is_open_tie = is_evm && sandbox.own_home && blames(&["ethrex", "revm"]);
-            assert!(blames(&["ethrex"]) || is_open_tie, "{finding}");
+            // A lone node that takes the same chain in other runs has settled the tie itself.
+            let [shown, runs] = ["shown", "runs"].map(|key| finding["frequency"][key].as_u64());
+            let is_unsteady = !is_evm && shown < runs && blames(&["ethrex", "revm"]);
+            assert!(blames(&["ethrex"]) || is_open_tie || is_unsteady, "{finding}");
             if is_evm {
                 let folder = sandbox.path(finding["path"].as_str().unwrap());
                 let judge = Sandbox::new();

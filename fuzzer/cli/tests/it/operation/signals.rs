@@ -63,9 +63,11 @@ fn a_signal_ends_a_campaign_with_every_output() {
 #[test]
 fn a_signal_ends_an_installation() {
     let sandbox = switched::sandbox(&["revm"]);
-    let install = "install = { needs = {}, steps = [[\"sleep\", \"1000\"]] }\nadapter =";
-    let manifest = sandbox.read("home/manifests/switched.toml").replace("adapter =", install);
-    sandbox.write("home/manifests/switched.toml", &manifest);
+    let file = "home/manifests/switched.toml";
+    let mut manifest: toml::Table = sandbox.read(file).parse().unwrap();
+    let install: toml::Table = "needs = {}\nsteps = [['sleep', '1000']]".parse().unwrap();
+    manifest["build"][0].as_table_mut().unwrap().insert("install".into(), install.into());
+    sandbox.write(file, &manifest.to_string());
     write_case(&sandbox);
     for command in [
         format!("fuzz {OUTPUTS}"),
