@@ -222,12 +222,19 @@ impl Ran {
             let is_evm = finding["lane"] == "evm";
             // With no specification installed, the campaign leaves a tie for the replay to settle.
             let is_open_tie = is_evm && sandbox.own_home && blames(&["ethrex", "revm"]);
-            // A lone node that takes the same chain in other runs has settled the tie itself.
-            let [shown, runs] = ["shown", "runs"].map(|key| finding["frequency"][key].as_u64());
-            let is_unsteady = !is_evm && shown < runs && blames(&["ethrex", "revm"]);
-            assert!(blames(&["ethrex"]) || is_open_tie || is_unsteady, "{finding}");
+            let is_lone_node = finding["lane"] == "devp2p" && blames(&["ethrex", "revm"]);
+            assert!(blames(&["ethrex"]) || is_open_tie || is_lone_node, "{finding}");
+            let folder = sandbox.path(finding["path"].as_str().unwrap());
+            // Geth settles a lone node's tie, unless that node has taken the same chain in other runs.
+            if is_lone_node && finding["frequency"]["shown"] == finding["frequency"]["runs"] {
+                let judge = Sandbox::with_only("geth");
+                let replay =
+                    judge.command("replay --json --clients geth,ethrex").arg(&folder).output();
+                let replay = Self::from(replay.unwrap());
+                let report = replay.json(if replay.status == 1 { 1 } else { 0 });
+                assert_eq!(report["clients"]["geth"]["passed"], 1, "{finding}");
+            }
             if is_evm {
-                let folder = sandbox.path(finding["path"].as_str().unwrap());
                 let judge = Sandbox::new();
                 let replay =
                     judge.command("replay --json --clients eels,ethrex").arg(folder).output();
