@@ -4,7 +4,7 @@ use alloy_consensus::Header;
 use anyhow::Result;
 use dissent_clients::StartFailure;
 use dissent_eth_peer::Payload;
-use dissent_oracle::{Cause, Property, generalise};
+use dissent_oracle::{Cause, Property, generalise, generalise_crash};
 
 /// Three epochs. A consensus client asks for no deeper reorg while the chain finalises, so a node may
 /// have pruned the state that one would need.
@@ -43,6 +43,9 @@ pub fn failed_start(error: anyhow::Error) -> Result<(Cause, String)> {
             let last_line = detail.lines().rfind(|line| !line.trim().is_empty());
             (NO_RESTART.about(generalise(last_line.unwrap_or_default())), detail)
         }
+        ref failure @ StartFailure::Panicked { ref panic, .. } => {
+            (NO_RESTART.about(generalise_crash(panic)), failure.to_string())
+        }
         StartFailure::Late(detail) => (RESTART_TIMEOUT.cause(), detail),
     })
 }
@@ -65,4 +68,19 @@ pub fn wrong_build(asked: &Header, payload: &Payload) -> Option<(Cause, String)>
     }
     let detail = format!("{claimed}, for a block whose hash is {}", raw.hash());
     (raw.hash() != claimed).then(|| (BUILT_HASH.cause(), detail))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_at_a_restart_is_told_by_its_message() {
+        let panic = "panicked at /src/jar.rs:7:1:\noffset 12 is out of range\njar::open".into();
+        let failure = StartFailure::Panicked { status: Default::default(), panic };
+        let (cause, detail) = failed_start(failure.into()).unwrap();
+        let expected = "does not start again: panicked at jar.rs:7 offset is out of range";
+        assert_eq!(cause.to_string(), expected);
+        assert!(detail.ends_with("jar::open"), "{detail}");
+    }
 }

@@ -19,7 +19,7 @@ pub use check::{Check, ClientResult, InconclusiveReason, Known};
 pub use finding::Finding;
 pub use finding::cause::{BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, Property};
 pub use finding::facts::{Fact, Facts, Value};
-pub use finding::message::generalise;
+pub use finding::message::{generalise, generalise_crash};
 pub use finding::mismatch::{FindingKind, Location, Mismatch, Side};
 pub use lane::{CallTracker, Cost, Lane};
 pub use report::RunReport;

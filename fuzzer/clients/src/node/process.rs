@@ -11,6 +11,7 @@ use dissent_process::{Deadline, Limits, Timer, Wait, loopback};
 use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -52,6 +53,8 @@ pub enum StopOutcome {
 pub enum StartFailure {
     #[error("{0}")]
     Failed(String),
+    #[error("it stopped ({status}):\n{panic}")]
+    Panicked { status: ExitStatus, panic: String },
     #[error("{0}")]
     Late(String),
 }
@@ -216,6 +219,10 @@ fn wait_for_port(address: &SocketAddr, process: &mut Process, deadline: &Deadlin
     while !listens(address) {
         if let Some(death) = process.death(Duration::from_millis(10)) {
             let (status, log) = (death.status, process.last_lines());
+            // The log then ends in a stack, which does not say what went wrong.
+            if let Some(panic) = death.reason.filter(|reason| reason.starts_with("panic")) {
+                bail!(StartFailure::Panicked { status, panic });
+            }
             bail!(StartFailure::Failed(format!("it stopped ({status}):\n{log}")));
         }
         if deadline.has_passed() {

@@ -24,7 +24,7 @@ pub(crate) fn words(message: &str) -> impl Iterator<Item = &str> {
 
 /// As [`generalise`]. A Rust panic is told by its message, file and line. Its function depends on what
 /// was inlined, and counts only for an allocation, whose line is the same wherever it is made.
-pub(crate) fn of_crash(message: &str) -> String {
+pub fn generalise_crash(message: &str) -> String {
     static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let embedded =
             r"^panicked: (?<text>.*) in (?<function>.*), at (?<line>[\w-]+\.rs:\d+):\d+$";
@@ -49,7 +49,9 @@ mod tests {
     #[test]
     fn a_panic_is_told_by_its_line_and_not_by_where_it_was_built() {
         let at = |home: &str, line: u32| {
-            of_crash(&format!("panicked at {home}/evm-1.0.0/src/call.rs:{line}:1: index 7 is out"))
+            generalise_crash(&format!(
+                "panicked at {home}/evm-1.0.0/src/call.rs:{line}:1: index 7 is out"
+            ))
         };
         assert_eq!(at("/home/me", 6), "panicked at call.rs:6 index is out");
         assert_eq!(at("/home/me", 6), at("/Users/you and me", 6));
@@ -66,7 +68,7 @@ mod tests {
             );
             let embedded = format!("panicked: {text} in evm::run, at a.rs:6:1");
             assert_eq!(
-                [of_crash(&logged), of_crash(&embedded)],
+                [generalise_crash(&logged), generalise_crash(&embedded)],
                 [(); 2].map(|()| format!("panicked at a.rs:6 {cause}"))
             );
         }

@@ -91,7 +91,7 @@ impl Mismatch {
     ) -> Self {
         let cause = match kind {
             FindingKind::Hang => HANG.cause(),
-            _ => CRASH.about(message::of_crash(&message)),
+            _ => CRASH.about(message::generalise_crash(&message)),
         };
         let sides = vec![Side { clients: [(client.into(), message)].into(), breaks_rule: true }];
         let (lane, place) = (lane.into(), "the whole input".into());

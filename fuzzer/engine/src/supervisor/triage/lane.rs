@@ -17,7 +17,7 @@ use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::value::to_raw_value;
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -65,14 +65,16 @@ pub trait DynTriage {
 }
 
 pub fn lane_triage<R: Reproducer + 'static>(reproducer: R, rules: Rules) -> Box<dyn DynTriage> {
-    Box::new(LaneTriage { reproducer, rules, backoff: BTreeMap::new() })
+    Box::new(LaneTriage { reproducer, rules, backoff: BTreeMap::new(), put_off: VecDeque::new() })
 }
 
-struct LaneTriage<R> {
+struct LaneTriage<R: Reproducer> {
     reproducer: R,
     rules: Rules,
     /// Findings that did not repeat, each with the time before which it is not tried again.
     backoff: BTreeMap<String, Instant>,
+    /// One for each [`TriageJob::Shrink`] of the lane.
+    put_off: VecDeque<Unshrunk<R>>,
 }
 
 impl<R: Reproducer> DynTriage for LaneTriage<R> {
@@ -89,6 +91,9 @@ impl<R: Reproducer> DynTriage for LaneTriage<R> {
                 })
             }
             TriageJob::Recheck(folder) => self.recheck_stored(&folder, cx),
+            TriageJob::Shrink => {
+                self.put_off.pop_front().map_or(Ok(()), |next| self.shrink_and_save(next, cx))
+            }
             TriageJob::Import { id, files } => self.import(&id, &files, cx),
         };
         // Let its processes go while there is nothing to do.
@@ -186,18 +191,31 @@ impl<R: Reproducer> LaneTriage<R> {
             return Ok(None);
         }
         state.save(&slot, &confirmed, &[], !has_repeated)?;
-        Ok(has_repeated.then_some(Unshrunk { confirmed, slot, is_new }))
+        Ok(has_repeated.then(|| Unshrunk::new(confirmed, slot, is_new)))
     }
 
     fn shrink_and_save(&mut self, unshrunk: Unshrunk<R>, cx: &JobContext) -> Result<()> {
-        let Unshrunk { confirmed, slot, is_new } = unshrunk;
-        let (started, tries) = (Instant::now(), Cell::new(0));
-        let small = shrink(&mut self.reproducer, confirmed.clone(), || {
+        let Unshrunk { confirmed, smallest, spent, slot, is_new } = unshrunk;
+        let (started, tries, gives_way) = (Instant::now(), Cell::new(0), Cell::new(false));
+        let small = shrink(&mut self.reproducer, smallest, || {
             let tries = tries.replace(tries.get() + 1);
-            cx.shared.lock().status = Some(TriageStatus::Shrinking { id: slot.id.clone(), tries });
-            started.elapsed() < R::SHRINK_TIME && cx.has_time(Cutoff::TimeUp)
+            let has_time =
+                spent + started.elapsed() < R::SHRINK_TIME && cx.has_time(Cutoff::TimeUp);
+            let mut state = cx.shared.lock();
+            state.status = Some(TriageStatus::Shrinking { id: slot.id.clone(), tries });
+            if has_time && started.elapsed() >= R::SHRINK_TURN && state.first_urgent_job().is_some()
+            {
+                gives_way.set(true);
+            }
+            has_time && !gives_way.get()
         })?;
         ensure_disk_is_not_full(&small.finding)?;
+        if gives_way.get() {
+            let spent = spent + started.elapsed();
+            self.put_off.push_back(Unshrunk { confirmed, smallest: small, spent, slot, is_new });
+            cx.shared.lock().queue(R::LANE, TriageJob::Shrink);
+            return Ok(());
+        }
         let cause = cx.shared.lock().slot(&small.finding, slot.origins.of_input());
         if small.finding.id == confirmed.finding.id || cause.id == slot.id {
             return self.save_with_exports(&slot, &small, cx);
@@ -268,7 +286,7 @@ impl<R: Reproducer> LaneTriage<R> {
                 }
                 let is_due = !had_repeated || confirmed.can_shrink();
                 state.list(&slot, &confirmed, !is_due);
-                to_shrink = is_due.then_some(Unshrunk { confirmed, slot, is_new: false });
+                to_shrink = is_due.then(|| Unshrunk::new(confirmed, slot, false));
                 StoredStatus::Repeats(id)
             }
             (Rechecked::Unchecked(NotChecked::TooRare), None)
@@ -309,9 +327,18 @@ impl<R: Reproducer> LaneTriage<R> {
 /// A finding that is listed, and has yet to get its smallest input and its exports.
 struct Unshrunk<R: Reproducer> {
     confirmed: TriagedFinding<R>,
+    /// What shrinking has made of it so far, in the time `spent`.
+    smallest: TriagedFinding<R>,
+    spent: Duration,
     slot: FindingSlot,
     /// Its folder was made for this sighting.
     is_new: bool,
+}
+
+impl<R: Reproducer> Unshrunk<R> {
+    fn new(confirmed: TriagedFinding<R>, slot: FindingSlot, is_new: bool) -> Self {
+        Self { smallest: confirmed.clone(), confirmed, spent: Duration::ZERO, slot, is_new }
+    }
 }
 
 /// Each dissenter is the release that it was.

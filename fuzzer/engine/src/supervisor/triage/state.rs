@@ -21,6 +21,8 @@ pub enum TriageJob {
     Confirm { path: PathBuf, is_resumed: bool },
     /// The folder of a stored finding.
     Recheck(PathBuf),
+    /// The finding whose shrinking has been put off for longest.
+    Shrink,
     /// A finding from another machine. It is stored, and then treated as an earlier one.
     Import { id: String, files: FolderContent },
 }
@@ -91,7 +93,19 @@ impl TriageState {
 
     pub(crate) fn next_job(&mut self) -> Option<(String, TriageJob)> {
         (self.is_working, self.status) = (!self.jobs.is_empty(), None);
-        self.jobs.pop_front()
+        self.jobs.remove(self.first_urgent_job().unwrap_or(0))
+    }
+
+    /// Work on what this run has listed can wait for a job that may list something new.
+    pub(crate) fn first_urgent_job(&self) -> Option<usize> {
+        let is_listed = |it: &Unconfirmed| self.found.contains_key(&self.stored_id(&it.finding));
+        self.jobs.iter().position(|(_, job)| match job {
+            TriageJob::Confirm { path, .. } => {
+                !self.summary.candidates.get(path).is_some_and(is_listed)
+            }
+            TriageJob::Shrink => false,
+            TriageJob::Recheck(_) | TriageJob::Import { .. } => true,
+        })
     }
 
     /// The id under which a finding is kept, or would be.

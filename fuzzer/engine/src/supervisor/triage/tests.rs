@@ -1,6 +1,6 @@
 //! Tests of triage, on a lane whose inputs are single bytes.
 
-use super::lane::{JobContext, lane_triage};
+use super::lane::{DynTriage, JobContext, lane_triage};
 use super::state::{Cutoff, TriageJob, TriageState};
 use crate::OutFolder;
 use anyhow::Result;
@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 const CAUSE: u8 = 1;
 /// It differs only because it starts with the cause.
@@ -39,6 +40,7 @@ impl Reproducer for Leaky {
 
     const LANE: &'static str = "leaky";
     const INPUT: Format = Format { name: "byte", version: 1 };
+    const SHRINK_TURN: Duration = Duration::ZERO;
 
     fn refresh(&mut self) {}
 
@@ -83,12 +85,16 @@ fn context(shared: &Mutex<TriageState>) -> JobContext<'_> {
     }
 }
 
+fn process_next(shared: &Mutex<TriageState>, lane: &mut dyn DynTriage) -> bool {
+    let next = shared.lock().next_job();
+    next.map(|(_, job)| lane.process(job, &context(shared)).unwrap()).is_some()
+}
+
 /// Processes what is stored and these candidates. Gives the symptoms, and the folders that are left.
 fn run(out: &Path, cutoff: Cutoff, inputs: &[u8]) -> (BTreeMap<String, String>, Vec<String>) {
     let (shared, mut lane) = (resume(out, inputs), lane_triage(Leaky, Rules::default()));
     shared.lock().cutoff = cutoff;
-    let jobs = std::mem::take(&mut shared.lock().jobs);
-    jobs.into_iter().for_each(|(_, job)| lane.process(job, &context(&shared)).unwrap());
+    while process_next(&shared, &mut *lane) {}
     let ids = store::list(&out.join("findings")).unwrap().into_iter().map(|it| it.0.finding.id);
     (shared.into_inner().summary.symptoms, ids.collect())
 }
@@ -100,6 +106,19 @@ fn a_new_symptom_gives_way_to_its_cause_and_is_named() {
         let expected = ([(id(SYMPTOM), id(CAUSE))].into(), vec![id(CAUSE)]);
         assert_eq!(run(out.path(), Cutoff::None, inputs), expected);
     }
+}
+
+#[test]
+fn shrinking_waits_for_a_new_candidate_and_then_ends() {
+    let out = tempfile::tempdir().unwrap();
+    let (shared, mut lane) =
+        (resume(out.path(), &[SYMPTOM, CAUSE]), lane_triage(Leaky, Rules::default()));
+    let mut listed = Vec::new();
+    while process_next(&shared, &mut *lane) {
+        let found = &shared.lock().found;
+        listed.push([SYMPTOM, CAUSE].map(|input| found.get(&id(input)).map(|it| it.is_final)));
+    }
+    assert_eq!(listed, [[Some(false), None], [Some(false), Some(true)], [None, Some(true)]]);
 }
 
 #[test]
