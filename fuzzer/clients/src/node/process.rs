@@ -163,7 +163,7 @@ impl NodeSetup {
         fs::create_dir_all(scratch)?;
         let folder = TempDir::with_prefix_in("dissent-node-", std::path::absolute(scratch)?)?;
         let mut values = vars.values.clone().with("binary", client.values.fill(&recipe.binary));
-        values = values.with_path("dir", folder.path());
+        values = values.with_path("dir", folder.path()).with("memory_mib", limits.memory >> 20);
         values = values.with("name", folder.path().file_name().unwrap_or_default().display());
         for (name, content) in vars.files {
             let path = folder.path().join(name);

@@ -18,14 +18,19 @@ pub fn shrink<R: Reproducer>(
     }
     reproducer.focus(&original.finding);
     let (mut smallest, mut finding) = (original.input.clone(), original.finding.clone());
+    let mut has_changed = false;
     loop {
-        smallest = simplest(reproducer, smallest, &mut finding, &keep_on)?;
+        has_changed |= simplify(reproducer, &mut smallest, &mut finding, &keep_on)?;
         match earlier_sign(reproducer, &smallest, &finding, &keep_on)? {
-            Some(earlier) => (smallest, finding) = earlier,
+            Some(earlier) => ((smallest, finding), has_changed) = (earlier, true),
             None => break,
         }
     }
     let is_shrunk = keep_on();
+    // One try can take minutes, so none is spent on an input that there was no time to change.
+    if !is_shrunk && !has_changed {
+        return Ok(original);
+    }
     // The instances were reused while shrinking, so the result has to be confirmed again.
     for _ in 0..R::TRIES {
         reproducer.refresh();
@@ -40,12 +45,13 @@ pub fn shrink<R: Reproducer>(
 
 /// Keeps each simplification that gives the same finding. A tie may rest on a known deviation in the
 /// input, which took a vote away, so one that gives a majority on the same cause takes its place.
-fn simplest<R: Reproducer>(
+/// Says whether it kept any.
+fn simplify<R: Reproducer>(
     reproducer: &mut R,
-    mut input: R::Input,
+    input: &mut R::Input,
     finding: &mut Finding,
     keep_on: impl Fn() -> bool,
-) -> Result<R::Input> {
+) -> Result<bool> {
     let mut same = |report: RunReport| {
         let is_decided = |finding: &Finding| !finding.is_tie() && finding.outvoted.is_empty();
         let settles = |found: &Finding| {
@@ -57,18 +63,18 @@ fn simplest<R: Reproducer>(
             report.findings.into_iter().find(|found| found.id == finding.id || settles(found));
         kept.map(|kept| *finding = kept).is_some()
     };
-    let (mut nth, mut progressed) = (0, false);
+    let (mut nth, mut progressed, mut has_changed) = (0, false, false);
     while keep_on() {
-        match reproducer.simplify(&input, nth) {
+        match reproducer.simplify(input, nth) {
             Some(simpler) if same(reproducer.try_input(&simpler)?.1) => {
-                (input, progressed) = (simpler, true)
+                (*input, progressed, has_changed) = (simpler, true, true)
             }
             Some(_) => nth += 1,
             None if progressed => (nth, progressed) = (0, false),
             None => break,
         }
     }
-    Ok(input)
+    Ok(has_changed)
 }
 
 fn earlier_sign<R: Reproducer>(
@@ -86,4 +92,26 @@ fn earlier_sign<R: Reproducer>(
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Frequency;
+    use crate::reproduce::scripted::{Scripted, crash};
+
+    #[test]
+    fn without_time_nothing_is_run() {
+        let original = TriagedFinding::<Scripted> {
+            finding: crash("a", "overflow"),
+            flaky: false,
+            frequency: Some(Frequency { shown: 2, runs: 2 }),
+            is_shrunk: false,
+            sequence: vec![1],
+            input: 1,
+        };
+        let mut reproducer = Scripted::default();
+        assert!(shrink(&mut reproducer, original, || false).unwrap().can_shrink());
+        assert_eq!(reproducer.runs, 0);
+    }
 }
