@@ -129,7 +129,7 @@ impl NodeProcess {
         match death {
             Some(death) if death.is_orderly_after_sigterm() => StopOutcome::Clean,
             Some(death) if death.is_by_sigterm() => StopOutcome::KilledBySignal,
-            Some(death) if death.is_crash() => StopOutcome::Crashed(death.to_string()),
+            Some(death) if death.is_crash() => StopOutcome::Crashed(self.process.describe(&death)),
             Some(death) => StopOutcome::Failed(format!("{death}\n{}", self.process.last_lines())),
             None => StopOutcome::Late(format!("it was still running after {budget:?}")),
         }
@@ -152,7 +152,7 @@ impl NodeProcess {
 
     /// Waits up to `grace` to see whether the node has died or panicked, and says how.
     pub fn death(&mut self, grace: Duration) -> Option<String> {
-        let death = self.process.death(grace).map(|death| death.to_string());
+        let death = self.process.death(grace).map(|death| self.process.describe(&death));
         death.or_else(|| self.process.log.survived_panic())
     }
 }

@@ -1,5 +1,6 @@
 //! Reduces a client's message to what stays the same from one input to the next.
 
+use dissent_process::child::LOG_FOLLOWS;
 use itertools::Itertools;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -22,6 +23,10 @@ pub(crate) fn words(message: &str) -> impl Iterator<Item = &str> {
     parts.filter(|word| !word.is_empty())
 }
 
+pub(crate) fn without_log(message: &str) -> &str {
+    message.split_once(LOG_FOLLOWS).map_or(message, |(death, _)| death)
+}
+
 /// As [`generalise`]. A Rust panic is told by its message, file and line. Its function depends on what
 /// was inlined, and counts only for an allocation, whose line is the same wherever it is made.
 pub fn generalise_crash(message: &str) -> String {
@@ -32,6 +37,7 @@ pub fn generalise_crash(message: &str) -> String {
         let logged = r"panicked at (?:[^:]*/)?(?<line>[\w-]+\.rs:\d+):\d+:\s*(?<text>.*)(?:(?s:.*)\n(?<function>\S+::\S+)$)?";
         [embedded, logged].map(|form| Regex::new(form).expect("valid"))
     });
+    let message = without_log(message);
     let Some(found) = FORMS.iter().find_map(|form| form.captures(message)) else {
         return generalise(message);
     };
@@ -72,6 +78,12 @@ mod tests {
                 [(); 2].map(|()| format!("panicked at a.rs:6 {cause}"))
             );
         }
+    }
+
+    #[test]
+    fn the_log_of_a_death_is_no_part_of_its_cause() {
+        let death = format!("signal: 6 (SIGABRT){LOG_FOLLOWS}INFO imported a block");
+        assert_eq!(generalise_crash(&death), "signal SIGABRT");
     }
 
     #[test]

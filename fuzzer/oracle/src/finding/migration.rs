@@ -130,6 +130,7 @@ pub(crate) fn sentences(mismatch: &Mismatch) -> Vec<String> {
     let Cause { code, subject, .. } = &mismatch.cause;
     if mismatch.cause.is(&CRASH) {
         let messages = mismatch.sides.iter().flat_map(|side| side.clients.values());
+        let messages = messages.map(|it| message::without_log(it));
         // Version 1 left out the folder that a panicking crate was built from.
         let in_crate = |word: &'_ str| {
             let path = word.split_once("/registry/src/").and_then(|(_, path)| path.split_once('/'));

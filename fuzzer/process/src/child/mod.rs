@@ -23,6 +23,9 @@ use watchdog::Watchdog;
 /// It may hold a campaign's secret, which no child needs.
 pub const SECRET_VARIABLE: &str = "DISSENT_SECRET";
 
+/// Parts how a process died from the end of its log, which differs from run to run.
+pub const LOG_FOLLOWS: &str = "\nIts log ends with:\n";
+
 pub struct Spawn {
     command: Command,
     stdout: Option<Stdio>,
@@ -242,6 +245,16 @@ impl Process {
 
     pub fn last_lines(&self) -> String {
         self.log.last_lines()
+    }
+
+    /// With the end of its log, if it gave no reason that is known as one.
+    pub fn describe(&self, death: &Death) -> String {
+        match self.last_lines() {
+            log if death.reason.is_none() && !log.is_empty() => {
+                format!("{death}{LOG_FOLLOWS}{log}")
+            }
+            _ => death.to_string(),
+        }
     }
 
     pub fn id(&self) -> u32 {
