@@ -107,9 +107,12 @@ impl Mismatch {
         self.fork().is_some_and(|fork| is_wanted(fork) || is_wanted(fork.rules()))
     }
 
-    /// A client's answer, if it has a side.
+    /// A client's answer, if it has a side, without the log that is shown beside a death.
     pub fn answer_of(&self, client: &str) -> Option<&str> {
-        self.sides.iter().find_map(|side| side.clients.get(client)).map(String::as_str)
+        self.sides
+            .iter()
+            .find_map(|side| side.clients.get(client))
+            .map(|it| message::without_log(it))
     }
 
     /// Whether a client failed for want of room, which is no fault of its own.

@@ -1,6 +1,7 @@
 //! The conditions under which a deviation applies.
 
 use crate::finding::facts::ValueShape;
+use crate::finding::message::without_log;
 use crate::finding::migration;
 use crate::{Fact, Mismatch, Value};
 use anyhow::Result;
@@ -81,7 +82,7 @@ impl When {
             Matcher::Numbers(name, _) | Matcher::Names(name, _) if fact(name).is_none() => {
                 if_lacking
             }
-            Matcher::Message(pattern) => pattern.is_match(message),
+            Matcher::Message(pattern) => pattern.is_match(without_log(message)),
             Matcher::Cause(keys) => {
                 keys.contains(&mismatch.cause.code) || keys.contains(&mismatch.cause.key())
             }

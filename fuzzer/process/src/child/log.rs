@@ -7,8 +7,8 @@ use std::os::unix::fs::FileExt;
 /// How much of the end of a process's log is searched for the reason of its death.
 const LOG_TAIL: u64 = 1 << 18;
 const LAST_LINES: usize = 12;
-/// How Rust, Go, Node, Python, Java and C++ start to say why they died.
-const FATAL_MARKERS: [&str; 8] = [
+/// How Rust, Go, Node, Python and Java start to say why they died.
+const FATAL_MARKERS: [&str; 7] = [
     "panic",
     "fatal error",
     "Fatal:",
@@ -16,7 +16,6 @@ const FATAL_MARKERS: [&str; 8] = [
     "memory allocation",
     "overflowed its stack",
     "Traceback",
-    "terminate called",
 ];
 
 /// How Rust logs a panic in a task, and Geth one in a call to its API.

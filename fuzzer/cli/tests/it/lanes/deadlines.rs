@@ -35,8 +35,8 @@ fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_may_be
         http: None,
     };
     let catalog = Catalog::open().unwrap();
-    let [geth, ethrex, stranger] =
-        ["geth", "ethrex", "node"].map(|name| catalog.attach(name, &attachment, false).unwrap());
+    let [geth, ethrex, besu, stranger] = ["geth", "ethrex", "besu", "node"]
+        .map(|name| catalog.attach(name, &attachment, false).unwrap());
     assert!(geth.quirks.blocking_forkchoice && stranger.quirks.blocking_forkchoice);
     let own =
         Quirks { keeps_chain_in_memory: true, max_reorg_depth: Some(96), ..Quirks::default() };
@@ -45,7 +45,7 @@ fn a_node_attached_as_a_client_has_its_quirks_and_timeouts_and_a_stranger_may_be
         client.timer(Limits::default()).budget(Wait::Recover { blocks: 1 })
     };
     assert!(recovery(&geth) >= recovery(&ethrex) + Duration::from_secs(60));
-    assert_eq!(recovery(&stranger), recovery(&geth));
+    assert_eq!(recovery(&stranger), recovery(&geth).max(recovery(&besu)));
 }
 
 #[test]

@@ -73,7 +73,7 @@ struct LaneTriage<R: Reproducer> {
     rules: Rules,
     /// Findings that did not repeat, each with the time before which it is not tried again.
     backoff: BTreeMap<String, Instant>,
-    /// One for each [`TriageJob::Shrink`] of the lane.
+    /// Each has a [`TriageJob::Shrink`] in the queue.
     put_off: VecDeque<Unshrunk<R>>,
 }
 
@@ -197,14 +197,15 @@ impl<R: Reproducer> LaneTriage<R> {
     fn shrink_and_save(&mut self, unshrunk: Unshrunk<R>, cx: &JobContext) -> Result<()> {
         let Unshrunk { confirmed, smallest, spent, slot, is_new } = unshrunk;
         let (started, tries, gives_way) = (Instant::now(), Cell::new(0), Cell::new(false));
+        // Only once, since each turn starts with the simplifications that have already failed.
+        let may_give_way = || spent.is_zero() && started.elapsed() >= R::SHRINK_TURN;
         let small = shrink(&mut self.reproducer, smallest, || {
             let tries = tries.replace(tries.get() + 1);
             let has_time =
                 spent + started.elapsed() < R::SHRINK_TIME && cx.has_time(Cutoff::TimeUp);
             let mut state = cx.shared.lock();
             state.status = Some(TriageStatus::Shrinking { id: slot.id.clone(), tries });
-            if has_time && started.elapsed() >= R::SHRINK_TURN && state.first_urgent_job().is_some()
-            {
+            if has_time && may_give_way() && state.first_urgent_job().is_some() {
                 gives_way.set(true);
             }
             has_time && !gives_way.get()
@@ -219,6 +220,11 @@ impl<R: Reproducer> LaneTriage<R> {
         let cause = cx.shared.lock().slot(&small.finding, slot.origins.of_input());
         if small.finding.id == confirmed.finding.id || cause.id == slot.id {
             return self.save_with_exports(&slot, &small, cx);
+        }
+        // That one may yet turn out to be a symptom, and then this input is all that shows it.
+        let waiting = self.put_off.iter().position(|it| it.slot.id == cause.id);
+        if let Some(first) = waiting.and_then(|at| self.put_off.remove(at)) {
+            self.shrink_and_save(first, cx)?;
         }
         if !self.is_redundant(&cause.id, &small.finding, &mut *cx.lock_for_result()?) {
             self.save_with_exports(&cause, &small, cx)?;

@@ -12,7 +12,7 @@ use dissent_oracle::store::{self, FindingHeader, FolderContent, Origin, Origins}
 use dissent_oracle::{
     Export, Finding, InconclusiveReason, NotChecked, Reproducer, Results, TriagedFinding,
 };
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -64,6 +64,8 @@ pub(crate) struct TriageState {
     pub(crate) slots: BTreeMap<String, FindingSlot>,
     /// The id that a stored finding's replay gives now, with its own.
     aliases: BTreeMap<String, String>,
+    /// The ids of the candidates that have had a turn.
+    tried: BTreeSet<String>,
 }
 
 impl TriageState {
@@ -93,15 +95,19 @@ impl TriageState {
 
     pub(crate) fn next_job(&mut self) -> Option<(String, TriageJob)> {
         (self.is_working, self.status) = (!self.jobs.is_empty(), None);
-        self.jobs.remove(self.first_urgent_job().unwrap_or(0))
+        let (lane, job) = self.jobs.remove(self.first_urgent_job().unwrap_or(0))?;
+        if let TriageJob::Confirm { path, .. } = &job {
+            self.tried.extend(self.summary.candidates.get(path).map(|it| it.finding.id.clone()));
+        }
+        Some((lane, job))
     }
 
-    /// Work on what this run has listed can wait for a job that may list something new.
+    /// Each id goes ahead of the rest only once, so that those get their turn.
     pub(crate) fn first_urgent_job(&self) -> Option<usize> {
-        let is_listed = |it: &Unconfirmed| self.found.contains_key(&self.stored_id(&it.finding));
+        let is_new = |it: &Unconfirmed| !self.tried.contains(&it.finding.id);
         self.jobs.iter().position(|(_, job)| match job {
             TriageJob::Confirm { path, .. } => {
-                !self.summary.candidates.get(path).is_some_and(is_listed)
+                self.summary.candidates.get(path).is_some_and(is_new)
             }
             TriageJob::Shrink => false,
             TriageJob::Recheck(_) | TriageJob::Import { .. } => true,

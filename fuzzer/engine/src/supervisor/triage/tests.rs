@@ -122,6 +122,17 @@ fn shrinking_waits_for_a_new_candidate_and_then_ends() {
 }
 
 #[test]
+fn a_second_sighting_does_not_go_ahead() {
+    let out = tempfile::tempdir().unwrap();
+    let shared = resume(out.path(), &[CAUSE]);
+    let (lane, first) = shared.lock().next_job().unwrap();
+    let mut state = shared.into_inner();
+    state.queue(&lane, TriageJob::Shrink);
+    state.queue(&lane, first);
+    assert!(matches!(state.next_job(), Some((_, TriageJob::Shrink))));
+}
+
+#[test]
 fn a_stored_symptom_keeps_its_folder() {
     let out = tempfile::tempdir().unwrap();
     assert_eq!(run(out.path(), Cutoff::Cancelled, &[SYMPTOM]).1, [id(SYMPTOM)]);
