@@ -13,6 +13,6 @@ mod violation;
 pub use genesis::{rich_book, shared_genesis};
 pub use node::NodeUnderTest;
 pub use violation::{
-    ENGINE_ERROR, ENGINE_RESULT, LATEST_VALID_HASH, PROPERTIES, Violation, chain_facts,
-    wrong_reaction,
+    CALL_ERROR, ENGINE_ERROR, ENGINE_RESULT, FORGED_MESSAGE, LATEST_VALID_HASH, PROPERTIES,
+    Violation, chain_facts, wrong_reaction,
 };

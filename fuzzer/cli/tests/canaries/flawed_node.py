@@ -83,8 +83,14 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
     if flaw == "panics-once" and is_new and first_time():
         panic = "thread 'engine' panicked at src/engine.rs:7:1:\nspoiled"
         print(panic, file=sys.stderr, flush=True)
+    if flaw == "ignores-blob-hashes" and is_payload:
+        call["params"][1] = []
+    if flaw == "fails-on-blob-hashes" and is_payload and call["params"][1]:
+        return error(-32603)
 
     reply = forward(call)
+    if flaw == "builds-on-anything" and "error" in reply:
+        return answer({"status": "VALID", "latestValidHash": block})
     status = reply.get("result", {})
     status = status.get("payloadStatus", status)
     if status.get("status") == "VALID" and is_new:

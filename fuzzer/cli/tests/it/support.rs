@@ -225,20 +225,18 @@ impl Ran {
             let is_lone_node = finding["lane"] == "devp2p" && blames(&["ethrex", "revm"]);
             assert!(blames(&["ethrex"]) || is_open_tie || is_lone_node, "{finding}");
             let folder = sandbox.path(finding["path"].as_str().unwrap());
+            let replay = |judge: Sandbox, clients: &str| {
+                let mut replay = judge.command(&format!("replay --json --clients {clients}"));
+                Self::from(replay.arg(&folder).output().unwrap())
+            };
             // Geth settles a lone node's tie, unless that node has taken the same chain in other runs.
             if is_lone_node && finding["frequency"]["shown"] == finding["frequency"]["runs"] {
-                let judge = Sandbox::with_only("geth");
-                let replay =
-                    judge.command("replay --json --clients geth,ethrex").arg(&folder).output();
-                let replay = Self::from(replay.unwrap());
+                let replay = replay(Sandbox::with_only("geth"), "geth,ethrex");
                 let report = replay.json(if replay.status == 1 { 1 } else { 0 });
                 assert_eq!(report["clients"]["geth"]["passed"], 1, "{finding}");
             }
             if is_evm {
-                let judge = Sandbox::new();
-                let replay =
-                    judge.command("replay --json --clients eels,ethrex").arg(folder).output();
-                let clients = Self::from(replay.unwrap()).json(1)["clients"].take();
+                let clients = replay(Sandbox::new(), "eels,ethrex").json(1)["clients"].take();
                 assert_eq!(
                     [&clients["eels"]["passed"], &clients["ethrex"]["failed"]],
                     [1, 1],

@@ -62,6 +62,22 @@ pub fn forkchoice_call(
     (format!("engine_forkchoiceUpdatedV{version}"), json!([state, attributes]))
 }
 
+/// Those that ask for a block with the time, coinbase, randomness and beacon root of `like`.
+pub fn payload_attributes(
+    like: &Header,
+    withdrawals: &[Withdrawal],
+    fork: Fork,
+) -> PayloadAttributes {
+    PayloadAttributes {
+        timestamp: like.timestamp,
+        prev_randao: like.mix_hash,
+        suggested_fee_recipient: like.beneficiary,
+        withdrawals: (fork >= Fork::Shanghai).then(|| withdrawals.into()),
+        parent_beacon_block_root: like.parent_beacon_block_root,
+        ..PayloadAttributes::default()
+    }
+}
+
 impl RpcClient {
     pub fn new_payload(&self, payload: &Payload, fork: Fork) -> Result<EngineAnswer, RpcError> {
         let version = Versions::of(fork).new_payload;
@@ -109,8 +125,7 @@ impl RpcClient {
         self.call(&method, params)
     }
 
-    /// Asks for a block with the parent, time, coinbase and randomness of `like`. A node that is syncing
-    /// gives no id.
+    /// Asks for a block with the parent and the attributes of `like`. A node that is syncing gives no id.
     pub fn start_building(
         &self,
         like: &Header,
@@ -118,17 +133,9 @@ impl RpcClient {
         [safe, finalized]: [B256; 2],
         fork: Fork,
     ) -> Result<Option<PayloadId>, RpcError> {
-        let attributes = PayloadAttributes {
-            timestamp: like.timestamp,
-            prev_randao: like.mix_hash,
-            suggested_fee_recipient: like.beneficiary,
-            withdrawals: (fork >= Fork::Shanghai).then(|| withdrawals.into()),
-            parent_beacon_block_root: like.parent_beacon_block_root,
-            ..PayloadAttributes::default()
-        };
         let state = [like.parent_hash, safe, finalized];
-        let reply =
-            self.forkchoice_updated(Versions::of(fork).forkchoice, state, json!(attributes))?;
+        let attributes = json!(payload_attributes(like, withdrawals, fork));
+        let reply = self.forkchoice_updated(Versions::of(fork).forkchoice, state, attributes)?;
         match (reply.payload_status.status, reply.payload_id) {
             (PayloadStatusEnum::Valid, Some(id)) => Ok(Some(id)),
             (PayloadStatusEnum::Syncing, _) => Ok(None),

@@ -21,6 +21,10 @@ pub(crate) fn files(SealedSequence { genesis, steps }: &SealedSequence) -> Resul
                 let version = Versions::of(fork).new_payload;
                 call(format!("engine_newPayloadV{version}"), payload.params(version).into())
             }
+            SealedStep::Altered(altered) => {
+                let altered = altered.call(genesis)?;
+                call(format!("engine_newPayloadV{}", altered.version), altered.params)
+            }
             SealedStep::Forkchoice { head, safe, finalized }
             | SealedStep::Rewind { head, finalized: safe @ finalized } => {
                 let fork: Fork = forks.get(head).copied().unwrap_or(genesis.schedule.first);

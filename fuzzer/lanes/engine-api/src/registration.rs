@@ -7,7 +7,9 @@ use anyhow::Result;
 use dissent_chain::Case;
 use dissent_clients::Client;
 use dissent_eth_node::properties::*;
-use dissent_eth_node::{ENGINE_ERROR, ENGINE_RESULT, LATEST_VALID_HASH};
+use dissent_eth_node::{
+    CALL_ERROR, ENGINE_ERROR, ENGINE_RESULT, FORGED_MESSAGE, LATEST_VALID_HASH,
+};
 use dissent_eth_peer::Executor;
 use dissent_eth_peer::serve::STATE_FORGERIES;
 use dissent_oracle::{BLOCK_VALIDITY, CRASH, FORGED_BLOCK, HANG, Property};
@@ -26,7 +28,7 @@ fn properties() -> Vec<Property> {
     [
         &[CRASH, HANG, FORGED_BLOCK, BLOCK_VALIDITY, NO_VERDICT, CHAIN_NOT_TAKEN, NO_SYNC][..],
         &[ENGINE_ERROR, ENGINE_RESULT, LATEST_VALID_HASH, REQUEST_ANSWER, NO_ANSWER],
-        &[NO_BUILD, BUILT_ATTRIBUTES, BUILT_HASH],
+        &[FORGED_MESSAGE, CALL_ERROR, NO_BUILD, BUILT_ATTRIBUTES, BUILT_HASH],
         &[UNCLEAN_STOP, STOP_TIMEOUT, LOST_FINALITY, NO_RESTART, RESTART_TIMEOUT],
         checks::PROPERTIES,
         diagnose::PROPERTIES,

@@ -2,7 +2,7 @@
 
 use super::devp2p::{assert_breaks, geth_with};
 use super::faults::{AS_IT_IS, Node, with_flaw};
-use crate::lanes::engine_api::{block, replay, steps_without_restarts};
+use crate::lanes::engine_api::{altered_block, block, replay, steps_without_restarts};
 use crate::support::{Sandbox, repository};
 use dissent_engine_api::EngineApiSetup;
 use dissent_oracle::Property;
@@ -20,6 +20,9 @@ const CANARIES: &[(&str, &str)] = &[
     ("engine-error", "internal-error"),
     ("engine-result", "accepted-head"),
     ("latest-valid-hash", "wrong-latest-valid"),
+    ("forged-message", "ignores-blob-hashes"),
+    ("call-error", "fails-on-blob-hashes"),
+    ("wrong-read", "builds-on-anything"),
     ("wrong-read", "wrong-proof"),
     ("wrong-read", "wrong-blob"),
     ("wrong-read", "surplus-blob"),
@@ -52,7 +55,8 @@ fn steps_for(flaw: &str) -> Vec<Value> {
     match flaw {
         "never-syncs" => vec![block(2), json!({ "empty": 8 }), json!({ "sync": {} })],
         "wrong-proof" | "refuses-proofs" => vec![block(2), json!({ "check": {} })],
-        "built-root" => vec![block(2), json!({ "build": {} })],
+        "ignores-blob-hashes" | "fails-on-blob-hashes" => vec![altered_block(1)],
+        "built-root" | "builds-on-anything" => vec![block(2), json!({ "build": {} })],
         _ => steps_without_restarts(),
     }
 }

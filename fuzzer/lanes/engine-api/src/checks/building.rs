@@ -1,11 +1,12 @@
-//! What a node gives its consensus client beside a block that it builds. Every blob in its pool is of zeros.
+//! What a node gives or refuses its consensus client beside a block that it builds. Every blob in its pool is of zeros.
 
 use super::{Duty, Outcome, Read};
 use crate::chain::BlockRef;
+use alloy_consensus::Header;
 use alloy_eips::eip4844::kzg_to_versioned_hash;
 use alloy_primitives::B256;
 use dissent_chain::Fork;
-use dissent_eth_peer::{BuiltBlock, Sidecar, Versions};
+use dissent_eth_peer::{BuiltBlock, Sidecar, Versions, forkchoice_call, payload_attributes};
 use serde_json::{Value, json};
 
 const GET_PAYLOAD: [&str; 6] = [
@@ -15,6 +16,12 @@ const GET_PAYLOAD: [&str; 6] = [
     "engine_getPayloadV4",
     "engine_getPayloadV5",
     "engine_getPayloadV6",
+];
+const FORKCHOICE: [&str; 4] = [
+    "engine_forkchoiceUpdatedV1",
+    "engine_forkchoiceUpdatedV2",
+    "engine_forkchoiceUpdatedV3",
+    "engine_forkchoiceUpdatedV4",
 ];
 
 /// The blob, alone and after one that nobody has.
@@ -45,6 +52,34 @@ pub(crate) fn other_versions(built: &BuiltBlock, fork: Fork, head: BlockRef) -> 
     let is_refused = |version: usize| version >= 2 && version < own || version > own.max(2);
     let methods = (1..).zip(GET_PAYLOAD).filter(|&(version, _)| is_refused(version));
     methods.map(|(_, method)| Read::refused(method, json!([built.id]), head)).collect()
+}
+
+/// Each differs in one way from attributes that the node has just built on.
+pub(crate) fn wrong_attributes(
+    asked: &Header,
+    parent_time: u64,
+    [safe, finalized]: [B256; 2],
+    (head, fork): (BlockRef, Fork),
+) -> Vec<Read> {
+    let own = Versions::of(fork).forkchoice;
+    let without_root = Header { parent_beacon_block_root: None, ..asked.clone() };
+    let with_root = Header { parent_beacon_block_root: Some(B256::ZERO), ..asked.clone() };
+    // The fork says whether they have withdrawals.
+    let read = |flaw, version: u8, like: &Header, fork| {
+        let attributes = json!(payload_attributes(like, &[], fork));
+        let (_, params) = forkchoice_call(version, [head.hash, safe, finalized], attributes);
+        let read = Read::refused(FORKCHOICE[usize::from(version) - 1], params, head);
+        Read { duty: Duty::Refuse(flaw), ..read }
+    };
+    let stale = Header { timestamp: parent_time, ..asked.clone() };
+    let (other, like) = if own < 3 { (3, &with_root) } else { (2, &without_root) };
+    let reads = [
+        Some(read(" with its head's timestamp", own, &stale, fork)),
+        Some(read(" for another fork", other, like, Fork::Shanghai)),
+        (fork >= Fork::Shanghai).then(|| read(" with no withdrawals", own, asked, Fork::Paris)),
+        (fork >= Fork::Cancun).then(|| read(" with no beacon root", own, &without_root, fork)),
+    ];
+    reads.into_iter().flatten().collect()
 }
 
 pub(crate) fn blobs_bundle(built: &BuiltBlock, fork: Fork, head: BlockRef) -> Option<Outcome> {

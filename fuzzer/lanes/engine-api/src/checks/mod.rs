@@ -64,8 +64,9 @@ enum Duty {
     IfKept,
     /// A pool may drop anything, but what it shows must be right.
     IfPooled,
-    /// The call is malformed. Which error it gets is the devp2p lane's concern.
-    Refuse,
+    /// The call is malformed, as its text says where a method has several ways. Which error it gets is
+    /// the devp2p lane's concern.
+    Refuse(&'static str),
 }
 
 pub(crate) enum Outcome {
@@ -105,7 +106,7 @@ impl Read {
     }
 
     fn refused(method: &'static str, params: Value, at: BlockRef) -> Self {
-        Self { duty: Duty::Refuse, ..Self::new(method, params, Value::Null, at) }
+        Self { duty: Duty::Refuse(""), ..Self::new(method, params, Value::Null, at) }
     }
 
     fn is_engine(&self) -> bool {
@@ -124,12 +125,16 @@ impl Read {
             {
                 return Outcome::NotOffered;
             }
-            Err(RpcError::Rpc { code, .. }) if self.duty == Duty::Refuse => {
+            Err(RpcError::Rpc { code, .. }) if matches!(self.duty, Duty::Refuse(_)) => {
                 // A node may forget a block once it has given it.
                 return if code == UNKNOWN_PAYLOAD { Outcome::NotOffered } else { Outcome::Right };
             }
-            Ok(shown) if self.duty == Duty::Refuse => {
-                let cause = WRONG_READ.about(format!("{method}, which it must refuse"));
+            Ok(shown) if let Duty::Refuse(flaw) = self.duty => {
+                // Attributes count only once the head is valid.
+                if shown["payloadStatus"]["status"] == "SYNCING" && shown["payloadId"].is_null() {
+                    return Outcome::NotOffered;
+                }
+                let cause = WRONG_READ.about(format!("{method}{flaw}, which it must refuse"));
                 (cause, format!("{:.600}", shown.to_string()), "an error".into(), false)
             }
             Err(RpcError::Unusable(_)) => return Outcome::NotOffered,

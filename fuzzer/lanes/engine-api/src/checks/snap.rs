@@ -109,9 +109,8 @@ impl StateRequests<'_> {
         if self.rng.one_in(3) { self.rng.of(&FEW_BYTES) } else { self.most_bytes }
     }
 
-    /// As a node that syncs does, it sets a limit only on a range that starts inside a trie.
     fn bounds(&mut self, trie: &Trie, origin: B256) -> Bounds {
-        let has_limit = !origin.is_zero() && self.rng.one_in(3);
+        let has_limit = self.rng.one_in(3);
         let near = trie.range(origin).nth(self.rng.usize(..8)).filter(|_| has_limit);
         let just_before = U256::from(self.rng.bool());
         let limit = near.map(|leaf| {
@@ -169,7 +168,7 @@ impl StateRequests<'_> {
         let (hashes, tries): (Vec<_>, Vec<_>) =
             with_storage.sorted_by_key(|it| it.0).dedup_by(|one, other| one.0 == other.0).unzip();
         if hashes.len() > 1 {
-            let bounds = self.bounds(&tries[0], B256::ZERO);
+            let bounds = Bounds { origin: B256::ZERO, limit: snap::LAST_HASH, bytes: self.bytes() };
             let payload =
                 fields(&[&REQUEST_ID, &self.state.root(), &hashes, &"", &"", &bounds.bytes]);
             let judge = move |reply: &Reply| wrong_storage(&tries, bounds, reply);

@@ -24,7 +24,8 @@ impl ChainNode {
             return Ok(());
         };
         let head = self.canonical.head();
-        let timestamp = self.chain.read(head)?.header().timestamp + request.delay;
+        let parent_time = self.chain.read(head)?.header().timestamp;
+        let timestamp = parent_time + request.delay;
         let fork = self.chain.genesis.schedule.at(head.height + 1, timestamp);
         let asked = Header {
             parent_hash: head.hash,
@@ -50,6 +51,8 @@ impl ChainNode {
         let bundle = building::blobs_bundle(&built, fork, head);
         bundle.into_iter().for_each(|outcome| self.settle_at_once((Check::Building, outcome)));
         self.read_at_once(&building::other_versions(&built, fork, head))?;
+        let wrong = building::wrong_attributes(&asked, parent_time, self.finality, (head, fork));
+        self.read_at_once(&wrong)?;
         let payload = built.payload;
         self.count(&["built_blobs"], payload.blob_hashes().len() as u64);
         if let Some((cause, detail)) = wrong_build(&asked, &payload) {

@@ -26,6 +26,10 @@ const SERVED_STATES: usize = 128;
 const MOST_ERRORS: u8 = 4;
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+pub(super) fn import_wait(gas_used: u64) -> Wait {
+    Wait::Import { blocks: 1 + (gas_used / GAS_PER_USUAL_BLOCK) as usize }
+}
+
 impl ChainNode {
     /// A node need not validate a side chain yet. It has to once that is to be its head.
     pub(super) fn import(&mut self, served: &ServedBlock) -> Result<(), Stop> {
@@ -61,9 +65,8 @@ impl ChainNode {
         self.call_log
             .iter_mut()
             .try_for_each(|log| log.add(&format!("engine_newPayloadV{version}"), &params))?;
-        let blocks = 1 + (payload.execution.v1.gas_used / GAS_PER_USUAL_BLOCK) as usize;
-        let reply =
-            self.tested.rpc.with_wait(Wait::Import { blocks }).new_payload_with(version, params);
+        let wait = import_wait(payload.execution.v1.gas_used);
+        let reply = self.tested.rpc.with_wait(wait).new_payload_with(version, params);
         let answer = EngineAnswer::of(EngineMethod::NewPayload, reply);
         let answer =
             answer.or_else(|error| self.tested.unanswered(EngineMethod::NewPayload, error));

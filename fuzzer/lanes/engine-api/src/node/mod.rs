@@ -1,5 +1,6 @@
 //! A node that follows a chain. It plays sealed steps one by one, and judges all that comes back.
 
+mod altered;
 mod build;
 mod engine;
 mod forged;
@@ -116,6 +117,7 @@ impl ChainNode {
         match step {
             SealedStep::Payload(block) if block.valid => self.import(block)?,
             SealedStep::Payload(block) => self.refuse(block)?,
+            SealedStep::Altered(altered) => self.refuse_altered(altered)?,
             &SealedStep::Forkchoice { head, safe, finalized } => {
                 self.finality = [safe, finalized];
                 self.make_head(self.block(head)?, None)?;
@@ -153,6 +155,7 @@ impl ChainNode {
             SealedStep::Forkchoice { head, .. } | SealedStep::Rewind { head, .. } => {
                 is_far(self.block(*head)?.height).then_some(Extra::Distance)
             }
+            SealedStep::Altered(_) => Some(Extra::Forgeries),
             SealedStep::Build(_) => Some(Extra::Builds),
             SealedStep::Restart(_) => Some(Extra::Restarts),
             SealedStep::Pause(_) => Some(Extra::Pauses),

@@ -8,7 +8,9 @@ mod pack;
 mod tests;
 
 use crate::chain::{BlockRef, Chain};
-use crate::sequence::{BlockPlan, BuildRequest, ChainStart, Restart, SealedStep, Step};
+use crate::sequence::{
+    AlteredPayload, BlockPlan, BuildRequest, ChainStart, Restart, SealedStep, Step,
+};
 use alloy_consensus::Header;
 use alloy_primitives::B256;
 use anyhow::{Context, Result};
@@ -156,7 +158,16 @@ impl SequenceSealer {
         }
         self.memory.resolve(&mut plan.work);
         let block = self.packer.pack(&plan.work, plan.header, &self.tip.state);
-        self.extend(Block { forgery: plan.forgery.clone(), ..block }, plan.is_held, emit)
+        // A node may know the hash of a forged block's twin, and then need not look at its payload.
+        let mut alteration = plan.alteration.filter(|_| plan.forgery.is_none());
+        self.extend(Block { forgery: plan.forgery.clone(), ..block }, plan.is_held, &mut |step| {
+            if let SealedStep::Payload(block) = &step
+                && let Some(variant) = alteration.take().filter(|_| block.valid)
+            {
+                emit(SealedStep::Altered(AlteredPayload { block: block.clone(), variant }));
+            }
+            emit(step);
+        })
     }
 
     /// As a syncing consensus client does, it moves the head only now and then.

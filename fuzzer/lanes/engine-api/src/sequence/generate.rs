@@ -176,9 +176,11 @@ impl<'a> SequenceGenerator<'a> {
         for _ in 0..self.rng.usize(style.blocks.0..=style.blocks.1) {
             let is_forged = self.draws(Extra::Forgeries, forgery_odds);
             let forgery = is_forged.then(|| generator::forge(self.fork, self.rng));
+            let is_altered = !is_forged && self.draws(Extra::Forgeries, 12);
+            let alteration = is_altered.then(|| self.rng.u32(..));
             let is_held = self.held > 0;
             self.held = self.held.saturating_sub(1);
-            let plan = BlockPlan { is_held, forgery, ..self.plan(style) };
+            let plan = BlockPlan { is_held, forgery, alteration, ..self.plan(style) };
             self.steps.push(Step::Block(plan));
             if self.draws(Extra::Pauses, pause_odds) {
                 self.steps.push(Step::Pause(self.rng.of(&[5, 20, 60])));

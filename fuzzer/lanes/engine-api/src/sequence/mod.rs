@@ -1,9 +1,11 @@
 //! What a consensus client does with a node, as intent. Any sequence can be sealed on top of any chain.
 
+mod altered;
 pub(crate) mod generate;
 mod sealed;
 pub(crate) mod simplify;
 
+pub use altered::AlteredPayload;
 pub use sealed::{BuildRequest, SealedSequence, SealedStep};
 
 use alloy_primitives::{Address, U256};
@@ -69,6 +71,8 @@ pub struct BlockPlan {
     pub is_held: bool,
     /// A forgery of it goes first.
     pub forgery: Option<ForgeryChoice>,
+    /// Without a forgery, its payload goes first with the value that this picks altered.
+    pub alteration: Option<u32>,
     pub header: HeaderPlan,
     /// For a build: the pool also gets a transaction with a blob of zeros, since a case's own have none.
     pub has_blob: bool,

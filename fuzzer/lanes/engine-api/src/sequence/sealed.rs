@@ -1,6 +1,6 @@
 //! A sequence as bytes, from its genesis on.
 
-use super::{CheckPlan, Restart, SyncPlan};
+use super::{AlteredPayload, CheckPlan, Restart, SyncPlan};
 use alloy_eips::eip4895::Withdrawal;
 use alloy_primitives::{Address, B256, Bytes};
 use dissent_chain::{Genesis, ServedBlock};
@@ -18,6 +18,7 @@ pub struct SealedSequence {
 pub enum SealedStep {
     /// `newPayload`.
     Payload(ServedBlock),
+    Altered(AlteredPayload),
     /// `forkchoiceUpdated`.
     Forkchoice {
         head: B256,

@@ -94,8 +94,9 @@ impl OneEdit {
                 self.sequence.steps.retain(|step| discriminant(step) != kind);
             }
         }
-        let edits: [fn(&mut BlockPlan) -> bool; 3] = [
+        let edits: [fn(&mut BlockPlan) -> bool; 4] = [
             |plan| plan.forgery.take().is_some(),
+            |plan| plan.alteration.take().is_some(),
             |plan| std::mem::take(&mut plan.is_held),
             |plan| std::mem::take(&mut plan.header) != HeaderPlan::default(),
         ];
@@ -133,6 +134,7 @@ impl OneEdit {
                     let run = runs(plan.work.len()).find(|_| picker.picks());
                     run.into_iter().for_each(|run| drop(plan.work.drain(run)));
                     set(picker, &mut plan.forgery, None);
+                    set(picker, &mut plan.alteration, None);
                     set(picker, &mut plan.has_blob, false);
                 }
                 Step::Empty(count) | Step::Fork(count) if *count > 1 => {
