@@ -94,6 +94,8 @@ pub enum ConfirmVerdict<R: Reproducer> {
     Inconclusive(InconclusiveReason),
     /// It has to repeat to be a finding, and its history was given up.
     Unfinished,
+    /// It has not shown yet, and has given way to others. It needs another turn.
+    PutOff,
 }
 
 pub struct Confirmation<R: Reproducer> {
@@ -104,12 +106,14 @@ pub struct Confirmation<R: Reproducer> {
 
 /// Runs a candidate alone, and then in turn with its history and without, until one way shows it.
 /// Once `has_time` is false, a long history is given up and the later repeats are left out.
+/// Until it has shown, `gives_way` is asked after each run.
 pub fn confirm<R: Reproducer>(
     reproducer: &mut R,
     candidate: Candidate<R>,
     source: CandidateSource,
     rules: &Rules,
     has_time: &dyn Fn() -> bool,
+    gives_way: &dyn Fn() -> bool,
 ) -> Result<Confirmation<R>> {
     let mut repeats = Repeats {
         sequence: candidate.history.clone(),
@@ -119,6 +123,8 @@ pub fn confirm<R: Reproducer>(
         repeated: None,
         others: Vec::new(),
         was_given_up: false,
+        gives_way,
+        is_put_off: false,
     };
     let known = match rules.known(&repeats.candidate.finding) {
         None if repeats.try_suffixes(reproducer, has_time)? => None,
@@ -130,7 +136,7 @@ pub fn confirm<R: Reproducer>(
     Ok(Confirmation { verdict, others })
 }
 
-struct Repeats<R: Reproducer> {
+struct Repeats<'a, R: Reproducer> {
     candidate: Candidate<R>,
     source: CandidateSource,
     frequency: Frequency,
@@ -140,9 +146,11 @@ struct Repeats<R: Reproducer> {
     sequence: Vec<R::Sealed>,
     others: Vec<Candidate<R>>,
     was_given_up: bool,
+    gives_way: &'a dyn Fn() -> bool,
+    is_put_off: bool,
 }
 
-impl<R: Reproducer> Repeats<R> {
+impl<R: Reproducer> Repeats<'_, R> {
     /// Says whether that settles it. The first that shows it becomes its input, and one that does not says nothing of
     /// how often it shows. Without time, only the last is tried, which is the whole input.
     fn try_suffixes(&mut self, reproducer: &mut R, has_time: &dyn Fn() -> bool) -> Result<bool> {
@@ -160,8 +168,16 @@ impl<R: Reproducer> Repeats<R> {
                 self.absorb(vec![sealed], &report);
                 return Ok(true);
             }
+            if self.ends_turn() {
+                return Ok(true);
+            }
         }
         Ok(false)
+    }
+
+    fn ends_turn(&mut self) -> bool {
+        self.is_put_off = self.repeated.is_none() && (self.gives_way)();
+        self.is_put_off
     }
 
     /// Gives the deviations that explain the candidate, if a repeat meets any.
@@ -176,6 +192,9 @@ impl<R: Reproducer> Repeats<R> {
         for repeat in 0..REPEATS {
             let is_first_this_way = repeat == 0 || repeat == 1 && has_history;
             if !is_first_this_way && (!has_time() || started.elapsed() > REPEAT_TIME) {
+                break;
+            }
+            if repeat > 0 && self.ends_turn() {
                 break;
             }
             if self.repeated.is_none() {
@@ -260,6 +279,7 @@ impl<R: Reproducer> Repeats<R> {
             _ => was_killed(&finding).then_some(InconclusiveReason::Killed),
         };
         match doubt {
+            _ if self.is_put_off => ConfirmVerdict::PutOff,
             Some(reason) => ConfirmVerdict::Inconclusive(reason),
             None if flaky && self.was_given_up => ConfirmVerdict::Unfinished,
             None => ConfirmVerdict::Keep(Box::new(TriagedFinding {
@@ -309,7 +329,7 @@ mod tests {
     ) -> (ConfirmVerdict<Scripted>, Vec<String>) {
         let candidate = Candidate { finding: wanted.clone(), input: 100, history: HISTORY.into() };
         let Confirmation { verdict, others } =
-            confirm(reproducer, candidate, source, &rules(), &|| has_time).unwrap();
+            confirm(reproducer, candidate, source, &rules(), &|| has_time, &|| false).unwrap();
         (verdict, others.into_iter().map(|other| other.finding.id).collect())
     }
 

@@ -35,8 +35,8 @@ pub trait Reproducer {
     const TRIES: usize = 1;
     /// The most that goes into shrinking one finding.
     const SHRINK_TIME: Duration = Duration::from_secs(60);
-    /// After this much of it, shrinking gives way to confirming new candidates.
-    const SHRINK_TURN: Duration = Duration::from_secs(15);
+    /// After this long, confirming or shrinking one difference gives way to new candidates.
+    const TURN: Duration = Duration::from_secs(15);
 
     /// Replaces every client with a fresh instance.
     fn refresh(&mut self);

@@ -1,7 +1,7 @@
 //! Confirms, shrinks and stores one lane's candidates, and replays its stored findings.
 
 use super::candidates::CandidateFile;
-use super::state::{Cutoff, FindingSlot, TriageJob, TriageState};
+use super::state::{Cutoff, FindingSlot, TriageJob, TriageState, Urgency};
 use crate::interrupt;
 use crate::supervisor::summary::{StoredStatus, TriageStatus};
 use anyhow::{Result, ensure};
@@ -80,9 +80,8 @@ struct LaneTriage<R: Reproducer> {
 impl<R: Reproducer> DynTriage for LaneTriage<R> {
     fn process(&mut self, job: TriageJob, cx: &JobContext) -> Result<()> {
         let processed = match job {
-            TriageJob::Confirm { path, is_resumed } => {
-                let until = if is_resumed { Cutoff::Cancelled } else { Cutoff::TimeUp };
-                self.confirm_candidate(&path, until, cx).or_else(|error| {
+            TriageJob::Confirm { path, is_resumed, has_given_way } => {
+                self.confirm_candidate(&path, is_resumed, has_given_way, cx).or_else(|error| {
                     let mut state = cx.lock_for_result()?;
                     state.keep_candidate(&path, failure(&error));
                     // It would otherwise end every later campaign too.
@@ -103,7 +102,13 @@ impl<R: Reproducer> DynTriage for LaneTriage<R> {
 }
 
 impl<R: Reproducer> LaneTriage<R> {
-    fn confirm_candidate(&mut self, path: &Path, until: Cutoff, cx: &JobContext) -> Result<()> {
+    fn confirm_candidate(
+        &mut self,
+        path: &Path,
+        is_resumed: bool,
+        has_given_way: bool,
+        cx: &JobContext,
+    ) -> Result<()> {
         let Some((file, candidate)) = CandidateFile::read::<Candidate<R>>(path)? else {
             return cx.lock_for_result()?.remove_candidate(path);
         };
@@ -124,9 +129,14 @@ impl<R: Reproducer> LaneTriage<R> {
             }
             state.status = Some(TriageStatus::Confirming(id));
         }
-        let has_time = || cx.has_time(until);
+        let has_time = || cx.has_time(if is_resumed { Cutoff::Cancelled } else { Cutoff::TimeUp });
+        let gives_way = || {
+            // Only once, since each turn starts with the runs that have already failed.
+            let may = !has_given_way && started.elapsed() >= R::TURN && has_time();
+            may && matches!(cx.shared.lock().most_urgent_job(), Some((Urgency::New, _)))
+        };
         let Confirmation { verdict, others } =
-            confirm(&mut self.reproducer, candidate, source, &self.rules, &has_time)?;
+            confirm(&mut self.reproducer, candidate, source, &self.rules, &has_time, &gives_way)?;
         let to_shrink = match verdict {
             ConfirmVerdict::Keep(confirmed) => {
                 if confirmed.finding.mismatch.blames_the_disk() {
@@ -142,6 +152,11 @@ impl<R: Reproducer> LaneTriage<R> {
                 let client = reported.dissenters.first().map(String::as_str);
                 cx.lock_for_result()?.add_death(R::LANE, client, reason);
                 None
+            }
+            ConfirmVerdict::PutOff => {
+                let job = TriageJob::Confirm { path: path.into(), is_resumed, has_given_way: true };
+                cx.lock_for_result()?.queue(R::LANE, job);
+                return cx.add_candidates(others);
             }
             ConfirmVerdict::Unfinished => {
                 cx.lock_for_result()?.keep_candidate(path, NotChecked::OutOfTime);
@@ -198,14 +213,14 @@ impl<R: Reproducer> LaneTriage<R> {
         let Unshrunk { confirmed, smallest, spent, slot, is_new } = unshrunk;
         let (started, tries, gives_way) = (Instant::now(), Cell::new(0), Cell::new(false));
         // Only once, since each turn starts with the simplifications that have already failed.
-        let may_give_way = || spent.is_zero() && started.elapsed() >= R::SHRINK_TURN;
+        let may_give_way = || spent.is_zero() && started.elapsed() >= R::TURN;
         let small = shrink(&mut self.reproducer, smallest, || {
             let tries = tries.replace(tries.get() + 1);
             let has_time =
                 spent + started.elapsed() < R::SHRINK_TIME && cx.has_time(Cutoff::TimeUp);
             let mut state = cx.shared.lock();
             state.status = Some(TriageStatus::Shrinking { id: slot.id.clone(), tries });
-            if has_time && may_give_way() && state.first_urgent_job().is_some() {
+            if has_time && may_give_way() && state.most_urgent_job().is_some() {
                 gives_way.set(true);
             }
             has_time && !gives_way.get()

@@ -18,13 +18,22 @@ use std::path::{Path, PathBuf};
 
 pub enum TriageJob {
     /// The file of a candidate.
-    Confirm { path: PathBuf, is_resumed: bool },
+    Confirm { path: PathBuf, is_resumed: bool, has_given_way: bool },
     /// The folder of a stored finding.
     Recheck(PathBuf),
     /// The finding whose shrinking has been put off for longest.
     Shrink,
     /// A finding from another machine. It is stored, and then treated as an earlier one.
     Import { id: String, files: FolderContent },
+}
+
+/// Which jobs go ahead of shrinking and of further sightings, and in which order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    New,
+    PutOff,
+    /// It takes longest to show again.
+    Timeout,
 }
 
 /// Which work triage has to cut short.
@@ -83,7 +92,7 @@ impl TriageState {
             let Some((file, candidate)) = CandidateFile::read(&path)? else { continue };
             let (lane, FindingOnly { finding }) = (file.lane, candidate);
             state.summary.candidates.insert(path.clone(), Unconfirmed { finding, why: why(&lane) });
-            state.queue(&lane, TriageJob::Confirm { path, is_resumed: true });
+            state.queue(&lane, TriageJob::Confirm { path, is_resumed: true, has_given_way: false });
         }
         state.jobs.retain(|(lane, _)| is_running(lane));
         Ok(state)
@@ -95,23 +104,26 @@ impl TriageState {
 
     pub(crate) fn next_job(&mut self) -> Option<(String, TriageJob)> {
         (self.is_working, self.status) = (!self.jobs.is_empty(), None);
-        let (lane, job) = self.jobs.remove(self.first_urgent_job().unwrap_or(0))?;
+        let (lane, job) = self.jobs.remove(self.most_urgent_job().map_or(0, |(_, at)| at))?;
         if let TriageJob::Confirm { path, .. } = &job {
             self.tried.extend(self.summary.candidates.get(path).map(|it| it.finding.id.clone()));
         }
         Some((lane, job))
     }
 
-    /// Each id goes ahead of the rest only once, so that those get their turn.
-    pub(crate) fn first_urgent_job(&self) -> Option<usize> {
-        let is_new = |it: &Unconfirmed| !self.tried.contains(&it.finding.id);
-        self.jobs.iter().position(|(_, job)| match job {
-            TriageJob::Confirm { path, .. } => {
-                self.summary.candidates.get(path).is_some_and(is_new)
+    /// With its place in the queue. Each id goes ahead of the rest only once, so that those get their turn.
+    pub(crate) fn most_urgent_job(&self) -> Option<(Urgency, usize)> {
+        let urgency = |job: &TriageJob| match job {
+            TriageJob::Confirm { path, has_given_way, .. } => {
+                let finding = &self.summary.candidates.get(path)?.finding;
+                let own = if *has_given_way { Urgency::PutOff } else { Urgency::New };
+                let own = if finding.mismatch.cause.is_timeout { Urgency::Timeout } else { own };
+                (*has_given_way || !self.tried.contains(&finding.id)).then_some(own)
             }
-            TriageJob::Shrink => false,
-            TriageJob::Recheck(_) | TriageJob::Import { .. } => true,
-        })
+            TriageJob::Shrink => None,
+            TriageJob::Recheck(_) | TriageJob::Import { .. } => Some(Urgency::New),
+        };
+        self.jobs.iter().enumerate().filter_map(|(at, (_, job))| Some((urgency(job)?, at))).min()
     }
 
     /// The id under which a finding is kept, or would be.
@@ -219,7 +231,8 @@ impl TriageState {
             let path = file.save(&self.out.candidates(), &finding.id)?;
             let candidate = Unconfirmed { finding, why: NotChecked::Interrupted };
             if self.summary.candidates.insert(path.clone(), candidate).is_none() {
-                self.queue(&file.lane, TriageJob::Confirm { path, is_resumed: false });
+                let job = TriageJob::Confirm { path, is_resumed: false, has_given_way: false };
+                self.queue(&file.lane, job);
             }
         }
         Ok(())

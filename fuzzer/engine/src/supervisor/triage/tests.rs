@@ -20,13 +20,20 @@ use std::time::Duration;
 const CAUSE: u8 = 1;
 /// It differs only because it starts with the cause.
 const SYMPTOM: u8 = 2;
+/// These two never show again.
+const RARE: u8 = 3;
+const HANG: u8 = 4;
 
 struct Leaky;
 
 fn report(input: u8) -> RunReport {
-    let message = if input == CAUSE { "the cause" } else { "the symptom" };
-    let mismatch =
-        Mismatch::failure(FindingKind::Crash, Leaky::LANE, "a", message.into(), [].into());
+    let (kind, message) = match input {
+        CAUSE => (FindingKind::Crash, "the cause"),
+        SYMPTOM => (FindingKind::Crash, "the symptom"),
+        RARE => (FindingKind::Crash, "a race"),
+        _ => (FindingKind::Hang, ""),
+    };
+    let mismatch = Mismatch::failure(kind, Leaky::LANE, "a", message.into(), [].into());
     RunReport::of(Check::Execution, ["a"], Rules::default().judge(mismatch))
 }
 
@@ -40,12 +47,12 @@ impl Reproducer for Leaky {
 
     const LANE: &'static str = "leaky";
     const INPUT: Format = Format { name: "byte", version: 1 };
-    const SHRINK_TURN: Duration = Duration::ZERO;
+    const TURN: Duration = Duration::ZERO;
 
     fn refresh(&mut self) {}
 
     fn try_input(&mut self, input: &u8) -> Result<(u8, RunReport)> {
-        Ok((*input, report(*input)))
+        Ok((*input, if *input < RARE { report(*input) } else { RunReport::default() }))
     }
 
     fn replay(&mut self, sequence: &[u8]) -> Result<RunReport> {
@@ -119,6 +126,38 @@ fn shrinking_waits_for_a_new_candidate_and_then_ends() {
         listed.push([SYMPTOM, CAUSE].map(|input| found.get(&id(input)).map(|it| it.is_final)));
     }
     assert_eq!(listed, [[Some(false), None], [Some(false), Some(true)], [None, Some(true)]]);
+}
+
+#[test]
+fn a_timeout_and_one_that_does_not_show_at_once_wait_for_others_and_are_then_listed() {
+    for slow in [RARE, HANG] {
+        let out = tempfile::tempdir().unwrap();
+        let (shared, mut lane) =
+            (resume(out.path(), &[slow, CAUSE]), lane_triage(Leaky, Rules::default()));
+        let mut listed = Vec::new();
+        while process_next(&shared, &mut *lane) {
+            listed.push([slow, CAUSE].map(|input| shared.lock().found.contains_key(&id(input))));
+        }
+        listed.dedup();
+        let put_off = (slow == RARE).then_some([false, false]);
+        assert_eq!(
+            listed,
+            Vec::from_iter(put_off.into_iter().chain([[false, true], [true, true]]))
+        );
+    }
+}
+
+#[test]
+fn a_candidate_gives_way_only_once_and_never_to_a_timeout() {
+    for (other, has_given_way) in [(CAUSE, true), (HANG, false)] {
+        let out = tempfile::tempdir().unwrap();
+        let (shared, mut lane) =
+            (resume(out.path(), &[RARE, other]), lane_triage(Leaky, Rules::default()));
+        let Some((_, TriageJob::Confirm { path, .. })) = shared.lock().next_job() else { panic!() };
+        let job = TriageJob::Confirm { path, is_resumed: false, has_given_way };
+        lane.process(job, &context(&shared)).unwrap();
+        assert!(shared.lock().found.contains_key(&id(RARE)));
+    }
 }
 
 #[test]
