@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-const ALONE: Length = Length::Cut(Duration::from_secs(5));
+const ALONE: Length = Length::Cut(Duration::from_secs(20));
 
 pub(super) fn run(node: &MutantNode, time: Duration, results: &mut NodeResults) -> Result<()> {
     if results.alone.is_none() {
@@ -28,7 +28,7 @@ pub(super) fn run(node: &MutantNode, time: Duration, results: &mut NodeResults) 
         eprintln!("Trying mutant {mutant} alone");
         let ignored = results.own_findings.clone();
         if let Some(failure) = node.campaign(&[mutant], ALONE, &ignored)? {
-            blame(node, &failure, &[mutant], &ignored, results)?;
+            blame_alone(node, &failure, mutant, &ignored, results)?;
         }
         results.save()?;
     }
@@ -80,6 +80,21 @@ enum Blame {
     DoesNotRepeat,
 }
 
+/// For a failure of a campaign with only this mutant on.
+fn blame_alone(
+    node: &MutantNode,
+    failure: &Failure,
+    mutant: usize,
+    ignored: &BTreeSet<String>,
+    results: &mut NodeResults,
+) -> Result<()> {
+    let repeats = failure.has_repeated() || node.repeats(failure, &[mutant], ignored)?;
+    if repeats && !is_own(node, failure, ignored, results)? {
+        note_found(mutant, failure, results);
+    }
+    Ok(())
+}
+
 fn blame(
     node: &MutantNode,
     failure: &Failure,
@@ -87,15 +102,9 @@ fn blame(
     ignored: &BTreeSet<String>,
     results: &mut NodeResults,
 ) -> Result<Blame> {
-    let (repeats, (cause, seconds)) =
-        (|on: &[usize]| node.repeats(failure, on, ignored), failure.cause());
-    if !repeats(suspects)? {
+    let repeats = |on: &[usize]| node.repeats(failure, on, ignored);
+    if !failure.has_repeated() && !repeats(suspects)? {
         return Ok(Blame::DoesNotRepeat);
-    }
-    if repeats(&[])? {
-        let Failure::Finding(found) = failure else { bail!("with no mutant on: {cause}") };
-        results.own_findings.insert(found.finding.id.clone());
-        return Ok(Blame::Explained);
     }
     let (mut passing, mut failing) = (0, suspects.len());
     while failing - passing > 1 {
@@ -103,18 +112,39 @@ fn blame(
         *(if repeats(&suspects[..middle])? { &mut failing } else { &mut passing }) = middle;
     }
     let Some(&mutant) = suspects[..failing].last() else { return Ok(Blame::DoesNotRepeat) };
-    // A rare finding of the node's own could have come and gone by chance.
-    match (repeats(&[mutant])?, failing > 1) {
-        (true, _) if !repeats(&[])? => {}
-        (false, true) => return Ok(Blame::Clash(mutant)),
-        _ => return Ok(Blame::DoesNotRepeat),
+    if is_own(node, failure, ignored, results)? {
+        return Ok(Blame::Explained);
     }
-    eprintln!(
-        "  mutant {mutant} is found after {seconds:.0} s: {:.100}",
-        dissent_util::printable(&cause)
-    );
+    if repeats(&[mutant])? {
+        note_found(mutant, failure, results);
+        return Ok(Blame::Explained);
+    }
+    let clashes = failing > 1 && repeats(&suspects[..failing])?;
+    Ok(if clashes { Blame::Clash(mutant) } else { Blame::DoesNotRepeat })
+}
+
+/// Whether it repeats with no mutant on. It is ignored from then on.
+fn is_own(
+    node: &MutantNode,
+    failure: &Failure,
+    ignored: &BTreeSet<String>,
+    results: &mut NodeResults,
+) -> Result<bool> {
+    if !node.repeats(failure, &[], ignored)? {
+        return Ok(false);
+    }
+    let Failure::Finding(found) = failure else {
+        bail!("with no mutant on: {}", failure.cause().0)
+    };
+    results.own_findings.insert(found.finding.id.clone());
+    Ok(true)
+}
+
+fn note_found(mutant: usize, failure: &Failure, results: &mut NodeResults) {
+    let (cause, seconds) = failure.cause();
+    let shown = dissent_util::printable(&cause);
+    eprintln!("  mutant {mutant} is found after {seconds:.0} s: {shown:.100}");
     results.note_found(mutant, cause, seconds);
-    Ok(Blame::Explained)
 }
 
 /// From the last group to the one that comes after it.

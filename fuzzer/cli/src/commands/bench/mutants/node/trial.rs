@@ -35,6 +35,11 @@ pub(super) enum Failure {
 }
 
 impl Failure {
+    /// On new nodes, within its own campaign.
+    pub(super) fn has_repeated(&self) -> bool {
+        matches!(self, Self::Finding(found) if found.frequency.is_some_and(|it| it.shown > 1))
+    }
+
     /// With the seconds at which it first showed.
     pub(super) fn cause(&self) -> (String, f64) {
         match self {
@@ -66,7 +71,7 @@ impl<'a> MutantNode<'a> {
 
     /// Runs to its end, and gives the ids of its findings.
     pub(super) fn without_mutants(&self, length: Length) -> Result<BTreeSet<String>> {
-        let mut summary = self.run(&[], length, |_| false)?;
+        let mut summary = self.run(&[], length, &BTreeSet::new(), |_| false)?;
         summary.error.take().map_or(Ok(()), Err)?;
         Ok(summary.findings.into_iter().map(|found| found.finding.id).collect())
     }
@@ -78,9 +83,9 @@ impl<'a> MutantNode<'a> {
         length: Length,
         ignored: &BTreeSet<String>,
     ) -> Result<Option<Failure>> {
-        let counts = |found: &Found| !found.flaky && !ignored.contains(&found.finding.id);
+        let counts = |found: &Found| !found.flaky;
         let Summary { findings, error, elapsed: after, .. } =
-            self.run(mutants, length, |summary| summary.findings.iter().any(counts))?;
+            self.run(mutants, length, ignored, |summary| summary.findings.iter().any(counts))?;
         let again = match length {
             Length::Whole(time) if after >= time => length,
             _ => Length::Cut(after * 2 + Duration::from_secs(2)),
@@ -102,7 +107,7 @@ impl<'a> MutantNode<'a> {
                 return Ok(self.campaign(mutants, *again, ignored)?.is_some());
             }
         };
-        self.switch_on(mutants)?;
+        self.prepare(mutants, ignored)?;
         let replay = || {
             let plan = self.plan(None)?;
             let own = plan.setups.iter().find(|(lane, _)| lane.name == found.finding.mismatch.lane);
@@ -112,7 +117,7 @@ impl<'a> MutantNode<'a> {
         let replayed = replay().or_else(|_| replay());
         ensure!(dissent_engine::interrupt::caught().is_none(), INTERRUPTED);
         match replayed {
-            Ok((report, _)) => Ok(report.findings.iter().any(|it| !ignored.contains(&it.id))),
+            Ok((report, _)) => Ok(report.is_finding()),
             Err(error) if mutants.is_empty() => Err(error),
             Err(_) => Ok(true),
         }
@@ -132,6 +137,7 @@ impl<'a> MutantNode<'a> {
         &self,
         mutants: &[usize],
         length: Length,
+        ignored: &BTreeSet<String>,
         is_enough: impl Fn(&Summary) -> bool,
     ) -> Result<Summary> {
         // What the last one left would be a head start.
@@ -139,7 +145,7 @@ impl<'a> MutantNode<'a> {
             fs::remove_dir_all(&folder).ok();
             fs::create_dir_all(&folder).map_err(|error| files::unwritable(&folder, error))?;
         }
-        self.switch_on(mutants)?;
+        self.prepare(mutants, ignored)?;
         let (time, cut) = match length {
             Length::Whole(time) => (time, Duration::MAX),
             Length::Cut(time) => (time + LONGEST_CONFIRMING, time),
@@ -168,6 +174,7 @@ impl<'a> MutantNode<'a> {
             time,
             seed: Some(self.seed),
             seeds: Some(NO_SEEDS.into()),
+            baseline: Some(self.baseline()),
             out: Some(self.folder.join("campaign")),
             ..Options::default()
         })
@@ -177,7 +184,14 @@ impl<'a> MutantNode<'a> {
         self.folder.join("node")
     }
 
-    fn switch_on(&self, mutants: &[usize]) -> Result<()> {
+    fn baseline(&self) -> PathBuf {
+        self.folder.join("baseline.toml")
+    }
+
+    /// With a baseline, no time goes into confirming and shrinking what is ignored.
+    fn prepare(&self, mutants: &[usize], ignored: &BTreeSet<String>) -> Result<()> {
+        let baseline = format!("version = 2\naccept = {}\n", serde_json::to_string(ignored)?);
+        files::write_whole(&self.baseline(), baseline.as_bytes())?;
         let words = [
             format!("DISSENT_MUTANTS={}", mutants.iter().join(" ")),
             format!("DISSENT_MARKS={}", self.folder.join("marks").display()),
