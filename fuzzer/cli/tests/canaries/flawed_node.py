@@ -63,6 +63,8 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
     is_new = not heads or block != heads[0]
     if flaw == "stops-following" and len(heads) > 2:
         return answer(SYNCING)
+    if flaw == "keeps-its-head" and not is_payload and len(heads) > 2:
+        return answer({"status": "VALID", "latestValidHash": block})
     if flaw == "stops-once" and len(heads) > 4 and (has_stopped.is_set() or first_time()):
         has_stopped.set()
         return answer(SYNCING)

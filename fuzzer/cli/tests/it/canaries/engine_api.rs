@@ -28,6 +28,7 @@ const CANARIES: &[(&str, &str)] = &[
     ("wrong-read", "surplus-blob"),
     ("wrong-read", "has-any-payload"),
     ("wrong-read", "rewinds-only-its-head"),
+    ("other-head", "keeps-its-head"),
     ("failed-read", "refuses-proofs"),
     ("no-build", "refuses-to-build"),
     ("built-attributes", "built-randao"),
@@ -55,6 +56,7 @@ fn steps_for(flaw: &str) -> Vec<Value> {
     match flaw {
         "never-syncs" => vec![block(2), json!({ "empty": 8 }), json!({ "sync": {} })],
         "wrong-proof" | "refuses-proofs" => vec![block(2), json!({ "check": {} })],
+        "keeps-its-head" => vec![block(2), block(3), json!({ "check": {} })],
         "ignores-blob-hashes" | "fails-on-blob-hashes" => vec![altered_block(1)],
         "built-root" | "builds-on-anything" => vec![block(2), json!({ "build": {} })],
         _ => steps_without_restarts(),

@@ -133,7 +133,8 @@ impl<R: Reproducer> LaneTriage<R> {
         let gives_way = || {
             // Only once, since each turn starts with the runs that have already failed.
             let may = !has_given_way && started.elapsed() >= R::TURN && has_time();
-            may && matches!(cx.shared.lock().most_urgent_job(), Some((Urgency::New, _)))
+            let own = Urgency::of(&reported, true);
+            may && cx.shared.lock().most_urgent_job().is_some_and(|(other, _)| other < own)
         };
         let Confirmation { verdict, others } =
             confirm(&mut self.reproducer, candidate, source, &self.rules, &has_time, &gives_way)?;

@@ -10,7 +10,8 @@ use crate::supervisor::summary::{
 use anyhow::{Context, Result};
 use dissent_oracle::store::{self, FindingHeader, FolderContent, Origin, Origins};
 use dissent_oracle::{
-    Export, Finding, InconclusiveReason, NotChecked, Reproducer, Results, TriagedFinding,
+    BLOCK_VALIDITY, CRASH, Check, Export, FORGED_BLOCK, Finding, InconclusiveReason, NotChecked,
+    Reproducer, Results, TriagedFinding,
 };
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
@@ -30,10 +31,31 @@ pub enum TriageJob {
 /// Which jobs go ahead of shrinking and of further sightings, and in which order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
-    New,
-    PutOff,
+    Stored,
+    /// It would stop a node or split the chain.
+    Severe {
+        has_given_way: bool,
+    },
+    Other {
+        has_given_way: bool,
+    },
     /// It takes longest to show again.
-    Timeout,
+    Timeout {
+        has_given_way: bool,
+    },
+}
+
+impl Urgency {
+    pub(crate) fn of(Finding { mismatch, check, .. }: &Finding, has_given_way: bool) -> Self {
+        let is_severe =
+            [CRASH, BLOCK_VALIDITY, FORGED_BLOCK].iter().any(|it| it.code == mismatch.cause.code)
+                || matches!(check, Some(Check::Execution | Check::Import | Check::StateTransition));
+        match (mismatch.cause.is_timeout, is_severe) {
+            (true, _) => Self::Timeout { has_given_way },
+            (false, true) => Self::Severe { has_given_way },
+            (false, false) => Self::Other { has_given_way },
+        }
+    }
 }
 
 /// Which work triage has to cut short.
@@ -116,12 +138,11 @@ impl TriageState {
         let urgency = |job: &TriageJob| match job {
             TriageJob::Confirm { path, has_given_way, .. } => {
                 let finding = &self.summary.candidates.get(path)?.finding;
-                let own = if *has_given_way { Urgency::PutOff } else { Urgency::New };
-                let own = if finding.mismatch.cause.is_timeout { Urgency::Timeout } else { own };
-                (*has_given_way || !self.tried.contains(&finding.id)).then_some(own)
+                let is_urgent = *has_given_way || !self.tried.contains(&finding.id);
+                is_urgent.then(|| Urgency::of(finding, *has_given_way))
             }
             TriageJob::Shrink => None,
-            TriageJob::Recheck(_) | TriageJob::Import { .. } => Some(Urgency::New),
+            TriageJob::Recheck(_) | TriageJob::Import { .. } => Some(Urgency::Stored),
         };
         self.jobs.iter().enumerate().filter_map(|(at, (_, job))| Some((urgency(job)?, at))).min()
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use dissent_oracle::store::{self, Origin};
 use dissent_oracle::{
     Candidate, Check, Export, Finding, FindingKind, InconclusiveReason, Mismatch, NotChecked,
-    Reproducer, Rules, RunReport,
+    Property, Reproducer, Rules, RunReport,
 };
 use dissent_process::Limits;
 use dissent_util::Format;
@@ -20,9 +20,10 @@ use std::time::Duration;
 const CAUSE: u8 = 1;
 /// It differs only because it starts with the cause.
 const SYMPTOM: u8 = 2;
-/// These two never show again.
+/// These never show again.
 const RARE: u8 = 3;
 const HANG: u8 = 4;
+const WRONG_READ: u8 = 5;
 
 struct Leaky;
 
@@ -33,8 +34,11 @@ fn report(input: u8) -> RunReport {
         RARE => (FindingKind::Crash, "a race"),
         _ => (FindingKind::Hang, ""),
     };
-    let mismatch = Mismatch::failure(kind, Leaky::LANE, "a", message.into(), [].into());
-    RunReport::of(Check::Execution, ["a"], Rules::default().judge(mismatch))
+    let mut mismatch = Mismatch::failure(kind, Leaky::LANE, "a", message.into(), [].into());
+    if input == WRONG_READ {
+        mismatch.cause = Property::new("wrong-read", "").cause();
+    }
+    RunReport::of(Check::Liveness, ["a"], Rules::default().judge(mismatch))
 }
 
 fn id(input: u8) -> String {
@@ -129,8 +133,8 @@ fn shrinking_waits_for_a_new_candidate_and_then_ends() {
 }
 
 #[test]
-fn a_timeout_and_one_that_does_not_show_at_once_wait_for_others_and_are_then_listed() {
-    for slow in [RARE, HANG] {
+fn a_minor_difference_and_one_that_does_not_show_at_once_wait_for_others_and_are_then_listed() {
+    for slow in [RARE, HANG, WRONG_READ] {
         let out = tempfile::tempdir().unwrap();
         let (shared, mut lane) =
             (resume(out.path(), &[slow, CAUSE]), lane_triage(Leaky, Rules::default()));

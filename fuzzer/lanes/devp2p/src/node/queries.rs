@@ -10,7 +10,7 @@ use dissent_eth_node::NodeUnderTest;
 use dissent_eth_node::messages::header_query;
 use dissent_eth_node::properties::TRIES;
 use dissent_eth_peer::wire::{self, encode, eth, snap};
-use dissent_eth_peer::{BlockStore, ChainBlock, REQUEST_ID};
+use dissent_eth_peer::{BlockStore, ChainBlock, REQUEST_ID, Reaction};
 use dissent_process::Wait;
 use dissent_seal::forgery::Variant;
 use std::collections::BTreeMap;
@@ -39,6 +39,8 @@ pub(crate) enum QueryResponse {
     NotOffered,
     /// With what came instead.
     Missing(String),
+    /// It is still syncing a chain that it cannot finish, and drops each peer that it asks for it.
+    DroppedBySync,
 }
 
 impl ChainQuery {
@@ -73,7 +75,7 @@ impl ChainQuery {
         loop {
             let is_last_try = tries >= TRIES && deadline.has_passed();
             match self.ask_once(node)? {
-                QueryResponse::Missing(_) if !is_last_try => {}
+                QueryResponse::Missing(_) | QueryResponse::DroppedBySync if !is_last_try => {}
                 response => return Ok(response),
             }
             node.pause();
@@ -82,6 +84,11 @@ impl ChainQuery {
     }
 
     fn ask_once(&self, node: &mut NodeUnderTest) -> Result<QueryResponse, ClientError> {
+        let asked = |node: &NodeUnderTest| {
+            let server = node.peer.server.lock();
+            server.requests + server.stale_requests
+        };
+        let asked_before = asked(node);
         let slot = node.connect()?;
         if self.code >= snap::FIRST && !node.peer.has_snap(slot) {
             return Ok(QueryResponse::NotOffered);
@@ -93,7 +100,11 @@ impl ChainQuery {
             payload = eth::get_receipts(version, REQUEST_ID, 0, hashes);
         }
         let reply = node.peer.request(slot, self.code, &payload);
+        let is_syncing = asked(node) > asked_before;
         Ok(match reply.map(|it| self.compared_items(it, version)) {
+            Err(Reaction::Dropped) if is_syncing && node.may_distrust_peer => {
+                QueryResponse::DroppedBySync
+            }
             Err(reaction) => {
                 QueryResponse::Missing(format!("no reply; the connection is {}", reaction.name()))
             }
@@ -183,7 +194,9 @@ pub(crate) fn body_of(
 ) -> Result<Option<Bytes>, ClientError> {
     Ok(match bodies([block].into_iter()).ask_once(node)? {
         QueryResponse::Items(items) => items.into_iter().next(),
-        QueryResponse::NotOffered | QueryResponse::Missing(_) => None,
+        QueryResponse::NotOffered | QueryResponse::Missing(_) | QueryResponse::DroppedBySync => {
+            None
+        }
     })
 }
 

@@ -17,7 +17,9 @@ pub(crate) fn play(devnet: &mut Devnet, tip: &Arc<ChainBlock>, seed: u32) -> Rou
         let (mut given, mut violations) = (Vec::new(), Vec::new());
         for (node, response) in &responses {
             match response {
-                None => devnet.report.note(node, Check::Requests, InconclusiveReason::NotReached),
+                None | Some(QueryResponse::DroppedBySync) => {
+                    devnet.report.note(node, Check::Requests, InconclusiveReason::NotReached)
+                }
                 Some(QueryResponse::NotOffered) => {}
                 Some(QueryResponse::Missing(detail)) => {
                     violations.push((0, Violation::by(node, NO_ANSWER.about(query.name), detail)));

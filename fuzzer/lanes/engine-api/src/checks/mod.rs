@@ -27,6 +27,7 @@ use serde_json::Value;
 
 dissent_oracle::properties! {
     WRONG_READ = Property::new("wrong-read", "gives a wrong answer to {}");
+    OTHER_HEAD = Property::new("other-head", "calls a head valid, and then shows another");
     FAILED_READ = Property::new("failed-read", "gives an error for {}");
 }
 

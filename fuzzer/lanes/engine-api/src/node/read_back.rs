@@ -2,7 +2,7 @@
 
 use super::engine::POLL_INTERVAL;
 use super::{ChainNode, Stop};
-use crate::checks::{self, Effort, Outcome, Read, Sample, Wrong};
+use crate::checks::{self, Effort, OTHER_HEAD, Outcome, Read, Sample, Wrong};
 use crate::sequence::{CheckPlan, Step};
 use dissent_eth_node::Violation;
 use dissent_eth_peer::Executor;
@@ -35,6 +35,11 @@ impl ChainNode {
             let is_last_look = deadline.has_passed();
             let mut outcomes =
                 checks::read(&self.tested.rpc, &reads).map_err(|it| self.unreachable(it))?;
+            if outcomes.iter().any(|(_, it)| matches!(it, Outcome::Wrong(_)))
+                && self.has_other_head()?
+            {
+                return Ok(());
+            }
             let replies = checks::ask(&mut self.tested, &requests, &self.context.cancel);
             outcomes.extend(replies.map_err(|it| self.failure(it))?);
             let mut is_open = outcomes.into_iter().map(|it| !self.settle(it, plan, is_last_look));
@@ -47,6 +52,15 @@ impl ChainNode {
             self.sleep(pause)?;
             pause = (2 * pause).min(10 * POLL_INTERVAL);
         }
+    }
+
+    /// That is one finding, however many reads it makes wrong.
+    fn has_other_head(&mut self) -> Result<bool, Stop> {
+        let head = self.canonical.head();
+        let Some(shown) = self.shown_head()?.filter(|&it| it != head) else { return Ok(false) };
+        let detail = format!("its latest block is {} ({})", shown.height, shown.hash);
+        self.blame(Check::ShownChain, OTHER_HEAD.cause(), &detail, head);
+        Ok(true)
     }
 
     /// For answers that no index is behind.
