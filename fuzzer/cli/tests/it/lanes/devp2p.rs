@@ -223,13 +223,23 @@ fn reth_takes_part_if_it_is_on_the_path() {
 
 #[test]
 #[ignore = "it needs the user's own reth; run scripts/test --full"]
-fn a_real_reth_syncs_chains_and_gives_no_finding() {
+fn a_real_reth_syncs_chains_and_none_of_its_findings_shows_on_geth() {
     if Command::new("reth").arg("--version").output().is_err() {
         return crate::support::skip("Reth is untested, since there is no reth on PATH");
     }
     let fuzz = "fuzz --lane devp2p --clients reth --cases 40 --seed 1 --json";
-    let report = Sandbox::new().run(fuzz).json(0);
+    let sandbox = Sandbox::with_only("geth");
+    let ran = sandbox.run(fuzz);
+    let report = ran.json((ran.status == 1).into());
     assert!(count(&report["clients"]["reth"]["chains_synced"]) > 20, "{report}");
+    // The user's release may have bugs. One that Geth has too would more likely be dissent's.
+    for finding in report["findings"].as_array().unwrap() {
+        let replay = format!("replay --json --clients geth {}", finding["path"].as_str().unwrap());
+        // Geth may give no verdict on a forged block.
+        let replay = sandbox.run(&replay);
+        let geth = &replay.json(if replay.status == 3 { 3 } else { 0 })["clients"]["geth"];
+        assert_eq!(count(&geth["passed"]) + count(&geth["inconclusive"]), 1, "{finding}");
+    }
 }
 
 #[test]
