@@ -157,6 +157,15 @@ pub fn opens_frame(opcode: u8) -> bool {
     calls(opcode) || creates(opcode)
 }
 
+/// Whether it reads or changes more of the state than the running contract's storage and code.
+pub fn uses_account(opcode: u8) -> bool {
+    opens_frame(opcode)
+        || matches!(
+            opcode,
+            BALANCE | SELFBALANCE | EXTCODESIZE | EXTCODECOPY | EXTCODEHASH | SELFDESTRUCT
+        )
+}
+
 /// How many bytes of data follow it in the code.
 pub fn push_width(opcode: u8) -> usize {
     if (PUSH1..=PUSH32).contains(&opcode) { usize::from(opcode - PUSH0) } else { 0 }

@@ -80,17 +80,15 @@ impl Client {
         drafts.filter(|(own, wanted)| fork.is_experimental() && own != wanted)
     }
 
-    /// It has the fork, in another draft.
-    pub fn follows_other_draft(&self, fork: Fork) -> bool {
-        self.lists(fork) && !self.knows(fork)
+    /// If it has the fork, in another draft.
+    pub fn why_other_draft(&self, fork: Fork) -> Option<String> {
+        let (own, wanted) = self.other_drafts(fork).filter(|_| self.lists(fork))?;
+        Some(format!("it follows the draft {own} of {fork}, not {wanted}"))
     }
 
     pub fn why_unknown(&self, fork: Fork) -> Option<String> {
-        if !self.lists(fork) {
-            return Some(format!("it does not know {fork}"));
-        }
-        let (own, wanted) = self.other_drafts(fork)?;
-        Some(format!("it follows the draft {own} of {fork}, not {wanted}"))
+        let unlisted = (!self.lists(fork)).then(|| format!("it does not know {fork}"));
+        unlisted.or_else(|| self.why_other_draft(fork))
     }
 
     pub fn knows_all(&self, schedule: &ForkSchedule) -> bool {

@@ -185,6 +185,8 @@ fn mismatch(tracer: &mut ClientHandle, test: &Test, wrong_block: Option<usize>) 
     let flaw = block.and_then(|it| system_contracts::flaw(tracer, &executable, it));
     // A tracer that gives a system call too much gas does not see it run out.
     let flaw = flaw.or_else(|| expects_failed_system_call(test, index).then_some(Fact::CALL_FAILS));
+    let sees = block.is_some_and(|it| system_contracts::may_see_withdrawals(&executable, it));
+    let flaw = flaw.or(sees.then_some(Fact::SEES_WITHDRAWALS));
     difference.facts.extend(flaw.map(|flaw| (Fact::SystemContract, flaw.into())));
     difference.in_block(index).mismatch(case)
 }

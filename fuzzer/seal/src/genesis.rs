@@ -1,6 +1,6 @@
 //! A case's pre-state and genesis header.
 
-use crate::{Linker, header, system};
+use crate::{Linker, header, system, system_call};
 use alloy_primitives::{Address, U160, U256};
 use dissent_chain::case::{AccountRef, Code, RangeKind, StateRange, SystemContract, Transaction};
 use dissent_chain::{Account, Alloc, ChainRules, Eip, Fork, Genesis};
@@ -23,7 +23,7 @@ pub fn genesis(linker: &Linker) -> Genesis {
     }
     for contract in SystemContract::ALL {
         if contract != SystemContract::Deposits || linker.uses_deposits() {
-            alloc.extend(system_contract(contract, linker));
+            alloc.extend(system_contract(contract, linker, &alloc));
         }
     }
     case.ranges.iter().for_each(|range| add_range(&mut alloc, range, linker));
@@ -33,16 +33,28 @@ pub fn genesis(linker: &Linker) -> Genesis {
 }
 
 /// A case that lists it adds to its balance and storage, and may give it other code.
-fn system_contract(contract: SystemContract, linker: &Linker) -> Option<(Address, Account)> {
+fn system_contract(
+    contract: SystemContract,
+    linker: &Linker,
+    alloc: &Alloc,
+) -> Option<(Address, Account)> {
     let (mut account, at) =
         (system::account(contract, linker.case.schedule.last())?, AccountRef::System(contract));
     if let Some(listed) = linker.case.accounts.iter().rfind(|listed| listed.at == at) {
         let own = linker.account(listed);
         account.balance = own.balance.min(MAX_BALANCE);
         account.storage.extend(own.storage);
-        let is_defined =
-            !system::CALLED.contains(&contract) || system::is_defined_in_system_call(&own.code);
-        if matches!(listed.code, Code::Program(_)) && is_defined {
+        let is_defined = |program: u8| {
+            let program = linker.case.programs.get(usize::from(program)).map_or(&[][..], |it| it);
+            let has_code = |at: &AccountRef| {
+                alloc.get(&linker.address(at)).is_some_and(|it| !it.code.is_empty())
+            };
+            let fork = linker.case.schedule.first;
+            system_call::is_defined(contract, program, &own.code, fork, has_code)
+        };
+        if let Code::Program(program) = listed.code
+            && (!system::CALLED.contains(&contract) || is_defined(program))
+        {
             account.code = own.code;
         }
     }

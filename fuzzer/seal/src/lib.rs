@@ -15,6 +15,7 @@ mod key;
 mod linker;
 mod sealer;
 pub mod system;
+pub mod system_call;
 mod transaction;
 
 pub use addresses::AddressBook;

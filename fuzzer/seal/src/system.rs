@@ -31,26 +31,15 @@ pub const CALLED: [SystemContract; 6] =
 /// Those that a block calls before its transactions.
 pub const OPENING: [SystemContract; 2] = [BeaconRoots, History];
 
-/// Whether one of those has code that is not mainnet's.
+/// And after its withdrawals.
+pub const CLOSING: [SystemContract; 4] =
+    [Withdrawals, Consolidations, BuilderDeposits, BuilderExits];
+
+/// Whether one of the opening ones has code that is not mainnet's.
 pub fn has_other_opening_code(alloc: &Alloc) -> bool {
     OPENING.into_iter().any(|contract| {
         let own = alloc.get(&address(contract)).filter(|it| !it.code.is_empty());
         own.zip(account(contract, Fork::LAST)).is_some_and(|(own, usual)| own.code != usual.code)
-    })
-}
-
-/// Whether the EIPs say what this code does in a system call. They give it a caller, input, gas and its
-/// storage. They leave open its prices and limits, which accounts are warm, and whether withdrawals
-/// have been paid.
-pub(crate) fn is_defined_in_system_call(code: &[u8]) -> bool {
-    use dissent_chain::opcode::*;
-    instructions(code).all(|(_, opcode)| {
-        let names_account = opens_frame(opcode)
-            || matches!(
-                opcode,
-                BALANCE | SELFBALANCE | EXTCODESIZE | EXTCODECOPY | EXTCODEHASH | SELFDESTRUCT
-            );
-        !names_account && !matches!(opcode, GASPRICE | BASEFEE | BLOBBASEFEE | GASLIMIT)
     })
 }
 

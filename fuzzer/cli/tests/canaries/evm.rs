@@ -1,5 +1,6 @@
 //! Canaries of the evm lane: revm with one price changed, and revm or ethrex with one answer spoilt.
 
+use alloy_eips::eip7928::AccountChanges;
 use alloy_evm::precompiles::{DynPrecompile, Precompile, PrecompileInput};
 use alloy_primitives::{Address, B256, Bytes, U256};
 use dissent_adapter::{ClientLibrary, Verdict};
@@ -120,12 +121,18 @@ pub(crate) fn canaries() -> Vec<Builtin> {
             "forgets-reads",
             revm,
             Results(|roots| {
-                if let Some(mut accounts) = roots.access_list.as_ref().and_then(|it| it.accounts())
-                {
-                    accounts.iter_mut().for_each(|account| account.storage_reads.clear());
-                    roots.access_list =
-                        Some(BlockAccessList::new(alloy_rlp::encode(accounts).into()));
-                }
+                edit_access_list(roots, |list| {
+                    list.iter_mut().for_each(|it| it.storage_reads.clear())
+                })
+            })
+        ),
+        flawed!(
+            "lists-no-idle-account",
+            revm,
+            Results(|roots| {
+                edit_access_list(roots, |list| {
+                    list.retain(|it| *it != AccountChanges::new(it.address))
+                })
             })
         ),
         flawed!("wrong-root", revm, Results(|roots| roots.state_root = B256::ZERO)),
@@ -272,5 +279,12 @@ impl ClientLibrary for Flawed {
             _ => {}
         }
         Ok(verdict)
+    }
+}
+
+fn edit_access_list(roots: &mut Roots, edit: fn(&mut Vec<AccountChanges>)) {
+    if let Some(mut accounts) = roots.access_list.as_ref().and_then(|it| it.accounts()) {
+        edit(&mut accounts);
+        roots.access_list = Some(BlockAccessList::new(alloy_rlp::encode(accounts).into()));
     }
 }

@@ -2,7 +2,7 @@
 //! it, so the comparison goes on: without its clients, and without what set it off.
 
 use crate::compare::execute::TRANSACTION_VALIDITY;
-use crate::compare::{storage_only, system_contracts};
+use crate::compare::removal::Removal;
 use crate::{ClientFailure, ClientSet, check};
 use alloy_primitives::{Address, Bytes, U256};
 use anyhow::Result;
@@ -130,15 +130,12 @@ fn without(names: &[String], is_out: impl Fn(&String) -> bool) -> Vec<String> {
 /// Imported blocks cannot be changed, since their headers hold their results.
 fn variants_without(mismatch: &Mismatch, case: &SealedCase) -> Option<Vec<SealedCase>> {
     let Blocks::Execute(blocks) = &case.blocks else { return None };
-    if mismatch.facts.contains_key(&Fact::CreatesOver) {
-        return Some(vec![storage_only::cleared(case)]);
+    let is_shown = |(fact, value)| mismatch.facts.get(&fact) == Some(&value);
+    if let Some(removal) = Removal::ALL.into_iter().find(|it| is_shown(it.fact())) {
+        return Some(removal.variants(case, mismatch.location.block?.saturating_sub(1)));
     }
-    match mismatch.facts.get(&Fact::SystemContract) {
-        Some(fact) if *fact == Fact::READS_GAS.into() => {
-            return Some(vec![system_contracts::without_gas_reads(case)?]);
-        }
-        Some(_) => return None,
-        None => {}
+    if mismatch.facts.contains_key(&Fact::SystemContract) {
+        return None;
     }
     let (block, index) = (mismatch.location.block? - 1, mismatch.location.transaction?);
     let tx = TxFields::of(&blocks[block].transactions[index])?;

@@ -1,9 +1,9 @@
 //! Finds the first entry on which block access lists differ.
 
 use super::difference::{PartialMismatch, sides};
-use alloy_eips::eip7928::AccountChanges;
+use alloy_eips::eip7928::{AccountChanges, BlockAccessIndex};
 use dissent_chain::Roots;
-use dissent_oracle::Property;
+use dissent_oracle::{Fact, Property};
 use itertools::Itertools;
 use std::collections::BTreeSet;
 
@@ -36,13 +36,48 @@ const FIELDS: [Field; 5] = [
     ("code changes", |account| by_index!(account.code_changes, |it| it.new_code())),
 ];
 
-pub(super) fn compare(names: &[String], results: &[&Roots]) -> Option<PartialMismatch> {
+pub(super) fn compare(
+    names: &[String],
+    results: &[&Roots],
+    transactions: usize,
+) -> Option<PartialMismatch> {
     let hashes = || results.iter().map(|roots| roots.access_list_hash());
     let message =
         |hash: &Option<_>| hash.map_or("no list".into(), |it| format!("its hash is {it}"));
     let by_hash =
         || PartialMismatch::new(BLOCK_ACCESS_LIST.cause(), sides(names, hashes(), message));
-    (!hashes().all_equal()).then(|| first_entry(names, results).unwrap_or_else(by_hash))
+    if hashes().all_equal() {
+        return None;
+    }
+    let mut difference = first_entry(names, results).unwrap_or_else(by_hash);
+    // A client that gives only its hash may share that with one that gives its list.
+    let list = |hash| {
+        let mut same = results.iter().filter(|roots| roots.access_list_hash() == hash);
+        let accounts = same.find_map(|roots| roots.access_list.as_ref()?.accounts())?;
+        Some(with_changes_of_transactions(accounts, transactions as u64))
+    };
+    if hashes().map(list).all_equal_value().is_ok_and(|list| list.is_some()) {
+        difference.facts.insert(Fact::AccessList, Fact::OUTSIDE_TRANSACTIONS.into());
+    }
+    Some(difference)
+}
+
+/// Without the changes of system calls and withdrawals. A slot that only those change becomes a read.
+fn with_changes_of_transactions(mut list: Vec<AccountChanges>, count: u64) -> Vec<AccountChanges> {
+    let is_kept = |index: BlockAccessIndex| (1..=count).contains(&index.0);
+    for account in &mut list {
+        account.balance_changes.retain(|it| is_kept(it.block_access_index));
+        account.nonce_changes.retain(|it| is_kept(it.block_access_index));
+        account.code_changes.retain(|it| is_kept(it.block_access_index));
+        for slot in &mut account.storage_changes {
+            slot.changes.retain(|it| is_kept(it.block_access_index));
+        }
+        for read in account.storage_changes.extract_if(.., |slot| slot.changes.is_empty()) {
+            let place = account.storage_reads.partition_point(|slot| *slot < read.slot);
+            account.storage_reads.insert(place, read.slot);
+        }
+    }
+    list
 }
 
 /// Gives nothing unless every client gives its list, and some entry differs.

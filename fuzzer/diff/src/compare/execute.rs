@@ -2,6 +2,7 @@
 //! block, the transaction and the step, or else the account.
 
 use super::difference::{PartialMismatch, sides};
+use super::removal::Removal;
 use super::{access_list, state, storage_only, system_contracts, trace};
 use crate::cause::experiments::Experiments;
 use crate::cause::split::TracedRun;
@@ -26,36 +27,34 @@ dissent_oracle::properties! {
     STATE_TEST_ROOT = Property::new("state-test-root", "the state root of a state test");
 }
 
-/// Gives the case without something that clients are known to differ on, if it has that.
-type Removal<'a> = &'a dyn Fn(&SealedCase) -> Option<SealedCase>;
-
 pub(crate) fn compare(
     handles: &mut [&mut ClientHandle],
     case: &SealedCase,
 ) -> OrFailure<Option<Mismatch>> {
     let Some(mut difference) = locate(handles, case)? else { return Ok(None) };
     let place = |location: &Location| (location.block, location.transaction, location.step);
-    let (last_block, last_tx, _) = place(&difference.location);
+    let (last_block, last_tx, last_step) = place(&difference.location);
     let so_far =
         |block: usize, tx| (Some(block + 1), tx) <= (last_block, last_tx.unwrap_or(usize::MAX));
     let tracer = handles.iter_mut().find(|it| it.client.gives_traces() && it.client.runs(case));
     let creates_over = tracer.is_some_and(|tracer| storage_only::is_tried(tracer, case, so_far));
-    let removals: [(Removal, _); 2] = [
-        (&|case| creates_over.then(|| storage_only::cleared(case)), storage_only::fact()),
-        (&system_contracts::without_gas_reads, (Fact::SystemContract, Fact::READS_GAS.into())),
-    ];
     // A difference that stays when something is taken out of the case does not come of that.
+    let block = last_block.map_or(0, |number| number.saturating_sub(1));
     let mut reduced = None;
-    for (remove, fact) in removals {
-        let Some(variant) = remove(reduced.as_ref().unwrap_or(case)) else { continue };
-        match locate(handles, &variant)? {
-            Some(other) if place(&other.location) == place(&difference.location) => {
-                (difference, reduced) = (other, Some(variant))
-            }
-            _ => {
-                difference.facts.extend([fact]);
-                break;
-            }
+    for removal in Removal::ALL.into_iter().filter(|&it| creates_over || it != Removal::Storage) {
+        let mut staying = Vec::new();
+        let variants = removal.variants(reduced.as_ref().unwrap_or(case), block);
+        let has_variants = !variants.is_empty();
+        for variant in variants {
+            let other = locate(handles, &variant)?;
+            let other = other.filter(|it| place(&it.location) == (last_block, last_tx, last_step));
+            staying.extend(other.map(|other| (other, Some(variant))));
+        }
+        if let Some(first) = staying.into_iter().next() {
+            (difference, reduced) = first;
+        } else if has_variants {
+            difference.facts.extend([removal.fact()]);
+            break;
         }
     }
     if let Some(block) = last_block
@@ -316,7 +315,8 @@ impl Diagnosis<'_> {
         }
         // A list follows from the state where that differs too.
         let has_one_state = verdicts().flatten().map(|roots| roots.state_root).all_equal();
-        match access_list::compare(&self.names, &verdicts().flatten().collect_vec()) {
+        let included = results[0].transactions.iter().filter_map(TxOutcome::included).count();
+        match access_list::compare(&self.names, &verdicts().flatten().collect_vec(), included) {
             Some(difference) if has_one_state => Ok(difference),
             _ => self.state(index + 1, Some(block)),
         }

@@ -7,6 +7,7 @@ pub(crate) mod access_list;
 pub(crate) mod difference;
 pub(crate) mod execute;
 pub(crate) mod import;
+pub(crate) mod removal;
 pub(crate) mod state;
 pub(crate) mod storage_only;
 pub(crate) mod system_contracts;

@@ -2,28 +2,39 @@
 
 use crate::ClientHandle;
 use alloy_primitives::{Log, U256};
-use dissent_chain::case::SystemContract::*;
-use dissent_chain::opcode::{self, GAS, PC, STOP};
-use dissent_chain::{Eip, Genesis, SealedCase};
+use dissent_chain::case::SystemContract;
+use dissent_chain::opcode::{self, STOP, uses_account};
+use dissent_chain::{Blocks, Eip, Genesis, SealedCase};
 use dissent_oracle::Fact;
 use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
 
-/// The same case with another instruction of the same price wherever a called system contract has GAS,
-/// if one has.
-pub(crate) fn without_gas_reads(case: &SealedCase) -> Option<SealedCase> {
+/// With `instead` wherever one of the contracts has an opcode that is replaced.
+pub(super) fn with_other_code(
+    case: &SealedCase,
+    contracts: &[SystemContract],
+    is_replaced: fn(u8) -> bool,
+    instead: u8,
+) -> Option<SealedCase> {
     let mut genesis = None;
-    for address in system::CALLED.map(system::address) {
+    for address in contracts.iter().copied().map(system::address) {
         let Some(account) = case.genesis.alloc.get(&address) else { continue };
         let mut code = account.code.to_vec();
         opcode::instructions(&account.code)
-            .filter(|it| it.1 == GAS)
-            .for_each(|(at, _)| code[at] = PC);
+            .filter(|it| is_replaced(it.1))
+            .for_each(|(at, _)| code[at] = instead);
         if code != account.code[..] {
             let alloc = &mut genesis.get_or_insert_with(|| Genesis::clone(&case.genesis)).alloc;
             alloc.entry(address).or_default().code = code.into();
         }
     }
     Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
+}
+
+/// Whether a block pays a withdrawal, and then calls code that could tell. The case is at `execute` depth.
+pub(crate) fn may_see_withdrawals(case: &SealedCase, block: usize) -> bool {
+    let Blocks::Execute(blocks) = &case.blocks else { return false };
+    blocks.get(block).is_some_and(|it| it.env.withdrawals.iter().any(|paid| paid.amount > 0))
+        && with_other_code(case, &system::CLOSING, uses_account, STOP).is_some()
 }
 
 /// What makes a block invalid by the rules of its requests, as the `tracer` runs it. The case is at
@@ -35,7 +46,7 @@ pub(crate) fn flaw(
 ) -> Option<&'static str> {
     let fork = case.fork_of(block).filter(|&fork| fork.has(Eip::Requests))?;
     let mut harmless = None;
-    for contract in [Withdrawals, Consolidations, BuilderDeposits, BuilderExits] {
+    for contract in system::CLOSING {
         let Some(usual) = system::account(contract, fork) else { continue };
         let address = system::address(contract);
         let Some(own) = case.genesis.alloc.get(&address).filter(|it| !it.code.is_empty()) else {
@@ -88,6 +99,15 @@ fn deposit_flaw(data: &[u8]) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_usual_system_contracts_neither_read_their_gas_nor_use_other_accounts() {
+        for contract in system::CALLED {
+            let code = system::account(contract, dissent_chain::Fork::LAST).unwrap().code;
+            let mut opcodes = opcode::instructions(&code).map(|it| it.1);
+            assert!(opcodes.all(|it| it != opcode::GAS && !uses_account(it)), "{contract:?}");
+        }
+    }
 
     #[test]
     fn a_deposit_has_the_length_offsets_and_sizes_of_eip_6110() {

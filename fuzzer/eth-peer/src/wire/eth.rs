@@ -239,19 +239,15 @@ mod tests {
             .map(|query| with_id(5, query));
         dissent_parser_fuzz::check(samples, |bytes| {
             let payload = Bytes::copy_from_slice(bytes);
-            let (id, query) = match [GET_BLOCK_HEADERS, GET_ACCESS_LISTS]
-                .into_iter()
-                .find_map(|code| Query::decode(code, &payload))
-            {
-                Some((id, Query::Headers(query))) => (id, encode(query)),
-                Some((
-                    id,
-                    Query::Bodies(hashes) | Query::AccessLists(hashes) | Query::Pooled(hashes),
-                )) => (id, encode(hashes)),
-                None => return false,
-            };
-            assert_eq!(split_id(&payload), Some((id, query)));
-            true
+            let codes = [GET_BLOCK_HEADERS, GET_BLOCK_BODIES, GET_POOLED, GET_ACCESS_LISTS];
+            let queries = codes.map(|code| Query::decode(code, &payload));
+            let written = queries.into_iter().flatten().map(|(id, query)| match query {
+                Query::Headers(query) => (id, encode(query)),
+                Query::Bodies(hashes) | Query::AccessLists(hashes) | Query::Pooled(hashes) => {
+                    (id, encode(hashes))
+                }
+            });
+            written.map(|it| assert_eq!(split_id(&payload), Some(it))).count() > 0
         });
     }
 }

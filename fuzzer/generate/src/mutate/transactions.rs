@@ -3,6 +3,7 @@
 use crate::generator::{Generator, aim};
 use dissent_chain::Case;
 use dissent_chain::case::{AccountRef, Calldata, Defect, Gas, Transaction, TxKind};
+use dissent_seal::MAX_EXECUTION_GAS;
 use dissent_util::RngExt;
 use fastrand::Rng;
 
@@ -79,7 +80,11 @@ pub(super) fn tighten_gas(case: &mut Case, _: &Case, rng: &mut Rng) -> Option<()
     let mut generator = Generator::for_case(case, rng);
     let tx = pick(case, generator.rng)?;
     let loosens = matches!(tx.gas, Gas::UpToStep { .. }) && !generator.rng.one_in(4);
-    let budget = tx.gas.budget();
+    let budget = match tx.gas {
+        // Its number is what it has beyond the most that execution may use.
+        Gas::Reservoir(_) => MAX_EXECUTION_GAS / 2,
+        gas => gas.budget(),
+    };
     tx.gas = if loosens { Gas::Spare(budget) } else { generator.gas_up_to_step(budget) };
     Some(())
 }

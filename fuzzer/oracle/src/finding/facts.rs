@@ -31,6 +31,7 @@ pub enum Fact {
     SystemContract,
     TriePath,
     GasLimit,
+    AccessList,
 }
 
 /// The values that a fact can have.
@@ -53,10 +54,13 @@ impl Fact {
     pub const BELOW_THE_TIP: &str = "below the tip";
     pub const ONLY_STORAGE: &str = "an account with only storage";
     pub const PASSES_EXTENSION: &str = "passes an extension node";
+    pub const OUTSIDE_TRANSACTIONS: &str = "differs only in changes outside transactions";
 
     pub const NO_CODE: &str = "has no code";
     pub const CALL_FAILS: &str = "fails";
     pub const READS_GAS: &str = "reads its gas";
+    pub const SEES_WITHDRAWALS: &str = "sees the block's withdrawals";
+    pub const USES_ACCOUNTS: &str = "uses other accounts";
     pub const DEPOSIT_LENGTH: &str = "logs a deposit of another length";
     pub const DEPOSIT_LAYOUT: &str = "logs a deposit with another layout";
 
@@ -72,10 +76,13 @@ impl Fact {
             Self::BlockIs => ValueShape::one_of(&[Self::FIRST_OF_A_FORK, Self::BELOW_THE_TIP]),
             Self::CreatesOver => ValueShape::one_of(&[Self::ONLY_STORAGE]),
             Self::TriePath => ValueShape::one_of(&[Self::PASSES_EXTENSION]),
+            Self::AccessList => ValueShape::one_of(&[Self::OUTSIDE_TRANSACTIONS]),
             Self::SystemContract => ValueShape::one_of(&[
                 Self::NO_CODE,
                 Self::CALL_FAILS,
                 Self::READS_GAS,
+                Self::SEES_WITHDRAWALS,
+                Self::USES_ACCOUNTS,
                 Self::DEPOSIT_LENGTH,
                 Self::DEPOSIT_LAYOUT,
             ]),

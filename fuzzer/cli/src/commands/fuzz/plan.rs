@@ -79,7 +79,7 @@ impl Plan {
         for client @ Client { name, .. } in &self.selection.chosen {
             let was_asked_for = self.selection.named || name.ends_with(dissent_clients::ATTACHED);
             // Drafts move faster than the lists of clients in scripts do.
-            let was_asked_for = was_asked_for && !client.follows_other_draft(self.fork);
+            let was_asked_for = was_asked_for && client.why_other_draft(self.fork).is_none();
             if let Some(why) = self.why_left_out(client).filter(|_| was_asked_for) {
                 bail!("{name} would run nothing: {why}; leave it out, or change --fork or --lane");
             }
@@ -94,16 +94,19 @@ impl Plan {
         let missing = self.options.lane.iter().map(|asked| asked.0).find(|lane| !runs(lane));
         match missing.or(lanes::all().next().filter(|_| self.setups.is_empty())) {
             Some(lane) => {
-                let skipped =
-                    self.selection.chosen.iter().filter(|it| it.follows_other_draft(self.fork));
-                let skipped = skipped.filter_map(|it| {
-                    Some(format!("\n  skipping {}: {}", it.name, it.why_unknown(self.fork)?))
-                });
+                let skipped = self.of_other_drafts();
+                let skipped = skipped.map(|(name, why)| format!("\n  skipping {name}: {why}"));
                 let needs = (lane.info.needs)(self.fork, &self.selection.sealer.name);
                 Err(bad_input(needs + &skipped.collect::<String>()))
             }
             None => Ok(()),
         }
+    }
+
+    /// The names of the clients that are skipped for their draft, each with the reason.
+    fn of_other_drafts(&self) -> impl Iterator<Item = (&String, String)> {
+        let chosen = self.selection.chosen.iter();
+        chosen.filter_map(|it| Some((&it.name, it.why_other_draft(self.fork)?)))
     }
 
     /// For benchmarks, which change what a user cannot.
@@ -163,8 +166,8 @@ impl Plan {
         };
         let mut lanes: Vec<_> = self.setups.iter().map(plan).collect::<Result<_>>()?;
         // A replay that names a client which runs nothing cannot pass.
-        for skipped in self.selection.chosen.iter().filter(|it| it.follows_other_draft(self.fork)) {
-            lanes.iter_mut().for_each(|lane| drop(lane.clients.remove(&skipped.name)));
+        for (skipped, _) in self.of_other_drafts() {
+            lanes.iter_mut().for_each(|lane| drop(lane.clients.remove(skipped)));
         }
         let sealer = &self.selection.sealer.name;
         let program = std::env::current_exe()?.display().to_string();

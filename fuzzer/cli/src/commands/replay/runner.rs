@@ -168,9 +168,8 @@ impl<'a> Replayer<'a> {
             Some(result) => result.clone(),
             None => {
                 let own = self.selection.everyone().find(|it| it.name == client);
-                let own = own.filter(|it| it.follows_other_draft(Fork::LAST));
-                let draft = own.and_then(|it| Some(format!("; {}", it.why_unknown(Fork::LAST)?)));
-                let draft = draft.unwrap_or_default();
+                let draft = own.and_then(|it| it.why_other_draft(Fork::LAST));
+                let draft = draft.map(|why| format!("; {why}")).unwrap_or_default();
                 ClientResult::out_of_scope(format!("it cannot run this in the {lane} lane{draft}"))
             }
         };

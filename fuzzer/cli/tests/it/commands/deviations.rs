@@ -3,7 +3,8 @@
 use crate::support::{Ran, Sandbox, repository, skip};
 use alloy_primitives::Bytes;
 use dissent_chain::Case;
-use dissent_chain::case::{AccountRef, Calldata, Transaction};
+use dissent_chain::case::{AccountRef, Calldata, Expr, Statement, Transaction};
+use dissent_chain::opcode::{BALANCE, SLOAD};
 use dissent_clients::Catalog;
 use dissent_diff::CaseReproducer;
 use dissent_oracle::{Deviation, Reproducer};
@@ -52,15 +53,21 @@ fn every_bundled_deviation_names_its_forks_and_versions_and_its_input_shows_it()
             let sandbox = Sandbox::with_only("geth");
             sandbox.also_installed(client);
             sandbox.write(&format!("home/manifests/{client}.toml"), &manifest.to_string());
-            let revms = fs::read_to_string(repository("clients/revm.toml")).unwrap();
-            let is_revms_too = revms.contains(&format!("name = \"{}\"", deviation.name));
             // The built-in ethrex follows another draft than revm.
             let is_of_draft = deviation.forks.is_some_and(|(first, _)| first.is_experimental());
-            let peer = match is_revms_too {
-                true if is_of_draft => "geth",
-                true => "ethrex",
-                false => "revm",
+            let peers =
+                if is_of_draft { &["revm", "geth", "levm"][..] } else { &["revm", "ethrex"] };
+            let entry_name = format!("name = \"{}\"", deviation.name);
+            let lacks_it = |peer: &&&str| {
+                let manifest = fs::read_to_string(repository(&format!("clients/{peer}.toml")));
+                !manifest.unwrap().contains(&entry_name)
             };
+            let peer = peers.iter().find(lacks_it).expect(&what);
+            sandbox.also_installed(peer);
+            if *peer == "levm" && !sandbox.path("home/clients/levm").exists() {
+                skip(&format!("{what}: only levm lacks it, and that is not installed"));
+                continue;
+            }
             let mut replay = sandbox.command(&format!("replay --json --clients {release},{peer}"));
             let ran = Ran::from(replay.arg(&input).output().unwrap());
             let report: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
@@ -112,6 +119,18 @@ fn a_fault_in_the_transaction_that_a_third_client_deviates_on_is_no_tie() {
 fn a_creation_over_storage_excuses_no_other_difference_in_its_block() {
     let (sandbox, case) = (Sandbox::with_canary("wrong-bloom"), input("create-over-storage.json"));
     assert_eq!(replay(&sandbox, &case, "revm,wrong-bloom", 1)["wrong-bloom"], "failed");
+}
+
+#[test]
+fn system_calls_that_use_accounts_excuse_no_other_fault_in_a_list() {
+    let sandbox = Sandbox::with_canary("lists-no-idle-account");
+    let mut case = input("system-call-sees-withdrawal.json");
+    case.programs[0] = vec![
+        Statement::Op(SLOAD, vec![]),
+        Statement::Op(BALANCE, vec![Expr::Address(AccountRef::Vacant(0))]),
+    ];
+    let results = replay(&sandbox, &case, "revm,lists-no-idle-account", 1);
+    assert_eq!(results["lists-no-idle-account"], "failed");
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use crate::support::{cases, revm};
 use alloy_primitives::U256;
+use dissent_chain::case::AccountRef;
 use dissent_chain::opcode::{self, CALL, STATICCALL};
 use dissent_chain::{Blocks, Case, Depth, Fork, SealedCase};
 use dissent_diff::CaseReproducer;
 use dissent_generate::simplify::simplify;
 use dissent_generate::{MUTATORS, generator};
 use dissent_oracle::Reproducer;
-use dissent_seal::seal;
+use dissent_seal::{seal, system};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
@@ -65,6 +66,20 @@ fn cases_run_every_opcode_precompile_transaction_type_and_request() {
     assert_eq!(missing((1..=0x11).chain([0x100]).collect(), &precompiles), [0; 0], "precompiles");
     assert_eq!(missing((0..5).collect(), &types), [0; 0], "transaction types");
     assert_eq!(missing((0..3).collect(), &requests), [0; 0], "requests");
+}
+
+#[test]
+fn system_contracts_that_call_and_create_reach_the_genesis_at_amsterdam() {
+    let (mut client, mut opcodes) = (revm(), BTreeSet::new());
+    for case in cases(Fork::Amsterdam, 2_000)
+        .filter(|case| case.accounts.iter().any(|it| matches!(it.at, AccountRef::System(_))))
+    {
+        let genesis = seal(&case, Depth::Execute, &mut client).unwrap().execute.genesis;
+        let contracts =
+            system::CALLED.iter().filter_map(|&it| genesis.alloc.get(&system::address(it)));
+        opcodes.extend(contracts.flat_map(|it| opcode::instructions(&it.code)).map(|it| it.1));
+    }
+    assert!([CALL, opcode::CREATE, opcode::SELFBALANCE].iter().all(|it| opcodes.contains(it)));
 }
 
 #[test]

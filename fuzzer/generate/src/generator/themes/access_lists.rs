@@ -82,7 +82,7 @@ impl Generator<'_> {
     /// Each transaction runs out of gas somewhere in one instruction, on accounts that no other uses.
     /// So the list shows how far the instruction got.
     pub(super) fn interrupted_accesses(&mut self, case: &mut Case) {
-        let transactions = (0..self.rng.u64(8..=14)).map(|nth| {
+        let transactions = (0..u64::from(AccountRef::CONTRACTS)).map(|nth| {
             let [at, delegate] = [0, 1].map(|it| unused_account(2 * nth + it));
             if !self.rng.one_in(3) {
                 let code = self.rng.of(&[Code::None, Code::Delegation(delegate)]);

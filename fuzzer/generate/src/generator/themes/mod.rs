@@ -74,7 +74,7 @@ pub static THEMES: &[Theme] = themes![
     600 opening_gas from IntrinsicGasByResource [IntrinsicGasByResource],
     250 block_gas from BlockGasWithoutRefunds [BlockGasWithoutRefunds],
     700 dependent_transactions from BlockAccessLists [BlockAccessLists],
-    400 interrupted_accesses from BlockAccessLists [],
+    550 interrupted_accesses from BlockAccessLists [],
     30 access_list_sizes from BlockAccessLists [],
 ];
 

@@ -7,12 +7,13 @@ use crate::generator::{CodeRole, Generator};
 use alloy_primitives::U256;
 use dissent_chain::case::SystemContract::*;
 use dissent_chain::case::{
-    Account, AccountRef, Block, Calldata, Code, Copies, Expr, Statement, SystemContract,
+    Account, AccountRef, Block, Calldata, Code, Copies, Expr, Program, Statement, SystemContract,
     Transaction,
 };
 use dissent_chain::opcode::*;
 use dissent_chain::{Case, ChainRules, Eip};
 use dissent_seal::system::{DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
+use dissent_seal::system_call::{self, CALL_GAS, INIT_CODE, may_use_accounts};
 use dissent_util::RngExt;
 
 impl Generator<'_> {
@@ -28,7 +29,8 @@ impl Generator<'_> {
     /// The code shows what a system call gives it. Transactions then read what that left warm or behind.
     pub(super) fn system_contracts(&mut self, case: &mut Case) {
         let contracts = [vec![BeaconRoots, History], self.request_contracts()].concat();
-        let at = AccountRef::System(self.rng.of(&contracts));
+        let contract = self.rng.of(&contracts);
+        let at = AccountRef::System(contract);
         self.address_pool.extend([at.clone(), AccountRef::System(Caller)]);
         let mut program = Vec::new();
         for _ in 0..self.rng.usize(1..5) {
@@ -47,7 +49,22 @@ impl Generator<'_> {
                 LOG0 + 1,
             ]));
         }
-        program.extend(self.rng.one_in(16).then(|| op(GAS, [])));
+        let reaches_out = may_use_accounts(contract, case.schedule.first) && self.rng.bool();
+        let mut shared = vec![at.clone(), AccountRef::Vacant(0)];
+        if reaches_out {
+            let mut callees = vec![AccountRef::Vacant(0)];
+            if let Some(callee) = self.rng.choice(Vec::from_iter(system_call::callees(contract))) {
+                let mut own = self.beyond_own_storage(&shared, &callees);
+                own.extend(self.rng.bool().then(|| op(SSTORE, [8.into(), Expr::Digest])));
+                let code = Code::Program(self.push_program(case, own));
+                case.accounts.push(self.account(callee.clone(), code));
+                shared.push(callee.clone());
+                callees.push(callee);
+            }
+            program.extend(self.beyond_own_storage(&shared, &callees));
+        } else {
+            program.extend(self.rng.one_in(16).then(|| op(GAS, [])));
+        }
         program.extend([
             op(SSTORE, [read(CALLDATASIZE), Expr::Digest]),
             op(MSTORE, [0.into(), Expr::Digest]),
@@ -64,6 +81,36 @@ impl Generator<'_> {
             (0..self.rng.usize(..4)).map(|_| self.transaction()).collect();
         transactions.push(self.plain_call(at, 1));
         self.spread(case, transactions);
+        for block in case.blocks.iter_mut().filter(|_| reaches_out) {
+            let withdrawals =
+                (0..self.rng.usize(..=4)).map(|_| (self.rng.of(&shared), self.rng.u64(..3)));
+            block.withdrawals.extend(withdrawals);
+            if self.rng.one_in(4) {
+                block.coinbase = self.rng.of(&shared);
+            }
+        }
+    }
+
+    /// What shows the order of a block's fees, withdrawals and system calls, and what they share.
+    fn beyond_own_storage(&mut self, shared: &[AccountRef], callees: &[AccountRef]) -> Program {
+        let mut program = Vec::new();
+        for _ in 0..self.rng.usize(1..=4) {
+            let wei = self.rng.of(&[0.into(), 1.into(), read(SELFBALANCE)]);
+            let statement = match self.rng.u8(..6) {
+                0 => op(SELFBALANCE, []),
+                1 => op(self.rng.of(&[BALANCE, EXTCODEHASH]), [Expr::Address(self.rng.of(shared))]),
+                2 => {
+                    op(SSTORE, [7.into(), Expr::Op(ISZERO, vec![Expr::Op(SLOAD, vec![7.into()])])])
+                }
+                3 => {
+                    program.push(Statement::Write(0, INIT_CODE.into()));
+                    op(CREATE, [wei, 0.into(), (INIT_CODE.len() as u64).into()])
+                }
+                _ => op(CALL, [CALL_GAS.into(), Expr::Address(self.rng.of(callees)), wei]),
+            };
+            program.push(statement);
+        }
+        program
     }
 
     /// EIP-6110. The deposit contract, and one at another address, log whatever they are given.
