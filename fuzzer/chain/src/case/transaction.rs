@@ -51,6 +51,8 @@ listed_enum! {
         TotalGasCap,
         /// It has calldata until its intrinsic gas or its floor is at the cap of EIP-7825.
         IntrinsicGas,
+        /// Its gas limit is all the execution gas that the block has left beyond the cap of EIP-7825.
+        BlockGasBeyondCap,
     }
 }
 

@@ -40,6 +40,7 @@ impl TxBuilder<'_> {
                 let used = self.header.gas_limit - self.gas_left.execution;
                 (self.header.gas_limit / 2).saturating_sub(used)
             }
+            Limit::BlockGasBeyondCap => self.gas_left.execution.saturating_sub(MAX_EXECUTION_GAS),
             Limit::GasCap => MAX_EXECUTION_GAS,
             Limit::TotalGasCap => MAX_TOTAL_GAS,
         };

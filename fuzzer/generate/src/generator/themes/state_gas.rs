@@ -11,6 +11,7 @@ use dissent_chain::case::{
     Transaction, TxKind,
 };
 use dissent_chain::opcode::*;
+use dissent_seal::MAX_EXECUTION_GAS;
 use dissent_util::RngExt;
 
 impl Generator<'_> {
@@ -20,7 +21,10 @@ impl Generator<'_> {
         let size = self.rng.of(&[0, 1, 1, 32, 100]);
         let init = [vec![op(RETURN, [0.into(), size.into()])], self.any_ending()];
         let init = init.map(|ending| {
-            let program = [self.state_changes(0, None), ending].concat();
+            let keep = self.rng.one_in(4).then(|| self.rng.u64(120..400));
+            let program =
+                [self.state_changes(0, None), Vec::from_iter(keep.map(burn_down_to)), ending]
+                    .concat();
             self.push_program(case, program)
         });
         let levels = self.rng.u8(1..=3);
@@ -48,6 +52,9 @@ impl Generator<'_> {
         for _ in 0..self.rng.usize(usize::from(init.is_some())..=4) {
             let vacant = Expr::Address(AccountRef::Vacant(self.rng.u8(..AccountRef::VACANT)));
             let wei = self.rng.of(&[1.into(), 1.into(), 0.into(), Expr::Const(U256::MAX)]);
+            if self.rng.one_in(40) {
+                program.push(burn_down_to(200 + self.scarce_gas().min(30_000)));
+            }
             match (self.rng.u8(..8), init) {
                 (0..3, _) if level > 0 => {
                     let gas =
@@ -141,5 +148,28 @@ impl Generator<'_> {
             let transactions = transactions.collect();
             case.blocks.push(Block { transactions, ..self.block() });
         }
+        if case.fees.gas_limit > MAX_EXECUTION_GAS && self.rng.bool() {
+            let transactions = self.room_for_the_cap(contracts[0].clone()).into();
+            case.blocks.push(Block { transactions, ..self.block() });
+        }
     }
+
+    /// A transaction with a reservoir needs only the cap of its block's execution gas. The one before it
+    /// uses all its gas, and leaves about that.
+    fn room_for_the_cap(&mut self, to: AccountRef) -> [Transaction; 2] {
+        let aim = Some((Limit::BlockGasBeyondCap, self.rng.i8(-1..=1)));
+        [
+            Transaction { aim, ..self.plain_call(AccountRef::Precompile(0x09), 0) },
+            Transaction { gas: Gas::Reservoir(self.state_charges()), ..self.plain_call(to, 0) },
+        ]
+    }
+}
+
+/// Leaves `gas` of execution gas, less some 200 for itself, and the reservoir as it is. A call can take
+/// only 63/64 at a time.
+fn burn_down_to(gas: u64) -> Statement {
+    let floor = Expr::from(gas);
+    let excess = Expr::Op(SUB, vec![read(GAS), floor.clone()]);
+    let burn = op(STATICCALL, [excess, Expr::Address(AccountRef::Precompile(0x09))]);
+    Statement::Repeat(3, vec![Statement::If(Expr::Op(GT, vec![read(GAS), floor]), vec![burn])])
 }

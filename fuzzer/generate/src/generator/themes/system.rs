@@ -63,7 +63,13 @@ impl Generator<'_> {
             }
             program.extend(self.beyond_own_storage(&shared, &callees));
         } else {
-            program.extend(self.rng.one_in(16).then(|| op(GAS, [])));
+            // From EIP-8037 the call has a reservoir, of 16 new slots.
+            let fills = self.fork.has(Eip::StateGas) && self.rng.one_in(8);
+            if fills {
+                let write = op(SSTORE, [Expr::Counter, read(NUMBER)]);
+                program.push(Statement::Repeat(self.rng.u16(14..=18), vec![write]));
+            }
+            program.extend((fills || self.rng.one_in(16)).then(|| op(GAS, [])));
         }
         program.extend([
             op(SSTORE, [read(CALLDATASIZE), Expr::Digest]),

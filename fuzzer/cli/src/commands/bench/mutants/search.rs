@@ -11,9 +11,8 @@ use anyhow::Result;
 use dissent_evm::CaseLog;
 use dissent_process::cores;
 use dissent_util::{ProgressLine, share_out};
-use itertools::Itertools;
 use parking_lot::Mutex;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
@@ -69,14 +68,15 @@ pub(super) fn run(
         })?;
     }
 
-    let reached: Vec<_> = search
-        .results
-        .lock()
-        .verdicts
-        .iter()
-        .positions(|&it| it != Verdict::NeverReached)
-        .collect();
-    let (cases, workers) = (baseline.cases.len(), cores.iter().map(|_| vec![Group::of(&reached)]));
+    let mut reached: Vec<_> = search.results.lock().verdicts.iter().copied().enumerate().collect();
+    reached.retain(|it| it.1 != Verdict::NeverReached);
+    // Those that are found soon leave their groups, and should not make the rest take more of them.
+    reached.sort_by_key(|it| it.1 != Verdict::Reached);
+    let members = apart(reached.into_iter().map(|it| it.0), |it| {
+        (&build.mutants[it].file, build.mutants[it].line)
+    });
+    let groups = || members.iter().map(|it| Group::of(it)).collect();
+    let (cases, workers) = (baseline.cases.len(), cores.iter().map(|_| groups()));
     share_out(cases.div_ceil(CHUNK), workers, |groups, chunk| {
         if done.contains(&chunk) {
             return Ok(());
@@ -87,6 +87,21 @@ pub(super) fn run(
         results.searched_chunks.insert(chunk);
         results.write(file)
     })
+}
+
+/// As few groups as keep those of one `place` apart. They could undo each other, as one more and one less do.
+fn apart<P: Ord>(
+    mutants: impl Iterator<Item = usize>,
+    place: impl Fn(usize) -> P,
+) -> Vec<Vec<usize>> {
+    let (mut groups, mut counts) = (Vec::<Vec<_>>::new(), BTreeMap::new());
+    for mutant in mutants {
+        let count: &mut usize = counts.entry(place(mutant)).or_default();
+        groups.resize_with(groups.len().max(*count + 1), Vec::new);
+        groups[*count].push(mutant);
+        *count += 1;
+    }
+    groups
 }
 
 impl Search<'_> {
@@ -211,5 +226,14 @@ impl Search<'_> {
         let (time, _) = self.log.read(self.baseline.cases[case].index)?;
         self.results.lock().note_found(mutant, case, time);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn mutants_of_one_line_are_never_on_together() {
+        let lines = [7, 7, 8, 7, 9, 9];
+        assert_eq!(super::apart(0..6, |it| lines[it]), [vec![0, 2, 4], vec![1, 5], vec![3]]);
     }
 }
