@@ -54,7 +54,7 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
     let rpc = rejected.node.tested.rpc.with_wait(TRACE);
     let diffs: Vec<Traced<StateDiff>> =
         rpc.call("debug_traceBlock", json!([rejected.raw.encode(), tracer])).ok()?;
-    let mut so_far = Values::new();
+    let (mut so_far, mut is_all_traced) = (Values::new(), diffs.len() == rejected.used.len());
     for (index, (Traced { result: diff }, used)) in diffs.iter().zip(&rejected.used).enumerate() {
         let (shown, expected) = (changes(diff), values(used));
         let before = |key: &(Field, Address)| {
@@ -66,7 +66,11 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
                 && used.get(&address).is_none_or(|it| !it.is_destroyed)
         };
         let after = |values: &Values, key| values.get(key).copied().unwrap_or_else(|| before(key));
-        let mut keys = shown.keys().merge(expected.keys()).filter(is_compared);
+        // Every transaction raises a nonce, so a trace without that shows a fault of the tracer.
+        let is_traced = shown.keys().any(|(field, _)| *field == Field::Nonce);
+        is_all_traced &= is_traced;
+        let mut keys =
+            shown.keys().merge(expected.keys()).filter(|it| is_traced && is_compared(it));
         if let Some(key @ (field, address)) =
             keys.find(|key| after(&shown, key) != after(&expected, key))
         {
@@ -86,7 +90,7 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
                 .for_each(|(_, it)| *it = U256::ZERO);
         }
     }
-    if diffs.len() == rejected.used.len() {
+    if is_all_traced {
         let changed = rejected.after.clone();
         let with_storage =
             changed.iter().flat_map(|it| &it.effects.changed).filter(|it| !it.1.is_empty());
