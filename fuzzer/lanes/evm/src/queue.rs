@@ -138,13 +138,13 @@ fn work(
         let Some(job) = next else { return Ok(()) };
         state.busy = true;
         drop(state);
-        log.as_mut().map_or(Ok(()), |log| log.append(job.sealed.case()))?;
         let started = Instant::now();
         if runner.client_set.handles[1].client.runs_only_state_tests() {
             run_as_state_tests(&mut runner, &job)?;
         } else if job.diverged.load(Relaxed) {
             runner.run_with_voters(&job)?;
         } else if runner.run_and_diagnose(&job)? {
+            log.as_mut().map_or(Ok(()), |log| log.append(job.sealed.case()))?;
             feedback.learn(&job);
         }
         shared.0.lock().waiting.charge(&job, started.elapsed());

@@ -12,6 +12,6 @@ pub struct EvmSetup {
     pub feedback: bool,
     /// Whether every case also runs in a bare loop, for comparison.
     pub measured: bool,
-    /// A [`CaseLog`](crate::CaseLog) for the cases that a queued client runs.
+    /// A [`CaseLog`](crate::CaseLog) for the cases on which a queued client agrees with the sealer.
     pub record: Option<std::path::PathBuf>,
 }

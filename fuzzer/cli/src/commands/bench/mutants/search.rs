@@ -72,10 +72,7 @@ pub(super) fn run(
     reached.retain(|it| it.1 != Verdict::NeverReached);
     // Those that are found soon leave their groups, and should not make the rest take more of them.
     reached.sort_by_key(|it| it.1 != Verdict::Reached);
-    let members = apart(reached.into_iter().map(|it| it.0), |it| {
-        (&build.mutants[it].file, build.mutants[it].line)
-    });
-    let groups = || members.iter().map(|it| Group::of(it)).collect();
+    let groups = || search.groups(reached.iter().map(|it| it.0));
     let (cases, workers) = (baseline.cases.len(), cores.iter().map(|_| groups()));
     share_out(cases.div_ceil(CHUNK), workers, |groups, chunk| {
         if done.contains(&chunk) {
@@ -105,6 +102,11 @@ fn apart<P: Ord>(
 }
 
 impl Search<'_> {
+    fn groups(&self, mutants: impl Iterator<Item = usize>) -> Vec<Group> {
+        let line = |it: usize| (&self.build.mutants[it].file, self.build.mutants[it].line);
+        apart(mutants, line).iter().map(|it| Group::of(it)).collect()
+    }
+
     fn try_alone(&self, mutant: usize) -> Result<()> {
         let mut group = Group::of(&[mutant]);
         for case in (0..self.baseline.cases.partition_point(|case| !case.starts_slowly))
@@ -126,7 +128,7 @@ impl Search<'_> {
             nth += 1;
             if !moved.is_empty() {
                 let rest = if nth < groups.len() { groups.remove(nth).members } else { Vec::new() };
-                groups.insert(nth, Group::of(&[rest, moved].concat()));
+                groups.splice(nth..nth, self.groups(rest.into_iter().chain(moved)));
             }
         }
         Ok(())
