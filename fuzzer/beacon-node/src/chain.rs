@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 dissent_oracle::properties! {
-    INVALID_BLOCK_IMPORTED = Property::new("invalid-block-imported", "imports an invalid block: {}");
+    INVALID_BLOCK_IMPORTED = dissent_oracle::INVALID_BLOCK_IMPORTED;
     VALID_BLOCK_NOT_IMPORTED = Property::timeout("valid-block-not-imported", "does not import a valid block: {}");
     FORK_CHOICE = Property::timeout("fork-choice", "its fork choice gives another head");
     HEAD_STATE = Property::new("head-state", "its head has another state");

@@ -17,7 +17,10 @@ pub mod store;
 
 pub use check::{Check, ClientResult, InconclusiveReason, Known};
 pub use finding::Finding;
-pub use finding::cause::{BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, Property};
+pub use finding::cause::{
+    BLOCK_VALIDITY, CRASH, Cause, FORGED_BLOCK, HANG, INVALID_BLOCK_IMPORTED, Property,
+    VALID_BLOCK_REJECTED,
+};
 pub use finding::facts::{Fact, Facts, Value};
 pub use finding::message::{generalise, generalise_crash};
 pub use finding::mismatch::{FindingKind, Location, Mismatch, Side};

@@ -11,8 +11,8 @@ use dissent_chain::opcode::*;
 use dissent_chain::{Eip, Fork};
 use std::iter;
 
-/// With less, whether a callee runs out could depend on what is warm.
-pub const CALL_GAS: u64 = 1_000_000;
+/// With less, whether a callee runs out could depend on what is warm, or on the reservoir.
+pub const CALL_GAS: u64 = 3_000_000;
 /// Returns one byte, so that a creation changes code as well.
 pub const INIT_CODE: [u8; 4] = [PUSH1, 1, PUSH0, RETURN];
 
@@ -47,6 +47,7 @@ pub fn may_use_accounts(contract: SystemContract, fork: Fork) -> bool {
 }
 
 /// Those that `contract` may call. They come before it, so no calls go round until the gas ends.
+/// This shows the order of the closing calls, which clients take from their request types.
 pub fn callees(contract: SystemContract) -> impl Iterator<Item = AccountRef> {
     let earlier = CALLED.into_iter().take_while(move |&it| it != contract);
     earlier.filter(move |_| !OPENING.contains(&contract)).map(AccountRef::System)

@@ -135,6 +135,17 @@ pub(crate) fn canaries() -> Vec<Builtin> {
                 })
             })
         ),
+        flawed!(
+            "lists-no-opening-nonce",
+            revm,
+            Results(|roots| {
+                edit_access_list(roots, |list| {
+                    for account in list {
+                        account.nonce_changes.retain(|it| it.block_access_index.0 > 0)
+                    }
+                })
+            })
+        ),
         flawed!("wrong-root", revm, Results(|roots| roots.state_root = B256::ZERO)),
         flawed!(
             "overpays",

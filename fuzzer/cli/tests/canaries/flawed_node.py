@@ -103,10 +103,12 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
         if is_payload:
             valid_payloads.add(block)
         rejection = answer({"status": "INVALID", "validationError": "spoiled"})
+        # The first block only deploys contracts.
+        later_rejection = rejection if len(valid_payloads) > 1 else reply
         flawed_replies = {
             "rejects-valid": rejection,
-            # The first block only deploys contracts.
-            "traces-dear-sstore": rejection if len(valid_payloads) > 1 else reply,
+            "traces-dear-sstore": later_rejection,
+            "traces-no-change": later_rejection,
             "accepted-head": reply if is_payload else answer({"status": "ACCEPTED"}),
             "never-reorgs": reply if is_payload else error(-38006),
         }
@@ -158,6 +160,8 @@ def respond(call: Json, forward: Forward) -> Json:
         return error(-32000)
     if method == "debug_traceBlock" and flaw == "traces-dear-sstore":
         charge_more_for_sstore(reply["result"])
+    if method == "debug_traceBlock" and flaw == "traces-no-change":
+        return {"result": [{"result": {}} for _ in reply["result"]]}
     return reply
 
 

@@ -49,22 +49,22 @@ pub(super) fn compare(
     if hashes().all_equal() {
         return None;
     }
-    let mut difference = first_entry(names, results).unwrap_or_else(by_hash);
+    let lists = results.iter().map(|roots| roots.access_list.as_ref()?.accounts()).collect_vec();
+    let mut difference = first_entry(names, &lists).unwrap_or_else(by_hash);
     // A client that gives only its hash may share that with one that gives its list.
     let list = |hash| {
-        let mut same = results.iter().filter(|roots| roots.access_list_hash() == hash);
-        let accounts = same.find_map(|roots| roots.access_list.as_ref()?.accounts())?;
-        Some(with_changes_of_transactions(accounts, transactions as u64))
+        let accounts = hashes().zip(&lists).find_map(|it| it.1.clone().filter(|_| it.0 == hash))?;
+        Some(without_closing_changes(accounts, transactions as u64))
     };
     if hashes().map(list).all_equal_value().is_ok_and(|list| list.is_some()) {
-        difference.facts.insert(Fact::AccessList, Fact::OUTSIDE_TRANSACTIONS.into());
+        difference.facts.insert(Fact::AccessList, Fact::AFTER_TRANSACTIONS.into());
     }
     Some(difference)
 }
 
-/// Without the changes of system calls and withdrawals. A slot that only those change becomes a read.
-fn with_changes_of_transactions(mut list: Vec<AccountChanges>, count: u64) -> Vec<AccountChanges> {
-    let is_kept = |index: BlockAccessIndex| (1..=count).contains(&index.0);
+/// Those are of withdrawals and the closing system calls. A slot that only those change becomes a read.
+fn without_closing_changes(mut list: Vec<AccountChanges>, count: u64) -> Vec<AccountChanges> {
+    let is_kept = |index: BlockAccessIndex| index.0 != count + 1;
     for account in &mut list {
         account.balance_changes.retain(|it| is_kept(it.block_access_index));
         account.nonce_changes.retain(|it| is_kept(it.block_access_index));
@@ -81,10 +81,9 @@ fn with_changes_of_transactions(mut list: Vec<AccountChanges>, count: u64) -> Ve
 }
 
 /// Gives nothing unless every client gives its list, and some entry differs.
-fn first_entry(names: &[String], results: &[&Roots]) -> Option<PartialMismatch> {
-    let lists = results.iter().map(|roots| roots.access_list.as_ref()?.accounts());
-    let lists: Vec<_> = lists.collect::<Option<_>>()?;
-    let addresses: BTreeSet<_> = lists.iter().flatten().map(|account| account.address).collect();
+fn first_entry(names: &[String], lists: &[Option<Vec<AccountChanges>>]) -> Option<PartialMismatch> {
+    let lists: Vec<_> = lists.iter().map(Option::as_deref).collect::<Option<_>>()?;
+    let addresses: BTreeSet<_> = lists.iter().copied().flatten().map(|it| it.address).collect();
     addresses.into_iter().find_map(|address| {
         let entries = || lists.iter().map(|list| list.iter().find(|it| it.address == address));
         let (subject, sides) = if entries().any(|entry| entry.is_none()) {

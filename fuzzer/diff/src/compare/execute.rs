@@ -32,8 +32,7 @@ pub(crate) fn compare(
     case: &SealedCase,
 ) -> OrFailure<Option<Mismatch>> {
     let Some(mut difference) = locate(handles, case)? else { return Ok(None) };
-    let place = |location: &Location| (location.block, location.transaction, location.step);
-    let (last_block, last_tx, last_step) = place(&difference.location);
+    let Location { block: last_block, transaction: last_tx, .. } = difference.location;
     let so_far =
         |block: usize, tx| (Some(block + 1), tx) <= (last_block, last_tx.unwrap_or(usize::MAX));
     let tracer = handles.iter_mut().find(|it| it.client.gives_traces() && it.client.runs(case));
@@ -42,20 +41,15 @@ pub(crate) fn compare(
     let block = last_block.map_or(0, |number| number.saturating_sub(1));
     let mut reduced = None;
     for removal in Removal::ALL.into_iter().filter(|&it| creates_over || it != Removal::Storage) {
-        let mut staying = Vec::new();
         let variants = removal.variants(reduced.as_ref().unwrap_or(case), block);
-        let has_variants = !variants.is_empty();
-        for variant in variants {
-            let other = locate(handles, &variant)?;
-            let other = other.filter(|it| place(&it.location) == (last_block, last_tx, last_step));
-            staying.extend(other.map(|other| (other, Some(variant))));
+        if variants.is_empty() {
+            continue;
         }
-        if let Some(first) = staying.into_iter().next() {
-            (difference, reduced) = first;
-        } else if has_variants {
+        let Some((other, variant)) = first_to_keep(handles, variants, &difference.location)? else {
             difference.facts.extend([removal.fact()]);
             break;
-        }
+        };
+        (difference, reduced) = (other, Some(variant));
     }
     if let Some(block) = last_block
         .filter(|_| difference.cause.is(&BLOCK_VALIDITY) || difference.cause.is(&REQUESTS))
@@ -70,6 +64,22 @@ pub(crate) fn compare(
         }
     }
     Ok(Some(difference.mismatch(case)))
+}
+
+/// The first variant on which the clients still differ at that place, with its difference.
+fn first_to_keep(
+    handles: &mut [&mut ClientHandle],
+    variants: Vec<SealedCase>,
+    location: &Location,
+) -> OrFailure<Option<(PartialMismatch, SealedCase)>> {
+    let place = |it: &Location| (it.block, it.transaction, it.step);
+    for variant in variants {
+        let other = locate(handles, &variant)?;
+        if let Some(other) = other.filter(|it| place(&it.location) == place(location)) {
+            return Ok(Some((other, variant)));
+        }
+    }
+    Ok(None)
 }
 
 fn locate(

@@ -1,11 +1,12 @@
 //! Takes out of a case something that clients are known to differ on.
 
 use super::storage_only;
-use super::system_contracts::{may_see_withdrawals, with_other_code};
-use dissent_chain::opcode::{GAS, PC, STOP, uses_account};
-use dissent_chain::{Blocks, SealedCase};
+use super::system_contracts::may_see_withdrawals;
+use dissent_chain::case::SystemContract;
+use dissent_chain::opcode::{self, GAS, PC, STOP, uses_account};
+use dissent_chain::{Blocks, Genesis, SealedCase};
 use dissent_oracle::{Fact, Value};
-use dissent_seal::system::{CALLED, CLOSING};
+use dissent_seal::system::{self, CALLED, CLOSING};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,4 +58,26 @@ impl Removal {
             (Self::SightOfWithdrawals, _) => Vec::new(),
         }
     }
+}
+
+/// With `instead` wherever one of the contracts has an opcode that is replaced.
+fn with_other_code(
+    case: &SealedCase,
+    contracts: &[SystemContract],
+    is_replaced: fn(u8) -> bool,
+    instead: u8,
+) -> Option<SealedCase> {
+    let mut genesis = None;
+    for address in contracts.iter().copied().map(system::address) {
+        let Some(account) = case.genesis.alloc.get(&address) else { continue };
+        let mut code = account.code.to_vec();
+        opcode::instructions(&account.code)
+            .filter(|it| is_replaced(it.1))
+            .for_each(|(at, _)| code[at] = instead);
+        if code != account.code[..] {
+            let alloc = &mut genesis.get_or_insert_with(|| Genesis::clone(&case.genesis)).alloc;
+            alloc.entry(address).or_default().code = code.into();
+        }
+    }
+    Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
 }

@@ -2,39 +2,18 @@
 
 use crate::ClientHandle;
 use alloy_primitives::{Log, U256};
-use dissent_chain::case::SystemContract;
 use dissent_chain::opcode::{self, STOP, uses_account};
 use dissent_chain::{Blocks, Eip, Genesis, SealedCase};
 use dissent_oracle::Fact;
 use dissent_seal::system::{self, DEPOSIT_EVENT, DEPOSIT_FIELD_SIZES};
 
-/// With `instead` wherever one of the contracts has an opcode that is replaced.
-pub(super) fn with_other_code(
-    case: &SealedCase,
-    contracts: &[SystemContract],
-    is_replaced: fn(u8) -> bool,
-    instead: u8,
-) -> Option<SealedCase> {
-    let mut genesis = None;
-    for address in contracts.iter().copied().map(system::address) {
-        let Some(account) = case.genesis.alloc.get(&address) else { continue };
-        let mut code = account.code.to_vec();
-        opcode::instructions(&account.code)
-            .filter(|it| is_replaced(it.1))
-            .for_each(|(at, _)| code[at] = instead);
-        if code != account.code[..] {
-            let alloc = &mut genesis.get_or_insert_with(|| Genesis::clone(&case.genesis)).alloc;
-            alloc.entry(address).or_default().code = code.into();
-        }
-    }
-    Some(SealedCase { genesis: genesis?.into(), blocks: case.blocks.clone() })
-}
-
 /// Whether a block pays a withdrawal, and then calls code that could tell. The case is at `execute` depth.
 pub(crate) fn may_see_withdrawals(case: &SealedCase, block: usize) -> bool {
     let Blocks::Execute(blocks) = &case.blocks else { return false };
+    let mut contracts =
+        system::CLOSING.iter().filter_map(|&it| case.genesis.alloc.get(&system::address(it)));
     blocks.get(block).is_some_and(|it| it.env.withdrawals.iter().any(|paid| paid.amount > 0))
-        && with_other_code(case, &system::CLOSING, uses_account, STOP).is_some()
+        && contracts.any(|it| opcode::instructions(&it.code).any(|it| uses_account(it.1)))
 }
 
 /// What makes a block invalid by the rules of its requests, as the `tracer` runs it. The case is at

@@ -201,12 +201,21 @@ impl NodeUnderTest {
 
     /// Leaves it with one peer, which has sent it no forgery.
     pub fn connect_afresh(&mut self) -> Result<PeerSlot, ClientError> {
-        self.peer.keep_only_fresh();
-        self.connect().inspect(|&slot| self.peer.keep_range_current(slot))
+        self.connect_afresh_in(self.peer.honest_version)
+    }
+
+    /// Speaks that version of eth on this connection alone.
+    pub fn connect_afresh_in(&mut self, version: u8) -> Result<PeerSlot, ClientError> {
+        self.peer.keep_only_fresh(version);
+        self.connect_in(version).inspect(|&slot| self.peer.keep_range_current(slot))
     }
 
     /// Gives a ready slot, unless the node drops the peer at once. It may, over a sync that it cannot finish.
     pub fn connect(&mut self) -> Result<PeerSlot, ClientError> {
+        self.connect_in(self.peer.honest_version)
+    }
+
+    fn connect_in(&mut self, version: u8) -> Result<PeerSlot, ClientError> {
         if let Some(slot) = self.peer.ready_slot() {
             return Ok(slot);
         }
@@ -217,7 +226,7 @@ impl NodeUnderTest {
             pause = LONGEST_PAUSE.min(2 * pause + POLL_INTERVAL);
             self.check_alive(Duration::ZERO)?;
             let has_handshaken = self.peer.dial(0) == Reaction::Answered;
-            self.peer.complete(0, self.peer.honest_version)?;
+            self.peer.complete(0, version)?;
             let was_greeted =
                 has_handshaken && self.peer.server.lock().connections[0].status.is_some();
             if self.peer.ready_slot().is_some() || was_greeted && self.may_distrust_peer {

@@ -265,9 +265,8 @@ impl EthPeer {
         Ok(reaction)
     }
 
-    /// Leaves at most one slot open: a ready one that has sent no forgery, and speaks the honest version.
-    pub fn keep_only_fresh(&mut self) {
-        let version = self.honest_version;
+    /// Leaves at most one slot open: a ready one that has sent no forgery, and speaks that version of eth.
+    pub fn keep_only_fresh(&mut self, version: u8) {
         let is_fresh = |connection: &Connection| {
             let in_good_standing =
                 !connection.sent_forgery && connection.exchanges < EXCHANGES_PER_CONNECTION;

@@ -241,13 +241,16 @@ mod tests {
             let payload = Bytes::copy_from_slice(bytes);
             let codes = [GET_BLOCK_HEADERS, GET_BLOCK_BODIES, GET_POOLED, GET_ACCESS_LISTS];
             let queries = codes.map(|code| Query::decode(code, &payload));
-            let written = queries.into_iter().flatten().map(|(id, query)| match query {
-                Query::Headers(query) => (id, encode(query)),
-                Query::Bodies(hashes) | Query::AccessLists(hashes) | Query::Pooled(hashes) => {
-                    (id, encode(hashes))
-                }
-            });
-            written.map(|it| assert_eq!(split_id(&payload), Some(it))).count() > 0
+            for (id, query) in queries.iter().flatten() {
+                let written = match query {
+                    Query::Headers(query) => encode(query),
+                    Query::Bodies(hashes) | Query::AccessLists(hashes) | Query::Pooled(hashes) => {
+                        encode(hashes)
+                    }
+                };
+                assert_eq!(split_id(&payload), Some((*id, written)));
+            }
+            queries.iter().any(Option::is_some)
         });
     }
 }

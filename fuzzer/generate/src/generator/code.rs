@@ -26,9 +26,12 @@ pub(super) fn call_of(opcode: u8, gas: Expr, callee: Expr, input_size: u64) -> S
     Statement::Op(opcode, [gas, callee].into_iter().chain(value).chain(regions).collect())
 }
 
+/// BLAKE2F.
+pub(super) const FAILS_ON_NO_INPUT: AccountRef = AccountRef::Precompile(0x09);
+
 /// Uses up gas in no time, since a precompile that fails keeps all of it.
-pub(super) fn burn(gas: u64) -> Statement {
-    op(STATICCALL, [gas.into(), Expr::Address(AccountRef::Precompile(0x09))])
+pub(super) fn burn(gas: impl Into<Expr>) -> Statement {
+    op(STATICCALL, [gas.into(), Expr::Address(FAILS_ON_NO_INPUT)])
 }
 
 /// Ends the frame with RETURN or REVERT, and gives the caller the digest.

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 dissent_oracle::properties! {
     MISSED_RULE = Property::new("missed-rule", "misses the rule {}");
-    VALID_BLOCK_REJECTED = Property::new("valid-block-rejected", "rejects a valid block: {}");
+    VALID_BLOCK_REJECTED = dissent_oracle::VALID_BLOCK_REJECTED;
     STATE_FIELD = Property::new("state-field", "its state differs in {}");
     STATE_ROOT_VERDICT = Property::new("state-root-verdict", "its verdict on a state root differs");
 }

@@ -18,6 +18,10 @@ pub const CRASH: Property = Property::new("crash", "{}");
 pub const HANG: Property = Property::timeout("hang", "gave no answer in time");
 pub const FORGED_BLOCK: Property = Property::new("forged-block", "accepts a forged block: {}");
 pub const BLOCK_VALIDITY: Property = Property::new("block-validity", "validity of a block: {}");
+pub const VALID_BLOCK_REJECTED: Property =
+    Property::new("valid-block-rejected", "rejects a valid block: {}");
+pub const INVALID_BLOCK_IMPORTED: Property =
+    Property::new("invalid-block-imported", "imports an invalid block: {}");
 
 /// Declares properties as `NAME = property;`, beside the code that checks them, and lists them in
 /// `PROPERTIES`. Tests take that list to see that each has a canary.

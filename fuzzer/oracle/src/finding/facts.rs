@@ -54,7 +54,7 @@ impl Fact {
     pub const BELOW_THE_TIP: &str = "below the tip";
     pub const ONLY_STORAGE: &str = "an account with only storage";
     pub const PASSES_EXTENSION: &str = "passes an extension node";
-    pub const OUTSIDE_TRANSACTIONS: &str = "differs only in changes outside transactions";
+    pub const AFTER_TRANSACTIONS: &str = "differs only in changes after the transactions";
 
     pub const NO_CODE: &str = "has no code";
     pub const CALL_FAILS: &str = "fails";
@@ -76,7 +76,7 @@ impl Fact {
             Self::BlockIs => ValueShape::one_of(&[Self::FIRST_OF_A_FORK, Self::BELOW_THE_TIP]),
             Self::CreatesOver => ValueShape::one_of(&[Self::ONLY_STORAGE]),
             Self::TriePath => ValueShape::one_of(&[Self::PASSES_EXTENSION]),
-            Self::AccessList => ValueShape::one_of(&[Self::OUTSIDE_TRANSACTIONS]),
+            Self::AccessList => ValueShape::one_of(&[Self::AFTER_TRANSACTIONS]),
             Self::SystemContract => ValueShape::one_of(&[
                 Self::NO_CODE,
                 Self::CALL_FAILS,

@@ -111,6 +111,14 @@ fn the_same_node_with_no_flaw_passes() {
 }
 
 #[test]
+fn a_tracer_that_leaves_transactions_out_neither_blames_nor_clears_one() {
+    let ran = replay(&geth_with("traces-no-change"), &steps_without_restarts(), "geth");
+    assert_breaks(&ran, "geth", "block-validity");
+    let finding = ran.json(1)["results"][0]["finding"].to_string();
+    assert!(!finding.contains(", transaction ") && !finding.contains("own trace"), "{finding}");
+}
+
+#[test]
 fn wrong_and_missing_replies_to_a_peer_are_caught() {
     let manifest = std::fs::read_to_string(repository("clients/ethrex.toml")).unwrap();
     let input = repository("clients/deviations/receipts-and-extension-nodes.json");

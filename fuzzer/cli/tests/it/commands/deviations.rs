@@ -3,11 +3,12 @@
 use crate::support::{Ran, Sandbox, repository, skip};
 use alloy_primitives::Bytes;
 use dissent_chain::Case;
-use dissent_chain::case::{AccountRef, Calldata, Expr, Statement, Transaction};
-use dissent_chain::opcode::{BALANCE, SLOAD};
+use dissent_chain::case::{AccountRef, Calldata, Expr, Statement, SystemContract, Transaction};
+use dissent_chain::opcode::{BALANCE, CREATE, SLOAD};
 use dissent_clients::Catalog;
 use dissent_diff::CaseReproducer;
 use dissent_oracle::{Deviation, Reproducer};
+use dissent_seal::system_call::INIT_CODE;
 use dissent_util::files;
 use serde_json::{Value, json};
 use std::fs;
@@ -131,6 +132,13 @@ fn system_calls_that_use_accounts_excuse_no_other_fault_in_a_list() {
     ];
     let results = replay(&sandbox, &case, "revm,lists-no-idle-account", 1);
     assert_eq!(results["lists-no-idle-account"], "failed");
+
+    let create = Statement::Op(CREATE, [0, 0, 4].map(Expr::from).into());
+    case.programs[0] = vec![Statement::Write(0, INIT_CODE.into()), create];
+    case.accounts[0].at = AccountRef::System(SystemContract::History);
+    let sandbox = Sandbox::with_canary("lists-no-opening-nonce");
+    let results = replay(&sandbox, &case, "revm,lists-no-opening-nonce", 1);
+    assert_eq!(results["lists-no-opening-nonce"], "failed");
 }
 
 #[test]

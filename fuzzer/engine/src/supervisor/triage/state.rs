@@ -10,20 +10,16 @@ use crate::supervisor::summary::{
 use anyhow::{Context, Result};
 use dissent_oracle::store::{self, FindingHeader, FolderContent, Origin, Origins};
 use dissent_oracle::{
-    BLOCK_VALIDITY, CRASH, Check, Export, FORGED_BLOCK, Finding, InconclusiveReason, Misses,
-    NotChecked, Reproducer, Results, TriagedFinding,
+    BLOCK_VALIDITY, CRASH, Check, Export, FORGED_BLOCK, Finding, INVALID_BLOCK_IMPORTED,
+    InconclusiveReason, Misses, NotChecked, Property, Reproducer, Results, TriagedFinding,
+    VALID_BLOCK_REJECTED,
 };
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const SEVERE_CODES: [&str; 5] = [
-    CRASH.code,
-    BLOCK_VALIDITY.code,
-    FORGED_BLOCK.code,
-    "valid-block-rejected",
-    "invalid-block-imported",
-];
+const SEVERE_PROPERTIES: [Property; 5] =
+    [CRASH, BLOCK_VALIDITY, FORGED_BLOCK, VALID_BLOCK_REJECTED, INVALID_BLOCK_IMPORTED];
 /// A diagnosis gives their findings a cause of its own.
 const SEVERE_CHECKS: [Check; 4] =
     [Check::Execution, Check::Import, Check::ValidChains, Check::StateTransition];
@@ -52,7 +48,7 @@ pub(crate) enum Urgency {
 
 impl Urgency {
     pub(crate) fn of(Finding { mismatch, check, .. }: &Finding) -> Self {
-        let is_severe = SEVERE_CODES.contains(&&*mismatch.cause.code)
+        let is_severe = SEVERE_PROPERTIES.iter().any(|it| mismatch.cause.is(it))
             || check.is_some_and(|check| SEVERE_CHECKS.contains(&check));
         match (mismatch.cause.is_timeout, is_severe) {
             (true, _) => Self::Timeout,

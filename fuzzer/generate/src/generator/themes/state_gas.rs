@@ -2,7 +2,7 @@
 //! takes of its block.
 
 use crate::generator::Generator;
-use crate::generator::code::{burn, call_of, op};
+use crate::generator::code::{FAILS_ON_NO_INPUT, burn, call_of, op};
 use crate::generator::operands::read;
 use alloy_primitives::U256;
 use dissent_chain::Case;
@@ -159,7 +159,7 @@ impl Generator<'_> {
     fn room_for_the_cap(&mut self, to: AccountRef) -> [Transaction; 2] {
         let aim = Some((Limit::BlockGasBeyondCap, self.rng.i8(-1..=1)));
         [
-            Transaction { aim, ..self.plain_call(AccountRef::Precompile(0x09), 0) },
+            Transaction { aim, ..self.plain_call(FAILS_ON_NO_INPUT, 0) },
             Transaction { gas: Gas::Reservoir(self.state_charges()), ..self.plain_call(to, 0) },
         ]
     }
@@ -169,7 +169,6 @@ impl Generator<'_> {
 /// only 63/64 at a time.
 fn burn_down_to(gas: u64) -> Statement {
     let floor = Expr::from(gas);
-    let excess = Expr::Op(SUB, vec![read(GAS), floor.clone()]);
-    let burn = op(STATICCALL, [excess, Expr::Address(AccountRef::Precompile(0x09))]);
+    let burn = burn(Expr::Op(SUB, vec![read(GAS), floor.clone()]));
     Statement::Repeat(3, vec![Statement::If(Expr::Op(GT, vec![read(GAS), floor]), vec![burn])])
 }

@@ -49,28 +49,13 @@ impl Generator<'_> {
                 LOG0 + 1,
             ]));
         }
-        let reaches_out = may_use_accounts(contract, case.schedule.first) && self.rng.bool();
-        let mut shared = vec![at.clone(), AccountRef::Vacant(0)];
-        if reaches_out {
-            let mut callees = vec![AccountRef::Vacant(0)];
-            if let Some(callee) = self.rng.choice(Vec::from_iter(system_call::callees(contract))) {
-                let mut own = self.beyond_own_storage(&shared, &callees);
-                own.extend(self.rng.bool().then(|| op(SSTORE, [8.into(), Expr::Digest])));
-                let code = Code::Program(self.push_program(case, own));
-                case.accounts.push(self.account(callee.clone(), code));
-                shared.push(callee.clone());
-                callees.push(callee);
-            }
-            program.extend(self.beyond_own_storage(&shared, &callees));
+        let mut shared = Vec::new();
+        program.extend(if may_use_accounts(contract, case.schedule.first) && self.rng.bool() {
+            shared.extend([at.clone(), AccountRef::Vacant(0)]);
+            self.with_callee(case, contract, &mut shared)
         } else {
-            // From EIP-8037 the call has a reservoir, of 16 new slots.
-            let fills = self.fork.has(Eip::StateGas) && self.rng.one_in(8);
-            if fills {
-                let write = op(SSTORE, [Expr::Counter, read(NUMBER)]);
-                program.push(Statement::Repeat(self.rng.u16(14..=18), vec![write]));
-            }
-            program.extend((fills || self.rng.one_in(16)).then(|| op(GAS, [])));
-        }
+            self.gas_of_system_call()
+        });
         program.extend([
             op(SSTORE, [read(CALLDATASIZE), Expr::Digest]),
             op(MSTORE, [0.into(), Expr::Digest]),
@@ -87,13 +72,45 @@ impl Generator<'_> {
             (0..self.rng.usize(..4)).map(|_| self.transaction()).collect();
         transactions.push(self.plain_call(at, 1));
         self.spread(case, transactions);
-        for block in case.blocks.iter_mut().filter(|_| reaches_out) {
-            let withdrawals =
-                (0..self.rng.usize(..=4)).map(|_| (self.rng.of(&shared), self.rng.u64(..3)));
-            block.withdrawals.extend(withdrawals);
-            if self.rng.one_in(4) {
-                block.coinbase = self.rng.of(&shared);
-            }
+        if !shared.is_empty() {
+            case.blocks.iter_mut().for_each(|block| self.pay(block, &shared));
+        }
+    }
+
+    /// From EIP-8037 the call has a reservoir, of 16 new slots.
+    fn gas_of_system_call(&mut self) -> Program {
+        let fills = self.fork.has(Eip::StateGas) && self.rng.one_in(8);
+        let write = op(SSTORE, [Expr::Counter, read(NUMBER)]);
+        let writes = fills.then(|| Statement::Repeat(self.rng.u16(14..=18), vec![write]));
+        writes.into_iter().chain((fills || self.rng.one_in(16)).then(|| op(GAS, []))).collect()
+    }
+
+    /// Code that uses the `shared` accounts. If the contract can have a callee, that joins them.
+    fn with_callee(
+        &mut self,
+        case: &mut Case,
+        contract: SystemContract,
+        shared: &mut Vec<AccountRef>,
+    ) -> Program {
+        let mut callees = vec![AccountRef::Vacant(0)];
+        if let Some(callee) = self.rng.choice(Vec::from_iter(system_call::callees(contract))) {
+            let mut own = self.beyond_own_storage(shared, &callees);
+            own.extend(self.rng.bool().then(|| op(SSTORE, [8.into(), Expr::Digest])));
+            let code = Code::Program(self.push_program(case, own));
+            case.accounts.push(self.account(callee.clone(), code));
+            shared.push(callee.clone());
+            callees.push(callee);
+        }
+        self.beyond_own_storage(shared, &callees)
+    }
+
+    /// With withdrawals, and at times with the fees.
+    fn pay(&mut self, block: &mut Block, accounts: &[AccountRef]) {
+        let withdrawals =
+            (0..self.rng.usize(..=4)).map(|_| (self.rng.of(accounts), self.rng.u64(..3)));
+        block.withdrawals.extend(withdrawals);
+        if self.rng.one_in(4) {
+            block.coinbase = self.rng.of(accounts);
         }
     }
 

@@ -130,7 +130,7 @@ fn sync(
     blocks: usize,
 ) -> Result<Result<BlockStatus, GaveUp>, ClientError> {
     if node.is_idle() {
-        node.peer.keep_only_fresh();
+        node.peer.keep_only_fresh(node.peer.honest_version);
     }
     node.peer.answer_from_now_on();
     let deciding = node.chain.tip.first_invalid().unwrap_or(&node.chain.tip).clone();

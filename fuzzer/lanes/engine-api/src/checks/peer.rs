@@ -179,18 +179,14 @@ pub(crate) fn ask(
     cancel: &Cancel,
 ) -> Result<Vec<(Check, Outcome)>, ClientError> {
     let (mut outcomes, mut unanswered) = (Vec::new(), BTreeMap::<_, String>::new());
-    let (mut repeated, usual_version) = (BTreeSet::new(), node.peer.honest_version);
+    let mut repeated = BTreeSet::new();
     for request in requests.iter().take_while(|_| !cancel.is_set()) {
         // Each further one of its kind would take a whole time limit.
         if let Some(instead) = unanswered.get(request.name) {
             outcomes.push((Check::Requests, request.missing(instead)));
             continue;
         }
-        node.peer.honest_version = request.version;
-        let slot = node.connect_afresh();
-        // A node that has to sync later may need what only the usual version serves.
-        node.peer.honest_version = usual_version;
-        let slot = slot?;
+        let slot = node.connect_afresh_in(request.version)?;
         let mut outcome = request.outcome(node, slot);
         // To connect anew would hide a node that hangs up after its reply.
         if matches!(outcome, Ok(Outcome::Right)) && repeated.insert(request.name) {

@@ -54,7 +54,7 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
     let rpc = rejected.node.tested.rpc.with_wait(TRACE);
     let diffs: Vec<Traced<StateDiff>> =
         rpc.call("debug_traceBlock", json!([rejected.raw.encode(), tracer])).ok()?;
-    let (mut so_far, mut is_all_traced) = (Values::new(), diffs.len() == rejected.used.len());
+    let mut so_far = Values::new();
     for (index, (Traced { result: diff }, used)) in diffs.iter().zip(&rejected.used).enumerate() {
         let (shown, expected) = (changes(diff), values(used));
         let before = |key: &(Field, Address)| {
@@ -67,10 +67,9 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
         };
         let after = |values: &Values, key| values.get(key).copied().unwrap_or_else(|| before(key));
         // Every transaction raises a nonce, so a trace without that shows a fault of the tracer.
-        let is_traced = shown.keys().any(|(field, _)| *field == Field::Nonce);
-        is_all_traced &= is_traced;
-        let mut keys =
-            shown.keys().merge(expected.keys()).filter(|it| is_traced && is_compared(it));
+        // If that transaction is the one to differ, the next would get the blame.
+        shown.keys().find(|(field, _)| *field == Field::Nonce)?;
+        let mut keys = shown.keys().merge(expected.keys()).filter(is_compared);
         if let Some(key @ (field, address)) =
             keys.find(|key| after(&shown, key) != after(&expected, key))
         {
@@ -90,7 +89,7 @@ pub(super) fn explain(rejected: &RejectedBlock, mismatch: &mut Mismatch) -> Opti
                 .for_each(|(_, it)| *it = U256::ZERO);
         }
     }
-    if is_all_traced {
+    if diffs.len() == rejected.used.len() {
         let changed = rejected.after.clone();
         let with_storage =
             changed.iter().flat_map(|it| &it.effects.changed).filter(|it| !it.1.is_empty());

@@ -6,13 +6,13 @@ use crate::cluster::timeline::Event;
 use dissent_eth_node::{ENGINE_RESULT, Violation, forgeries};
 use dissent_eth_peer::{AnswerError, BlockStatus, EngineAnswer, code};
 use dissent_live::{Abort, Checked};
-use dissent_oracle::{FORGED_BLOCK, Property, generalise};
+use dissent_oracle::{FORGED_BLOCK, generalise};
 use dissent_process::Wait;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 dissent_oracle::properties! {
-    VALID_BLOCK_REJECTED = Property::new("valid-block-rejected", "rejects a valid block: {}");
+    VALID_BLOCK_REJECTED = dissent_oracle::VALID_BLOCK_REJECTED;
 }
 
 /// The Engine API has a node refuse a token that is a minute off, and tokens count whole seconds.
