@@ -1,6 +1,6 @@
 """The executable specification as the beacon lane's sealer and oracle.
 
-`transition` answers the requests `seal` and `run`, and `live.session` answers the rest.
+`transition.chains` answers the requests about sealed chains, and `live.session` answers the rest.
 """
 
 import wire
@@ -14,10 +14,8 @@ def main() -> None:
     while True:
         request = wire.receive()
         match request.pop("method"):
-            case "seal":
-                answer = chains.seal(**request)
-            case "run":
-                answer = chains.run(**request)
+            case "seal" | "run" | "files" | "fields" as method:
+                answer = getattr(chains, method)(**request)
             case "start":
                 session = Session(**request)
                 answer = session.genesis()

@@ -15,6 +15,9 @@ import { ssz } from "@lodestar/types";
 /** @typedef {import("@lodestar/state-transition").CachedBeaconStateAllForks} State */
 /** @typedef {{rejected: string | null, state?: Record<string, string>}} Verdict */
 
+// In a signed block, after the offset of its message and its signature.
+const SLOT_OFFSET = 100;
+
 const ASSUME_VALID_PAYLOAD = {
   executionPayloadStatus: ExecutionPayloadStatus.valid,
   dataAvailabilityStatus: DataAvailabilityStatus.Available,
@@ -31,15 +34,18 @@ const fromHex = (text) => new Uint8Array(Buffer.from(text.slice(2), "hex"));
 function run({ fork, config, state, blocks }) {
   const start = ssz[fork].BeaconState.deserializeToViewDU(fromHex(state));
   const settings = { ...chainConfig, ...config, TERMINAL_TOTAL_DIFFICULTY: 0n };
+  const beaconConfig = createBeaconConfig(settings, start.genesisValidatorsRoot);
   /** @type {State} */
   let current = createCachedBeaconState(start, {
-    config: createBeaconConfig(settings, start.genesisValidatorsRoot),
+    config: beaconConfig,
     pubkeyCache: createPubkeyCache(),
   });
   return blocks.map((block) => {
     /** @param {boolean} verifyStateRoot */
     const apply = (verifyStateRoot) => {
-      const signed = ssz[fork].SignedBeaconBlock.deserialize(fromHex(block.ssz));
+      const bytes = fromHex(block.ssz);
+      const slot = Number(new DataView(bytes.buffer).getBigUint64(SLOT_OFFSET, true));
+      const signed = beaconConfig.getForkTypes(slot).SignedBeaconBlock.deserialize(bytes);
       return stateTransition(current, signed, { ...ASSUME_VALID_PAYLOAD, verifyStateRoot });
     };
     try {

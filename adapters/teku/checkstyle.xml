@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <!DOCTYPE module PUBLIC "-//Checkstyle//DTD Checkstyle Configuration 1.3//EN"
     "https://checkstyle.org/dtds/configuration_1_3.dtd">
-<!-- Likely mistakes and names. The layout is google-java-format's to check. -->
+<!-- For scripts/lint: likely mistakes and names. -->
 <module name="Checker">
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>

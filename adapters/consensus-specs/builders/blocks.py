@@ -1,16 +1,13 @@
 """Builds a beacon block on any state, honest or with one field forged."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from eth_consensus_specs.utils import bls
-
-from builders import votes
+from builders import lenient, votes
 from builders.forgery import Draft, get_field
-from specs import SPEC_ERRORS, has_requests, sign
+from specs import has_requests, sign
 
 PAYLOAD = "message.body.execution_payload"
 # What the consensus layer asks of a payload. The execution layer fills in the rest.
@@ -31,23 +28,12 @@ def needs_execution_layer(path: str) -> bool:
     return path.startswith(execution_fields) and path not in consensus_fields
 
 
-@contextmanager
-def signatures_unchecked() -> Iterator[None]:
-    """For a dry run. A deposit's signature changes the state, so none may be applied in it."""
-    bls.bls_active = False
-    try:
-        yield
-    finally:
-        bls.bls_active = True
-
-
 class BlockBuilder:
     """An honest block, to which operations can be added before it is finished."""
 
-    def __init__(self, spec: Any, parent: Any, slot: int) -> None:
-        self.spec, self.parent, self.state = spec, parent, parent.copy()
-        state = self.state
-        spec.process_slots(state, spec.Slot(slot))
+    def __init__(self, spec: Any, state: Any) -> None:
+        """The state is the parent's, advanced to the block's slot."""
+        self.spec, self.state, slot = spec, state, state.slot
         self.signed = spec.SignedBeaconBlock()
         self.block, self.body = self.signed.message, self.signed.message.body
         self.block.slot, self.block.proposer_index = slot, spec.get_beacon_proposer_index(state)
@@ -59,7 +45,7 @@ class BlockBuilder:
         payload.timestamp = spec.compute_time_at_slot(state.genesis_time, state.slot)
         withdrawals = spec.get_expected_withdrawals(state).withdrawals
         payload.withdrawals = type(payload.withdrawals)(data=list(withdrawals))
-        # The state after the block, if it ran.
+        # The state after the block, if it broke no rule.
         self.post_state: Any = None
 
     def with_operations(self, operations: Sequence[tuple[str, Any]]) -> "BlockBuilder":
@@ -76,10 +62,17 @@ class BlockBuilder:
         if len(items) < int(items.LIMIT):
             items.append(operation)
 
-    def add_votes(self, share: float, rng: Random) -> None:
-        """Of the sync committee, and of the slots since the parent's, or else the last two."""
+    def add_deposits(self, deposits: Sequence[Any]) -> None:
+        """Those that are due. `deposits` end with the last that the state has voted in."""
+        state, count = self.state, int(self.state.eth1_data.deposit_count)
+        limit = min(count, int(getattr(state, "deposit_requests_start_index", count)))
+        for index in range(int(state.eth1_deposit_index), limit):
+            self.add_operation("deposits", deposits[index - count])
+
+    def add_votes(self, share: float, rng: Random, least_slots: int = 2) -> None:
+        """Of the sync committee, and of the slots since the parent's."""
         spec, state, slot = self.spec, self.state, int(self.block.slot)
-        since = max(min(int(self.parent.latest_block_header.slot), slot - 2), 0)
+        since = max(min(int(state.latest_block_header.slot), slot - least_slots), 0)
         for past in range(max(since, slot - int(spec.SLOTS_PER_EPOCH)), slot):
             sampled = (
                 [rng.random() < share for _ in it] for it in votes.committees(spec, state, past)
@@ -130,18 +123,11 @@ class BlockBuilder:
         members = votes.sync_committee(self.state)
         bits = self.body.sync_aggregate.sync_committee_bits
         root = self.spec.hash_tree_root(self.state.latest_block_header)
-        return votes.sign_sync_vote(self.spec, self.state, members, bits, root)
+        signers = [member for member, bit in zip(members, bits, strict=True) if bit]
+        return votes.sign_sync_vote(self.spec, self.state, signers, int(self.state.slot) - 1, root)
 
     def state_root(self) -> Any:
-        """Signatures go unchecked, so a client that misses a forged one finds the root right."""
-        state = self.state.copy()
-        try:
-            if len(self.body.deposits):
-                self.spec.process_block(state, self.block)
-            else:
-                with signatures_unchecked():
-                    self.spec.process_block(state, self.block)
-        except SPEC_ERRORS:
-            return self.spec.hash_tree_root(state)
-        self.post_state = state
+        """If the block breaks a rule, it is the root that a client gets which lacks that rule."""
+        state, is_valid = lenient.process_block(self.spec, self.state, self.block)
+        self.post_state = state if is_valid else None
         return self.spec.hash_tree_root(state)

@@ -12,7 +12,8 @@ from eth_consensus_specs.utils.merkle_minimal import calc_merkle_tree_from_leave
 
 from builders import operations
 from builders.forgery import field_paths
-from specs import ETHER, credentials, has_requests, pubkey
+from forks import Forks
+from specs import ETHER, credentials, has_columns, has_requests, pubkey
 
 VALIDATORS = 64
 # State mutations and operations target only these, so that they interact. The rest keep voting.
@@ -25,53 +26,60 @@ class StartState:
     state: Any
     # Those that the first blocks must include, before Electra.
     deposits: list[Any] = field(default_factory=list)
+    # How many keys may deposit that are no validator's yet.
+    new_keys: int = 3
 
     @property
     def epoch(self) -> int:
         return int(self.spec.get_current_epoch(self.state))
 
 
-def default_state(spec: Any, genesis_time: int, slot: int = 0) -> StartState:
-    """Active validators with each kind of credentials. `fill_derived_fields` completes it."""
+def default_state(
+    spec: Any, genesis_time: int, slot: int, count: int = VALIDATORS, owner: bytes | None = None
+) -> StartState:
+    """Active validators with each kind of credentials. `mutate` completes it."""
     state = spec.BeaconState(genesis_time=genesis_time, slot=slot)
     version = spec.compute_fork_version(spec.GENESIS_EPOCH)
     state.fork = spec.Fork(previous_version=version, current_version=version)
     state.latest_block_header.slot = slot
     state.latest_block_header.body_root = spec.hash_tree_root(spec.BeaconBlockBody())
-    for index in range(VALIDATORS):
+    for index in range(count):
         prefix = index % (3 if has_requests(spec) else 2)
         key, amount = spec.BLSPubkey(pubkey(index)), spec.Gwei(32 * ETHER)
-        spec.add_validator_to_registry(state, key, spec.Bytes32(credentials(prefix, index)), amount)
+        withdraws_to = spec.Bytes32(credentials(prefix, index, owner))
+        spec.add_validator_to_registry(state, key, withdraws_to, amount)
         validator = state.validators[index]
         validator.activation_eligibility_epoch = validator.activation_epoch = 0
-    state.eth1_data.deposit_count = state.eth1_deposit_index = VALIDATORS
-    state.genesis_validators_root = spec.hash_tree_root(state.validators)
+    state.eth1_data.deposit_count = state.eth1_deposit_index = count
     state.latest_execution_payload_header.block_hash = b"\1" * 32
     if has_requests(spec):
-        state.deposit_requests_start_index = VALIDATORS
+        state.deposit_requests_start_index = count
     return StartState(spec, state)
 
 
-def fill_derived_fields(start: StartState) -> None:
-    """Fills in what follows from the validators."""
+def mutated_state(forks: Forks, slot: int, mutation_seeds: list[int]) -> StartState:
+    start = default_state(forks.at(slot), genesis_time=1_700_000_000, slot=slot)
+    for past in range(max(slot - len(start.state.block_roots), 0), slot):
+        start.state.block_roots[past % len(start.state.block_roots)] = Random(past).randbytes(32)
+    set_checkpoints(start, behind=2)
+    mutate(start, forks, mutation_seeds)
+    return start
+
+
+def mutate(start: StartState, forks: Forks, mutation_seeds: list[int]) -> None:
+    """Then fills in what follows from the validators."""
     spec, state = start.spec, start.state
+    queues = QUEUE_MUTATIONS if has_requests(spec) else [eth1_deposits]
+    # Fulu takes it that the deposits of before Electra have all been included.
+    queues = [] if has_columns(forks.last) and not has_requests(spec) else queues
+    for seed in mutation_seeds:
+        rng = Random(seed)
+        rng.choice(STATE_MUTATIONS + queues)(start, rng.choice(TARGET_VALIDATORS), rng)
+    state.genesis_validators_root = spec.hash_tree_root(state.validators)
     state.current_sync_committee = spec.get_next_sync_committee(state)
     state.next_sync_committee = state.current_sync_committee.copy()
     if hasattr(state, "proposer_lookahead"):
         state.proposer_lookahead = spec.initialize_proposer_lookahead(state)
-
-
-def mutated_state(spec: Any, slot: int, mutation_seeds: list[int]) -> StartState:
-    start = default_state(spec, genesis_time=1_700_000_000, slot=slot)
-    for past in range(max(slot - len(start.state.block_roots), 0), slot):
-        start.state.block_roots[past % len(start.state.block_roots)] = Random(past).randbytes(32)
-    set_checkpoints(start, behind=2)
-    for seed in mutation_seeds:
-        rng = Random(seed)
-        choices = STATE_MUTATIONS + (QUEUE_MUTATIONS if has_requests(spec) else [eth1_deposits])
-        rng.choice(choices)(start, rng.choice(TARGET_VALIDATORS), rng)
-    fill_derived_fields(start)
-    return start
 
 
 def set_checkpoints(start: StartState, behind: int) -> None:
@@ -151,7 +159,7 @@ def withdrawal_sweep(start: StartState, index: int, rng: Random) -> None:
 
 
 def random_deposit(start: StartState, container: Any, index: int, rng: Random) -> Any:
-    depositor = rng.choice([index, VALIDATORS + rng.randrange(3)])
+    depositor = rng.choice([index, len(start.state.validators) + rng.randrange(start.new_keys)])
     forgeable = [path for path in field_paths(start.spec.DepositData) if path != "amount"]
     forged = rng.choice(forgeable) if rng.randrange(4) == 0 else None
     return operations.deposit(start.spec, container, depositor, rng).finish(rng, forged)
@@ -163,12 +171,13 @@ def eth1_deposits(start: StartState, index: int, rng: Random) -> None:
     data += [
         random_deposit(start, spec.DepositData, index, rng) for _ in range(rng.choice([1, 3, 17]))
     ]
-    leaves = [bytes(32)] * VALIDATORS + [bytes(spec.hash_tree_root(item)) for item in data]
+    earlier = len(start.state.validators)
+    leaves = [bytes(32)] * earlier + [bytes(spec.hash_tree_root(item)) for item in data]
     tree, count = calc_merkle_tree_from_leaves(leaves), len(leaves).to_bytes(32, "little")
     start.state.eth1_data.deposit_count = len(leaves)
     start.state.eth1_data.deposit_root = spec.sha256(tree[-1][0] + count)
     start.deposits = [spec.Deposit(data=item) for item in data]
-    for position, deposit in enumerate(start.deposits, VALIDATORS):
+    for position, deposit in enumerate(start.deposits, earlier):
         deposit.proof = type(deposit.proof)(data=[*get_merkle_proof(tree, position, 32), count])
 
 

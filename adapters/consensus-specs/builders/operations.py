@@ -7,14 +7,15 @@ from typing import Any
 
 from builders import votes
 from builders.forgery import Draft
-from specs import ETHER, address, credentials, has_requests, pubkey, sign
+from specs import ETHER, SPEC_ERRORS, address, credentials, has_requests, pubkey, sign
 
 AMOUNTS = [ETHER, ETHER + 1, 16 * ETHER, 32 * ETHER - 1, 32 * ETHER, 65 * ETHER, 2_048 * ETHER]
 
 
 def proposer_slashing(spec: Any, state: Any, validator: int, rng: Random) -> Draft:
     message, slot = spec.ProposerSlashing(), rng.choice([0, int(state.slot), int(state.slot) + 9])
-    domain = spec.get_domain(state, spec.DOMAIN_BEACON_PROPOSER)
+    epoch = spec.compute_epoch_at_slot(spec.Slot(slot))
+    domain = spec.get_domain(state, spec.DOMAIN_BEACON_PROPOSER, epoch)
     draft = Draft(message)
     for name in ("signed_header_1", "signed_header_2"):
         header = getattr(message, name).message
@@ -90,7 +91,9 @@ def deposit(spec: Any, container: Any, validator: int, rng: Random) -> Draft:
 
 def deposit_request(spec: Any, state: Any, validator: int, rng: Random) -> Draft:
     depositor = rng.choice([validator, len(state.validators) + rng.randrange(2)])
-    return deposit(spec, spec.DepositRequest, depositor, rng)
+    draft = deposit(spec, spec.DepositRequest, depositor, rng)
+    draft.message.index = state.eth1_data.deposit_count
+    return draft
 
 
 def withdrawal_request(spec: Any, _: Any, validator: int, rng: Random) -> Draft:
@@ -125,6 +128,10 @@ class Operation:
     body_path: str
     process_function: str
 
+    @property
+    def is_request(self) -> bool:
+        return self.body_path.startswith("execution_requests")
+
 
 OPERATIONS = {
     "proposer-slashing": Operation(
@@ -148,9 +155,17 @@ OPERATIONS = {
 }
 
 
+def is_valid(spec: Any, state: Any, operation: Operation, message: Any) -> bool:
+    try:
+        getattr(spec, operation.process_function)(state.copy(), message)
+    except SPEC_ERRORS:
+        return False
+    return True
+
+
 def of_fork(spec: Any) -> dict[str, Operation]:
     return {
         name: operation
         for name, operation in OPERATIONS.items()
-        if has_requests(spec) or not operation.body_path.startswith("execution_requests")
+        if has_requests(spec) or not operation.is_request
     }

@@ -81,12 +81,19 @@ def single_attestation(spec: Any, state: Any, slot: int, committee: int, positio
     )
 
 
-def aggregate(spec: Any, state: Any, slot: int, rng: Random) -> Draft:
+def random_aggregate(spec: Any, state: Any, slot: int, rng: Random) -> Draft:
     committee, members = rng.choice(list(enumerate(committees(spec, state, slot))))
-    inner = attestation(spec, state, slot, {committee: random_bits(len(members), rng)})
+    bits = random_bits(len(members), rng)
+    return aggregate(spec, state, slot, {committee: bits}, rng.choice(members))
+
+
+def aggregate(
+    spec: Any, state: Any, slot: int, participants: dict[int, list[bool]], aggregator: int
+) -> Draft:
+    inner = attestation(spec, state, slot, participants)
     signed = spec.SignedAggregateAndProof()
     proof = signed.message
-    proof.aggregator_index, proof.aggregate = rng.choice(members), inner.message
+    proof.aggregator_index, proof.aggregate = aggregator, inner.message
 
     def signature(message: Any, domain: Any) -> bytes:
         return sign(spec, [proof.aggregator_index], message, spec.get_domain(state, domain))
@@ -113,9 +120,9 @@ def sync_committee(state: Any) -> list[int]:
     return [index_of[bytes(key)] for key in state.current_sync_committee.pubkeys]
 
 
-def sign_sync_vote(spec: Any, state: Any, members: list[int], bits: Any, root: Any) -> bytes:
-    signers = [member for member, bit in zip(members, bits, strict=True) if bit]
-    return sign(spec, signers, root, spec.get_domain(state, spec.DOMAIN_SYNC_COMMITTEE))
+def sign_sync_vote(spec: Any, state: Any, signers: list[int], slot: int, root: Any) -> bytes:
+    epoch = spec.compute_epoch_at_slot(spec.Slot(slot))
+    return sign(spec, signers, root, spec.get_domain(state, spec.DOMAIN_SYNC_COMMITTEE, epoch))
 
 
 def sync_message(spec: Any, state: Any, slot: int, position: int) -> Draft:
@@ -126,9 +133,8 @@ def sync_message(spec: Any, state: Any, slot: int, position: int) -> Draft:
     )
 
     def signature() -> bytes:
-        return sign_sync_vote(
-            spec, state, [message.validator_index], [True], message.beacon_block_root
-        )
+        signers = [message.validator_index]
+        return sign_sync_vote(spec, state, signers, slot, message.beacon_block_root)
 
     return Draft(message, {"signature": signature})
 
@@ -140,6 +146,9 @@ def sync_contribution(spec: Any, state: Any, slot: int, rng: Random) -> Draft:
 
     def members() -> list[int]:
         return committee[int(contribution.subcommittee_index) * size :][:size]
+
+    def signers() -> list[int]:
+        return [it for it, bit in zip(members(), contribution.aggregation_bits, strict=True) if bit]
 
     def signature(message: Any, domain: Any) -> bytes:
         return sign(spec, [proof.aggregator_index], message, spec.get_domain(state, domain))
@@ -155,7 +164,7 @@ def sync_contribution(spec: Any, state: Any, slot: int, rng: Random) -> Draft:
     proof.aggregator_index = rng.choice(members())
     derived = {
         "message.contribution.signature": lambda: sign_sync_vote(
-            spec, state, members(), contribution.aggregation_bits, contribution.beacon_block_root
+            spec, state, signers(), slot, contribution.beacon_block_root
         ),
         "message.selection_proof": lambda: signature(
             selection(), spec.DOMAIN_SYNC_COMMITTEE_SELECTION_PROOF

@@ -1,129 +1,187 @@
-"""Models a node's fork choice: the specification's, over the blocks and votes that it accepted."""
+"""Models a node's fork choice: the specification's, over the blocks and votes that it took.
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+The specification knows when each message came. dissent knows only bounds, so a block's weight is a
+range here, and more than one head may be right.
+"""
+
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-from unittest.mock import patch
 
-from specs import SPEC_ERRORS, failed_rule
+from forks import SLOTS_PER_EPOCH
+from live.block_tree import BlockTree, BuiltBlock, now_ms
+from live.latest_votes import LatestVotes, Vote
 
-
-@dataclass
-class BuiltBlock:
-    """A block that a node may come to hold."""
-
-    signed: Any
-    name: str
-    # Why it is invalid, once that is known.
-    invalid_reason: str | None = None
+# How far the moment at which a node reads its clock may lie from dissent's.
+CLOCK_SLACK_MS = 50
 
 
 @dataclass
-class Vote:
-    voters: list[Any]
-    attestation: Any
-    is_single: bool
+class Weights:
+    """Of one moment. Each supporter has a balance, and the blocks that it may be supporting."""
+
+    tree: BlockTree
+    supporters: list[tuple[int, set[bytes | None]]]
+
+    @cached_property
+    def chains(self) -> list[tuple[int, list[frozenset[bytes]]]]:
+        return [
+            (balance, [self.tree.chains[root] if root else frozenset() for root in roots])
+            for balance, roots in self.supporters
+        ]
+
+    def bounds(self, root: bytes) -> tuple[int, int]:
+        least = sum(balance for balance, some in self.chains if all(root in it for it in some))
+        most = sum(balance for balance, some in self.chains if any(root in it for it in some))
+        return least, most
+
+    def may_win(self, root: bytes, sibling: bytes) -> bool:
+        lead = sum(
+            balance * max((root in it) - (sibling in it) for it in some)
+            for balance, some in self.chains
+        )
+        return (lead, root) > (0, sibling)
 
 
 class ForkChoiceModel:
-    def __init__(self, spec: Any, genesis: Any) -> None:
-        anchor = spec.BeaconBlock(state_root=spec.hash_tree_root(genesis))
-        self.spec, self.store = spec, spec.get_forkchoice_store(genesis, anchor)
-        self.built_blocks: dict[bytes, BuiltBlock] = {}
-        self.head = spec.get_head(self.store)
-        self.queued_votes: list[Vote] = []
-        # A node need not count a single vote unless it aggregates that subnet.
-        self.latest_messages_without_singles: dict[Any, Any] = {}
+    def __init__(self, tree: BlockTree) -> None:
+        self.tree, self.spec = tree, tree.forks.last
+        self.store = self.spec.get_forkchoice_store(tree.genesis, tree.anchor.message)
+        self.held = {bytes(root) for root in self.store.blocks}
+        self.head = next(iter(self.held))
+        self.votes = LatestVotes(tree.slot_ms)
+        # A validator that has equivocated counts no more from then on, if the node must know.
+        self.equivocators: dict[int, int | None] = {}
+        # The block that surely has the proposer boost, and those that may have it instead.
+        self.boosted: bytes | None = None
+        self.maybe_boosted: list[bytes] = []
 
     def tick(self) -> int:
         """Gives the current slot."""
-        now_ms = max(int(time.time() * 1000), int(self.store.time_ms))
-        self.spec.on_tick(self.store, self.spec.Uint64(now_ms))
+        self.spec.on_tick(self.store, self.spec.Uint64(max(now_ms(), int(self.store.time_ms))))
         return int(self.spec.get_current_slot(self.store))
 
-    def slot_of(self, root: Any) -> int:
-        return int(self.store.blocks[root].slot)
+    def tips(self) -> list[bytes]:
+        parents = {self.tree.blocks[root].parent for root in self.held}
+        return [root for root in map(bytes, self.store.blocks) if root not in parents]
 
-    def tips(self) -> list[Any]:
-        parents = {block.parent_root for block in self.store.blocks.values()}
-        return [root for root in self.store.blocks if root not in parents]
+    def ancestor(self, slot: int) -> bytes:
+        return self.tree.ancestor(self.head, slot)
 
-    def ancestor(self, slot: int) -> Any:
-        """The head's newest that is not after `slot`."""
-        root = self.head.root
-        while self.slot_of(root) > slot:
-            root = self.store.blocks[root].parent_root
-        return root
+    def extends_finality(self, block: BuiltBlock) -> bool:
+        """Also that which some nodes have pulled up early."""
+        final = self.store.unrealized_finalized_checkpoint
+        slot = int(final.epoch) * SLOTS_PER_EPOCH
+        return block.slot > slot and self.tree.ancestor(block.parent, slot) == bytes(final.root)
 
-    @contextmanager
-    def cached_head(self) -> Iterator[None]:
-        """Finding the head costs more than all else that most rules do."""
-        with patch.object(self.spec, "get_head", lambda _: self.head):
-            yield
-
-    def import_block(self, root: bytes) -> BuiltBlock | None:
-        """Imports a block and its ancestors. Gives the first of them that is invalid."""
-        spec, store = self.spec, self.store
-        if spec.Root(root) in store.blocks:
-            return None
-        built = self.built_blocks[root]
-        block = built.signed.message
-        parent = bytes(block.parent_root)
-        if parent in self.built_blocks and (invalid := self.import_block(parent)):
-            return invalid
-        if built.invalid_reason:
-            return built
-        # It is imported later, if its slot has not begun.
-        is_orphan = parent in self.built_blocks and block.parent_root not in store.blocks
-        if int(block.slot) > self.tick() or is_orphan:
-            return None
-        try:
-            with self.cached_head():
-                spec.on_block(store, built.signed)
-        except SPEC_ERRORS as error:
-            # Finality may have passed it by since the node took it, which makes it no less valid.
-            built.invalid_reason = None if "finalized" in failed_rule(error) else failed_rule(error)
-            return built if built.invalid_reason else None
-        state = store.block_states[spec.Root(root)]
-        for attestation in block.body.attestations:
-            voters = list(spec.get_attesting_indices(state, attestation))
-            self.count_vote(Vote(voters, attestation, is_single=False), is_from_block=True)
+    def import_block(self, block: BuiltBlock, is_gossiped: bool) -> None:
+        """The rest of `on_block`, for a valid block whose parent is held."""
+        spec, store, root = self.spec, self.store, self.spec.Root(block.root)
+        self.tick()
+        self.held.add(block.root)
+        store.blocks[root], store.block_states[root] = block.signed.message, block.state
+        self.note_boost(block)
+        state = block.state
+        spec.update_checkpoints(
+            store, state.current_justified_checkpoint, state.finalized_checkpoint
+        )
+        spec.compute_pulled_up_tip(store, root)
+        for attestation in block.signed.message.body.attestations:
+            voters = self.tree.forks.at(block.slot).get_attesting_indices(state, attestation)
+            # A node that syncs may leave the votes of old blocks out.
+            due_ms = now_ms() if is_gossiped else None
+            self.add_vote(voters, attestation.data, block.first_sent_ms, due_ms)
+        for slashing in block.signed.message.body.attester_slashings:
+            self.add_equivocators(slashing, now_ms() if is_gossiped else None)
         self.update_head()
-        return None
 
-    def why_invalid(self, signed: Any) -> str | None:
-        """Why a block whose parent is held is invalid, if it is."""
-        try:
-            parent = self.store.block_states[signed.message.parent_root]
-            self.spec.state_transition(parent.copy(), signed)
-        except SPEC_ERRORS as error:
-            return failed_rule(error)
-        return self.built_blocks[bytes(self.spec.hash_tree_root(signed.message))].invalid_reason
+    def note_boost(self, block: BuiltBlock) -> None:
+        spec, store, root = self.spec, self.store, self.spec.Root(block.root)
+        due_ms = self.tree.start_ms(block.slot) + int(spec.get_attestation_due_ms())
+        if block.first_sent_ms > due_ms + CLOCK_SLACK_MS:
+            return
+        has_rival = any(self.tree.blocks[it].slot == block.slot for it in self.maybe_boosted)
+        self.maybe_boosted = [*self.maybe_boosted[-3:], block.root]
+        spec.record_block_timeliness(store, root)
+        spec.update_proposer_boost_root(store, spec.Root(self.head), root)
+        # A node may keep a block that came before its slot for a while.
+        was_due = self.tree.start_ms(block.slot) <= block.first_sent_ms
+        if store.proposer_boost_root == root and was_due and not has_rival:
+            self.boosted = block.root
 
-    def count_vote(self, vote: Vote, is_from_block: bool) -> None:
-        spec, store = self.spec, self.store
-        with suppress(*SPEC_ERRORS):
-            spec.validate_on_attestation(store, vote.attestation, is_from_block)
-            spec.update_latest_messages(store, vote.voters, vote.attestation)
-            if not vote.is_single:
-                with patch.object(store, "latest_messages", self.latest_messages_without_singles):
-                    spec.update_latest_messages(store, vote.voters, vote.attestation)
+    def add_vote(self, voters: Any, data: Any, sent_ms: int, due_ms: int | None) -> None:
+        root, epoch = bytes(data.beacon_block_root), int(data.target.epoch)
+        block = self.tree.blocks.get(root)
+        if not (block and block.state and block.slot <= int(data.slot)):
+            return
+        is_on_target = self.tree.ancestor(root, epoch * SLOTS_PER_EPOCH) == bytes(data.target.root)
+        is_recent = epoch + 1 >= self.tree.slot_at(due_ms or 0) // SLOTS_PER_EPOCH
+        # A node may keep one that it cannot count yet, or count one that it should not.
+        due_ms = due_ms if root in self.held and is_on_target and is_recent else None
+        self.votes.add(map(int, voters), Vote(epoch, root, sent_ms, due_ms))
+
+    def add_equivocators(self, slashing: Any, due_ms: int | None) -> None:
+        sides = (slashing.attestation_1, slashing.attestation_2)
+        for index in set.intersection(*({*map(int, it.attesting_indices)} for it in sides)):
+            self.equivocators[index] = self.equivocators.get(index) or due_ms
+
+    def weights(self, is_boost_sure: bool = True) -> Weights:
+        store, now = self.store, now_ms()
+        justified = store.justified_checkpoint
+        state = self.tree.state_at(bytes(justified.root), int(justified.epoch) * SLOTS_PER_EPOCH)
+        store.checkpoint_states[justified] = state
+        active = set(map(int, self.spec.get_active_validator_indices(state, justified.epoch)))
+        supporters = []
+        for voter, roots in self.votes.possible(now).items():
+            since = self.equivocators.get(voter)
+            if voter in active and not state.validators[voter].slashed and (since or now) >= now:
+                options = roots | {None} if voter in self.equivocators else roots
+                supporters.append((int(state.validators[voter].effective_balance), options))
+        slot = self.tree.slot_at(now)
+        boosts: set[bytes | None] = {
+            it for it in self.maybe_boosted if self.tree.blocks[it].slot == slot
+        }
+        boosts = {self.boosted} if self.boosted in boosts else boosts | {None}
+        if not is_boost_sure:
+            boosts = {None, *(it for it in self.held if self.tree.blocks[it].slot >= slot - 1)}
+        return Weights(self.tree, [*supporters, (int(self.spec.get_proposer_score(store)), boosts)])
+
+    def possible_heads(self, weights: Weights) -> list[bytes]:
+        """The first is the one that the fewest late votes lead to."""
+        viable = {bytes(node.root) for node in self.spec.get_filtered_node_tree(self.store)}
+
+        def heads_from(root: bytes) -> list[bytes]:
+            children = [it for it in viable if self.tree.blocks[it].parent == root]
+            if len(children) > 1:
+                children.sort(key=lambda it: (sum(weights.bounds(it)), it), reverse=True)
+            winners = [
+                child
+                for child in children
+                if all(weights.may_win(child, other) for other in children if other != child)
+            ]
+            return [head for child in winners for head in heads_from(child)] or [root]
+
+        return heads_from(bytes(self.store.justified_checkpoint.root))
 
     def update_head(self) -> None:
-        slot, queued_votes, self.queued_votes = self.tick(), self.queued_votes, []
-        for vote in queued_votes:
-            if int(vote.attestation.data.slot) < slot:
-                self.count_vote(vote, is_from_block=False)
-            else:
-                self.queued_votes.append(vote)
-        self.spec.store_target_checkpoint_state(self.store, self.store.justified_checkpoint)
-        self.head = self.spec.get_head(self.store)
+        self.tick()
+        self.head = self.possible_heads(self.weights())[0]
 
-    def may_be_head(self, root: bytes) -> bool:
-        if root == bytes(self.head.root):
-            return True
-        self.update_head()
-        with patch.object(self.store, "latest_messages", self.latest_messages_without_singles):
-            return root in (bytes(self.head.root), bytes(self.spec.get_head(self.store).root))
+    def may_be_head(self, root: bytes, is_boost_sure: bool = True) -> bool:
+        self.tick()
+        return root in self.possible_heads(self.weights(is_boost_sure))
+
+    def explain(self, other: bytes) -> str:
+        """Why the head is not this block, where the two are on different branches."""
+        chains, blocks, weights = self.tree.chains, self.tree.blocks, self.weights()
+        parts = (chains[self.head] - chains[other], chains[other] - chains[self.head])
+        if not all(parts):
+            return ""
+        own, rival = (min(part, key=lambda it: blocks[it].slot) for part in parts)
+        boost = int(self.spec.get_proposer_score(self.store))
+        least, most = weights.bounds(own)[0], weights.bounds(rival)[1]
+        return (
+            f". Its branch from slot {blocks[own].slot} weighs at least {least} gwei, and the other"
+            f" from slot {blocks[rival].slot} at most {most}. The boost is {boost},"
+            f" and epoch {int(self.store.justified_checkpoint.epoch)} is justified"
+        )

@@ -32,9 +32,7 @@ def without_raising(rule: Callable[..., None]) -> Callable[..., None]:
     return defined[rule.__name__]
 
 
-def failure_verdicts(
-    spec: Any, rule: Callable[..., None], *arguments: Any, **named: Any
-) -> set[str]:
+def failure_verdicts(spec: Any, rule: Callable[..., None], arguments: list[Any]) -> set[str]:
     """The verdicts that some order of checking the conditions gives."""
     found: set[str] = set()
 
@@ -46,7 +44,7 @@ def failure_verdicts(
             raise AssertionError("the other conditions can add nothing")
 
     try:
-        without_raising(rule)(*arguments, **named, on_failure=on_failure)
+        without_raising(rule)(*arguments, on_failure=on_failure)
     except SPEC_ERRORS:
         # The later conditions rest on a broken one, so a node may count any of them as failed.
         return {IGNORE, REJECT}

@@ -9,28 +9,45 @@ from typing import Any
 
 from eth_consensus_specs.utils import bls
 
+from builders import blobs
 from builders.forgery import SIGNATURE_BYTES, field_paths, get_field
-from live import proposals
+from forks import SLOTS_PER_EPOCH, Forks
+from live import block_messages
+from live.block_messages import Proposal, Steps
+from live.episodes import EPISODES
 from live.gossip_validator import GossipMessage
+from live.node_model import NodeModel
 from live.proposals import Proposer
 from live.topics import KINDS, MessageContext, MessageKind
+from specs import has_columns
 
 VOTES = ("attestation", "aggregate")
 SYNC_VOTES = ("sync-vote", "sync-aggregate")
-# How many slots from now a vote is for.
+SIDECARS = ("blob", "column")
+# How many slots from now a message is for.
 SLOT_OFFSETS = {"early": [1, 2, 9], "late": [-2, -7, -34]}
 # A double cannot hold it.
 OVER_2_POW_53 = "a number over 2^53"
+# It is valid only by the allowance for clocks that differ.
+NEXT_OR_LAST_SLOT = "a sync committee's message for the next or the last slot"
 # A library refuses it on decoding, before any check of a signature.
 INVALID_POINT = "a signature that is infinity, or not in the group"
 
 
-def names(spec: Any) -> Iterator[str]:
+def names(forks: Forks) -> list[str]:
+    """Those of every fork of the devnet."""
+    of_forks = (name for spec in forks.since(0) for name in names_at(spec))
+    return [*dict.fromkeys(of_forks), *EPISODES]
+
+
+def names_at(spec: Any) -> Iterator[str]:
     for name, kind in KINDS.items():
+        if not kind.is_in(spec):
+            continue
         modes = ["malformed", *(["wrong-subnet"] if kind.subnet else [])]
-        modes += proposals.MODES if name == "block" else []
-        modes += SLOT_OFFSETS if name in VOTES + SYNC_VOTES else []
-        modes += ["for-a-fork", "surrounding"] if name in VOTES else []
+        modes += block_messages.MODES if name == "block" else []
+        modes += SLOT_OFFSETS if name in VOTES + SYNC_VOTES + SIDECARS else []
+        modes += ["for-a-fork", "surrounding", "old-target"] if name in VOTES else []
         yield name
         yield from (
             f"{name}.{path.removeprefix('message.')}" for path in field_paths(kind.type(spec))
@@ -39,99 +56,144 @@ def names(spec: Any) -> Iterator[str]:
 
 
 class MessageBuilder:
-    def __init__(self, proposer: Proposer) -> None:
-        self.proposer, self.fork_choice, self.spec = proposer, proposer.fork_choice, proposer.spec
-        self.advanced_states: dict[tuple[Any, int], Any] = {}
+    def __init__(self, proposer: Proposer, nodes: dict[str, NodeModel]) -> None:
+        self.proposer, self.nodes, self.tree = proposer, nodes, proposer.tree
+        self.fork_choice, self.validator = proposer.network.fork_choice, proposer.network.validator
 
     def spent_kinds(self) -> list[str]:
         """The kinds that a node would now ignore, whatever is wrong with them."""
-        spent = [name for name, kind in KINDS.items() if not self.unused_validators(kind)]
-        period = int(self.spec.SLOTS_PER_EPOCH) * int(self.spec.EPOCHS_PER_SYNC_COMMITTEE_PERIOD)
+        now = self.tree.current_slot()
+        spec = self.tree.forks.at(now)
+        # Around a fork, nodes differ legally on which topic a message belongs to.
+        if now - 1 < self.tree.forks.last_upgrade(now + 1) > 0:
+            return [*KINDS, *EPISODES]
+        spent = [
+            name
+            for name, kind in KINDS.items()
+            if not (kind.is_in(spec) and self.unused_validators(kind))
+        ]
+        period = SLOTS_PER_EPOCH * int(spec.EPOCHS_PER_SYNC_COMMITTEE_PERIOD)
         # Near a period's end, the head and the clock can name different committees.
-        since = self.fork_choice.slot_of(self.fork_choice.head.root) - 1
-        until = self.fork_choice.tick() + 4
-        spent += SYNC_VOTES if since // period != until // period else []
+        since = self.tree.blocks[self.fork_choice.head].slot - 1
+        spent += SYNC_VOTES if since // period != (now + 4) // period else []
         return spent + ([] if self.proposer.free_slots() else ["block"])
 
     def unused_validators(self, kind: MessageKind) -> list[int]:
-        used = (
-            getattr(self.proposer.gossip_validator.maybe_seen, kind.seen_field)
-            if kind.seen_field
-            else []
-        )
+        used = getattr(self.validator.maybe_seen, kind.seen_field) if kind.seen_field else []
         return sorted(set(kind.validators) - set(map(int, used)))
 
-    def build(self, name: str, rng: Random) -> tuple[GossipMessage, bytes] | None:
+    def steps(self, name: str, rng: Random) -> Steps:
+        """None, if there is no such message to write now."""
         stem, _, mode = name.partition(":")
         kind_name, _, field = stem.partition(".")
         if kind_name in self.spent_kinds():
-            return None
-        kind, subnet = KINDS[kind_name], None
+            return
         # Other draws depend on the devnet, and a replay needs the same forged value.
         forgery_rng = Random(rng.getrandbits(64))
-        paths = list(field_paths(kind.type(self.spec)))
+        proposal = Proposal(self.proposer, self.nodes, name, rng, forgery_rng)
+        if name in EPISODES or (kind_name == "block" and mode in block_messages.MODES):
+            yield from (EPISODES.get(name) or block_messages.MODES[mode])(proposal)
+            return
+        spec = self.tree.forks.at(self.tree.current_slot())
+        paths = list(field_paths(KINDS[kind_name].type(spec)))
         forged = next((it for it in (field, f"message.{field}") if it in paths), None)
-        if kind.draft:
-            context = self.context(kind_name, mode, rng)
-            draft = kind.draft(context)
-            if mode == "surrounding":
-                vote = (
-                    draft.message if kind_name == "attestation" else draft.message.message.aggregate
-                )
-                vote.data.source = self.spec.Checkpoint()
-            message = draft.finish(
-                forgery_rng, forged, [bytes(root) for root in self.recent_tips()]
-            )
-            if kind.subnet:
-                subnet = kind.subnet(context, message) ^ (mode == "wrong-subnet")
-        elif mode in proposals.MODES:
-            message = proposals.MODES[mode](self.proposer, name, rng)
+        if field and not forged:
+            return
+        if kind_name == "block":
+            plan = proposal.plan()
+            plan.forged = forged
+            steps = proposal.publish(plan)
         else:
-            message = self.proposer.build_in_free_slot(name, rng, forged, forgery_rng)
-        if message is None:
-            return None
-        data = message.encode_bytes()
-        if mode == "malformed":
-            data = malformed(data, forgery_rng)
-            if decodes(type(message), data):
-                return None
-            message = None
-        value_class = forged_value_class(get_field(message, forged)) if forged else None
-        return GossipMessage(name, kind, message, subnet, value_class), data
+            steps = self.drafted(proposal, kind_name, mode, forged)
+        for step in steps:
+            if isinstance(step, GossipMessage) and forged:
+                value = get_field(step.message, forged)
+                step.value_class = forged_value_class(value) or step.value_class
+            if isinstance(step, GossipMessage) and mode == "malformed":
+                step.data, container = malformed(step.data, forgery_rng), type(step.message)
+                step.message = step.block = None
+                if decodes(container, step.data):
+                    return
+            yield step
 
-    def recent_tips(self) -> list[Any]:
+    def drafted(self, proposal: Proposal, kind_name: str, mode: str, forged: str | None) -> Steps:
+        kind, subnet, recipients = KINDS[kind_name], None, None
+        is_sidecar = kind_name in SIDECARS
+        make_context = self.sidecar_context if is_sidecar else self.context
+        if not (kind.draft and (context := make_context(kind_name, mode, proposal.rng))):
+            return
+        draft = kind.draft(context)
+        if mode == "surrounding":
+            vote = draft.message if kind.subnet else draft.message.message.aggregate
+            vote.data.source = context.spec.Checkpoint()
+        message = draft.finish(proposal.forgery_rng, forged, self.recent_tips())
+        if kind.subnet:
+            subnet = kind.subnet(context, message) ^ (mode == "wrong-subnet")
+        if is_sidecar:
+            indices = {name: it.sidecar_indices(context.spec) for name, it in self.nodes.items()}
+            if mode == "wrong-subnet":
+                listened = {index for some in indices.values() for index in some}
+                subnet = proposal.rng.choice(sorted(listened - {context.index}))
+            recipients = [name for name in self.nodes if subnet in indices[name]]
+        gossip = GossipMessage(proposal.name, kind, context.spec, message, message.encode_bytes())
+        gossip.subnet, gossip.recipients = subnet, recipients
+        if (
+            kind_name in SYNC_VOTES
+            and abs((kind.slot(message) or 0) - self.tree.current_slot()) == 1
+        ):
+            gossip.value_class = NEXT_OR_LAST_SLOT
+        yield gossip
+
+    def recent_tips(self) -> list[bytes]:
         """They share the head's committees, which is what the rules of gossip assume."""
-        fork_choice, now = self.fork_choice, self.fork_choice.tick()
-        parents = {tip: fork_choice.store.blocks[tip].parent_root for tip in fork_choice.tips()}
+        fork_choice, blocks, now = self.fork_choice, self.tree.blocks, self.tree.current_slot()
         forks = [
             tip
-            for tip, parent in parents.items()
-            if parent in fork_choice.store.blocks
-            and fork_choice.slot_of(parent) >= now - 5
-            and parent == fork_choice.ancestor(fork_choice.slot_of(parent))
+            for tip in fork_choice.tips()
+            if (parent := blocks.get(blocks[tip].parent))
+            and parent.slot >= now - 5
+            and parent.root == fork_choice.ancestor(parent.slot)
         ]
-        return forks or [fork_choice.head.root]
+        return forks or [fork_choice.head]
 
-    def context(self, kind_name: str, mode: str, rng: Random) -> MessageContext:
+    def slot_from_now(self, offsets: list[int], rng: Random) -> int | None:
+        """Nothing, if it is one of another fork's topics."""
+        now, forks = self.tree.current_slot(), self.tree.forks
+        slot = max(now + rng.choice(offsets), 0)
+        return slot if forks.last_upgrade(slot) == forks.last_upgrade(now) else None
+
+    def context(self, kind_name: str, mode: str, rng: Random) -> MessageContext | None:
         lags = [0, 0, -1, -2] if kind_name in VOTES else [0]
-        slot = max(self.fork_choice.tick() + rng.choice(SLOT_OFFSETS.get(mode, lags)), 0)
-        tip = (
-            rng.choice(self.recent_tips())
-            if mode == "for-a-fork"
-            else self.fork_choice.ancestor(slot)
-        )
+        if (slot := self.slot_from_now(SLOT_OFFSETS.get(mode, lags), rng)) is None:
+            return None
+        tip = self.fork_choice.ancestor(slot)
+        if mode == "for-a-fork":
+            tip = rng.choice(self.recent_tips())
+        elif mode == "old-target":
+            oldest = max(self.proposer.finalized_slot(), slot - 4 * SLOTS_PER_EPOCH) - 2
+            tip = self.fork_choice.ancestor(rng.randint(min(oldest, slot - 9), slot - 9))
         validator = rng.choice(self.unused_validators(KINDS[kind_name]))
-        return MessageContext(self.spec, self.state_in_epoch(tip, slot), slot, rng, validator)
+        state = self.tree.state_in_epoch(tip, slot)
+        return MessageContext(self.tree.forks.at(slot), state, slot, rng, validator)
 
-    def state_in_epoch(self, root: Any, slot: int) -> Any:
-        spec, state = self.spec, self.fork_choice.store.block_states[root]
-        start = spec.compute_start_slot_at_epoch(spec.compute_epoch_at_slot(spec.Slot(slot)))
-        if state.slot >= start:
-            return state
-        if (root, int(start)) not in self.advanced_states:
-            self.advanced_states[root, int(start)] = state.copy()
-            spec.process_slots(self.advanced_states[root, int(start)], start)
-        return self.advanced_states[root, int(start)]
+    def sidecar_context(self, _: str, mode: str, rng: Random) -> MessageContext | None:
+        """In a slot that has had its block, so that it takes the place of no real sidecar."""
+        taken = self.validator.taken_slots()
+        slot = rng.choice([it for it in self.proposer.open_slots()[-8:] if it in taken] or [None])
+        if mode in SLOT_OFFSETS:
+            slot = self.slot_from_now([3, 9] if mode == "early" else [-34], rng)
+        if not slot:
+            return None
+        spec = self.tree.forks.at(slot)
+        listened = {index for it in self.nodes.values() for index in it.sidecar_indices(spec)}
+        seen = {int(key[2]) for key in self.validator.sidecar_keys(slot) if int(key[0]) == slot}
+        count = (
+            int(spec.NUMBER_OF_COLUMNS) if has_columns(spec) else blobs.most_in_block(spec, slot)
+        )
+        if not (indices := sorted(listened.intersection(range(count)) - seen)):
+            return None
+        state = self.tree.state_at(self.fork_choice.ancestor(slot - 1), slot)
+        return MessageContext(spec, state, slot, rng, index=rng.choice(indices))
 
 
 def forged_value_class(forged: Any) -> str | None:

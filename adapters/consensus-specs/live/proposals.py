@@ -1,125 +1,155 @@
-"""Proposes blocks for a live node. To add a mode of proposing one, list it in `MODES`.
+"""Builds the blocks of a live devnet.
 
 A node validates one block for each slot. The honest chain takes the even slots, and leaves the odd
 ones since finality to the hostile peer.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Any
 
-from builders import payloads
+from builders import blobs, operations, payloads
 from builders.blocks import BlockBuilder, needs_execution_layer
-from live.fork_choice import BuiltBlock, ForkChoiceModel
-from live.gossip_validator import GossipValidator
+from builders.forgery import field_paths
+from builders.genesis import TARGET_VALIDATORS, StartState
+from builders.payloads import PayloadPlan
+from forks import NEVER, SLOTS_PER_EPOCH
+from live.block_tree import BuiltBlock
+from live.node_model import NodeModel
+from specs import has_blobs
+
+# Those before are synced by range, and have to reach finality.
+FIRST_VARIED_EPOCH = 5
+EPOCHS_PER_SHARE = 3
+# Two thirds justify an epoch.
+VOTING_SHARES = [1, 1, 1, 0.72, 0.5, 0]
+
+
+@dataclass
+class BlockPlan:
+    name: str
+    slot: int
+    rng: Random
+    # Without one, it is on the head's chain.
+    parent: bytes | None = None
+    # The share of validators whose votes it carries, and for how many slots at least.
+    participation: float = 0
+    voted_slots: int = 2
+    operations: int = 0
+    has_invalid_operation: bool = False
+    payload: PayloadPlan = field(default_factory=PayloadPlan)
+    forged: str | None = None
+    # Other draws depend on the devnet, and a replay needs the same forged value.
+    forgery_rng: Random | None = None
 
 
 class Proposer:
-    def __init__(self, fork_choice: ForkChoiceModel, gossip_validator: GossipValidator) -> None:
-        self.fork_choice = fork_choice
-        self.gossip_validator = gossip_validator
-        self.spec = fork_choice.spec
-        # The blocks that dissent has not been told of yet.
-        self.unreported: list[Any] = []
+    def __init__(self, network: NodeModel, start: StartState, seed: int | None) -> None:
+        """`network` has all that any node has taken. Without a `seed`, honest blocks are plain."""
+        self.network, self.tree, self.start, self.seed = network, network.tree, start, seed
         self.last_honest_slot = 0
-        # The share of validators whose votes honest blocks carry.
-        self.participation = 1.0
+        # The share of validators whose votes honest blocks carry, if not the seed's.
+        self.participation: float | None = None if seed else 1
 
-    def build(
-        self,
-        name: str,
-        slot: int,
-        rng: Random,
-        participation: float = 0,
-        forged: str | None = None,
-        parent: Any = None,
-        forgery_rng: Random | None = None,
-    ) -> BlockBuilder:
-        """On the head's chain, unless the state of a `parent` is given."""
-        store = self.fork_choice.store
-        parent = parent or store.block_states[self.fork_choice.ancestor(slot - 1)]
-        builder = BlockBuilder(self.spec, parent, slot)
+    def build(self, plan: BlockPlan) -> BuiltBlock | None:
+        """Nothing, if a forged slot is of another fork, or no operation comes out invalid."""
+        tree, spec, rng = self.tree, self.tree.forks.at(plan.slot), plan.rng
+        parent = plan.parent or self.network.fork_choice.ancestor(plan.slot - 1)
+        builder = BlockBuilder(spec, tree.state_at(parent, plan.slot))
         builder.body.graffiti = rng.randbytes(32)
-        if participation:
-            builder.add_votes(participation, rng)
-        roots = [bytes(root) for root in list(store.blocks)[-4:]]
-        signed = builder.finish(
-            payloads.fill_from_execution_client, forgery_rng or rng, forged, roots
-        )
+        builder.add_deposits(self.start.deposits)
+        if plan.participation:
+            builder.add_votes(plan.participation, rng, plan.voted_slots)
+        for validator in rng.sample(TARGET_VALIDATORS, plan.operations):
+            self.add_operation(builder, plan, validator)
+        # Fulu takes it that one has been made, as on every real chain.
+        if getattr(builder.state, "deposit_requests_start_index", 0) == NEVER:
+            plan.payload.requests.append(self.deposit(spec, 0, rng))
+        if plan.has_invalid_operation and not self.add_invalid_operation(builder, plan):
+            return None
+        fill = partial(payloads.fill_from_execution_client, spec, plan.payload)
+        roots = list(map(bytes, self.network.fork_choice.store.blocks))[-4:]
+        signed = builder.finish(fill, plan.forgery_rng or rng, plan.forged, roots)
+        if tree.forks.at(signed.message.slot) is not spec:
+            return None
+        built = tree.block(signed, plan.name, None if plan.forged else builder.post_state)
+        built.has_wrong_state_root = plan.payload.has_wrong_state_root
         # A real payload commits to its block's parent too, but the rules refuse those sooner.
-        has_bad_payload = forged and needs_execution_layer(forged)
-        built = BuiltBlock(
-            signed, name, "its payload is invalid, or not whole" if has_bad_payload else None
-        )
-        root = bytes(self.spec.hash_tree_root(signed.message))
-        if forged != "signature":
-            self.fork_choice.built_blocks[root] = built
-            self.unreported.append(signed)
-        return builder
+        if plan.payload.has_wrong_state_root or needs_execution_layer(plan.forged or ""):
+            built.invalid_reason = "its payload is invalid, or not whole"
+        elif tree.blocks[parent].invalid_reason:
+            built.invalid_reason = "its parent is invalid"
+        if plan.payload.blobs and len(signed.message.body.blob_kzg_commitments):
+            built.sidecars = blobs.sidecars_of(spec, signed)
+        # Another block has the same root, with the right signature.
+        if plan.forged != "signature":
+            tree.add(built)
+        return built
+
+    def add_operation(self, builder: BlockBuilder, plan: BlockPlan, validator: int) -> None:
+        """A valid one, if the one that is drawn is."""
+        spec, state, rng = builder.spec, builder.state, plan.rng
+        name, operation = rng.choice(list(operations.of_fork(spec).items()))
+        if name == "deposit":
+            message = self.deposit(spec, validator, rng)
+        else:
+            message = operation.draft(spec, state, validator, rng).finish(rng)
+        if operation.is_request:
+            plan.payload.requests.append(message)
+        elif operations.is_valid(spec, state, operation, message):
+            builder.add_operation(operation.body_path, message)
+
+    def deposit(self, spec: Any, validator: int, rng: Random) -> Any:
+        """With one new key only, a validator's index stays the number of its key."""
+        depositor = rng.choice([validator, len(self.tree.genesis.validators)])
+        return operations.deposit(spec, spec.DepositRequest, depositor, rng).finish(rng)
+
+    def add_invalid_operation(self, builder: BlockBuilder, plan: BlockPlan) -> bool:
+        spec, state, rng = builder.spec, builder.state, plan.forgery_rng or plan.rng
+        choices = [it for it in operations.of_fork(spec).values() if not it.is_request]
+        operation = rng.choice(choices)
+        draft = operation.draft(spec, state, rng.choice(TARGET_VALIDATORS), rng)
+        message = draft.finish(rng, rng.choice([None, *field_paths(type(draft.message))]))
+        builder.add_operation(operation.body_path, message)
+        return not operations.is_valid(spec, state, operation, message)
 
     def due_honest_slots(self) -> list[int]:
         """The slots whose honest block is due."""
-        slots = range(self.last_honest_slot + 2, self.fork_choice.tick() + 1, 2)
-        return sorted(set(slots) - self.gossip_validator.taken_slots())
+        slots = range(self.last_honest_slot + 2, self.tree.current_slot() + 1, 2)
+        return sorted(set(slots) - self.network.validator.taken_slots())
 
-    def build_honest(self, slot: int) -> Any:
-        self.last_honest_slot = slot
-        return self.build("honest-block", slot, Random(), self.participation).signed
+    def voting_share(self, slot: int) -> float:
+        span = (slot // SLOTS_PER_EPOCH - FIRST_VARIED_EPOCH) // EPOCHS_PER_SHARE
+        if self.participation is not None:
+            return self.participation
+        return Random(f"{self.seed} votes {span}").choice(VOTING_SHARES) if span >= 0 else 1
+
+    def honest_plan(self, slot: int, name: str = "honest-block") -> BlockPlan:
+        rng = Random(f"{self.seed} block {slot}")
+        plan = BlockPlan(name, slot, rng, participation=self.voting_share(slot))
+        if self.seed:
+            plan.operations, plan.payload.case = rng.choice([0, 0, 1, 2]), rng.getrandbits(32)
+        return plan
+
+    def build_honest(self, slot: int) -> BuiltBlock | None:
+        """Nothing, if its proposer is slashed, or its operations conflict."""
+        self.last_honest_slot, plan = slot, self.honest_plan(slot)
+        if has_blobs(self.tree.forks.at(slot)) and plan.rng.randrange(4) == 0:
+            plan.payload.blobs = plan.rng.randint(1, 2)
+        built = self.build(plan)
+        return built if built and not built.invalid_reason else None
 
     def finalized_slot(self) -> int:
         """A node may be ahead in pulling finality up."""
-        epoch = self.fork_choice.store.unrealized_finalized_checkpoint.epoch
-        return int(self.spec.compute_start_slot_at_epoch(epoch))
+        final = self.network.fork_choice.store.unrealized_finalized_checkpoint
+        return int(final.epoch) * SLOTS_PER_EPOCH
+
+    def open_slots(self) -> range:
+        """Those since finality that gossip on the current topics can be about."""
+        now = self.tree.current_slot()
+        return range(max(self.finalized_slot() + 1, self.tree.forks.last_upgrade(now)), now + 1)
 
     def free_slots(self) -> list[int]:
-        odd = range(self.finalized_slot() + 1, self.fork_choice.tick() + 1, 2)
-        return sorted(set(odd) - self.gossip_validator.taken_slots())
-
-    def build_in_free_slot(
-        self, name: str, rng: Random, forged: str | None, forgery_rng: Random
-    ) -> Any:
-        free = self.free_slots()
-        slot, participation = rng.choice([free[-1], rng.choice(free)]), rng.choice([0, 0.3, 1])
-        return self.build(name, slot, rng, participation, forged, forgery_rng=forgery_rng).signed
-
-    def build_deferred(self, name: str, slot: int, rng: Random, parent: Any = None) -> BlockBuilder:
-        """The node may keep it and import it later, whatever its verdict."""
-        builder = self.build(name, slot, rng, parent=parent)
-        self.gossip_validator.may_have_seen(builder.block, None)
-        return builder
-
-
-def equivocation(proposer: Proposer, name: str, rng: Random) -> Any:
-    seen_slots = sorted(
-        int(slot) for slot, _ in proposer.gossip_validator.surely_seen.proposer_slots
-    )
-    return proposer.build(name, rng.choice(seen_slots[-3:]), rng).signed if seen_slots else None
-
-
-def early(proposer: Proposer, name: str, rng: Random) -> Any:
-    slot = proposer.fork_choice.tick() + rng.choice([1, 2, 9]) | 1
-    is_free = slot not in proposer.gossip_validator.taken_slots()
-    return proposer.build_deferred(name, slot, rng).signed if is_free else None
-
-
-def late(proposer: Proposer, name: str, rng: Random) -> Any:
-    epoch = proposer.fork_choice.store.finalized_checkpoint.epoch
-    slot = int(proposer.spec.compute_start_slot_at_epoch(epoch)) - rng.choice([1, 3, 9])
-    return proposer.build(name, slot, rng).signed if slot > 0 else None
-
-
-def withheld_parent(proposer: Proposer, name: str, rng: Random) -> Any:
-    """The parent is served to a node that asks for it."""
-    free = proposer.free_slots()
-    if len(free) < 2:
-        return None
-    parent = proposer.build_deferred(name, free[-2], rng)
-    return proposer.build_deferred(name, free[-1], rng, parent.post_state).signed
-
-
-MODES: dict[str, Callable[[Proposer, str, Random], Any]] = {
-    "equivocating": equivocation,
-    "early": early,
-    "late": late,
-    "withheld-parent": withheld_parent,
-}
+        odd = {slot for slot in self.open_slots()[-4 * SLOTS_PER_EPOCH :] if slot % 2}
+        return sorted(odd - self.network.validator.taken_slots())

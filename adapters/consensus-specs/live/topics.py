@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from builders import operations, votes
-from builders.forgery import Draft
+from builders import blobs, operations, votes
+from builders.forgery import Draft, get_field
 from builders.genesis import VALIDATORS
-from specs import has_requests
+from specs import has_columns, has_requests
 
 # A slashed attester's votes count no more, so only these are ever slashed.
 SLASHABLE_ATTESTERS = range(VALIDATORS - 20, VALIDATORS)
@@ -24,6 +24,8 @@ class MessageContext:
     rng: Random
     # Of the kind's `validators`, one that no such message has named yet.
     validator: int = 0
+    # Of a sidecar, one that a node listens for and has not seen.
+    index: int = 0
 
 
 def attestation(context: MessageContext) -> Draft:
@@ -41,7 +43,8 @@ def attestation_subnet(context: MessageContext, message: Any) -> int:
     committee_offset = int(count) * (int(message.data.slot) % int(spec.SLOTS_PER_EPOCH)) + int(
         committee
     )
-    return committee_offset % int(spec.config.ATTESTATION_SUBNET_COUNT)
+    # A node need not listen to those that no committee has.
+    return committee_offset % (int(count) * int(spec.SLOTS_PER_EPOCH))
 
 
 def sync_message(context: MessageContext) -> Draft:
@@ -63,6 +66,11 @@ def sync_subnet(context: MessageContext, message: Any) -> int:
     )
 
 
+def sidecar(context: MessageContext) -> Draft:
+    count = context.rng.randint(1, 2)
+    return blobs.lone_sidecar(context.spec, context.state, context.index, count, context.rng)
+
+
 def operation(draft: Callable[[Any, Any, int, Random], Draft]) -> Callable[[MessageContext], Draft]:
     return lambda context: draft(context.spec, context.state, context.validator, context.rng)
 
@@ -76,6 +84,22 @@ class MessageKind:
     # For a message that counts once for each validator: whom it may name, and its field of `Seen`.
     validators: range = range(VALIDATORS)
     seen_field: str | None = None
+    # The field that names its slot, if any does.
+    slot_field: str | None = None
+    is_vote: bool = False
+    # For a block or a sidecar, it gives what names its parent.
+    header: Callable[[Any], Any] | None = None
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.container.endswith("Sidecar")
+
+    def is_in(self, spec: Any) -> bool:
+        is_replaced = self.container == "BlobSidecar" and has_columns(spec)
+        return hasattr(spec, self.container) and not is_replaced
+
+    def slot(self, message: Any) -> int | None:
+        return int(get_field(message, self.slot_field)) if self.slot_field else None
 
     def type(self, spec: Any) -> Any:
         is_single = self.container == "Attestation" and has_requests(spec)
@@ -86,23 +110,47 @@ class MessageKind:
         return getattr(spec, f"validate_{name}_gossip")
 
 
+def sidecar_kind(topic: str, container: str) -> MessageKind:
+    """On the minimal configuration, each index has a subnet of its own."""
+    return MessageKind(
+        topic,
+        container,
+        sidecar,
+        lambda context, _: context.index,
+        slot_field="signed_block_header.message.slot",
+        header=lambda message: message.signed_block_header.message,
+    )
+
+
 KINDS = {
-    "block": MessageKind("beacon_block", "SignedBeaconBlock"),
+    "block": MessageKind(
+        "beacon_block", "SignedBeaconBlock", slot_field="message.slot", header=lambda it: it.message
+    ),
+    "blob": sidecar_kind("blob_sidecar", "BlobSidecar"),
+    "column": sidecar_kind("data_column_sidecar", "DataColumnSidecar"),
     "attestation": MessageKind(
-        "beacon_attestation", "Attestation", attestation, attestation_subnet
+        "beacon_attestation",
+        "Attestation",
+        attestation,
+        attestation_subnet,
+        slot_field="data.slot",
+        is_vote=True,
     ),
     "aggregate": MessageKind(
         "beacon_aggregate_and_proof",
         "SignedAggregateAndProof",
-        lambda context: votes.aggregate(context.spec, context.state, context.slot, context.rng),
+        lambda it: votes.random_aggregate(it.spec, it.state, it.slot, it.rng),
+        slot_field="message.aggregate.data.slot",
+        is_vote=True,
     ),
-    "sync-vote": MessageKind("sync_committee", "SyncCommitteeMessage", sync_message, sync_subnet),
+    "sync-vote": MessageKind(
+        "sync_committee", "SyncCommitteeMessage", sync_message, sync_subnet, slot_field="slot"
+    ),
     "sync-aggregate": MessageKind(
         "sync_committee_contribution_and_proof",
         "SignedContributionAndProof",
-        lambda context: votes.sync_contribution(
-            context.spec, context.state, context.slot, context.rng
-        ),
+        lambda it: votes.sync_contribution(it.spec, it.state, it.slot, it.rng),
+        slot_field="message.contribution.slot",
     ),
     "exit": MessageKind(
         "voluntary_exit",
@@ -130,3 +178,7 @@ KINDS = {
         seen_field="attester_slashing_indices",
     ),
 }
+
+
+def sidecar_kind_of(spec: Any) -> MessageKind:
+    return KINDS["column" if has_columns(spec) else "blob"]

@@ -1,14 +1,14 @@
 """The state transition: sealing a chain from its intent, and running a sealed one."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-import specs
 from builders import genesis, operations, payloads
-from builders.blocks import BlockBuilder, needs_execution_layer, signatures_unchecked
+from builders.blocks import BlockBuilder, needs_execution_layer
 from builders.forgery import field_paths
+from forks import Forks, apply_block, module_and_defaults, overrides
 from specs import SPEC_ERRORS, failed_rule
 from transition.features import Features, validator_status
 from wire import Json, from_hex, to_hex
@@ -20,46 +20,80 @@ UNFORGEABLE = ("deposit.index", "deposit.amount")
 
 def run(fork: str, config: dict[str, int], state: str, blocks: list[Json]) -> list[Json]:
     """Each block runs on the state after the last valid one."""
-    spec = specs.load(fork, config)
-    current, verdicts = spec.BeaconState.decode_bytes(from_hex(state)), []
+    return [verdict for _, _, verdict in steps(Forks(config), fork, state, blocks)]
+
+
+def files(fork: str, config: dict[str, int], state: str, blocks: list[Json]) -> Json:
+    """What a client's transition tool reads: the configuration, and the state before each block."""
+    forks = Forks(config)
+    return {
+        "config": forks.config_file(),
+        "inputs": [
+            {
+                "pre": to_hex(pre.encode_bytes()),
+                "block": to_hex(signed.encode_bytes()),
+                "pre_slot": int(pre.slot),
+                "slot": int(signed.message.slot),
+            }
+            for pre, signed, _ in steps(forks, fork, state, blocks)
+        ],
+    }
+
+
+def fields(config: dict[str, int], slot: int, state: str) -> Json:
+    """The root of each field of a state that a tool wrote."""
+    spec = Forks(config).at(slot)
+    return field_roots(spec, spec.BeaconState.decode_bytes(from_hex(state)))
+
+
+def steps(
+    forks: Forks, fork: str, state: str, blocks: list[Json]
+) -> Iterator[tuple[Any, Any, Json]]:
+    """Each block, with the state before it and its verdict."""
+    current = module_and_defaults(fork)[0].BeaconState.decode_bytes(from_hex(state))
     for block in blocks:
-        signed = spec.SignedBeaconBlock.decode_bytes(from_hex(block["ssz"]))
-        current, verdict = apply_block(spec, current, signed)
-        verdicts.append(verdict)
-    return verdicts
+        signed = forks.decode_block(from_hex(block["ssz"]))
+        after, verdict = judge_block(forks, current, signed)
+        yield current, signed, verdict
+        current = after
 
 
-def apply_block(spec: Any, state: Any, signed: Any) -> tuple[Any, Json]:
-    after, rejected = state.copy(), None
+def judge_block(forks: Forks, state: Any, signed: Any, advanced: Any = None) -> tuple[Any, Json]:
+    """`advanced` is the state at some later slot, which saves time if that is the block's."""
+    slot, rejected = int(signed.message.slot), None
+    spec = forks.at(slot)
     try:
-        spec.state_transition(after, signed)
+        is_at_slot = advanced is not None and int(advanced.slot) == slot
+        after = advanced.copy() if is_at_slot else forks.advance(state, slot)
+        apply_block(spec, after, signed)
     except SPEC_ERRORS as error:
         rejected = failed_rule(error)
         if STATE_ROOT_CHECK not in rejected:
             return state, {"rejected": rejected}
-    roots = {
-        name: to_hex(spec.hash_tree_root(getattr(after, name))) for name in type(after).model_fields
-    }
-    return (state if rejected else after), {"rejected": rejected, "state": roots}
+    return (state if rejected else after), {"rejected": rejected, "state": field_roots(spec, after)}
 
 
-def seal(fork: str, slot: int, oddities: list[int], blocks: list[Json]) -> Json:
+def field_roots(spec: Any, state: Any) -> Json:
+    names = type(state).model_fields
+    return {name: to_hex(spec.hash_tree_root(getattr(state, name))) for name in names}
+
+
+def seal(upgrades: list[Json], slot: int, oddities: list[int], blocks: list[Json]) -> Json:
     """The parameters are the request's keys. `oddities` holds a seed for each state mutation."""
-    config = specs.config_overrides(fork)
-    spec, features = specs.load(fork, config), Features()
-    start = genesis.mutated_state(spec, slot, oddities)
+    forks, features = Forks(overrides(upgrades)), Features()
+    start = genesis.mutated_state(forks, slot, oddities)
     state, sealed, verdicts = start.state, [], []
     for plan in blocks:
         with features.record_lines():
-            after, candidates = build_planned_blocks(start, state, plan, features)
+            after, candidates = build_planned_blocks(forks, start, state, plan, features)
         for signed, forgery, verdict in candidates:
             features.record(forgery, verdict.get("rejected"))
             sealed.append({"ssz": to_hex(signed.encode_bytes()), "forgery": forgery})
             verdicts.append(verdict)
-        features.record_block(spec, state, after)
+        features.record_block(forks, state, after)
         state = after
     encoded = to_hex(start.state.encode_bytes())
-    chain = {"fork": fork, "config": config, "state": encoded, "blocks": sealed}
+    chain = {"fork": start.spec.fork, "config": forks.config, "state": encoded, "blocks": sealed}
     return {"chain": chain, "verdicts": verdicts, "features": sorted(features.seen)}
 
 
@@ -72,7 +106,7 @@ class DraftedOperation:
 
 
 def build_planned_blocks(
-    start: genesis.StartState, state: Any, plan: Json, features: Features
+    forks: Forks, start: genesis.StartState, state: Any, plan: Json, features: Features
 ) -> tuple[Any, list[tuple[Any, str | None, Json]]]:
     """Gives the state after a plan, and its blocks, each with its forgery and its verdict.
 
@@ -80,11 +114,11 @@ def build_planned_blocks(
     part gets a block of its own, and the same block without any comes last. A client that accepts
     that one can have rejected the others only for their invalid parts.
     """
-    spec, rng = start.spec, Random(plan["seed"])
-    builder = BlockBuilder(spec, state, int(state.slot) + 1 + plan["skipped_slots"])
+    slot, rng = int(state.slot) + 1 + plan["skipped_slots"], Random(plan["seed"])
+    spec = forks.at(slot)
+    builder = BlockBuilder(spec, forks.advance(state, slot))
     builder.add_votes(plan["voting_percent"] / 100, rng)
-    for deposit in start.deposits[int(state.eth1_deposit_index) - genesis.VALIDATORS :]:
-        builder.add_operation("deposits", deposit)
+    builder.add_deposits(start.deposits)
     drafts = [
         it for each in plan["operations"] if (it := draft_operation(builder, features, **each))
     ]
@@ -99,10 +133,13 @@ def build_planned_blocks(
         block = builder.with_operations([it.entry for it in included])
         roots = [bytes(state.block_roots[0])]
         signed = block.finish(payloads.fill_fake, Random(seed), forged, roots)
+        # A block's slot says which fork's type it has.
+        if forks.at(signed.message.slot) is not spec:
+            return build_and_apply(included, "signature")
         names = [it.forgery for it in included if it.forgery] + (
             [f"block.{forged}"] if forged else []
         )
-        after, verdict = apply_block(spec, state, signed)
+        after, verdict = judge_block(forks, state, signed, builder.state)
         return after, (signed, names[-1] if names else None, verdict)
 
     valid, candidates = [it for it in drafts if it.is_valid], []
@@ -133,14 +170,10 @@ def draft_operation(
         if f"{name}.{path}" not in UNFORGEABLE
     ]
     field = rng.choice(paths) if forged else None
-    message, is_valid = honest_draft.finish(rng, field, [bytes(builder.block.parent_root)]), True
-    try:
-        with nullcontext() if forged else signatures_unchecked():
-            getattr(spec, operation.process_function)(state.copy(), message)
-    except SPEC_ERRORS:
-        if not (forged or keep_if_invalid):
-            return None
-        is_valid = False
+    message = honest_draft.finish(rng, field, [bytes(builder.block.parent_root)])
+    is_valid = operations.is_valid(spec, state, operation, message)
+    if not (is_valid or forged or keep_if_invalid):
+        return None
     features.record(name, validator_status(spec, state, validator))
     return DraftedOperation(
         (operation.body_path, message), f"{name}.{field}" if field else None, is_valid

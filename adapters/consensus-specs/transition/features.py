@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any
 
 from builders.genesis import TARGET_VALIDATORS
+from forks import Forks
 from specs import ETHER, has_requests
 
 TOOL = sys.monitoring.COVERAGE_ID
@@ -37,8 +38,11 @@ class Features:
             sys.monitoring.set_events(TOOL, 0)
             sys.monitoring.free_tool_id(TOOL)
 
-    def record_block(self, spec: Any, before: Any, after: Any) -> None:
+    def record_block(self, forks: Forks, before: Any, after: Any) -> None:
         """How the chain and each target validator have changed."""
+        spec = forks.at(before.slot)
+        if spec is not forks.at(after.slot):
+            self.record("upgrade", forks.at(after.slot).fork, queue_lengths(spec, before))
         epochs_crossed = min(int(spec.get_current_epoch(after) - spec.get_current_epoch(before)), 2)
         self.record(
             "finality", epochs_crossed, finality_status(spec, before), finality_status(spec, after)

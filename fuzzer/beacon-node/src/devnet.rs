@@ -1,38 +1,31 @@
-//! One beacon node with its execution node, its fake peers, and the specification that follows it.
+//! One chain with its beacon nodes, and the specification that follows each of them.
 
 use crate::payloads::Payloads;
-use crate::{BeaconDevnetSetup, ConsensusSpec};
+use crate::{BeaconDevnetSetup, ConsensusSpec, DevnetNode, DevnetPlan, Upgrades};
 use alloy_primitives::{B256, FixedBytes, hex};
 use anyhow::Result;
-use dissent_beacon_peer::api::BeaconApi;
-use dissent_beacon_peer::peer::codec;
-use dissent_beacon_peer::peer::server::{self, BeaconServer};
-use dissent_beacon_peer::ranges::RangeForgery;
-use dissent_beacon_peer::{BeaconBlockStore, BeaconPeer, BeaconStatus, Checkpoint, SignedBlock};
-use dissent_chain::Fork;
-use dissent_clients::{BeaconGenesis, BeaconNode, Client, Node, Ports};
+use dissent_beacon_peer::{BeaconBlockStore, BeaconStatus, Checkpoint, SignedBlock};
+use dissent_chain::{Fork, ForkSchedule};
+use dissent_clients::{BeaconGenesis, Client};
 use dissent_live::{Abort, Checked};
 use dissent_oracle::{Cause, Check, ClientResult, Fact, Facts, Mismatch, RunReport};
 use dissent_process::Wait;
-use dissent_util::Counters;
+use dissent_util::{Counters, in_parallel};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::json;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-/// A slot is a second. With a node's start, this is long enough ago for an epoch to be final.
-const GENESIS_AGO: Duration = Duration::from_secs(26);
-/// Nodes mute a peer after about a dozen invalid messages.
-const MAX_REJECTED_MESSAGES: u32 = 8;
+pub(crate) const SLOTS_PER_EPOCH: u64 = 8;
+/// With a node's start, this is long enough ago for an epoch to be final.
+const GENESIS_SLOTS_AGO: u64 = 26;
 
 #[derive(Deserialize)]
 struct StartReply {
     #[serde(flatten)]
     genesis: BeaconGenesis,
-    digest: FixedBytes<4>,
     messages: Vec<String>,
 }
 
@@ -40,6 +33,9 @@ struct StartReply {
 #[derive(Default, Deserialize)]
 pub struct SpecView {
     pub slot: u64,
+    digest: FixedBytes<4>,
+    pub has_blobs: bool,
+    pub has_columns: bool,
     pub head: B256,
     pub head_slot: u64,
     pub finalized: Checkpoint,
@@ -65,31 +61,25 @@ pub fn message_kind(message: &str) -> &str {
 
 pub struct BeaconDevnet {
     pub(crate) lane: String,
-    pub name: String,
-
-    pub engine_name: String,
+    /// Its last.
     pub fork: Fork,
+    pub plan: DevnetPlan,
     pub started: Instant,
+    /// How much of its life has gone into waiting for a slot.
+    pub waited: Duration,
+    /// A finding is being confirmed or replayed, so a silent node gets all its time.
+    pub is_patient: bool,
     pub spec: ConsensusSpec,
     pub view: SpecView,
     /// The names of the gossip that the specification can write.
     pub gossip: Vec<String>,
-    pub node: BeaconNode,
-    pub engine: Node,
-    /// By a fault, so that its silence is not its own.
-    pub is_engine_paused: bool,
-    pub api: BeaconApi,
+    /// Other code names one by its index.
+    pub nodes: Vec<DevnetNode>,
     store: Arc<Mutex<BeaconBlockStore>>,
-    pub honest: Option<BeaconPeer>,
-    pub hostile: Option<BeaconPeer>,
-    /// The next hostile identity, which connects while this one is in use.
-    standby_peer: Option<BeaconPeer>,
-    pub rejected_messages: u32,
-    peers_dialled: u16,
-    /// The node's counts of verdicts, when they were last read.
-    pub(crate) verdicts: Vec<u64>,
-    /// The slot of the latest block that the node has called final.
-    pub final_slot: u64,
+    /// The wrong reactions since these were last taken, after which the nodes are fit for more.
+    pub wrong_reactions: Vec<(Check, Mismatch)>,
+    /// The chain up to a valid payload that an execution node has rejected, as a blockchain test.
+    pub rejected_payloads: Option<String>,
     /// Of the script that is being played.
     pub report: RunReport,
     pub counters: Counters,
@@ -98,54 +88,62 @@ pub struct BeaconDevnet {
 }
 
 impl BeaconDevnet {
-    /// The node has only its genesis so far.
+    /// The nodes have only their genesis so far.
     pub fn start(
         setup: &BeaconDevnetSetup,
-        client: &Client,
-        fork: Fork,
+        clients: &[Client],
+        (fork, plan): (Fork, &DevnetPlan),
         mut spec: ConsensusSpec,
     ) -> Result<Self> {
-        let BeaconDevnetSetup { limits, scratch, .. } = setup;
-        let payloads = Payloads::new(fork, setup.sealer.adapter(*limits))?;
-        let engine =
-            Node::start(&setup.engine, payloads.genesis(), Ports::default(), *limits, scratch)?;
+        let engines = clients.iter().flat_map(|client| setup.engines.get(&client.name));
+        let everyone: Vec<_> = clients.iter().chain(engines).collect();
+        let is_known =
+            |&it: &Fork| it <= fork && everyone.iter().all(|client| client.node_knows(it));
+        let forks = Fork::ALL.into_iter().filter(|it| is_known(it) || *it == fork);
+        let upgrades = Upgrades::new(forks, plan.fork_epochs.iter().map(|&it| it.into()));
+        let slot_seconds =
+            clients.iter().map(|it| it.quirks.least_slot_seconds.into()).fold(1, u64::max);
+        let genesis_time = since_1970().as_secs() - GENESIS_SLOTS_AGO * slot_seconds;
+        let time_of = |epoch| genesis_time + epoch * SLOTS_PER_EPOCH * slot_seconds;
+        let later = upgrades.0[1..].iter().map(|&(fork, epoch)| (fork, time_of(epoch))).collect();
+        let schedule = ForkSchedule { first: upgrades.0[0].0, upgrades: later };
+        let payloads = Payloads::new(schedule, setup.tests_engines);
         let request = json!({
-            "fork": fork.consensus_name(),
-            "genesis_time": (since_1970() - GENESIS_AGO).as_secs(),
-            "execution_hash": payloads.genesis().header.hash_slow(),
+            "upgrades": upgrades.to_json(),
+            "slot_seconds": slot_seconds,
+            "seed": plan.seed,
+            "nodes": Vec::from_iter(clients.iter().map(|client| &client.name)),
+            "genesis_time": genesis_time,
+            "execution": payloads.describe(),
         });
+        let execution_genesis = payloads.genesis().clone();
         spec.payloads = Some(payloads);
-        let StartReply { genesis, digest, messages } = spec.call("start", request)?;
-        let node = thread::scope(|scope| {
-            let node = scope
-                .spawn(|| BeaconNode::start(client, &genesis, &engine.endpoints, *limits, scratch));
+        let StartReply { genesis, messages } = spec.call("start", request)?;
+        let (slot, store) =
+            (Duration::from_secs(slot_seconds), Arc::<Mutex<BeaconBlockStore>>::default());
+        let start = |client| {
+            DevnetNode::start(setup, client, (&genesis, &execution_genesis), slot, store.clone())
+        };
+        let nodes = thread::scope(|scope| {
+            let nodes =
+                scope.spawn(|| in_parallel(clients, start).into_iter().collect::<Result<_>>());
             spec.call::<()>("catch_up", json!({}))?;
-            node.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            nodes.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
-        let mut store = BeaconBlockStore::default();
-        store.status.digest = digest;
         Ok(Self {
             lane: setup.lane.clone(),
-            name: client.name.clone(),
-
-            engine_name: setup.engine.name.clone(),
             fork,
+            plan: plan.clone(),
             started: Instant::now(),
+            waited: Duration::ZERO,
+            is_patient: true,
             spec,
             view: SpecView::default(),
             gossip: messages,
-            api: BeaconApi::new(&node)?,
-            node,
-            engine,
-            is_engine_paused: false,
-            store: Arc::new(store.into()),
-            honest: None,
-            hostile: None,
-            standby_peer: None,
-            rejected_messages: 0,
-            peers_dialled: 0,
-            verdicts: Vec::new(),
-            final_slot: 0,
+            nodes,
+            store,
+            wrong_reactions: Vec::new(),
+            rejected_payloads: None,
             report: RunReport::default(),
             counters: Counters::default(),
             traffic: Counters::default(),
@@ -156,18 +154,21 @@ impl BeaconDevnet {
         self.store.lock()
     }
 
+    pub fn indices(&self) -> std::ops::Range<usize> {
+        0..self.nodes.len()
+    }
+
     /// Brings the view and the peers' blocks up to date.
     pub fn refresh_view(&mut self) -> Result<()> {
         let mut view: SpecView = self.spec.call("view", json!({}))?;
-        // Each block's payload holds one.
-        self.traffic.add(&["transactions"], view.blocks.len() as u64);
+        let sealed = self.spec.payloads.as_mut().map(|it| std::mem::take(&mut it.transactions));
+        self.traffic.add(&["transactions"], sealed.unwrap_or(0));
         let mut store = self.store();
         store.blocks.extend(view.blocks.drain(..).map(|block| (block.root, block)));
-        let SpecView { head, head_slot, finalized, .. } = view;
-        store.status = BeaconStatus { head, head_slot, finalized, ..store.status };
+        let SpecView { digest, has_columns, head, head_slot, finalized, .. } = view;
+        store.status = BeaconStatus { digest, has_columns, head, head_slot, finalized };
         drop(store);
-        let servers = self.honest.iter().chain(&self.hostile).map(|peer| &peer.server);
-        let served = servers.map(|server| server.blocks_served.swap(0, Relaxed)).sum();
+        let served = self.nodes.iter().map(|node| node.peers.take_blocks_served()).sum();
         self.traffic.add(&["blocks_served"], served);
         self.view = view;
         Ok(())
@@ -179,51 +180,15 @@ impl BeaconDevnet {
         self.refresh_view()
     }
 
-    pub(crate) fn dial(
-        &mut self,
-        forgery: Option<(&'static RangeForgery, u32)>,
-    ) -> Result<BeaconPeer> {
-        self.peers_dialled += 1;
-        let server = BeaconServer { store: self.store.clone(), forgery, ..Default::default() };
-        BeaconPeer::dial(self.node.p2p, self.peers_dialled, server)
-    }
-
-    /// Tells the node the truth about the chain.
-    pub(crate) fn greet(&self, peer: &mut BeaconPeer) -> Result<()> {
-        let version = BeaconStatus::version(self.fork);
-        let status = codec::encode(&self.store().status.encode(version));
-        let deadline = self.node.launched.timer().deadline(Wait::Rpc);
-        peer.request((server::STATUS, version), &status, &deadline).map(drop)
-    }
-
-    /// A hostile identity that the node still listens to.
-    pub fn hostile(&mut self) -> Result<&mut BeaconPeer> {
-        let is_usable =
-            |peer: &BeaconPeer| !peer.has_ended() && self.rejected_messages < MAX_REJECTED_MESSAGES;
-        let peer = match self.hostile.take().filter(is_usable) {
-            Some(peer) => peer,
-            None => {
-                let waiting = self.standby_peer.take().filter(|peer| !peer.has_ended());
-                let mut peer = waiting.map_or_else(|| self.dial(None), Ok)?;
-                if self.greet(&mut peer).is_err() {
-                    // The node may have dropped a standby peer that said nothing.
-                    peer = self.dial(None)?;
-                    self.greet(&mut peer)?;
-                }
-                (self.standby_peer, self.rejected_messages) = (Some(self.dial(None)?), 0);
-                peer
-            }
-        };
-        Ok(self.hostile.insert(peer))
-    }
-
     /// Asks until there is an answer, or the node has had its time.
     pub fn poll<T>(
         &mut self,
+        node: usize,
         wait: Wait,
         mut ask: impl FnMut(&mut Self) -> Checked<Option<T>>,
     ) -> Checked<Option<T>> {
-        let (started, deadline) = (Instant::now(), self.node.launched.timer().deadline(wait));
+        let deadline = self.nodes[node].process.launched.timer().deadline(wait);
+        let started = Instant::now();
         loop {
             let is_last_try = deadline.has_passed();
             let answer = ask(self)?;
@@ -235,40 +200,51 @@ impl BeaconDevnet {
         }
     }
 
-    pub fn mismatch(&self, cause: Cause, actual: &str, expected: &str) -> Box<Mismatch> {
+    pub fn mismatch(&self, node: usize, cause: Cause, actual: &str, expected: &str) -> Mismatch {
         let answers = [actual.into(), expected.into()];
-        let mismatch = self.spec.mismatch(&self.lane, &self.name, cause, answers);
+        let mismatch = self.spec.mismatch(&self.lane, &self.nodes[node].name, cause, answers);
         let place = format!("slot {} of the devnet", self.view.slot);
-        Box::new(Mismatch { place, facts: self.facts(), ..mismatch })
+        Mismatch { place, facts: self.facts(), ..mismatch }
     }
 
-    pub(crate) fn violation(&self, cause: Cause, actual: &str, expected: &str) -> Abort {
-        Abort::Violation(self.mismatch(cause, actual, expected))
+    pub(crate) fn violation(
+        &self,
+        node: usize,
+        cause: Cause,
+        actual: &str,
+        expected: &str,
+    ) -> Abort {
+        self.mismatch(node, cause, actual, expected).into()
     }
 
-    /// A wrong reaction to the message of this name.
-    pub fn recoverable(&self, check: Check, message: &str, mut mismatch: Box<Mismatch>) -> Abort {
+    /// Notes a wrong reaction to the message of this name.
+    pub fn note_wrong(&mut self, check: Check, message: &str, mut mismatch: Mismatch) {
         mismatch.facts.insert(Fact::Forgery, message.into());
         mismatch.place += &format!(", on the message {message}");
-        Abort::Recoverable(check, mismatch)
+        self.wrong_reactions.push((check, mismatch));
     }
 
     pub(crate) fn facts(&self) -> Facts {
         [(Fact::Fork, self.fork.into())].into()
     }
 
+    /// At the current fork.
     pub fn topic(&self, name: &str) -> String {
-        format!("/eth2/{}/{name}/ssz_snappy", hex::encode(self.store().status.digest))
+        topic(self.view.digest, name)
     }
 
     /// For what is no finding. The specification is the other side of every comparison.
-    pub fn note(&mut self, check: Check, result: impl Into<ClientResult>) {
+    pub fn note(&mut self, node: usize, check: Check, result: impl Into<ClientResult>) {
         let result = result.into();
         if result == ClientResult::Passed {
             self.report.note(&self.spec.name, check, ClientResult::Passed);
         }
-        self.report.note(&self.name, check, result);
+        self.report.note(&self.nodes[node].name, check, result);
     }
+}
+
+pub(crate) fn topic(digest: FixedBytes<4>, name: &str) -> String {
+    format!("/eth2/{}/{name}/ssz_snappy", hex::encode(digest))
 }
 
 pub(crate) fn since_1970() -> Duration {

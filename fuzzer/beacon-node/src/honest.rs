@@ -1,11 +1,15 @@
 //! The honest peer, which syncs a new node, after any forging peer, and then keeps the chain going.
 
-use crate::gossip::{self, MESSAGE_COUNTERS, Sender};
-use crate::{BeaconDevnet, chain};
-use anyhow::{Context, anyhow};
-use dissent_beacon_peer::{BeaconPeer, ranges};
+use crate::devnet::{SLOTS_PER_EPOCH, topic};
+use crate::failure::{self, each_node, with_node};
+use crate::gossip::MESSAGE_COUNTERS;
+use crate::peers::Sender;
+use crate::{BeaconDevnet, chain, steps};
+use anyhow::{Context, Result, anyhow};
+use dissent_beacon_peer::peer::codec;
+use dissent_beacon_peer::{BeaconPeer, SignedBlock, ranges};
 use dissent_live::{Abort, Checked};
-use dissent_oracle::Property;
+use dissent_oracle::{Fact, Property};
 use dissent_process::Wait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,14 +24,11 @@ dissent_oracle::properties! {
 const MOST_LAG: u64 = 6;
 /// A node asks for a range again only when a peer's status is news.
 const GREETING_INTERVAL: Duration = Duration::from_secs(1);
-/// The forging peer stays until it has answered this often.
-const FORGED_ANSWERS: u64 = 4;
-const SLOTS_PER_EPOCH: u64 = 8;
 /// Finality takes two epochs of full votes, and a late block can spoil one.
 const SPARE_EPOCHS: u64 = 6;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// A node that has not asked the forging peer within this many slots never will.
-const FORGING_SLOTS: u64 = 3;
+/// The forging peer stays this long after its first answer, in which a node may ask again.
+const FORGING_TIME: Duration = Duration::from_secs(2);
 
 /// How the first peer of a new node forges its ranges.
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -36,15 +37,17 @@ pub struct InitialSyncForgery {
     pub variant: u32,
 }
 
-/// Brings a new node to the head. If it cannot be, and was sent no forgery, it does not work at all.
+/// Brings new nodes to the head. If one cannot be, and was sent no forgery, it does not work at all.
 pub fn open(devnet: &mut BeaconDevnet, opening: Option<&InitialSyncForgery>) -> Checked {
     if let Some(opening) = opening {
         forge_ranges(devnet, opening)?;
     }
     match sync(devnet) {
         Err(Abort::Violation(mismatch)) if opening.is_none() && mismatch.cause.is(&NO_RECOVERY) => {
-            let log = devnet.node.launched.last_lines();
-            Err(anyhow!("it does not sync from an honest peer:\n{log}").into())
+            let node = devnet.nodes.iter().find(|node| mismatch.answer_of(&node.name).is_some());
+            let (name, log) =
+                node.map(|it| (&*it.name, it.process.launched.last_lines())).unwrap_or_default();
+            Err(anyhow!("the {name} node does not sync from an honest peer:\n{log}").into())
         }
         synced => synced,
     }
@@ -59,79 +62,162 @@ fn forge_ranges(devnet: &mut BeaconDevnet, opening: &InitialSyncForgery) -> Chec
     let block = if name == ranges::INVALID { "block.state_root" } else { "block" };
     devnet.spec.call::<Value>("message", json!({ "name": block, "variant": variant }))?;
     devnet.refresh_view()?;
-    let mut forging_peer = devnet.dial(Some((forgery, *variant)))?;
-    devnet.greet(&mut forging_peer)?;
-    let served = || forging_peer.server.forgeries_served.load(Relaxed);
-    let last_slot = devnet.view.slot + FORGING_SLOTS;
-    while served() < FORGED_ANSWERS && !forging_peer.has_ended() && devnet.view.slot < last_slot {
-        std::thread::sleep(POLL_INTERVAL);
-        devnet.refresh_view()?;
-    }
-    let reaction = if forging_peer.has_ended() { "dropped" } else { "tolerated" };
-    devnet.counters.add(&[MESSAGE_COUNTERS, name, &devnet.name, reaction], served());
-    devnet.traffic.add(&["forged"], served());
-    Ok(())
-}
-
-/// Offers the whole honest chain until the node has it, and listens to gossip.
-pub fn sync(devnet: &mut BeaconDevnet) -> Checked {
-    let (topic, mut greeted) = (devnet.topic("beacon_block"), None::<Instant>);
-    let blocks = devnet.store().blocks.len();
-    let synced = devnet.poll(Wait::Recover { blocks }, |devnet| {
-        devnet.refresh_view()?;
-        if greeted.is_none() || devnet.view.slot > devnet.view.head_slot + MOST_LAG {
-            devnet.catch_up()?;
-        }
-        let greets = greeted.is_none_or(|when| when.elapsed() > GREETING_INTERVAL);
-        let listens = connect(devnet, greets)?.is_subscribed(&topic);
-        if greets {
-            greeted = Some(Instant::now());
-        }
-        Ok((chain::holds(devnet, devnet.view.head)? && listens).then_some(()))
+    let mut forging_peers = Vec::new();
+    each_node(devnet, |devnet, node| {
+        // A node that has only just started may refuse.
+        let greeted = devnet.poll(node, Wait::Rpc, |devnet| {
+            let peers = &mut devnet.nodes[node].peers;
+            let mut peer = peers.dial(Some((forgery, *variant)))?;
+            Ok(peers.greet_as_a_server(&mut peer).ok().map(|()| peer))
+        })?;
+        forging_peers.push(greeted.context("it takes no peer")?);
+        Ok(())
     })?;
-    if synced.is_none() {
-        let actual = format!("its head is at slot {}", devnet.api.head()?.slot);
-        let expected = format!("the head is at slot {}", devnet.view.head_slot);
-        return Err(devnet.violation(NO_RECOVERY.cause(), &actual, &expected));
+    let served = |peer: &BeaconPeer| peer.server.forgeries_served.load(Relaxed);
+    for (node, peer) in forging_peers.iter().enumerate() {
+        devnet.poll(node, Wait::FirstRequest, |_| {
+            Ok((served(peer) > 0 || peer.has_ended()).then_some(()))
+        })?;
     }
-    devnet.verdicts = devnet.api.verdicts()?;
-    devnet.counters.add(&["clients", &devnet.name, "chains_synced"], 1);
+    std::thread::sleep(FORGING_TIME);
+    each_node(devnet, |devnet, node| {
+        let peer = &forging_peers[node];
+        let reaction = if peer.has_ended() { "dropped" } else { "tolerated" };
+        let counter = [MESSAGE_COUNTERS, name, &devnet.nodes[node].name, reaction];
+        devnet.counters.add(&counter, served(peer));
+        devnet.traffic.add(&["forged"], served(peer));
+        if ranges::WITHOUT_DATA.contains(&forgery.name) {
+            has_no_block_with_data(devnet, node, name)
+        } else {
+            Ok(())
+        }
+    })
+}
+
+fn has_no_block_with_data(devnet: &mut BeaconDevnet, node: usize, forgery: &str) -> Checked {
+    const FLAW: &str = "its data is not available";
+    let (tips, store) = (chain::read_tips(devnet, node)?, devnet.store());
+    let mut held = tips.iter().flat_map(|&tip| store.ancestry(tip));
+    if held.all(|block| block.blobs.is_empty() && block.columns.is_empty()) {
+        return Ok(());
+    }
+    let mut mismatch =
+        devnet.mismatch(node, chain::INVALID_BLOCK_IMPORTED.about(FLAW), "imported", FLAW);
+    mismatch.facts.insert(Fact::Forgery, forgery.into());
+    Err(mismatch.into())
+}
+
+/// Gossips a block and its sidecars, and judges nothing.
+pub fn announce(peer: &BeaconPeer, block: &SignedBlock) -> Result<()> {
+    let sidecars = [("blob_sidecar", &block.blobs), ("data_column_sidecar", &block.columns)];
+    let sidecars = sidecars.into_iter().flat_map(|(kind, all)| {
+        all.iter().enumerate().map(move |(index, ssz)| (format!("{kind}_{index}"), ssz))
+    });
+    for (name, ssz) in sidecars.chain([("beacon_block".into(), &block.ssz)]) {
+        let topic = topic(block.digest, &name);
+        if peer.is_subscribed(&topic) {
+            peer.publish(&topic, codec::compress(ssz)?);
+        }
+    }
     Ok(())
 }
 
-/// Dials again unless the honest peer is connected.
-pub fn connect(devnet: &mut BeaconDevnet, greets: bool) -> Checked<&BeaconPeer> {
-    let connected = devnet.honest.take().filter(|peer| !peer.has_ended());
-    let mut peer = connected.map_or_else(|| devnet.dial(None), Ok)?;
-    if greets {
-        // A node that is starting, or under faults, may refuse. It is then asked again.
-        devnet.greet(&mut peer).ok();
+/// Offers the whole honest chain until every node has it, and listens to gossip.
+pub fn sync(devnet: &mut BeaconDevnet) -> Checked {
+    let wait = Wait::Recover { blocks: devnet.store().blocks.len() };
+    let timers = devnet.nodes.iter().map(|node| node.process.launched.timer());
+    let deadlines: Vec<_> = timers.map(|timer| timer.deadline(wait)).collect();
+    let (mut greeted, mut announced) = (None::<Instant>, devnet.view.head);
+    loop {
+        let late: Vec<_> = deadlines.iter().map(|deadline| deadline.has_passed()).collect();
+        devnet.catch_up()?;
+        let greets = greeted.is_none_or(|when| when.elapsed() > GREETING_INTERVAL);
+        let head =
+            devnet.store().blocks.get(&devnet.view.head).filter(|it| it.root != announced).cloned();
+        let mut behind = Vec::new();
+        each_node(devnet, |devnet, node| {
+            let peer = devnet.nodes[node].peers.connect_honest(greets)?;
+            head.iter().try_for_each(|block| announce(peer, block))?;
+            behind.extend((!is_in_sync(devnet, node)?).then_some(node));
+            Ok(())
+        })?;
+        failure::check_other_causes(devnet, false)?;
+        (greeted, announced) =
+            (if greets { Some(Instant::now()) } else { greeted }, devnet.view.head);
+        match behind.iter().find(|&&node| late[node]) {
+            None if behind.is_empty() => break,
+            None => std::thread::sleep(POLL_INTERVAL),
+            Some(&node) => {
+                let head = with_node(devnet, node, |devnet| Ok(devnet.nodes[node].api.head()?))?;
+                let actual = format!("its head is at slot {}", head.slot);
+                let expected = format!("the head is at slot {}", devnet.view.head_slot);
+                return Err(devnet.violation(node, NO_RECOVERY.cause(), &actual, &expected));
+            }
+        }
     }
-    Ok(devnet.honest.insert(peer))
+    each_node(devnet, |devnet, node| {
+        let node = &mut devnet.nodes[node];
+        node.refusals = node.api.refusals()?;
+        devnet.counters.add(&["clients", &node.name, "chains_synced"], 1);
+        Ok(())
+    })
+}
+
+fn is_in_sync(devnet: &mut BeaconDevnet, node: usize) -> Checked<bool> {
+    let (topic, slot) = (devnet.topic("beacon_block"), devnet.view.slot);
+    let subnet = devnet.topic("beacon_attestation_0");
+    let has_head = chain::holds(devnet, node, devnet.view.head)?;
+    let own = &mut devnet.nodes[node];
+    let listens = own.peers.honest.as_ref().is_some_and(|peer| peer.is_subscribed(&topic));
+    if !(has_head && listens) || own.api.is_syncing()? {
+        return Ok(false);
+    }
+    own.peers.renew_observers()?;
+    own.subscribe_to_subnets(slot)?;
+    Ok(own.peers.observes(&topic) && own.peers.observes(&subnet))
+}
+
+/// Tells the specification which sidecars the node listens for, and keeps it observed.
+fn follow_topics(devnet: &mut BeaconDevnet, node: usize) -> Checked {
+    let (blocks, own) = (devnet.topic("beacon_block"), &mut devnet.nodes[node]);
+    own.peers.renew_observers()?;
+    own.subscribe_to_subnets(devnet.view.slot)?;
+    let (prefix, suffix) = blocks.split_once("beacon_block").unwrap_or_default();
+    let topics = own.peers.honest.iter().flat_map(BeaconPeer::topics);
+    let names =
+        topics.filter_map(|it| Some(it.strip_prefix(prefix)?.strip_suffix(suffix)?.to_owned()));
+    let names: Vec<_> = names.collect();
+    if names != own.topics {
+        own.topics = names;
+        devnet.spec.call::<()>("set_topics", json!({ "node": own.name, "topics": own.topics }))?;
+    }
+    Ok(())
 }
 
 /// Gossips the honest block, if one is due. The view is then up to date.
 pub fn publish_due_block(devnet: &mut BeaconDevnet) -> Checked {
     devnet.refresh_view()?;
-    let is_connected = devnet.honest.as_ref().is_some_and(|peer| !peer.has_ended());
+    let is_connected = devnet.nodes.iter().all(|node| node.peers.is_connected(Sender::Honest));
     if !is_connected || devnet.view.slot > devnet.view.head_slot + 2 * MOST_LAG {
         sync(devnet)?;
     }
-    if devnet.view.is_block_due {
-        let block = devnet.spec.call("honest_block", json!({}))?;
-        let posted = gossip::publish_and_check(devnet, "block", &block, Sender::Honest);
-        devnet.refresh_view()?;
-        posted?;
+    each_node(devnet, follow_topics)?;
+    if !devnet.view.is_block_due {
+        return Ok(());
     }
-    Ok(())
+    if let Some(first) = devnet.spec.call("honest_block", json!({}))? {
+        steps::play(devnet, first)?;
+    }
+    Ok(devnet.refresh_view()?)
 }
 
-/// Stays honest until this many more epochs are final, and holds the node to each block on the way.
+/// Stays honest until this many more epochs are final, and holds the nodes to each block on the way.
 pub fn finalise(devnet: &mut BeaconDevnet, epochs: u8) -> Checked {
+    devnet.spec.call::<()>("set_voting", json!({ "percent": 100 }))?;
     let goal = devnet.view.finalized.epoch + u64::from(epochs);
     let last_slot = devnet.view.slot + (u64::from(epochs) + SPARE_EPOCHS) * SLOTS_PER_EPOCH;
     // The chain keeps the wall's time, so this takes slots and no deadline.
-    while devnet.final_slot + MOST_LAG <= goal * SLOTS_PER_EPOCH {
+    while devnet.view.finalized.epoch < goal && devnet.wrong_reactions.is_empty() {
         if devnet.view.slot > last_slot {
             let error = anyhow!("the honest chain did not finalise; the machine may be too busy");
             return Err(error.into());
@@ -140,5 +226,6 @@ pub fn finalise(devnet: &mut BeaconDevnet, epochs: u8) -> Checked {
         publish_due_block(devnet)?;
         chain::check(devnet)?;
     }
-    Ok(())
+    devnet.spec.call::<()>("set_voting", json!({ "percent": null }))?;
+    if devnet.wrong_reactions.is_empty() { chain::compare_whole_states(devnet) } else { Ok(()) }
 }

@@ -1,15 +1,16 @@
-//! What a beacon node shows over HTTP: its chain, and its verdicts on gossip.
+//! What a beacon node shows over HTTP.
 
+use crate::verdicts::{self, RefusalCounts};
 use crate::{Checkpoint, NoAnswer};
 use alloy_primitives::B256;
 use anyhow::{Context, Result, ensure};
 use dissent_clients::{BeaconNode, Node};
 use dissent_process::{Deadline, Timer, Wait};
-use dissent_util::bad_input;
-use prometheus_parse::{Sample, Scrape};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 /// A node with one thread answers nothing while it imports a batch.
@@ -17,31 +18,12 @@ pub const BUSY: Wait = Wait::Import { blocks: 64 };
 const INTERNAL_ERROR: u16 = 500;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-/// On a gossip message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum GossipVerdict {
-    Accept,
-    Ignore,
-    Reject,
-}
-
-impl GossipVerdict {
-    pub const ALL: [Self; 3] = [Self::Accept, Self::Ignore, Self::Reject];
-
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-}
-
 pub struct BeaconApi {
     agent: ureq::Agent,
     timer: Timer,
     http: SocketAddr,
     metrics: SocketAddr,
-    /// For each of [`GossipVerdict::ALL`].
-    series: Vec<Vec<String>>,
+    series: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -52,7 +34,19 @@ pub struct BeaconHeader {
 }
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
-pub struct Finality {
+pub struct StateSummary {
+    state_root: B256,
+    #[serde(flatten)]
+    finality: Finality,
+}
+
+pub struct ForkChoiceDump {
+    pub justified: Checkpoint,
+    pub weights: BTreeMap<B256, u64>,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+struct Finality {
     previous_justified: Checkpoint,
     current_justified: Checkpoint,
     finalized: Checkpoint,
@@ -80,21 +74,57 @@ fn agent(deadline: &Deadline) -> ureq::Agent {
 }
 
 impl BeaconApi {
-    pub fn new(node: &BeaconNode) -> Result<Self> {
-        let series = |verdict: GossipVerdict| {
-            let name = verdict.name();
-            let missing = format!("the manifest has no node.verdicts.{name}; see docs/beacon.md");
-            node.verdicts.get(name).cloned().ok_or_else(|| bad_input(missing))
-        };
-        let series = GossipVerdict::ALL.into_iter().map(series).collect::<Result<_>>()?;
+    pub fn new(node: &BeaconNode) -> Self {
         let (timer, http, metrics) = (node.launched.timer().clone(), node.http, node.metrics);
-        Ok(Self { agent: agent(&timer.deadline(BUSY)), timer, http, metrics, series })
+        let (agent, series) = (agent(&timer.deadline(BUSY)), node.verdicts.clone());
+        Self { agent, timer, http, metrics, series }
     }
 
-    /// How often it has given each of [`GossipVerdict::ALL`].
-    pub fn verdicts(&self) -> Result<Vec<u64>> {
-        let page = self.fetch(format!("http://{}/metrics", self.metrics))?;
-        self.series.iter().map(|all| all.iter().map(|series| sum(&page, series)).sum()).collect()
+    /// Nothing, unless its manifest says where it counts them.
+    pub fn refusals(&self) -> Result<Option<RefusalCounts>> {
+        let page = || self.fetch(format!("http://{}/metrics", self.metrics));
+        (!self.series.is_empty()).then(|| verdicts::count(&page()?, &self.series)).transpose()
+    }
+
+    /// A node ignores gossip until this has ended.
+    pub fn is_syncing(&self) -> Result<bool> {
+        Ok(self.get_retrying("v1/node/syncing")?["is_syncing"] == true)
+    }
+
+    /// Whether it says that no engine has found this block's payload valid yet.
+    pub fn is_optimistic(&self, block: B256) -> Result<bool> {
+        Ok(self.get_whole(&format!("v1/beacon/headers/{block}"))?["execution_optimistic"] == true)
+    }
+
+    pub fn fork_choice(&self) -> Result<ForkChoiceDump> {
+        let dump = self.get_whole("v1/debug/fork_choice")?;
+        let nodes = dump["fork_choice_nodes"].as_array().into_iter().flatten();
+        let weights = nodes.map(|it| Ok((root(&it["block_root"])?, number(&it["weight"])?)));
+        let justified = checkpoint(&dump["justified_checkpoint"])?;
+        Ok(ForkChoiceDump { justified, weights: weights.collect::<Result<_>>()? })
+    }
+
+    pub fn subscribe_as_aggregator(&self, slots: Range<u64>, committees: u64) -> Result<()> {
+        const PATH: &str = "eth/v1/validator/beacon_committee_subscriptions";
+        let duty = |slot: u64, committee: u64| {
+            json!({
+                "validator_index": "0",
+                "committee_index": committee.to_string(),
+                "committees_at_slot": committees.to_string(),
+                "slot": slot.to_string(),
+                "is_aggregator": true,
+            })
+        };
+        let duties: Value =
+            slots.flat_map(|slot| (0..committees).map(move |it| duty(slot, it))).collect();
+        let request = self.agent.post(format!("http://{}/{PATH}", self.http));
+        let send =
+            move || request.content_type("application/json").send(duties.to_string()).map(drop);
+        self.timer
+            .deadline(BUSY)
+            .run(send)
+            .ok_or(NoAnswer)?
+            .with_context(|| format!("POST /{PATH}"))
     }
 
     /// The leaves of its tree of blocks.
@@ -121,23 +151,26 @@ impl BeaconApi {
         })
     }
 
-    /// The root that it works out for the state that it keeps under this one.
-    pub fn state_root(&self, claimed: B256) -> Result<B256> {
-        root(&self.get(&format!("v1/beacon/states/{claimed}/root"))?["root"])
+    /// Not every node finds a state by its root.
+    pub fn head_state(&self) -> Result<StateSummary> {
+        let state_root = root(&self.get_retrying("v1/beacon/states/head/root")?["root"])?;
+        let data = self.get_retrying("v1/beacon/states/head/finality_checkpoints")?;
+        let finality = Finality {
+            previous_justified: checkpoint(&data["previous_justified"])?,
+            current_justified: checkpoint(&data["current_justified"])?,
+            finalized: checkpoint(&data["finalized"])?,
+        };
+        Ok(StateSummary { state_root, finality })
     }
 
-    pub fn finality(&self, state_root: B256) -> Result<Finality> {
-        let data = self.get(&format!("v1/beacon/states/{state_root}/finality_checkpoints"))?;
-        let checkpoint = |name| {
-            let checkpoint: &Value = &data[name];
-            let (epoch, root) = (number(&checkpoint["epoch"])?, root(&checkpoint["root"])?);
-            anyhow::Ok(Checkpoint { epoch, root })
+    /// In SSZ.
+    pub fn whole_head_state(&self) -> Result<Vec<u8>> {
+        const PATH: &str = "eth/v2/debug/beacon/states/head";
+        let request = self.agent.get(format!("http://{}/{PATH}", self.http));
+        let get = || {
+            request.header("accept", "application/octet-stream").call()?.body_mut().read_to_vec()
         };
-        Ok(Finality {
-            previous_justified: checkpoint("previous_justified")?,
-            current_justified: checkpoint("current_justified")?,
-            finalized: checkpoint("finalized")?,
-        })
+        self.timer.deadline(BUSY).run(get).ok_or(NoAnswer)?.with_context(|| format!("GET /{PATH}"))
     }
 
     /// An error may be a race, as with moving a final block to the archive, so it is asked again.
@@ -156,12 +189,14 @@ impl BeaconApi {
     }
 
     fn get(&self, path: &str) -> Result<Value> {
-        let get = || {
-            let body = self.fetch(format!("http://{}/eth/{path}", self.http))?;
-            let data = serde_json::from_str::<Value>(&body)?.get_mut("data").map(Value::take);
-            data.context("its answer has no data")
-        };
-        get().with_context(|| format!("GET /eth/{path}"))
+        let data = self.get_whole(path)?.get_mut("data").map(Value::take);
+        data.with_context(|| format!("its answer to GET /eth/{path} has no data"))
+    }
+
+    fn get_whole(&self, path: &str) -> Result<Value> {
+        let body = self.fetch(format!("http://{}/eth/{path}", self.http));
+        body.and_then(|it| Ok(serde_json::from_str(&it)?))
+            .with_context(|| format!("GET /eth/{path}"))
     }
 
     fn fetch(&self, url: String) -> Result<String> {
@@ -180,31 +215,6 @@ fn number(value: &Value) -> Result<u64> {
     Ok(String::deserialize(value)?.parse()?)
 }
 
-/// `series` is the name of a metric, and may go on with one label, as in `name label="value"`.
-fn sum(page: &str, series: &str) -> Result<u64> {
-    let (name, label) = series.split_once(' ').unwrap_or((series, ""));
-    let label = label.split_once('=').map(|(key, value)| (key, value.trim_matches('"')));
-    // A page has thousands of lines, and is read for every message.
-    let lines = page.lines().filter(|line| line.starts_with(name)).map(|line| Ok(line.into()));
-    let value = |sample: Sample| {
-        let has_label = label.is_none_or(|(key, value)| sample.labels.get(key) == Some(value));
-        match sample.value {
-            prometheus_parse::Value::Untyped(count) if sample.metric == name && has_label => count,
-            _ => 0.0,
-        }
-    };
-    Ok(Scrape::parse(lines)?.samples.into_iter().map(value).sum::<f64>() as u64)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_series_is_matched_by_its_whole_name_and_its_label() {
-        let page = "# TYPE seen counter\nseen{topic=\"a\",result=\"accept\"} 3\nseen{topic=\"b\",result=\"accept\"} 4 1700000000000\nseen{topic=\"a\",result=\"reject\"} 1\nseen_bytes 900\n";
-        assert_eq!(sum(page, "seen").unwrap(), 8);
-        assert_eq!(sum(page, "seen result=\"accept\"").unwrap(), 7);
-        assert_eq!(sum(page, "unseen").unwrap(), 0);
-    }
+fn checkpoint(value: &Value) -> Result<Checkpoint> {
+    Ok(Checkpoint { epoch: number(&value["epoch"])?, root: root(&value["root"])? })
 }

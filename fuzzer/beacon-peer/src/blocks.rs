@@ -2,7 +2,6 @@
 
 use alloy_primitives::map::B256Map;
 use alloy_primitives::{B256, Bytes, FixedBytes};
-use dissent_chain::{Eip, Fork};
 use serde::Deserialize;
 use std::ops::Range;
 
@@ -11,7 +10,14 @@ pub struct SignedBlock {
     pub root: B256,
     pub parent: B256,
     pub slot: u64,
+    /// That of its slot's fork.
+    pub digest: FixedBytes<4>,
     pub ssz: Bytes,
+    /// Its sidecars of either kind in SSZ, by index. They may be forged, or withheld.
+    #[serde(default)]
+    pub blobs: Vec<Bytes>,
+    #[serde(default)]
+    pub columns: Vec<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -23,6 +29,7 @@ pub struct Checkpoint {
 #[derive(Clone, Copy, Default)]
 pub struct BeaconStatus {
     pub digest: FixedBytes<4>,
+    pub has_columns: bool,
     pub finalized: Checkpoint,
     pub head: B256,
     pub head_slot: u64,
@@ -35,8 +42,8 @@ pub struct BeaconBlockStore {
 }
 
 impl BeaconStatus {
-    pub fn version(fork: Fork) -> u8 {
-        1 + u8::from(fork.has(Eip::DataColumns))
+    pub fn version(&self) -> u8 {
+        1 + u8::from(self.has_columns)
     }
 
     /// The second version adds the earliest slot that can be served.

@@ -4,6 +4,7 @@
 //! an honest one.
 
 use crate::{BeaconBlockStore, SignedBlock};
+use alloy_primitives::Bytes;
 use fastrand::Rng;
 
 /// Takes the honest answer, which is not empty.
@@ -12,10 +13,15 @@ type ForgeRange = fn(&mut Vec<SignedBlock>, &BeaconBlockStore, &mut Rng);
 pub struct RangeForgery {
     pub name: &'static str,
     pub(crate) apply: ForgeRange,
+    /// What it serves for each sidecar, by range or by root.
+    pub(crate) sidecar: fn(&Bytes) -> Option<Bytes>,
 }
 
 /// Its block off the honest chain has a wrong state root. The others get a valid one.
 pub const INVALID: &str = "range:invalid";
+
+/// With these, a node gets no block's data.
+pub const WITHOUT_DATA: [&str; 2] = ["range:withheld-data", "range:forged-data"];
 
 pub const FORGERIES: &[RangeForgery] = &[
     forgery("range:gap", |blocks, _, rng| drop(blocks.remove(rng.usize(..blocks.len())))),
@@ -35,10 +41,19 @@ pub const FORGERIES: &[RangeForgery] = &[
         *blocks = children.cloned().collect();
         blocks.sort_by_key(|block| block.slot);
     }),
+    RangeForgery { sidecar: |_| None, ..forgery(WITHOUT_DATA[0], |_, _, _| {}) },
+    RangeForgery { sidecar: with_other_data, ..forgery(WITHOUT_DATA[1], |_, _, _| {}) },
 ];
 
 const fn forgery(name: &'static str, apply: ForgeRange) -> RangeForgery {
-    RangeForgery { name, apply }
+    RangeForgery { name, apply, sidecar: |honest| Some(honest.clone()) }
+}
+
+/// The middle of either kind of sidecar lies in its blob or its cells.
+fn with_other_data(sidecar: &Bytes) -> Option<Bytes> {
+    let mut forged = sidecar.to_vec();
+    forged[sidecar.len() / 2] ^= 1;
+    Some(forged.into())
 }
 
 /// The answer stays one chain, so that a node has to run its last block to refuse it.

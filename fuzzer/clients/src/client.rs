@@ -7,7 +7,7 @@ use crate::adapter::stock::runner::FixtureRunner;
 use crate::adapter::stock::statetest::Statetest;
 use crate::adapter::stock::t8n::T8n;
 use crate::manifest::template::Placeholders;
-use crate::manifest::{NodeRecipe, Tool, ToolKind};
+use crate::manifest::{NodeRecipe, Tool, ToolKind, TransitionTool};
 use crate::{Endpoints, Layer, Quirks, listens};
 use anyhow::{Result, bail};
 use dissent_adapter::{Adapter, ClientError};
@@ -42,6 +42,8 @@ pub struct Client {
     pub any_deposit_contract: bool,
     /// It writes the beacon root and the parent's hash itself, as EIP-4788 and EIP-2935 allow.
     pub writes_system_storage: bool,
+    /// Its adapter decodes each beacon block by its slot, and upgrades the state on the way.
+    pub crosses_forks: bool,
     /// Those of its node.
     pub quirks: Quirks,
     pub(crate) voter: Voter,
@@ -54,6 +56,7 @@ pub struct Client {
     pub(crate) mutants: Vec<Vec<String>>,
     /// Stands in for the adapter.
     pub(crate) tool: Option<(ToolKind, Tool)>,
+    pub(crate) transition_tool: Option<TransitionTool>,
     pub(crate) node: Option<NodeRecipe>,
     /// Stands in for `node` under faults.
     pub(crate) durable_node: Option<NodeRecipe>,
@@ -309,8 +312,14 @@ impl Client {
         self.layer == Layer::Consensus && self.node.is_some()
     }
 
+    /// Whether its node, of either layer, runs this fork.
+    pub fn node_knows(&self, fork: Fork) -> bool {
+        self.knows(fork) && self.quirks.first_fork <= Some(fork)
+    }
+
     pub fn has_state_transition(&self) -> bool {
-        self.layer == Layer::Consensus && !self.adapter.is_empty()
+        self.layer == Layer::Consensus
+            && (!self.adapter.is_empty() || self.transition_tool.is_some())
     }
 
     pub fn is_attached(&self) -> bool {

@@ -11,6 +11,7 @@ mod manifest;
 mod node;
 
 pub use adapter::json::JsonAdapter;
+pub use adapter::transition_tool::{ToolVerdict, TransitionInput};
 pub use catalog::listing::Listing;
 pub use catalog::{Builtin, Catalog};
 pub use client::{Client, failure, rules};

@@ -49,6 +49,10 @@ impl<'a> LaneRequest<'a> {
         self.clients(|client| client.has_node() && is_served)
     }
 
+    pub fn beacon_nodes(&self) -> Vec<Client> {
+        self.clients(|it| it.has_beacon_node() && self.fork.is_none_or(|fork| it.node_knows(fork)))
+    }
+
     pub fn specification(&self) -> Option<Client> {
         self.clients(|client| client.name == SPECIFICATION).pop()
     }

@@ -68,19 +68,21 @@ impl SealedBlock {
 }
 
 /// What the consensus layer decides of a block.
-#[derive(serde::Deserialize)]
+#[derive(Clone, serde::Deserialize)]
 pub struct ConsensusFields {
-    timestamp: u64,
+    pub timestamp: u64,
     prev_randao: B256,
     withdrawals: Vec<Withdrawal>,
     beacon_root: B256,
+    /// Of the blobs that it has. A transaction takes as many as it needs, from the first on.
+    pub blob_hashes: Vec<B256>,
 }
 
 impl ConsensusFields {
-    fn apply(self, env: &mut BlockEnv) {
+    fn apply(&self, env: &mut BlockEnv) {
         (env.header.timestamp, env.header.mix_hash) = (self.timestamp, self.prev_randao);
         env.header.parent_beacon_block_root.iter_mut().for_each(|root| *root = self.beacon_root);
-        env.withdrawals = self.withdrawals;
+        env.withdrawals.clone_from(&self.withdrawals);
     }
 }
 
@@ -173,12 +175,13 @@ impl ChainSealer {
 
         let mut session = Session(executor);
         let mut env = self.env(header, parent, block, linker);
-        consensus.into_iter().for_each(|consensus| consensus.apply(&mut env));
+        consensus.iter().for_each(|consensus| consensus.apply(&mut env));
+        let blob_hashes = consensus.map(|it| it.blob_hashes).unwrap_or_default();
         let env = Arc::new(env);
         self.blocks.push(ExecuteBlock { env: env.clone(), transactions: Vec::new() });
         session.open(env.clone())?;
         let (transactions, body) =
-            self.run_transactions(block, active, &env, linker, &mut session)?;
+            self.run_transactions(block, active, &env, &blob_hashes, linker, &mut session)?;
         let outcome = BlockOutcome { transactions, verdict: session.close()? };
 
         let mut parts = BlockParts::new(&self.genesis, &env, &outcome, body, signed);
@@ -264,6 +267,7 @@ impl ChainSealer {
         block: &Block,
         forgery: Option<ActiveForgery>,
         env: &BlockEnv,
+        blob_hashes: &[B256],
         linker: &Linker,
         session: &mut Session,
     ) -> Result<(Vec<TxOutcome>, Body), ClientError> {
@@ -279,6 +283,7 @@ impl ChainSealer {
                 chain_id,
                 gas_left: GasLeft::of_empty_block(header.gas_limit),
                 blobs_left,
+                blob_hashes,
             },
             given: &mut self.blocks.last_mut().expect("the block was just opened").transactions,
             signed,

@@ -1,4 +1,5 @@
-//! How requests and responses travel: the length of the SSZ, and then its snappy frames.
+//! How SSZ travels: as raw snappy in gossip, and in requests and responses as its length and then
+//! snappy frames.
 
 use snap::read::FrameDecoder;
 use snap::write::FrameEncoder;
@@ -6,6 +7,27 @@ use std::io::{self, Read, Write};
 
 pub(super) const MAX_PAYLOAD: usize = 10 << 20;
 pub const SUCCESS: u8 = 0;
+
+pub fn compress(ssz: &[u8]) -> anyhow::Result<Vec<u8>> {
+    Ok(snap::raw::Encoder::new().compress_vec(ssz)?)
+}
+
+pub fn decompress(data: &[u8]) -> Option<Vec<u8>> {
+    snap::raw::decompress_len(data).ok().filter(|&length| length <= MAX_PAYLOAD)?;
+    snap::raw::Decoder::new().decompress_vec(data).ok()
+}
+
+/// Cut short, or with a bit flipped, most often near the start where lengths and checksums are.
+pub fn mangled(mut data: Vec<u8>, rng: &mut fastrand::Rng) -> Vec<u8> {
+    let reach = if rng.bool() { data.len() } else { data.len().min(24) };
+    let at = rng.usize(..reach);
+    if rng.u8(..4) == 0 {
+        data.truncate(at.max(1))
+    } else {
+        data[at] ^= 1 << rng.u8(..8)
+    }
+    data
+}
 
 pub fn encode(ssz: &[u8]) -> Vec<u8> {
     let length = unsigned_varint::encode::usize(ssz.len(), &mut Default::default()).to_vec();

@@ -1,14 +1,15 @@
 //! Answers what a node asks of a fake peer.
 
 use super::codec;
+use super::query::{Item, Query};
 use crate::ranges::RangeForgery;
 use crate::{BeaconBlockStore, SignedBlock};
-use alloy_primitives::B256;
+use alloy_primitives::Bytes;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub const STATUS: &str = "status";
 pub const PING: &str = "ping";
@@ -16,6 +17,10 @@ pub const METADATA: &str = "metadata";
 pub const GOODBYE: &str = "goodbye";
 pub const BY_RANGE: &str = "beacon_blocks_by_range";
 pub const BY_ROOT: &str = "beacon_blocks_by_root";
+pub const BLOBS_BY_RANGE: &str = "blob_sidecars_by_range";
+pub const BLOBS_BY_ROOT: &str = "blob_sidecars_by_root";
+pub const COLUMNS_BY_RANGE: &str = "data_column_sidecars_by_range";
+pub const COLUMNS_BY_ROOT: &str = "data_column_sidecars_by_root";
 
 /// Each with its version. Fulu brought the second status and the third metadata.
 pub(super) const PROTOCOLS: [(&str, u8); 12] = [
@@ -27,10 +32,10 @@ pub(super) const PROTOCOLS: [(&str, u8); 12] = [
     (BY_ROOT, 2),
     (STATUS, 2),
     (METADATA, 3),
-    ("blob_sidecars_by_range", 1),
-    ("blob_sidecars_by_root", 1),
-    ("data_column_sidecars_by_range", 1),
-    ("data_column_sidecars_by_root", 1),
+    (BLOBS_BY_RANGE, 1),
+    (BLOBS_BY_ROOT, 1),
+    (COLUMNS_BY_RANGE, 1),
+    (COLUMNS_BY_ROOT, 1),
 ];
 
 /// A node asks only a peer that keeps all of them for every data column.
@@ -45,6 +50,7 @@ pub struct BeaconServer {
     pub store: Arc<Mutex<BeaconBlockStore>>,
     /// With its seed.
     pub forgery: Option<(&'static RangeForgery, u32)>,
+    pub has_served_metadata: AtomicBool,
     pub blocks_served: AtomicU64,
     pub forgeries_served: AtomicU64,
 }
@@ -58,34 +64,40 @@ impl BeaconServer {
         };
         let store = self.store.lock();
         let request = codec::decode(&mut request).unwrap_or_default();
-        let blocks: Vec<SignedBlock> = match protocol {
-            STATUS => return vec![codec::chunk(&[], &store.status.encode(version))],
+        match protocol {
+            STATUS => vec![codec::chunk(&[], &store.status.encode(version))],
             METADATA => {
+                self.has_served_metadata.store(true, Relaxed);
                 // A sequence number, and no subnets of either kind.
                 let custody = if version > 2 { &CUSTODY_GROUPS.to_le_bytes()[..] } else { &[] };
-                return vec![codec::chunk(&[], &[&[0; 17], custody].concat())];
+                vec![codec::chunk(&[], &[&[0; 17], custody].concat())]
             }
-            BY_RANGE => self.range(&store, &request),
-            BY_ROOT => {
-                let roots = request.as_chunks().0.iter().map(B256::from);
-                roots.filter_map(|root| store.blocks.get(&root)).cloned().collect()
-            }
-            PING | GOODBYE => return vec![codec::chunk(&[], &[0; 8])],
-            // No block has blobs, but a node that syncs asks for their sidecars all the same.
-            _ => Vec::new(),
-        };
-        self.blocks_served.fetch_add(blocks.len() as u64, Relaxed);
-        blocks.iter().map(|block| codec::chunk(&store.status.digest[..], &block.ssz)).collect()
+            PING | GOODBYE => vec![codec::chunk(&[], &[0; 8])],
+            _ => Query::decode(protocol, &request).map_or(Vec::new(), |it| self.serve(&store, &it)),
+        }
     }
 
-    fn range(&self, store: &BeaconBlockStore, request: &[u8]) -> Vec<SignedBlock> {
-        let [start, count, _step] = request.as_chunks().0 else { return Vec::new() };
-        let (start, count) = (u64::from_le_bytes(*start), u64::from_le_bytes(*count));
-        let mut blocks = store.range(start..start.saturating_add(count));
-        if let Some((forgery, seed)) = self.forgery.filter(|_| !blocks.is_empty()) {
-            (forgery.apply)(&mut blocks, store, &mut Rng::with_seed(u64::from(seed) ^ start));
-            self.forgeries_served.fetch_add(1, Relaxed);
+    fn serve(&self, store: &BeaconBlockStore, query: &Query) -> Vec<Vec<u8>> {
+        let mut blocks = query.blocks(store);
+        if query.item == Item::Block {
+            let forgery = self.forgery.filter(|_| !blocks.is_empty());
+            if let (Some((forgery, seed)), Some(slots)) = (forgery, query.slots()) {
+                let mut rng = Rng::with_seed(u64::from(seed) ^ slots.start);
+                (forgery.apply)(&mut blocks, store, &mut rng);
+                self.forgeries_served.fetch_add(1, Relaxed);
+            }
+            self.blocks_served.fetch_add(blocks.len() as u64, Relaxed);
+            return blocks
+                .iter()
+                .map(|block| codec::chunk(&block.digest[..], &block.ssz))
+                .collect();
         }
-        blocks
+        let sidecars =
+            blocks.iter().flat_map(|block| query.items(block).map(move |it| (block, it)));
+        let chunk = |(block, honest): (&SignedBlock, &Bytes)| {
+            let ssz = self.forgery.map_or(Some(honest.clone()), |(it, _)| (it.sidecar)(honest))?;
+            Some(codec::chunk(&block.digest[..], &ssz))
+        };
+        sidecars.filter_map(chunk).collect()
     }
 }

@@ -41,11 +41,14 @@ impl FromStr for ForkSchedule {
     type Err = UnknownFork;
 
     fn from_str(network: &str) -> Result<Self, UnknownFork> {
+        let upgrade = |part: &str| {
+            let (next, at) = part.rsplit_once("at")?;
+            let at = at.strip_prefix("time").unwrap_or(at).replace('k', "000");
+            Some((next.parse().ok()?, at.parse().ok()?))
+        };
         let transition = |name: &str| {
             let (first, rest) = name.split_once("to")?;
-            let (next, at) = rest.rsplit_once("at")?;
-            let at = at.strip_prefix("time").unwrap_or(at).replace('k', "000");
-            let upgrades = vec![(next.parse().ok()?, at.parse().ok()?)];
+            let upgrades = rest.split("to").map(upgrade).collect::<Option<_>>()?;
             Some(Self { first: first.parse().ok()?, upgrades })
         };
         transition(&network.to_ascii_lowercase())
@@ -64,6 +67,12 @@ mod tests {
         assert_eq!(schedule.at(1, 15_000), Fork::Prague);
         assert_eq!(schedule.activation(Fork::Shanghai), Some(0));
         assert_eq!(schedule.activation(Fork::Osaka), None);
+    }
+
+    #[test]
+    fn a_network_can_have_several_transitions() {
+        let schedule: ForkSchedule = "ShanghaiToCancunAtTime24ToPragueAtTime1k".parse().unwrap();
+        assert_eq!(schedule.upgrades, [(Fork::Cancun, 24), (Fork::Prague, 1_000)]);
     }
 
     #[test]

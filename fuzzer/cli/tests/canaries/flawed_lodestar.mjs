@@ -69,6 +69,30 @@ async function patchRequests() {
   });
 }
 
+let forkChoice;
+
+async function patchForkChoice() {
+  const { ForkChoice } = await load("@lodestar/fork-choice/lib/index.js");
+  wrap(ForkChoice, "updateHead", function (update) {
+    forkChoice = this;
+    this.opts = { ...this.opts, proposerBoostEnabled: flaw() !== "no-boost" };
+    return update();
+  });
+}
+
+function forkChoiceDump() {
+  const { epoch, rootHex } = forkChoice.getJustifiedCheckpoint();
+  const root = flaw() === "justifies-a-stranger" ? OTHER_ROOT : rootHex;
+  const weighed = flaw() === "doubles-weights" ? forkChoice.getAllNodes() : [];
+  return {
+    justified_checkpoint: { epoch: `${epoch}`, root },
+    fork_choice_nodes: weighed.map((it) => ({
+      block_root: it.blockRoot,
+      weight: `${2 * it.weight}000000000`,
+    })),
+  };
+}
+
 async function patchImports() {
   const { BeaconChain } = await load("@lodestar/beacon-node/lib/chain/chain.js");
   for (const name of ["processBlock", "processChainSegment"]) {
@@ -86,6 +110,7 @@ const FLAWED_ANSWERS = {
   "holds-a-stranger": ["/heads", async () => [{ root: OTHER_ROOT }]],
   "stale-head": ["/headers/head", (ask) => ask("finalized")],
   "wrong-state": ["/root", async () => ({ root: OTHER_ROOT })],
+  "serves-another-state": ["/states/head", async () => null],
   "forgets-finality": ["/headers/finalized", (ask) => ask("genesis")],
   "finalises-a-stranger": [
     "/headers/finalized",
@@ -102,6 +127,8 @@ function patchApi() {
     if (event !== "request" || request.headers.honest) return emit(event, ...args);
     if (flaw() === "crashes") process.abort();
     if (flaw() === "hangs") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    if (request.url.endsWith("/fork_choice")) return response.end(JSON.stringify(forkChoiceDump()));
+    if (flaw() === "never-optimistic" && request.url.includes("/headers/0x")) return response.end("{}");
     const [path, answer] = FLAWED_ANSWERS[flaw()] ?? [];
     if (!path || !request.url.endsWith(path)) return emit(event, ...args);
     const ask = async (block) => {
@@ -119,6 +146,7 @@ function patchApi() {
 if (isMainThread) {
   await patchGossip();
   await patchRequests();
+  await patchForkChoice();
   await patchImports();
   patchApi();
 }

@@ -107,6 +107,7 @@ def respond_with_block_status(call: Json, forward: Forward) -> Json:
         later_rejection = rejection if len(valid_payloads) > 1 else reply
         flawed_replies = {
             "rejects-valid": rejection,
+            "runs-and-rejects": answer(status | {"status": "INVALID"}),
             "traces-dear-sstore": later_rejection,
             "traces-no-change": later_rejection,
             "accepted-head": reply if is_payload else answer({"status": "ACCEPTED"}),

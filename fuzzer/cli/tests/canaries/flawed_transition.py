@@ -13,7 +13,7 @@ from unittest.mock import patch
 sys.path.insert(0, sys.argv[1])
 
 import main
-import specs
+from forks import Forks
 from transition import chains
 
 original_run = chains.run
@@ -39,7 +39,7 @@ def spec_patches(spec: Any, flaw: str) -> dict[str, Any]:
 
 
 def run(fork: str, config: dict[str, int], **chain: Any) -> Any:
-    spec = specs.load(fork, config)
+    spec = Forks(config).last
     flaw = sys.argv[2] if len(sys.argv) > 2 else Path(os.environ["FLAW_FILE"]).read_text()
     with patch.dict(vars(spec), spec_patches(spec, flaw)):
         return original_run(fork, config, **chain)

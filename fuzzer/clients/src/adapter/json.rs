@@ -20,6 +20,11 @@ impl JsonAdapter {
         Self { command: ClientCommand { line, memory: limits.memory, timer }, running: None }
     }
 
+    /// Nothing, for a client that has none.
+    pub fn of(client: &Client, limits: Limits) -> Option<Self> {
+        (!client.adapter.is_empty()).then(|| Self::new(client, limits))
+    }
+
     /// Sends one line, and reads one.
     pub fn exchange<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, ClientError> {
         let start = || PipedProcess::start(&self.command).map(BufReader::new).map_err(broken);

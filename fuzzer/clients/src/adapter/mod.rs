@@ -5,3 +5,4 @@ pub(crate) mod json;
 pub(crate) mod piped;
 pub(crate) mod process;
 pub(crate) mod stock;
+pub(crate) mod transition_tool;

@@ -46,7 +46,8 @@ impl Catalog {
                 forks: build.forks,
                 draft: build.draft.clone().filter(|_| build.forks.1.is_experimental()),
                 depths: tool.map_or(build.depths.clone(), |kind| vec![kind.depth()]),
-                state_transition: manifest.layer == Layer::Consensus && build.adapter.is_some(),
+                state_transition: manifest.layer == Layer::Consensus
+                    && (build.adapter.is_some() || build.transition.is_some()),
                 node: has_node(build),
                 tools: build.tools.keys().map(|kind| format!("{name}{}", kind.suffix())).collect(),
                 releases: ranges(manifest),

@@ -3,6 +3,7 @@
 use crate::manifest::Manifest;
 use anyhow::{Result, bail};
 use dissent_util::{bad_input, files};
+use itertools::Itertools;
 use regex::Regex;
 use semver::Version;
 use std::fs;
@@ -64,7 +65,10 @@ fn checkout_version(checkout: &Path, manifest: &Manifest) -> Result<Version> {
     let pattern = Regex::new(&stated.version)
         .map_err(|error| bad_input(format!("a manifest's checkout.version is wrong: {error}")))?;
     let version_in = |file: &String| {
-        let text = fs::read_to_string(checkout.join(file)).ok()?;
+        let path = checkout.join(file);
+        let names = files::visible_entries(&path)
+            .map(|all| all.iter().filter_map(|it| it.file_name()?.to_str()).join("\n"));
+        let text = if path.is_dir() { names.ok()? } else { fs::read_to_string(path).ok()? };
         let groups = pattern.captures(&text)?;
         let parts: Vec<_> = groups.iter().skip(1).flatten().map(|part| part.as_str()).collect();
         lenient_version(&parts.join("."))

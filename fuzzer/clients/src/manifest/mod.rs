@@ -74,6 +74,10 @@ pub(crate) struct Build {
     /// It writes the beacon root and the parent's hash itself, as EIP-4788 and EIP-2935 allow.
     #[serde(default)]
     pub(crate) writes_system_storage: bool,
+    /// Its adapter decodes each beacon block by its slot, and upgrades the state on the way.
+    #[serde(default)]
+    pub(crate) crosses_forks: bool,
+    pub(crate) transition: Option<TransitionTool>,
     /// The steps that `bench mutants` runs in the install folder.
     #[serde(default)]
     pub(crate) mutants: Vec<CommandLine>,
@@ -160,6 +164,18 @@ pub(crate) struct Tool {
     pub(crate) trace: Vec<String>,
 }
 
+/// A consensus client's own program for running a block on a state, standing in for an adapter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TransitionTool {
+    pub(crate) command: CommandLine,
+    /// The names that its input files must have.
+    pub(crate) pre_file: Option<String>,
+    pub(crate) block_file: Option<String>,
+    /// With this in its output, it has accepted the block, whatever its exit status.
+    pub(crate) accepted: Option<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NodeRecipe {
@@ -196,7 +212,7 @@ pub(crate) struct NodeRecipe {
     /// The words of its command that change to make it sync by snap, each with its replacement.
     #[serde(default)]
     pub(crate) snap_sync: BTreeMap<String, String>,
-    /// For each verdict on gossip, the metrics that count it: a name, and then any label.
+    /// For each refusal of gossip, the metrics that count it: a name, and then any label.
     #[serde(default)]
     pub(crate) verdicts: BTreeMap<String, Vec<String>>,
     #[serde(default)]
@@ -224,4 +240,14 @@ pub struct Quirks {
     pub keeps_chain_in_memory: bool,
     /// It keeps no state for a fork from more blocks back than this.
     pub max_reorg_depth: Option<u16>,
+    /// A beacon node runs no earlier fork, though its state transition does.
+    pub first_fork: Option<Fork>,
+    /// A beacon node does not run with shorter slots.
+    pub least_slot_seconds: u8,
+    /// Its `/eth/v1/debug/fork_choice` gives the weight of each block with all that descend from it.
+    pub shows_weights: bool,
+    /// It joins the attestation subnets only as its validators ask it to.
+    pub subscribes_on_request: bool,
+    /// It cannot turn discovery off, so it runs only where loopback is the only network.
+    pub needs_network_namespace: bool,
 }

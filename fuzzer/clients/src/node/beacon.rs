@@ -1,8 +1,8 @@
 //! A consensus client running as a real process, beside an execution node.
 
 use super::process::LaunchVars;
-use crate::{Client, Endpoints, NodeProcess};
-use alloy_primitives::{Bytes, hex};
+use crate::{Client, NodeProcess};
+use alloy_primitives::{B256, Bytes, hex};
 use anyhow::Result;
 use dissent_process::Limits;
 use serde::Deserialize;
@@ -23,7 +23,7 @@ pub struct BeaconNode {
     pub p2p: SocketAddr,
     pub http: SocketAddr,
     pub metrics: SocketAddr,
-    /// For each verdict on gossip, the metrics that count it: a name, and then any label.
+    /// For each refusal of gossip, the metrics that count it: a name, and then any label.
     pub verdicts: BTreeMap<String, Vec<String>>,
     pub launched: NodeProcess,
 }
@@ -33,11 +33,14 @@ impl BeaconNode {
     pub fn start(
         client: &Client,
         genesis: &BeaconGenesis,
-        engine: &Endpoints,
+        engine: SocketAddr,
+        jwt_secret: B256,
         limits: Limits,
         scratch: &Path,
     ) -> Result<Self> {
-        let (url, secret) = (format!("http://{}", engine.engine), hex::encode(engine.jwt_secret));
+        let (url, secret) = (format!("http://{engine}"), hex::encode(jwt_secret));
+        let verdicts: BTreeMap<_, _> =
+            client.node.iter().flat_map(|it| it.verdicts.clone()).collect();
         let vars = LaunchVars {
             values: client.values.clone().with("engine_url", url),
             port_names: ["p2p_port", "metrics_port", "http_port"],
@@ -50,7 +53,6 @@ impl BeaconNode {
         };
         let launched = NodeProcess::start(client, &vars, limits, scratch)?;
         let [p2p, metrics, http] = launched.addresses;
-        let verdicts = client.node.iter().flat_map(|node| node.verdicts.clone()).collect();
         Ok(Self { p2p, http, metrics, verdicts, launched })
     }
 

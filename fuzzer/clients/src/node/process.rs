@@ -22,7 +22,7 @@ const PORT_TAKEN: &str = "already in use";
 /// What a node's command can name.
 pub(crate) struct LaunchVars<'a> {
     pub(crate) values: Placeholders,
-    /// The placeholder of each port. The node is ready once it listens on them all.
+    /// The placeholder of each port. The node is ready once it listens on all that it is given.
     pub(crate) port_names: [&'static str; 3],
     /// Those that the user chose.
     pub(crate) ports: [Option<u16>; 3],
@@ -160,6 +160,10 @@ impl NodeProcess {
 impl NodeSetup {
     fn new(client: &Client, vars: &LaunchVars, limits: Limits, scratch: &Path) -> Result<Self> {
         let recipe = client.node.clone().context("its manifest has no node")?;
+        ensure!(
+            !recipe.quirks.needs_network_namespace || loopback::is_the_only_network()?,
+            "it cannot turn discovery off, so it runs only in a network namespace"
+        );
         fs::create_dir_all(scratch)?;
         let folder = TempDir::with_prefix_in("dissent-node-", std::path::absolute(scratch)?)?;
         let mut values = vars.values.clone().with("binary", client.values.fill(&recipe.binary));
@@ -195,7 +199,11 @@ impl NodeSetup {
         let mut process = command.memory(self.memory).start()?;
         self.timer.watch(process.id());
         let deadline = self.timer.deadline(Wait::Start);
-        at.iter().rev().try_for_each(|at| wait_for_port(at, &mut process, &deadline))?;
+        let words = || line.iter().chain(recipe.files.values());
+        let is_given = |name: &str| words().any(|word| word.contains(&format!("{{{name}}}")));
+        for (_, at) in self.port_names.iter().zip(&at).rev().filter(|(name, _)| is_given(name)) {
+            wait_for_port(at, &mut process, &deadline)?;
+        }
         loopback::check_now()?;
         // A node may live on without one of its ports, while whatever took that answers there.
         let log = process.last_lines();

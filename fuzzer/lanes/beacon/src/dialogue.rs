@@ -1,71 +1,85 @@
-//! Plays a script's messages to one node, and checks its chain afterwards.
+//! Plays a script's messages to every node, and checks their chains afterwards.
 
 use crate::requests::REQUESTS;
 use crate::script::LivePart;
-use dissent_beacon_node::gossip::{self, BAD_SNAPPY, GossipReaction, MESSAGE_COUNTERS};
+use dissent_beacon_node::gossip::{self, MESSAGE_COUNTERS};
+use dissent_beacon_node::steps::{self, BAD_SNAPPY, EPISODES};
 use dissent_beacon_node::{BeaconDevnet, chain, failure, honest, message_kind};
-use dissent_live::{Abort, Checked, LiveSession, Purpose};
+use dissent_live::{Checked, LiveSession, Purpose};
 use dissent_model::{Transition, Turn};
 use dissent_oracle::{Check, InconclusiveReason, Mismatch, Rules};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A validator can exit or be slashed once, so an old devnet has little left to be told. This also
 /// bounds a finding's history.
-pub(crate) const DEVNET_LIFETIME: Duration = Duration::from_secs(180);
+pub(crate) const DEVNET_LIFETIME: Duration = Duration::from_secs(300);
+/// A campaign spends at most this part of a devnet's life waiting for the slots of episodes.
+const WAITING_SHARE: f64 = 0.2;
 /// Within these a slot for a forged block comes free, or the sync committee has changed.
 const SLOTS_TO_WAIT: u64 = 8;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const NOT_WRITTEN: &str = "not written";
+const WRONG: &str = "wrong";
 
-/// The dialogue ends at its first finding, which is then the last turn. The chain is checked all the same.
+/// By a node's index.
+type Answers = BTreeMap<usize, &'static str>;
+
+/// The dialogue ends at its first finding, which is then the last turn. The chains are checked all the same.
 pub(crate) fn play(
     devnet: &mut BeaconDevnet,
     live: &mut LivePart,
     rules: &Rules,
     session: &mut LiveSession,
 ) -> Checked {
-    let published = honest::publish_due_block(devnet);
-    ends_in_a_finding(devnet, published, rules)?;
-    session.steering.models.of(&devnet.name).begin(&state(devnet));
+    honest::publish_due_block(devnet)?;
+    has_a_finding(devnet, rules)?;
+    for node in devnet.indices() {
+        session.steering.models.of(&devnet.nodes[node].name).begin(&state(devnet, node));
+    }
     for index in 0..live.dialogue.len() {
         let is_last = index + 1 == live.dialogue.len();
-        let taken = take_turn(devnet, &mut live.dialogue[index], is_last, session);
-        if ends_in_a_finding(devnet, taken, rules)? {
+        take_turn(devnet, &mut live.dialogue[index], is_last, session)?;
+        if has_a_finding(devnet, rules)? {
             live.dialogue.truncate(index + 1);
             break;
         }
     }
-    let published = honest::publish_due_block(devnet);
-    ends_in_a_finding(devnet, published, rules)?;
-    if live.finalises > 0 { honest::finalise(devnet, live.finalises) } else { chain::check(devnet) }
+    gossip::conclude(devnet)?;
+    honest::publish_due_block(devnet)?;
+    has_a_finding(devnet, rules)?;
+    if live.finalises > 0 {
+        honest::finalise(devnet, live.finalises)?
+    } else {
+        chain::check(devnet)?
+    }
+    has_a_finding(devnet, rules).map(drop)
 }
 
-/// Says whether it is a finding. Its execution node's failure leaves the beacon node unchecked.
+/// Says whether it is a finding.
 pub(crate) fn vote_and_record(
     devnet: &mut BeaconDevnet,
-    mut check: Check,
+    check: Check,
     mismatch: Mismatch,
     rules: &Rules,
 ) -> bool {
-    if mismatch.answer_of(&devnet.name).is_none() {
-        devnet.note(check, InconclusiveReason::CutShort);
-        check = Check::Payloads;
-    }
+    let is_of_engine = devnet.nodes.iter().all(|node| mismatch.answer_of(&node.name).is_none());
     let clients: Vec<_> =
         mismatch.sides.iter().flat_map(|side| side.clients.keys().cloned()).collect();
     let vote = rules.judge(mismatch);
     let is_finding = vote.is_finding();
-    devnet.report.record_vote(check, clients, vote);
+    devnet.report.record_vote(if is_of_engine { Check::Payloads } else { check }, clients, vote);
     is_finding
 }
 
-/// The script goes on past a known deviation.
-fn ends_in_a_finding(devnet: &mut BeaconDevnet, step: Checked, rules: &Rules) -> Checked<bool> {
-    let Err(recoverable @ Abort::Recoverable(..)) = step else { return step.map(|()| false) };
-    match failure::diagnose(devnet, recoverable) {
-        Abort::Recoverable(check, mismatch) => Ok(vote_and_record(devnet, check, *mismatch, rules)),
-        abort => Err(abort),
+/// Among the wrong reactions so far. The script goes on past a known deviation.
+fn has_a_finding(devnet: &mut BeaconDevnet, rules: &Rules) -> Checked<bool> {
+    let mut has_one = false;
+    for (check, mismatch) in std::mem::take(&mut devnet.wrong_reactions) {
+        failure::check_other_causes(devnet, mismatch.cause.is_timeout)?;
+        has_one |= vote_and_record(devnet, check, mismatch, rules);
     }
+    Ok(has_one)
 }
 
 fn take_turn(
@@ -74,8 +88,11 @@ fn take_turn(
     is_last: bool,
     session: &mut LiveSession,
 ) -> Checked {
-    let (message, variant) =
-        session.steering.resolve(turn, &devnet.name, &state(devnet), &possible(devnet));
+    // The nodes' models take turns.
+    let steering =
+        if let Turn::Steered(seed) = turn { *seed as usize % devnet.nodes.len() } else { 0 };
+    let (node, from) = (&devnet.nodes[steering].name, state(devnet, steering));
+    let (message, variant) = session.steering.resolve(turn, node, &from, &possible(devnet));
     // A campaign leaves out a message that cannot be sent now. A repeat waits for the chance.
     let is_repeat = session.purpose != Purpose::Fuzzing;
     let is_history = session.purpose == Purpose::Replaying { is_last: false };
@@ -88,46 +105,71 @@ fn take_turn(
             honest::publish_due_block(devnet)?;
         }
     }
-    let (from, is_possible) = (state(devnet), possible(devnet).contains(&&*message));
-    let (check, sent) = match REQUESTS.iter().find(|request| request.name == message) {
-        Some(request) => (Check::BeaconRequests, request.send(devnet, variant)),
-        None if is_possible => {
-            let sent = gossip::send(devnet, &message, variant);
-            (Check::Gossip, sent.map(|it| it.map(GossipReaction::name)))
-        }
-        None => (Check::Gossip, Ok(None)),
-    };
+    let from: Vec<_> = devnet.indices().map(|node| state(devnet, node)).collect();
+    let is_possible = possible(devnet).contains(&&*message);
+    let (check, sent) =
+        if is_possible { send(devnet, &message, variant)? } else { (Check::Gossip, None) };
     // A replay is about its last message.
-    if matches!(sent, Ok(None)) && is_last && is_repeat && !is_history {
-        devnet.note(check, InconclusiveReason::NotSent);
+    if sent.is_none() && is_last && is_repeat && !is_history {
+        devnet.indices().for_each(|node| devnet.note(node, check, InconclusiveReason::NotSent));
     }
-    let reaction = match &sent {
-        Ok(_) if !is_possible => return Ok(()),
-        Ok(reaction) => reaction.unwrap_or(NOT_WRITTEN),
-        Err(Abort::Recoverable(..)) => "wrong",
-        Err(_) => return sent.map(drop),
-    };
-    if !matches!(sent, Ok(None)) {
-        devnet.counters.add(&[MESSAGE_COUNTERS, &message, &devnet.name, reaction], 1);
+    if !is_possible {
+        return Ok(());
+    }
+    if let Some(answers) = &sent {
+        for (&node, answer) in answers {
+            devnet.counters.add(&[MESSAGE_COUNTERS, &message, &devnet.nodes[node].name, answer], 1);
+        }
         devnet.traffic.add(&["messages"], 1);
         devnet.traffic.add(&["forged"], (message_kind(&message) != message).into());
     }
-    let published = if sent.is_ok() { honest::publish_due_block(devnet) } else { Ok(()) };
-    let step = Transition { from, message, variant, reaction: reaction.into(), to: state(devnet) };
-    session.steering.observe(&devnet.name, step);
-    sent.map(drop).and(published)
+    honest::publish_due_block(devnet)?;
+    for (node, from) in from.into_iter().enumerate() {
+        let reaction = sent.as_ref().and_then(|answers| answers.get(&node)).unwrap_or(&NOT_WRITTEN);
+        let (message, to) = (message.clone(), state(devnet, node));
+        let step = Transition { from, message, variant, reaction: reaction.to_string(), to };
+        session.steering.observe(&devnet.nodes[node].name, step);
+    }
+    Ok(())
+}
+
+/// Gives no answers if the message could not be written.
+fn send(
+    devnet: &mut BeaconDevnet,
+    message: &str,
+    variant: u32,
+) -> Checked<(Check, Option<Answers>)> {
+    let wrong_before = devnet.wrong_reactions.len();
+    let (check, mut answers) = match REQUESTS.iter().find(|request| request.name == message) {
+        Some(request) => (Check::BeaconRequests, request.send(devnet, variant)?),
+        None => {
+            let reactions = steps::send(devnet, message, variant)?.unwrap_or_default();
+            (Check::Gossip, reactions.into_iter().map(|(node, it)| (node, it.name())).collect())
+        }
+    };
+    for (&node, answer) in &mut answers {
+        let mut blamed =
+            devnet.wrong_reactions[wrong_before..].iter().flat_map(|(_, it)| it.sides.last());
+        if blamed.any(|side| side.clients.contains_key(&devnet.nodes[node].name)) {
+            *answer = WRONG;
+        }
+    }
+    Ok((check, Some(answers).filter(|it| !it.is_empty())))
 }
 
 /// Free of counters, roots and times.
-fn state(devnet: &BeaconDevnet) -> String {
-    let peer = match (&devnet.hostile, devnet.rejected_messages) {
-        (None, _) | (_, 0) => "trusted",
-        _ => "distrusted",
-    };
+fn state(devnet: &BeaconDevnet, node: usize) -> String {
+    let peer = if devnet.nodes[node].peers.has_offended() { "distrusted" } else { "trusted" };
     format!("{peer}, {}", if devnet.view.is_forked { "forked" } else { "one tip" })
 }
 
 fn possible(devnet: &BeaconDevnet) -> Vec<&str> {
-    let gossip = devnet.gossip.iter().map(String::as_str).filter(|it| !devnet.view.is_spent(it));
-    gossip.chain([BAD_SNAPPY]).chain(REQUESTS.iter().map(|request| request.name)).collect()
+    let may_wait =
+        devnet.is_patient || devnet.waited <= devnet.started.elapsed().mul_f64(WAITING_SHARE);
+    let is_possible = |it: &&str| {
+        !devnet.view.is_spent(it) && (may_wait || !EPISODES.contains(&message_kind(it)))
+    };
+    let gossip = devnet.gossip.iter().map(String::as_str).filter(is_possible);
+    let requests = REQUESTS.iter().filter(|request| request.is_in(&devnet.view));
+    gossip.chain([BAD_SNAPPY]).chain(requests.map(|request| request.name)).collect()
 }

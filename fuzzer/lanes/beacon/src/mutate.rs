@@ -2,6 +2,7 @@
 
 use crate::BeaconScript;
 use crate::script::{BeaconBlock, BeaconChain, LivePart, Operation};
+use dissent_beacon_node::DevnetPlan;
 use dissent_beacon_node::honest::InitialSyncForgery;
 use dissent_beacon_peer::ranges;
 use dissent_chain::Fork;
@@ -15,18 +16,41 @@ const MAX_STATE_MUTATIONS: usize = 24;
 const MAX_TURNS: usize = 32;
 /// On the minimal preset, sync committees and historical summaries turn over this often.
 const PERIOD: u16 = 64;
+pub(crate) const SLOTS_PER_EPOCH: u16 = 8;
 
 pub(crate) fn script(fork: Fork, rng: &mut Rng) -> BeaconScript {
-    let chain = BeaconChain {
+    let mut chain = BeaconChain {
         slot: slot(rng),
         state_mutations: (0..rng.usize(..12)).map(|_| rng.u32(..)).collect(),
         blocks: (0..rng.usize(1..5)).map(|_| block(rng)).collect(),
+        fork_delays: Vec::new(),
     };
     let forgery = rng.choice(ranges::FORGERIES).map(|forgery| forgery.name.into());
-    let opening = forgery.map(|forgery| InitialSyncForgery { forgery, variant: rng.u32(..) });
+    let opening = forgery
+        .filter(|_| rng.bool())
+        .map(|forgery| InitialSyncForgery { forgery, variant: rng.u32(..) });
     let dialogue = (0..rng.usize(8..24)).map(|_| Turn::Steered(rng.u32(..))).collect();
-    let live = LivePart { opening, dialogue, finalises: 0 };
+    let live = LivePart { devnet: devnet(rng), opening, dialogue, finalises: 0 };
+    if rng.u8(..4) == 0 {
+        cross_forks(&mut chain, rng);
+    }
     BeaconScript { fork, chain, live, new_features: Vec::new() }
+}
+
+/// Nodes sync the first four epochs by range, and follow the rest as it comes.
+fn devnet(rng: &mut Rng) -> DevnetPlan {
+    let fork_epochs = match rng.u8(..4) {
+        0 => vec![rng.u8(6..10)],
+        1 => (0..5).map(|_| rng.u8(1..10)).collect(),
+        _ => Vec::new(),
+    };
+    DevnetPlan { seed: Some(rng.u32(1..)), fork_epochs }
+}
+
+/// It starts just before the first.
+fn cross_forks(chain: &mut BeaconChain, rng: &mut Rng) {
+    chain.slot = (chain.slot | (SLOTS_PER_EPOCH - 1)) - rng.u16(..3);
+    chain.fork_delays = (1..=rng.u8(1..=3)).collect();
 }
 
 fn slot(rng: &mut Rng) -> u16 {
@@ -97,6 +121,9 @@ pub(crate) const MUTATORS: &[Mutator<BeaconScript>] = &[
     }),
     Mutator::new("start elsewhere", 1, |script, _, rng| {
         (!script.chain.blocks.is_empty()).then(|| script.chain.slot = slot(rng))
+    }),
+    Mutator::new("cross forks", 1, |script, _, rng| {
+        (!script.chain.blocks.is_empty()).then(|| cross_forks(&mut script.chain, rng))
     }),
     Mutator::new("steer a turn", 6, |script, _, rng| {
         insert(&mut script.live.dialogue, Turn::Steered(rng.u32(..)), rng)

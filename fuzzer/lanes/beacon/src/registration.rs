@@ -8,7 +8,6 @@ use anyhow::Result;
 use dissent_beacon_node::gossip::{self, MESSAGE_COUNTERS};
 use dissent_beacon_node::{BeaconDevnetSetup, chain, failure, honest, message_kind};
 use dissent_chain::Case;
-use dissent_chain::Fork;
 use dissent_clients::Client;
 use dissent_live::{LiveLane, LiveReproducer, LiveTarget, RecoveryPolicy, Steering};
 use dissent_oracle::{CRASH, HANG, Property};
@@ -36,9 +35,15 @@ fn properties() -> Vec<Property> {
 }
 
 impl BeaconSetup {
-    /// The execution client beside the beacon nodes, if there are any.
-    fn engine(&self) -> Option<&Client> {
-        Some(&self.devnet.engine).filter(|_| !self.nodes.is_empty())
+    /// The execution clients beside the beacon nodes.
+    fn engines(&self) -> impl Iterator<Item = &Client> {
+        let engines = self.nodes.iter().flat_map(|node| self.devnet.engines.get(&node.name));
+        engines.sorted_by_key(|it| &it.name).dedup_by(|one, other| one.name == other.name)
+    }
+
+    fn engine_list(&self) -> Option<String> {
+        let list = self.engines().map(|it| format!("{} {}", it.name, it.version)).join(" and ");
+        Some(list).filter(|it| !it.is_empty())
     }
 }
 
@@ -74,10 +79,10 @@ impl LaneRegistration for BeaconSetup {
 
     fn new(request: &LaneRequest) -> Result<Self, String> {
         let setup = BeaconDevnetSetup::new(LANE, request).map(|devnet| Self {
-            fork: request.fork.map_or(devnet.spec.forks.1, Fork::rules),
+            fork: request.fork.unwrap_or(devnet.spec.forks.1),
             transitions: request
                 .clients(|it| it.has_state_transition() && it.name != devnet.spec.name),
-            nodes: request.clients(Client::has_beacon_node),
+            nodes: request.beacon_nodes(),
             devnet,
             rules: request.selection.rules.clone(),
         });
@@ -118,12 +123,15 @@ impl LaneSetup for BeaconSetup {
     }
 
     fn compared_clients(&self) -> Vec<&Client> {
-        [&self.devnet.spec].into_iter().chain(&self.transitions).chain(&self.nodes).collect()
+        let has_no_transition =
+            |node: &&Client| self.transitions.iter().all(|it| it.name != node.name);
+        let consensus = self.transitions.iter().chain(self.nodes.iter().filter(has_no_transition));
+        [&self.devnet.spec].into_iter().chain(consensus).chain(self.engines()).collect()
     }
 
     fn versions(&self, selection: &ClientSelection) -> BTreeMap<String, String> {
         let mut versions = selection.versions(dissent_clients::Layer::Consensus);
-        versions.extend(self.engine().map(|it| (it.name.clone(), it.version.clone())));
+        versions.extend(self.engines().map(|it| (it.name.clone(), it.version.clone())));
         versions
     }
 
@@ -135,14 +143,17 @@ impl LaneSetup for BeaconSetup {
         if !self.transitions.is_empty() {
             lines.push(format!("  {chains} chains through the state transition, with {blocks} blocks, {invalid} of them invalid"));
         }
-        let Some(Client { name: engine, version, .. }) = self.engine() else { return lines };
-        let [verdicts, unjudged, served] = ["verdicts", "no_verdict", "blocks_served"].map(count);
+        let Some(engines) = self.engine_list() else { return lines };
+        let served = count("blocks_served");
         let [messages, forged, states, transitions] =
             ["messages", "forged", "states", "transitions"].map(count);
-        let rate = verdicts as f64 / seconds;
+        lines.extend(self.nodes.iter().map(|Client { name, .. }| {
+            let [verdicts, unjudged] = ["verdicts", "no_verdict"].map(|it| counters.get(&["clients", name, it]));
+            let rate = verdicts as f64 / seconds;
+            format!("  {name}: {verdicts} gossip verdicts ({rate:.1}/s), and {unjudged} messages without one")
+        }));
         lines.extend([
-            format!("  {verdicts} gossip verdicts ({rate:.1}/s), and {unjudged} messages without one"),
-            format!("  {served} blocks served, whose payloads ran on {engine} {version}"),
+            format!("  {served} blocks served, whose payloads ran on {engines}"),
             format!("  {messages} messages sent, {forged} of them forged; models of {states} states and {transitions} transitions"),
             "beacon messages by kind, how often each was sent, and the answers".into(),
         ]);
@@ -161,7 +172,6 @@ impl LaneSetup for BeaconSetup {
     fn add_to_json(&self, counters: &Counters, report: &mut Value) {
         report[MESSAGE_COUNTERS] =
             json!(counters.children(&[MESSAGE_COUNTERS]).collect::<BTreeMap<_, _>>());
-        report["lanes"][LANE]["engine"] =
-            json!(self.engine().map(|it| format!("{} {}", it.name, it.version)));
+        report["lanes"][LANE]["engine"] = json!(self.engine_list());
     }
 }

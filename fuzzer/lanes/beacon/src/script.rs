@@ -1,6 +1,7 @@
 //! The lane's input. Every value of these types can be played.
 
 use alloy_primitives::Bytes;
+use dissent_beacon_node::DevnetPlan;
 use dissent_beacon_node::honest::InitialSyncForgery;
 use dissent_chain::Fork;
 use dissent_model::Turn;
@@ -23,6 +24,9 @@ pub(crate) struct BeaconChain {
     pub(crate) slot: u16,
     #[serde(rename = "oddities")]
     pub(crate) state_mutations: Vec<u32>,
+    /// For each fork that it crosses, how many epochs after the one that it starts in.
+    #[serde(default)]
+    pub(crate) fork_delays: Vec<u8>,
     pub(crate) blocks: Vec<BeaconBlock>,
 }
 
@@ -44,6 +48,8 @@ pub(crate) struct Operation {
 /// What is done to a node. Its messages are signed for the clock, so they are never stored as bytes.
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub(crate) struct LivePart {
+    #[serde(default)]
+    pub(crate) devnet: DevnetPlan,
     /// How the first peer of a new node forges its ranges.
     pub(crate) opening: Option<InitialSyncForgery>,
     pub(crate) dialogue: Vec<Turn>,
@@ -60,9 +66,10 @@ pub struct SealedBeaconScript {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SealedChain {
-    fork: String,
+    /// That of its first state.
+    pub(crate) fork: String,
     /// What differs from the minimal configuration.
-    config: BTreeMap<String, u64>,
+    pub(crate) config: BTreeMap<String, u64>,
     state: Bytes,
     pub(crate) blocks: Vec<SealedBeaconBlock>,
 }
@@ -84,8 +91,15 @@ impl BeaconScript {
     pub fn honest(fork: Fork) -> Self {
         let honest = BeaconBlock { skipped_slots: 1, voting_percent: 100, ..Default::default() };
         let blocks = (0..3).map(|seed| BeaconBlock { seed, ..honest.clone() }).collect();
-        let chain = BeaconChain { slot: 20, state_mutations: Vec::new(), blocks };
+        let chain = BeaconChain { slot: 20, blocks, ..BeaconChain::default() };
         let live = LivePart { finalises: 1, ..LivePart::default() };
         Self { fork, chain, live, new_features: Vec::new() }
+    }
+
+    /// The same on a devnet with full queues, and with operations in its blocks.
+    pub fn varied(fork: Fork) -> Self {
+        let mut script = Self::honest(fork);
+        script.live.devnet.seed = Some(1);
+        script
     }
 }

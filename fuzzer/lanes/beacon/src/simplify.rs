@@ -16,6 +16,15 @@ pub(crate) fn simplify(script: &BeaconScript, nth: usize) -> Option<BeaconScript
     for span in spans(script.live.dialogue.len()) {
         offer(&|script| drop(script.live.dialogue.drain(span.clone())));
     }
+    if !script.live.devnet.fork_epochs.is_empty() {
+        offer(&|script| script.live.devnet.fork_epochs.clear());
+    }
+    if script.live.devnet.seed.is_some() {
+        offer(&|script| script.live.devnet.seed = None);
+    }
+    if !script.chain.fork_delays.is_empty() {
+        offer(&|script| _ = script.chain.fork_delays.pop());
+    }
     for span in spans(script.chain.blocks.len()) {
         offer(&|script| drop(script.chain.blocks.drain(span.clone())));
     }

@@ -1,6 +1,6 @@
 //! Which scripts a campaign plays, and which of them it keeps.
 
-use crate::target::BeaconTarget;
+use crate::target::{BeaconTarget, is_due_for_renewal};
 use crate::{BeaconScript, mutate};
 use dissent_chain::Fork;
 use dissent_live::{LiveRun, Runner, Strategy};
@@ -31,8 +31,10 @@ impl Strategy for BeaconStrategy {
             script.live = Default::default();
         } else {
             script.chain = Default::default();
-            let renews = runner.target.is_due_for_renewal(runner.cluster(), &runner.session);
-            script.live.opening.take_if(|_| !renews);
+            let running = runner.cluster().and_then(Option::as_ref);
+            if let Some(devnet) = running.filter(|it| !is_due_for_renewal(it, &runner.session)) {
+                (script.live.opening, script.live.devnet) = (None, devnet.plan.clone());
+            }
         }
         mutate::fit(script);
     }

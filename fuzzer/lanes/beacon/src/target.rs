@@ -1,5 +1,5 @@
 //! Compares the state transitions on a script's chain while it is sealed, since that takes no node.
-//! Its dialogue is then played on each node's devnet, which starts on first use.
+//! Its dialogue is then played on a devnet of all the nodes, which starts on first use.
 
 use crate::dialogue::{self, DEVNET_LIFETIME, vote_and_record};
 use crate::script::SealedBeaconScript;
@@ -8,22 +8,21 @@ use crate::transition::Transitions;
 use crate::{BeaconScript, BeaconSetup};
 use anyhow::Result;
 use dissent_beacon_node::honest::{self, InitialSyncForgery};
-use dissent_beacon_node::{BeaconDevnet, ConsensusSpec, failure};
+use dissent_beacon_node::{BeaconDevnet, ConsensusSpec, DevnetPlan, failure};
 use dissent_chain::Fork;
 use dissent_clients::Client;
 use dissent_live::{
     Abort, Checked, ClusterLifetime, LiveReproducer, LiveSession, LiveTarget, Needs, Played,
     Prepared, Purpose, Recovery,
 };
-use dissent_oracle::{Check, ClientResult, Finding, InconclusiveReason, RunReport};
-use dissent_util::Format;
-use std::collections::{BTreeMap, BTreeSet};
+use dissent_oracle::{Check, ClientResult, Export, Finding, InconclusiveReason, RunReport};
+use dissent_util::{Counters, Format};
 
 /// After these, another error of a devnet ends the run.
 const ERRORS_IN_A_ROW: u32 = 2;
 
-/// By the name of its node. Each starts when it is first needed, and one that fails is left out.
-type Devnets = BTreeMap<String, BeaconDevnet>;
+/// It starts when it is first needed, and is gone once it has failed.
+type Devnet = Option<BeaconDevnet>;
 
 pub type BeaconReproducer = LiveReproducer<BeaconTarget>;
 
@@ -34,119 +33,116 @@ pub struct BeaconTarget {
     /// The next script is a campaign's last. It starts no node, and its result is the final chain's.
     pub(crate) is_closing: bool,
     transitions: Transitions,
-    /// Those of retired devnets, which take seconds to start.
-    idle_specs: Vec<ConsensusSpec>,
-    errors_in_a_row: BTreeMap<String, u32>,
-    /// The nodes that have synced from the fake peer.
-    can_sync: BTreeSet<String>,
+    /// That of a retired devnet, which takes seconds to start.
+    idle_spec: Option<ConsensusSpec>,
+    errors_in_a_row: u32,
+    /// Of the last devnet that an execution node ended so.
+    rejected_payloads: Option<String>,
+    /// Whether the nodes have synced from the fake peer.
+    can_sync: bool,
+}
+
+/// Whether the next script starts new nodes anyway. A repeat keeps them however long it takes.
+pub(crate) fn is_due_for_renewal(devnet: &BeaconDevnet, session: &LiveSession) -> bool {
+    session.purpose == Purpose::Fuzzing && devnet.started.elapsed() > DEVNET_LIFETIME
 }
 
 impl BeaconTarget {
-    /// Whether the next script starts new nodes anyway. A repeat keeps them however long it takes.
-    pub(crate) fn is_due_for_renewal(
-        &self,
-        devnets: Option<&Devnets>,
-        session: &LiveSession,
-    ) -> bool {
-        let is_old = |it: &BeaconDevnet| {
-            session.purpose == Purpose::Fuzzing && it.started.elapsed() > DEVNET_LIFETIME
-        };
-        devnets.is_none_or(|all| all.len() < self.setup.nodes.len() || all.values().any(is_old))
+    fn nodes_at(&self, fork: Fork) -> Vec<Client> {
+        self.setup.nodes.iter().filter(|node| node.node_knows(fork)).cloned().collect()
     }
 
     fn needs(
         &self,
         script: &SealedBeaconScript,
-        devnets: Option<&Devnets>,
+        devnet: Option<&Devnet>,
         session: &mut LiveSession,
     ) -> Needs<()> {
         let SealedBeaconScript { fork, live, .. } = script;
         let spec = &self.setup.devnet.spec.name;
         session.counters.add(&["clients", spec, "cases"], (!self.is_closing).into());
-        let is_on_fork = devnets.is_some_and(|all| all.values().all(|it| it.fork == *fork));
-        let is_fit = live.opening.is_none() && !self.is_due_for_renewal(devnets, session);
-        match self.setup.nodes.iter().any(|node| node.knows(*fork)) && !live.is_empty() {
-            false => Needs::NoNodes,
-            true if is_on_fork && (is_fit || self.is_closing) => Needs::RunningNodes,
-            true => Needs::NewNodes(()),
+        let is_fit = |it: &BeaconDevnet| {
+            (it.fork, &it.plan) == (*fork, &live.devnet)
+                && live.opening.is_none()
+                && !is_due_for_renewal(it, session)
+        };
+        match devnet {
+            _ if live.is_empty() || self.nodes_at(*fork).is_empty() => Needs::NoNodes,
+            Some(devnet) if self.is_closing || devnet.as_ref().is_some_and(is_fit) => {
+                Needs::RunningNodes
+            }
+            _ => Needs::NewNodes(()),
         }
     }
 
-    fn play_to(
+    fn play_on(
         &mut self,
-        devnets: &mut Devnets,
-        node: &Client,
+        running: &mut Devnet,
         script: &mut SealedBeaconScript,
         session: &mut LiveSession,
     ) -> Result<RunReport> {
-        let (mut devnet, opened) = match devnets.remove(&node.name) {
+        let (mut devnet, opened) = match running.take() {
             Some(devnet) => (devnet, Ok(())),
-            None => self.open(node, script.fork, script.live.opening.as_ref())?,
+            None => self.open(script.fork, &script.live.devnet, script.live.opening.as_ref())?,
         };
+        devnet.is_patient = session.purpose != Purpose::Fuzzing;
         let rules = &self.setup.rules;
         let played =
             opened.and_then(|()| dialogue::play(&mut devnet, &mut script.live, rules, session));
         let played = played.map_err(|abort| failure::diagnose(&mut devnet, abort));
-        let is_fit = matches!(played, Ok(()) | Err(Abort::Recoverable(..)));
-        let errors_before = self.errors_in_a_row.remove(&node.name).unwrap_or(0);
-        match played {
-            Ok(()) => {
-                devnet.note(Check::BeaconChain, ClientResult::Passed);
-                devnet.report.note(&devnet.engine_name, Check::Payloads, ClientResult::Passed);
+        let (is_fit, errors_before) = (played.is_ok(), std::mem::take(&mut self.errors_in_a_row));
+        let result = match played {
+            Ok(()) => ClientResult::Passed,
+            Err(Abort::Recoverable(_, mismatch) | Abort::Violation(mismatch)) => {
+                vote_and_record(&mut devnet, Check::BeaconChain, *mismatch, rules);
+                InconclusiveReason::CutShort.into()
             }
-            Err(Abort::Recoverable(check, it)) => {
-                _ = vote_and_record(&mut devnet, check, *it, rules)
-            }
-            Err(Abort::Violation(it)) => {
-                _ = vote_and_record(&mut devnet, Check::BeaconChain, *it, rules)
-            }
-            Err(Abort::Inconclusive(reason)) => devnet.note(Check::BeaconChain, reason),
+            Err(Abort::Inconclusive(reason)) => reason.into(),
             Err(Abort::Error(error)) if errors_before >= ERRORS_IN_A_ROW => return Err(error),
             Err(Abort::Error(error)) => {
-                self.errors_in_a_row.insert(node.name.clone(), errors_before + 1);
-                let result = ClientResult::Inconclusive(
+                self.errors_in_a_row = errors_before + 1;
+                ClientResult::Inconclusive(
                     InconclusiveReason::HarnessError,
                     Some(format!("{error:#}")),
+                )
+            }
+        };
+        for node in devnet.indices() {
+            devnet.note(node, Check::BeaconChain, result.clone());
+            if is_fit {
+                devnet.report.note(
+                    &devnet.nodes[node].engine_name,
+                    Check::Payloads,
+                    ClientResult::Passed,
                 );
-                devnet.note(Check::BeaconChain, result);
             }
         }
-        let (report, counters) = (std::mem::take(&mut devnet.report), &mut session.counters);
-        counters.merge(&std::mem::take(&mut devnet.counters));
-        for (name, count) in std::mem::take(&mut devnet.traffic).children(&[]) {
-            counters.add(&["lanes", LANE, name], count.get(&[]));
-        }
-        let is_undecided =
-            matches!(report.result(&node.name), Some(ClientResult::Inconclusive(..)));
-        for counter in ["scripts", if is_undecided { "undecided_scripts" } else { "cases" }] {
-            counters.add(&["clients", &node.name, counter], 1);
-        }
+        self.rejected_payloads = devnet.rejected_payloads.take().or(self.rejected_payloads.take());
+        let report = take_results(&mut devnet, &mut session.counters);
         if is_fit {
-            devnets.insert(node.name.clone(), devnet);
+            *running = Some(devnet)
         } else {
-            self.idle_specs.push(devnet.spec);
+            self.idle_spec = Some(devnet.spec)
         }
         Ok(report)
     }
 
-    /// Starts a devnet, and brings its node to the head. Failing that is the forgery's doing only if
-    /// the node syncs without one.
+    /// Starts a devnet, and brings its nodes to the head. Failing that is the forgery's doing only if
+    /// they sync without one.
     fn open(
         &mut self,
-        node: &Client,
         fork: Fork,
+        plan: &DevnetPlan,
         forgery: Option<&InitialSyncForgery>,
     ) -> Result<(BeaconDevnet, Checked)> {
         let setup = &self.setup.devnet;
-        let spec = self.idle_specs.pop().unwrap_or_else(|| ConsensusSpec::new(setup));
-        let mut devnet = BeaconDevnet::start(setup, node, fork, spec)?;
+        let spec = self.idle_spec.take().unwrap_or_else(|| ConsensusSpec::new(setup));
+        let mut devnet = BeaconDevnet::start(setup, &self.nodes_at(fork), (fork, plan), spec)?;
         let opened = honest::open(&mut devnet, forgery);
         match &opened {
-            Ok(()) => drop(self.can_sync.insert(node.name.clone())),
-            Err(Abort::Violation(it))
-                if it.cause.is(&honest::NO_RECOVERY) && !self.can_sync.contains(&node.name) =>
-            {
-                if let unable @ (_, Err(_)) = self.open(node, fork, None)? {
+            Ok(()) => self.can_sync = true,
+            Err(Abort::Violation(it)) if it.cause.is(&honest::NO_RECOVERY) && !self.can_sync => {
+                if let unable @ (_, Err(_)) = self.open(fork, plan, None)? {
                     return Ok(unable);
                 }
             }
@@ -156,15 +152,33 @@ impl BeaconTarget {
     }
 }
 
+/// Of the script that has just been played.
+fn take_results(devnet: &mut BeaconDevnet, counters: &mut Counters) -> RunReport {
+    let report = std::mem::take(&mut devnet.report);
+    counters.merge(&std::mem::take(&mut devnet.counters));
+    for (name, count) in std::mem::take(&mut devnet.traffic).children(&[]) {
+        counters.add(&["lanes", LANE, name], count.get(&[]));
+    }
+    for node in &devnet.nodes {
+        let is_undecided =
+            matches!(report.result(&node.name), Some(ClientResult::Inconclusive(..)));
+        for counter in ["scripts", if is_undecided { "undecided_scripts" } else { "cases" }] {
+            counters.add(&["clients", &node.name, counter], 1);
+        }
+        counters.add(&["clients", &node.engine_name, "cases"], 1);
+    }
+    report
+}
+
 impl LiveTarget for BeaconTarget {
     type Setup = BeaconSetup;
     type Input = BeaconScript;
     type Sealed = SealedBeaconScript;
-    type Cluster = Devnets;
+    type Cluster = Devnet;
     type Config = ();
 
     const LANE: &'static str = LANE;
-    const INPUT: Format = Format { name: "dissent-beacon-script", version: 1 };
+    const INPUT: Format = Format { name: "dissent-beacon-script", version: 2 };
     const LIFETIME: ClusterLifetime = ClusterLifetime::ManyRepeats;
 
     fn new(setup: &BeaconSetup) -> Self {
@@ -173,16 +187,17 @@ impl LiveTarget for BeaconTarget {
             chain_features: Vec::new(),
             is_closing: false,
             transitions: Transitions::new(setup),
-            idle_specs: Vec::new(),
-            errors_in_a_row: BTreeMap::new(),
-            can_sync: BTreeSet::new(),
+            idle_spec: None,
+            errors_in_a_row: 0,
+            rejected_payloads: None,
+            can_sync: false,
         }
     }
 
     fn seal(
         &mut self,
         script: &mut BeaconScript,
-        devnets: Option<&Devnets>,
+        devnet: Option<&Devnet>,
         session: &mut LiveSession,
     ) -> Result<(Self::Sealed, Prepared<()>)> {
         let (fork, mut verdicts) = (script.fork, None);
@@ -193,50 +208,46 @@ impl LiveTarget for BeaconTarget {
             self.chain_features = reply.features;
         }
         let report = self.transitions.compare(&sealed, verdicts, &mut session.counters)?;
-        let needs = self.needs(&sealed, devnets, session);
+        let needs = self.needs(&sealed, devnet, session);
         Ok((sealed, Prepared { report, needs }))
     }
 
     fn prepare(
         &mut self,
         script: &mut Self::Sealed,
-        devnets: Option<&Devnets>,
+        devnet: Option<&Devnet>,
         session: &mut LiveSession,
     ) -> Result<Prepared<()>> {
         let report = self.transitions.compare(script, None, &mut session.counters)?;
-        Ok(Prepared { report, needs: self.needs(script, devnets, session) })
+        Ok(Prepared { report, needs: self.needs(script, devnet, session) })
     }
 
-    fn start(&mut self, (): (), _: &mut LiveSession) -> Result<Result<Devnets, RunReport>> {
-        Ok(Ok(Devnets::new()))
+    fn start(&mut self, (): (), _: &mut LiveSession) -> Result<Result<Devnet, RunReport>> {
+        Ok(Ok(None))
     }
 
     fn play(
         &mut self,
-        devnets: &mut Devnets,
+        devnet: &mut Devnet,
         script: &mut Self::Sealed,
         session: &mut LiveSession,
     ) -> Result<Played> {
-        let (fork, mut report) = (script.fork, RunReport::default());
-        for node in self.setup.nodes.clone().iter().filter(|node| node.knows(fork)) {
-            let skipped = match devnets.contains_key(&node.name) {
-                _ if !self.is_closing => None,
-                false if self.errors_in_a_row.contains_key(&node.name) => {
-                    Some(InconclusiveReason::HarnessError)
-                }
-                // A finding or a timeout has ended its last devnet.
-                false => Some(InconclusiveReason::CutShort),
-                true => session.cancel.is_set().then_some(InconclusiveReason::Interrupted),
-            };
-            if skipped.is_none() {
-                report.merge(self.play_to(devnets, node, script, session)?);
-            }
-            if self.is_closing {
-                let result = report.checked(&node.name, Check::BeaconChain).cloned();
-                let result =
-                    result.unwrap_or(skipped.unwrap_or(InconclusiveReason::CutShort).into());
-                report.note(&node.name, Check::FinalBeaconChain, result);
-            }
+        let skipped = match devnet {
+            _ if !self.is_closing => None,
+            None if self.errors_in_a_row > 0 => Some(InconclusiveReason::HarnessError),
+            // A finding or a timeout has ended the last devnet.
+            None => Some(InconclusiveReason::CutShort),
+            Some(_) => session.cancel.is_set().then_some(InconclusiveReason::Interrupted),
+        };
+        let mut report = if skipped.is_none() {
+            self.play_on(devnet, script, session)?
+        } else {
+            RunReport::default()
+        };
+        for node in self.nodes_at(script.fork).iter().filter(|_| self.is_closing) {
+            let result = report.checked(&node.name, Check::BeaconChain).cloned();
+            let result = result.unwrap_or(skipped.unwrap_or(InconclusiveReason::CutShort).into());
+            report.note(&node.name, Check::FinalBeaconChain, result);
         }
         Ok(Played { report, recoveries: Vec::new(), is_reusable: true })
     }
@@ -246,16 +257,35 @@ impl LiveTarget for BeaconTarget {
     }
 
     /// Every script ends in a check of the node's chain, so none is left to make.
-    fn final_checks(&mut self, devnets: Devnets) -> Vec<Recovery> {
-        self.idle_specs.extend(devnets.into_values().map(|devnet| devnet.spec));
+    fn final_checks(&mut self, devnet: Devnet) -> Vec<Recovery> {
+        self.idle_spec = devnet.map(|it| it.spec).or(self.idle_spec.take());
         Vec::new()
     }
 
     /// An execution node's finding needs the beacon nodes that drove it.
     fn focus(&mut self, finding: &Finding, _: &mut LiveSession) {
-        if !finding.dissenters.contains(&self.setup.devnet.engine.name) {
-            self.setup.nodes.retain(|node| finding.dissenters.contains(&node.name));
-        }
+        let BeaconSetup { nodes, devnet, .. } = &mut self.setup;
+        let is_blamed = |client: &Client| finding.dissenters.contains(&client.name);
+        nodes.retain(|node| {
+            is_blamed(node) || devnet.engines.get(&node.name).is_some_and(is_blamed)
+        });
+    }
+
+    fn exports(&self, _: &BeaconScript, finding: &Finding) -> Result<Vec<Export>> {
+        let is_of_payload = finding.mismatch.cause.is(&failure::VALID_PAYLOAD_REJECTED);
+        let export = |content| Export {
+            name: "payloads.json".into(),
+            content,
+            about: "The payloads up to the rejected one, as a blockchain test".into(),
+            command: "dissent explain payloads.json".into(),
+        };
+        Ok(self
+            .rejected_payloads
+            .clone()
+            .filter(|_| is_of_payload)
+            .map(export)
+            .into_iter()
+            .collect())
     }
 
     fn simplify(script: &BeaconScript, nth: usize) -> Option<BeaconScript> {

@@ -1,17 +1,20 @@
 //! Runs a sealed chain through each client's state transition.
 
 use crate::BeaconSetup;
+use crate::mutate::SLOTS_PER_EPOCH;
 use crate::script::{BeaconChain, SealedBeaconScript, SealedChain};
 use crate::setup::LANE;
 use alloy_primitives::B256;
 use anyhow::{Result, ensure};
-use dissent_beacon_node::ConsensusSpec;
+use dissent_adapter::ClientError;
+use dissent_beacon_node::{ConsensusSpec, Upgrades};
 use dissent_chain::Fork;
-use dissent_clients::{Client, JsonAdapter};
+use dissent_clients::{Client, JsonAdapter, ToolVerdict, TransitionInput};
 use dissent_oracle::{
     Cause, Check, ClientResult, Fact, Facts, Location, Mismatch, Property, Rules, RunReport,
     VoteResult, generalise,
 };
+use dissent_process::Limits;
 use dissent_util::Counters;
 use serde::Deserialize;
 use serde_json::json;
@@ -45,22 +48,45 @@ struct TransitionReply {
     answer: Vec<BlockVerdict>,
 }
 
+#[derive(Deserialize)]
+struct ToolFiles {
+    config: String,
+    inputs: Vec<TransitionInput>,
+}
+
 pub(crate) struct Transitions {
     spec: ConsensusSpec,
-    clients: Vec<(Client, JsonAdapter)>,
+    /// One without an adapter has a transition tool.
+    clients: Vec<(Client, Option<JsonAdapter>)>,
+    limits: Limits,
     rules: Rules,
 }
 
 impl Transitions {
     pub(crate) fn new(setup: &BeaconSetup) -> Self {
-        let adapter = |it: &Client| (it.clone(), JsonAdapter::new(it, setup.devnet.limits));
+        let limits = setup.devnet.limits;
+        let adapter = |it: &Client| (it.clone(), JsonAdapter::of(it, limits));
         let clients = setup.transitions.iter().map(adapter).collect();
-        Self { spec: ConsensusSpec::new(&setup.devnet), clients, rules: setup.rules.clone() }
+        Self {
+            spec: ConsensusSpec::new(&setup.devnet),
+            clients,
+            limits,
+            rules: setup.rules.clone(),
+        }
     }
 
     pub(crate) fn seal(&mut self, fork: Fork, chain: &BeaconChain) -> Result<SealReply> {
-        let mut request = json!(chain);
-        request["fork"] = json!(fork.consensus_name());
+        // Only an engine sees blobs, so a fork that changes their number is none here.
+        let forks = Fork::ALL.into_iter().filter(|&it| it <= fork && it == it.rules());
+        let start = chain.slot / SLOTS_PER_EPOCH;
+        let epochs =
+            chain.fork_delays.iter().map(|&delay| u64::from(start + u16::from(delay.max(1))));
+        let request = json!({
+            "upgrades": Upgrades::new(forks, epochs).to_json(),
+            "slot": chain.slot,
+            "oddities": chain.state_mutations,
+            "blocks": chain.blocks,
+        });
         self.spec.call("seal", request)
     }
 
@@ -81,11 +107,24 @@ impl Transitions {
         counters.add(&["lanes", LANE, "chain_blocks"], expected.len() as u64);
         counters.add(&["lanes", LANE, "invalid_chain_blocks"], rejected.count() as u64);
 
-        for (Client { name, .. }, adapter) in self.clients.iter_mut().filter(|it| it.0.knows(fork))
-        {
-            let facts = Facts::from([(Fact::Fork, fork.into())]);
-            let mismatch = match adapter.exchange(&request) {
-                Ok(TransitionReply { answer }) => {
+        let first: Fork = chain.fork.parse()?;
+        for (client, adapter) in self.clients.iter_mut().filter(|it| it.0.knows(fork)) {
+            let (name, facts) = (&client.name, Facts::from([(Fact::Fork, fork.into())]));
+            let crosses = client.knows(first) && (client.crosses_forks || adapter.is_none());
+            if first != fork.rules() && !crosses {
+                let result =
+                    ClientResult::out_of_scope(format!("it cannot cross from {first} to {fork}"));
+                report.note(name, Check::StateTransition, result);
+                continue;
+            }
+            let answer = match adapter {
+                Some(adapter) => {
+                    adapter.exchange(&request).map(|TransitionReply { answer }| answer)
+                }
+                None => run_tool(&mut self.spec, client, chain, &expected, self.limits)?,
+            };
+            let mismatch = match answer {
+                Ok(answer) => {
                     ensure!(answer.len() == expected.len(), "{name} left blocks without a verdict");
                     first_difference(&self.spec, name, chain, [&expected, &answer], facts)
                 }
@@ -98,6 +137,39 @@ impl Transitions {
         }
         Ok(report)
     }
+}
+
+/// Each block runs on the specification's state before it.
+fn run_tool(
+    spec: &mut ConsensusSpec,
+    client: &Client,
+    chain: &SealedChain,
+    expected: &[BlockVerdict],
+    limits: Limits,
+) -> Result<Result<Vec<BlockVerdict>, ClientError>> {
+    let ToolFiles { config, inputs } = spec.call("files", json!(chain))?;
+    let mut verdicts = Vec::new();
+    for (input, expected) in inputs.iter().zip(expected) {
+        // A tool may take its blocks by a range of slots, which would be empty.
+        if input.slot <= input.pre_slot {
+            verdicts.push(expected.clone());
+            continue;
+        }
+        let (rejected, state) = match client.run_transition_tool(&config, input, limits) {
+            Err(error) => return Ok(Err(error)),
+            Ok(ToolVerdict::Rejected(reason)) => (Some(reason), None),
+            // It has checked the block's state root, which stands for the fields.
+            Ok(ToolVerdict::Accepted(None)) => {
+                (None, Some(expected.state.clone().unwrap_or_default()))
+            }
+            Ok(ToolVerdict::Accepted(Some(state))) => {
+                let request = json!({ "config": chain.config, "slot": input.slot, "state": state });
+                (None, Some(spec.call("fields", request)?))
+            }
+        };
+        verdicts.push(BlockVerdict { rejected, state });
+    }
+    Ok(Ok(verdicts))
 }
 
 fn first_difference(

@@ -63,7 +63,7 @@ impl LaneRegistration for FaultsSetup {
 
     /// dissent disturbs only nodes that it starts.
     fn new(request: &LaneRequest) -> Result<Self, String> {
-        let beacon_nodes = request.clients(Client::has_beacon_node);
+        let beacon_nodes = request.beacon_nodes();
         let beacon = BeaconDevnetSetup::new(LANE, request).filter(|_| !beacon_nodes.is_empty());
         let mut nodes = request.execution_nodes();
         nodes.extend(beacon_nodes.into_iter().filter(|_| beacon.is_some()));
@@ -118,8 +118,10 @@ impl LaneSetup for FaultsSetup {
     }
 
     fn versions(&self, _: &ClientSelection) -> BTreeMap<String, String> {
-        let clients =
-            self.compared_clients().into_iter().chain(self.beacon.iter().map(|it| &it.engine));
+        let clients = self
+            .compared_clients()
+            .into_iter()
+            .chain(self.beacon.iter().flat_map(|it| it.engines.values()));
         clients.map(|client| (client.name.clone(), client.version.clone())).collect()
     }
 

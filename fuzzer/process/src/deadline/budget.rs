@@ -30,6 +30,10 @@ pub enum Wait {
     /// The same from a node that a hostile peer may have left waiting. A busy machine stretches it
     /// only a little, since it passes so often.
     Silence { blocks: usize },
+    /// A new beacon node's first request to a peer. When it passes, dissent only moves on.
+    FirstRequest,
+    /// A beacon node passing a valid message on. A finding is confirmed with a longer wait.
+    Forward,
     /// A new process's first answer.
     Start,
     /// A clean shutdown.
@@ -63,6 +67,8 @@ impl Budgets {
                 &[one.saturating_mul(6), running(blocks), KZG_SETUP, peer, peer]
             }
             Wait::Idle { blocks } | Wait::Silence { blocks } => &[one / 32, running(blocks) / 8],
+            Wait::FirstRequest => &[one / 2, peer],
+            Wait::Forward => &[one / 12],
             Wait::Start => &[one, START, start],
             Wait::Stop => &[one.saturating_mul(3), stop],
             Wait::Exit => &[EXIT],

@@ -3,8 +3,10 @@
 //! To a lane, such a node seems to have crashed. So the reason is kept for the rest of this process's
 //! run, and whatever is about to report a result asks [`check`] first.
 
+mod namespace;
 mod sockets;
 
+pub use namespace::{enter_network_namespace, is_the_only_network};
 pub use sockets::listening_process;
 
 use anyhow::{Result, anyhow};

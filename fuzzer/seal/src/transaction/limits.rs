@@ -1,7 +1,7 @@
 //! Puts a transaction at a limit, or past one.
 
 use super::intrinsic::{MAX_EXECUTION_GAS, MAX_TOTAL_GAS, most_gas};
-use super::{TxBuilder, blob_hashes, least_gas};
+use super::{TxBuilder, least_gas};
 use crate::TxFields;
 use alloy_consensus::TxType;
 use alloy_eips::eip2930::AccessListItem;
@@ -93,7 +93,7 @@ impl TxBuilder<'_> {
             Defect::Unaffordable => fields.value = U256::MAX - fields.value,
             Defect::BlobFeeBelowBase => fields.blob_fee_cap = self.blob_fee() - 1,
             Defect::TooManyBlobs if fields.kind == TxType::Eip4844 => {
-                fields.blob_hashes = blob_hashes(self.max_blobs_per_tx() + 1);
+                fields.blob_hashes = self.blob_hashes(self.max_blobs_per_tx() + 1);
             }
             Defect::BlobVersion => {
                 fields.blob_hashes.iter_mut().take(1).for_each(|hash| hash[0] += 1)

@@ -27,6 +27,8 @@ pub(crate) struct TxBuilder<'a> {
     pub(crate) chain_id: u64,
     pub(crate) gas_left: GasLeft,
     pub(crate) blobs_left: u64,
+    /// Of real blobs. Past them, hashes are made up.
+    pub(crate) blob_hashes: &'a [B256],
 }
 
 impl TxBuilder<'_> {
@@ -61,7 +63,7 @@ impl TxBuilder<'_> {
         match (&tx.kind, kind) {
             (TxKind::Blob { blobs }, TxType::Eip4844) => {
                 let room = self.blobs_left.min(self.max_blobs_per_tx());
-                fields.blob_hashes = blob_hashes(u64::from(*blobs).min(room).max(1));
+                fields.blob_hashes = self.blob_hashes(u64::from(*blobs).min(room).max(1));
             }
             (TxKind::SetCode(list), TxType::Eip7702) => {
                 fields.authorizations = self.authorizations(list, sender, session)?;
@@ -111,8 +113,10 @@ impl TxBuilder<'_> {
     fn max_blobs_per_tx(&self) -> u64 {
         self.fork.blob_params().map_or(1, |params| params.max_blobs_per_tx)
     }
-}
 
-fn blob_hashes(count: u64) -> Vec<B256> {
-    (0..count).map(|index| kzg_to_versioned_hash(&[index as u8; 48])).collect()
+    fn blob_hashes(&self, count: u64) -> Vec<B256> {
+        let made_up = |index| kzg_to_versioned_hash(&[index as u8; 48]);
+        let hash = |index| self.blob_hashes.get(index).copied().unwrap_or_else(|| made_up(index));
+        (0..count as usize).map(hash).collect()
+    }
 }

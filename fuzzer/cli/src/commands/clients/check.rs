@@ -111,7 +111,7 @@ fn honest_run(selection: &ClientSelection, fork: Fork) -> Result<ClientResult> {
     else {
         return Ok(ClientResult::out_of_scope(format!("it does not know {fork}")));
     };
-    let tried = setup.reproducer().try_input(&dissent_beacon::BeaconScript::honest(fork));
+    let tried = setup.reproducer().try_input(&dissent_beacon::BeaconScript::varied(fork));
     Ok(of_honest_input(tried.map(|(_, report)| report), &selection.chosen[0].name))
 }
 

@@ -4,7 +4,7 @@ use super::options::{NO_SEEDS, Options};
 use crate::lanes;
 use crate::lanes::entry::{AnySetup, LaneEntry, WorkerShare};
 use crate::seeds::Seeds;
-use crate::selection::select_clients;
+use crate::selection::{cannot_reach_out, needing_a_namespace, select_clients};
 use crate::unchecked::{self, Unchecked};
 use anyhow::{Result, bail};
 use dissent_chain::Fork;
@@ -46,6 +46,10 @@ impl Plan {
             options.sealer.as_deref(),
             options.baseline.as_deref(),
         )?;
+        let is_linked = options.listen.is_some() || options.join.is_some();
+        if let Some(isolated) = needing_a_namespace(&selection).filter(|_| is_linked) {
+            return Err(cannot_reach_out(isolated, "another campaign"));
+        }
         let fork = options.fork.or_else(|| selection.newest_shared_fork());
         let fork = fork.ok_or_else(|| {
             bad_input("the clients share no fork; `dissent clients list` shows each one's")

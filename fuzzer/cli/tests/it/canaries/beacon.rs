@@ -69,6 +69,11 @@ const ON_A_DEVNET_EACH: &[Canary] = &[
     ("invalid-block-imported", "holds-a-stranger", Message("ping")),
     ("valid-block-not-imported", "imports-nothing", Epoch),
     ("fork-choice", "stale-head", Message("ping")),
+    ("proposer-boost", "no-boost", Message("race")),
+    ("block-weight", "doubles-weights", Message("ping")),
+    ("justified-checkpoint", "justifies-a-stranger", Message("ping")),
+    ("optimistic-status", "never-optimistic", Message("optimistic")),
+    ("whole-state", "serves-another-state", Epoch),
     ("head-state", "wrong-state", Message("ping")),
     ("finality-goes-back", "forgets-finality", Message("ping")),
     ("finality-off-chain", "finalises-a-stranger", Message("ping")),
@@ -79,6 +84,12 @@ const ON_A_DEVNET_EACH: &[Canary] = &[
     ("hang", "hangs", Message("ping")),
     ("hang", "engine-hangs", Epoch),
     ("no-recovery", "imports-nothing", ForgedRange),
+];
+
+/// Flaws of `flawed_node.py`.
+const OF_THE_ENGINE: &[Canary] = &[
+    ("valid-payload-rejected", "runs-and-rejects", Message("ping")),
+    ("invalid-payload-accepted", "accepts-once", Message("block:invalid-payload")),
 ];
 
 fn script(input: Input) -> BeaconScript {
@@ -127,6 +138,8 @@ fn setup(sandbox: &Sandbox, is_live: bool) -> BeaconSetup {
     let spec = resolve("consensus-specs");
     let preload = format!("NODE_OPTIONS=--import={:?}", canary("flawed_lodestar.mjs"));
     let node = is_live.then(|| behind(&resolve(NODE), &[&preload, "MODULES={home}/node_modules"]));
+    // The canary serves the dump of fork choice that this release lacks.
+    let node = node.map(|it| changed(&it, |node| node["quirks"]["shows_weights"] = true.into()));
     let transition = changed(&spec, |client| {
         let python = "{home}/venv/bin/python";
         client["name"] = TRANSITION.into();
@@ -139,8 +152,12 @@ fn setup(sandbox: &Sandbox, is_live: bool) -> BeaconSetup {
         rules: Default::default(),
         devnet: BeaconDevnetSetup {
             lane: "beacon".into(),
-            engine: behind(&resolve(ENGINE), &["sh", &canary("flawed_engine.sh")]),
-            sealer: resolve("revm"),
+            engines: [(
+                NODE.into(),
+                behind(&resolve(ENGINE), &["sh", &canary("flawed_engine.sh")]),
+            )]
+            .into(),
+            tests_engines: false,
             limits: Limits { time: Duration::from_secs(4), ..Limits::default() },
             scratch: sandbox.path("nodes"),
             spec,
@@ -155,7 +172,11 @@ fn blamed(report: &RunReport) -> Vec<(&str, &str)> {
 
 fn try_all(canaries: &[Canary], client: &str) {
     let sandbox = Sandbox::new();
-    let mut reproducer = BeaconReproducer::new(setup(&sandbox, client == NODE));
+    try_on(setup(&sandbox, client == NODE), &sandbox, canaries, client);
+}
+
+fn try_on(setup: BeaconSetup, sandbox: &Sandbox, canaries: &[Canary], client: &str) {
+    let mut reproducer = BeaconReproducer::new(setup);
     let mut wrong = Vec::new();
     for &(property, flaw, input) in canaries {
         let [control, flawed] = ["", flaw].map(|flaw| {
@@ -174,7 +195,7 @@ fn try_all(canaries: &[Canary], client: &str) {
 
 #[test]
 fn every_property_has_a_canary() {
-    let canaries = [OF_THE_TRANSITION, ON_ONE_DEVNET, ON_A_DEVNET_EACH].concat();
+    let canaries = [OF_THE_TRANSITION, ON_ONE_DEVNET, ON_A_DEVNET_EACH, OF_THE_ENGINE].concat();
     for Property { code: property, .. } in (BeaconSetup::INFO.properties)() {
         assert!(canaries.iter().any(|canary| canary.0 == property), "{property}");
     }
@@ -191,9 +212,41 @@ fn each_flaw_in_gossip_and_requests_is_caught_and_so_is_a_crash_of_the_execution
 }
 
 #[test]
+fn what_a_node_forwards_shows_its_flaws_without_its_counters() {
+    let sandbox = Sandbox::new();
+    let mut setup = setup(&sandbox, true);
+    setup.nodes[0] = changed(&setup.nodes[0], |node| node["node"]["verdicts"] = json!({}));
+    try_on(setup, &sandbox, &ON_ONE_DEVNET[..3], NODE);
+}
+
+#[test]
 #[ignore = "a devnet for each flaw; run scripts/test --full"]
 fn each_flaw_in_a_nodes_chain_is_caught() {
     try_all(ON_A_DEVNET_EACH, NODE);
+}
+
+#[test]
+#[ignore = "a devnet for each flaw; run scripts/test --full"]
+fn an_execution_nodes_wrong_verdict_is_blamed_on_it_and_not_on_the_beacon_node() {
+    for &(property, flaw, input) in OF_THE_ENGINE {
+        let sandbox = Sandbox::new();
+        let mut setup = setup(&sandbox, true);
+        let proxy = repository("fuzzer/cli/tests/canaries/flawed_node.py");
+        let geth = changed(&Catalog::open().unwrap().resolve("geth").unwrap(), |geth| {
+            let words = [json!("python3"), json!(proxy), json!(flaw), json!(sandbox.path(""))];
+            geth["node"]["command"].as_array_mut().unwrap().splice(..0, words);
+        });
+        setup.devnet.engines.insert(NODE.into(), geth);
+        let (mut reproducer, script) = (BeaconReproducer::new(setup), script(input));
+        let report = reproducer.try_input(&script).unwrap().1;
+        assert_eq!(blamed(&report), [(property, "geth")], "{report:#?}");
+        let exports = reproducer.exports(&script, &report.findings[0]).unwrap();
+        for export in &exports {
+            sandbox.write(&export.name, &export.content);
+            sandbox.run(&format!("replay {} --clients geth", export.name)).exits(0);
+        }
+        assert_eq!(exports.len(), usize::from(flaw == "runs-and-rejects"));
+    }
 }
 
 #[test]

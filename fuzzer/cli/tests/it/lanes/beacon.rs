@@ -1,9 +1,11 @@
 //! The beacon lane, on the executable specification and on Lodestar.
 
-use crate::support::{Sandbox, count, eventually, local_addresses, repository};
+use crate::support::{Sandbox, count, eventually, local_addresses, repository, skip};
+use dissent_beacon::{BeaconReproducer, BeaconScript};
+use dissent_chain::Fork;
 use dissent_clients::Catalog;
 use serde_json::Value;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 const NODE: &str = "lodestar@1.5.1";
 
@@ -86,6 +88,55 @@ fn an_honest_run_brings_a_node_to_finality_with_every_socket_on_loopback() {
     });
     assert!(most >= 4, "the node was not seen to listen");
     assert!(check.wait().unwrap().success());
+}
+
+#[test]
+fn an_execution_node_that_is_named_is_the_engine() {
+    let sandbox = Sandbox::new();
+    sandbox.write_input::<BeaconReproducer>("varied.json", &BeaconScript::varied(Fork::Shanghai));
+    let report = sandbox.run(&format!("replay varied.json --clients {NODE},geth --json")).json(0);
+    for client in [NODE, "geth"] {
+        assert_eq!(report["clients"][client]["passed"], 1, "{report}");
+    }
+}
+
+#[test]
+fn a_node_that_cannot_turn_discovery_off_runs_where_there_is_only_loopback() {
+    if Command::new("unshare")
+        .args(["--net", "--map-current-user", "true"])
+        .status()
+        .is_ok_and(|it| !it.success())
+    {
+        return skip("this machine allows no network namespace");
+    }
+    let sandbox = Sandbox::with_only("consensus-specs");
+    let routes = sandbox.path("routes");
+    let command = format!("cat /proc/net/route /proc/net/fib_trie > {routes:?}");
+    let manifest = format!(
+        "version = '1.0.0'\nlayer = 'consensus'\n[[build]]\nversions = '*'\nforks = ['Fulu', 'Fulu']\n\
+         node = {{ binary = 'sh', command = ['sh', '-c', {command:?}, '{{http_port}}'], quirks.needs_network_namespace = true }}"
+    );
+    sandbox.write("home/manifests/discovering.toml", &manifest);
+    sandbox.run("clients check discovering").exits(3);
+    let routes = sandbox.read("routes");
+    assert!(
+        routes.contains("127.0.0.1") && routes.lines().nth(1).unwrap().ends_with(':'),
+        "{routes}"
+    );
+    sandbox.run("fuzz --clients discovering --listen 127.0.0.1:1").fails(2, &["network namespace"]);
+}
+
+#[test]
+#[ignore = "your own binaries; run scripts/test --full"]
+fn current_nodes_follow_an_honest_chain_at_each_of_their_forks() {
+    for node in ["prysm", "grandine"] {
+        if Command::new(node).arg("--version").output().is_err() {
+            skip(&format!("{node} is not on PATH"));
+            continue;
+        }
+        let report = Sandbox::new().run(&format!("clients check {node} --json")).json(0);
+        assert_eq!(report["passed"], 4, "{report}");
+    }
 }
 
 #[test]

@@ -20,7 +20,7 @@ const PROBE_BALANCE: U256 = U256::from_limbs([0, 0, 1, 0]);
 const DEPLOYMENT_GAS: u64 = 200_000;
 
 /// It deploys everything, and these first.
-pub(super) static RICH: LazyLock<Address> = LazyLock::new(|| rich_book().sender(0).address);
+static RICH: LazyLock<Address> = LazyLock::new(|| rich_book().sender(0).address);
 
 pub(crate) fn probe() -> Address {
     RICH.create(0)

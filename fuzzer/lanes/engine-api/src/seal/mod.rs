@@ -16,11 +16,11 @@ use alloy_primitives::B256;
 use anyhow::{Context, Result};
 use dissent_chain::case::Block;
 use dissent_chain::{Case, Fork, ForkSchedule, Genesis, ServedBlock};
-use dissent_eth_node::shared_genesis;
+use dissent_eth_node::{CasePacker, shared_genesis};
 use dissent_eth_peer::{Executed, Executor, World};
 use dissent_seal::{ChainSealer, Linker, transition_to};
 use memory::WorkMemory;
-use pack::Packer;
+use pack::pack;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ struct Tip {
 pub(crate) struct SequenceSealer {
     pub(crate) chain: Arc<Chain>,
     executor: Executor,
-    packer: Packer,
+    packer: CasePacker,
     memory: WorkMemory,
     tip: Tip,
     /// The ends of the branches that were left, the last first.
@@ -79,7 +79,7 @@ impl SequenceSealer {
         Self {
             chain: chain.clone(),
             executor: Executor::new(&chain.genesis),
-            packer: Packer::new(chain.genesis.schedule.last()),
+            packer: CasePacker::new(chain.genesis.schedule.last()),
             memory: WorkMemory::default(),
             tip: Tip { block, header, state },
             left: VecDeque::new(),
@@ -150,7 +150,7 @@ impl SequenceSealer {
             self.extend(Block::default(), true, emit)?;
         }
         self.memory.resolve(&mut plan.work);
-        let block = self.packer.pack(&plan.work, plan.header, &self.tip.state);
+        let block = pack(&mut self.packer, &plan.work, plan.header, &self.tip.state);
         // A node may know the hash of a forged block's twin, and then need not look at its payload.
         let mut alteration = plan.alteration.filter(|_| plan.forgery.is_none());
         self.extend(Block { forgery: plan.forgery.clone(), ..block }, plan.is_held, &mut |step| {
@@ -283,7 +283,7 @@ impl SequenceSealer {
     fn seal_build(&mut self, plan: &mut BlockPlan, emit: Emit) -> Result<()> {
         self.choose_tip(emit);
         self.memory.resolve(&mut plan.work);
-        let block = self.packer.pack(&plan.work, plan.header, &self.tip.state);
+        let block = pack(&mut self.packer, &plan.work, plan.header, &self.tip.state);
         let raw = self.seal_on_tip(&block)?.0.raw;
         let header = raw.decode_header()?;
         emit(SealedStep::Build(BuildRequest {

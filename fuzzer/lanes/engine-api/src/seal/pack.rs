@@ -1,24 +1,14 @@
 //! Turns a block's work into its transactions.
-//!
-//! The rich key goes first: it deploys the cases that are new, and funds the senders that have run low.
-//! Each case has four senders, which it shares with one case in 63.
 
-use super::contracts::{self, RICH};
-use super::keys;
+use super::{contracts, keys};
 use crate::sequence::{HeaderPlan, Work};
-use alloy_primitives::map::HashMap;
-use alloy_primitives::{Address, Bytes, U256, keccak256};
-use dissent_chain::case::{Account, AccountRef, Block, Calldata, Code, Transaction, TxKind};
-use dissent_chain::opcode::{PUSH1, SELFDESTRUCT};
-use dissent_chain::{Case, Fork};
-use dissent_eth_node::rich_book;
+use alloy_primitives::{Bytes, U256};
+use dissent_chain::case::{AccountRef, Block, Calldata, Transaction, TxKind};
+use dissent_eth_node::{CasePacker, PackedBlock};
 use dissent_eth_peer::World;
-use dissent_seal::{AddressBook, Linker, SENDER_BALANCE, deployer, new_account_gas};
+use dissent_seal::new_account_gas;
 use itertools::Itertools;
-use std::array;
 
-const GROUPS: u32 = 63;
-const DEPLOYMENT_GAS: u64 = 6_000_000;
 /// A transaction has to stay under the cap of EIP-7825.
 const SLOTS_PER_TRANSACTION: usize = 500;
 const ACCOUNTS_PER_TRANSACTION: usize = 250;
@@ -26,219 +16,76 @@ const LOGS_PER_TRANSACTION: u16 = 4_000;
 const GAS_PER_LOG: u64 = 2_000;
 const GAS_PER_SLOT: u64 = 23_000;
 const GAS_PER_ACCOUNT: u64 = 46_000;
-const MAX_WITHDRAWALS: usize = 16;
-/// Senders last as long as the chain, and one transaction's fees must not drain them.
-const MAX_FEE: u64 = 1 << 40;
-/// After this many, old labels are forgotten, and their cases deployed anew.
-const MAX_LABELS: usize = 100_000;
 
-type Contracts = [Address; AccountRef::CONTRACTS as usize];
-
-pub(super) struct Packer {
-    /// Its first sender is the rich key, and the next three send what is no case's.
-    pub(super) book: AddressBook,
-    /// Another branch may have other contracts at these addresses, or none.
-    deployed: HashMap<u32, Contracts>,
-    pub(super) cases: u64,
-    fork: Fork,
-}
-
-/// A block while it is packed.
-struct Packing<'a> {
-    state: &'a World,
-    fork: Fork,
-    deployments: Vec<Transaction>,
-    payments: Vec<Transaction>,
-    transactions: Vec<Transaction>,
-    withdrawals: Vec<(AccountRef, u64)>,
-}
-
-impl Packer {
-    pub(super) fn new(fork: Fork) -> Self {
-        let mut book = AddressBook::standard().clone();
-        book.senders[0] = *rich_book().sender(0);
-        Self { book, deployed: HashMap::default(), cases: 0, fork }
-    }
-
-    pub(super) fn pack(&mut self, works: &[Work], header: HeaderPlan, state: &World) -> Block {
-        let [deployments, payments, transactions] = Default::default();
-        let fork = self.fork;
-        let mut block =
-            Packing { state, fork, deployments, payments, transactions, withdrawals: vec![] };
-        for (work, sender) in works.iter().zip((1..AccountRef::SENDERS).cycle()) {
-            match work {
-                Work::Case { label, case } => self.add_case(&mut block, *label, case),
-                other => block.add(other, sender),
-            }
-        }
-        let senders = block.transactions.iter().map(|tx| tx.sender).sorted().dedup();
-        let is_low = |&address: &Address| {
-            state.account(address, &[]).is_none_or(|it| it.balance < SENDER_BALANCE >> 1)
-        };
-        let low = senders.map(|sender| self.book.sender(sender).address).filter(is_low);
-        block.payments.extend(low.map(|address| pay(address, SENDER_BALANCE, fork)));
-        block.withdrawals.truncate(MAX_WITHDRAWALS);
-
-        let (usual, accounts) = (Block::default(), keys::accounts());
-        let coinbase = header.coinbase.map(|at| accounts[usize::from(at) % accounts.len()].address);
-        Block {
-            coinbase: coinbase.map_or(AccountRef::Coinbase, AccountRef::Literal),
-            delay: header.delay.map_or(usual.delay, u64::from),
-            gas_limit_drift: header.gas_limit_drift,
-            free_fields: header.free_fields,
-            transactions: [block.deployments, block.payments, block.transactions]
-                .into_iter()
-                .flatten()
-                .collect(),
-            withdrawals: block.withdrawals,
-            ..usual
+pub(super) fn pack(
+    packer: &mut CasePacker,
+    works: &[Work],
+    header: HeaderPlan,
+    state: &World,
+) -> Block {
+    let mut block = packer.open(state);
+    for (work, sender) in works.iter().zip((1..AccountRef::SENDERS).cycle()) {
+        match work {
+            Work::Case { label, case } => packer.add_case(&mut block, *label, case),
+            other => add(&mut block, other, sender),
         }
     }
-
-    fn add_case(&mut self, block: &mut Packing, label: u32, case: &Case) {
-        self.cases += 1;
-        if self.deployed.len() >= MAX_LABELS {
-            self.deployed.clear();
-        }
-        let is_new = !self.deployed.contains_key(&label);
-        let contracts = *self.deployed.entry(label).or_insert_with(|| block.next_contracts(case));
-        let first_sender = AccountRef::SENDERS * (1 + label % GROUPS) as u8;
-        let vacant =
-            |nth| Address::from_word(keccak256([label, nth as u32].map(u32::to_be_bytes).concat()));
-        let book = AddressBook {
-            senders: array::from_fn(|nth| *self.book.sender(first_sender + nth as u8)),
-            contracts,
-            vacant: array::from_fn(vacant),
-            coinbase: self.book.coinbase,
-        };
-        // What a sender creates lies where its nonce on this chain puts it.
-        let mut case = case.clone();
-        let own_accounts = case.accounts.len();
-        case.accounts.extend((0..).zip(&book.senders).map(|(nth, key)| Account {
-            at: AccountRef::Sender(nth),
-            nonce: block.nonce(key.address),
-            balance: U256::ZERO,
-            code: Code::None,
-            storage: Vec::new(),
-        }));
-        let linker = Linker::new(&case, &book);
-        for account in case.accounts[..own_accounts].iter().filter(|_| is_new) {
-            block.set_up(account, &linker);
-        }
-        let literal = |to: &AccountRef| AccountRef::Literal(linker.address(to));
-        let withdrawals = case.blocks.iter().flat_map(|block| &block.withdrawals);
-        block.withdrawals.extend(withdrawals.map(|(to, amount)| (literal(to), *amount)));
-        block.transactions.extend(case.transactions().map(|tx| resolve(tx, first_sender, &linker)));
+    let (packed, accounts) = (packer.close(block), keys::accounts());
+    let coinbase = header.coinbase.map(|at| accounts[usize::from(at) % accounts.len()].address);
+    Block {
+        coinbase: coinbase.map_or(AccountRef::Coinbase, AccountRef::Literal),
+        delay: header.delay.map_or(packed.delay, u64::from),
+        gas_limit_drift: header.gas_limit_drift,
+        free_fields: header.free_fields,
+        ..packed
     }
 }
 
-impl Packing<'_> {
-    fn nonce(&self, address: Address) -> u64 {
-        self.state.account(address, &[]).map_or(0, |account| account.nonce)
-    }
-
-    /// Where the rich key's next creations will put a case's contracts.
-    fn next_contracts(&self, case: &Case) -> Contracts {
-        let mut contracts = AddressBook::standard().contracts;
-        let indices = case.accounts.iter().filter_map(|account| match account.at {
-            AccountRef::Contract(index) => Some(usize::from(index % AccountRef::CONTRACTS)),
-            _ => None,
-        });
-        for (nonce, index) in (self.nonce(*RICH) + self.deployments.len() as u64..).zip(indices) {
-            contracts[index] = RICH.create(nonce);
+fn add(block: &mut PackedBlock, work: &Work, sender: u8) {
+    let call = |to, data: Bytes, gas| {
+        let tx =
+            Transaction::call(sender, Some(AccountRef::Literal(to)), Calldata::Bytes(data), gas);
+        Transaction { kind: TxKind::DynamicFee, tip: 1, ..tx }
+    };
+    // One more entry's gas pays for the log.
+    let (fork, account_gas) = (block.fork, new_account_gas(block.fork));
+    let gas = |entries: usize, each: u64| fork.gas_for_state((entries as u64 + 1) * each);
+    match *work {
+        Work::Slots { table, keys, change } => {
+            let slots = keys.of(keys::slots(table)).collect_vec();
+            block.transactions.extend(slots.chunks(SLOTS_PER_TRANSACTION).map(|slots| {
+                let data = contracts::slot_entries(slots, change);
+                call(contracts::table(table), data, gas(slots.len(), GAS_PER_SLOT))
+            }));
         }
-        contracts
-    }
-
-    fn set_up(&mut self, account: &Account, linker: &Linker) {
-        let value = account.balance.min(SENDER_BALANCE);
-        if !matches!(account.at, AccountRef::Contract(_)) {
-            return self.payments.push(pay(linker.address(&account.at), value, self.fork));
+        Work::Accounts { keys, change } => {
+            let accounts = keys.of(keys::accounts()).collect_vec();
+            block.transactions.extend(accounts.chunks(ACCOUNTS_PER_TRANSACTION).map(|accounts| {
+                let data = contracts::account_entries(accounts, change);
+                call(contracts::probe(), data, gas(accounts.len(), GAS_PER_ACCOUNT))
+            }));
         }
-        let init = Calldata::Bytes(deployer(&linker.account(account), linker.case.schedule.last()));
-        let gas = self.fork.gas_for_state(DEPLOYMENT_GAS);
-        self.deployments.push(Transaction { value, ..Transaction::call(0, None, init, gas) });
-    }
-
-    fn add(&mut self, work: &Work, sender: u8) {
-        let call = |to, data: Bytes, gas| {
-            let tx = Transaction::call(
+        Work::Transfers(keys) => {
+            let pay = |to| Transaction { value: U256::ONE, ..call(to, Bytes::new(), account_gas) };
+            block.transactions.extend(keys.of(keys::accounts()).map(|it| pay(it.address)));
+        }
+        Work::Withdrawals(keys) => {
+            // One of nothing touches its account and must not create it.
+            let paid = keys.of(keys::accounts()).zip([1, 1, 0].into_iter().cycle());
+            block
+                .withdrawals
+                .extend(paid.map(|(to, gwei)| (AccountRef::Literal(to.address), gwei)));
+        }
+        Work::Logs { count, topic } => {
+            let count = count.min(LOGS_PER_TRANSACTION);
+            let code = Calldata::Bytes(contracts::logging_code(count, topic));
+            block.transactions.push(Transaction::call(
                 sender,
-                Some(AccountRef::Literal(to)),
-                Calldata::Bytes(data),
-                gas,
-            );
-            Transaction { kind: TxKind::DynamicFee, tip: 1, ..tx }
-        };
-        // One more entry's gas pays for the log.
-        let (fork, account_gas) = (self.fork, new_account_gas(self.fork));
-        let gas = |entries: usize, each: u64| fork.gas_for_state((entries as u64 + 1) * each);
-        match *work {
-            Work::Slots { table, keys, change } => {
-                let slots = keys.of(keys::slots(table)).collect_vec();
-                self.transactions.extend(slots.chunks(SLOTS_PER_TRANSACTION).map(|slots| {
-                    let data = contracts::slot_entries(slots, change);
-                    call(contracts::table(table), data, gas(slots.len(), GAS_PER_SLOT))
-                }));
-            }
-            Work::Accounts { keys, change } => {
-                let accounts = keys.of(keys::accounts()).collect_vec();
-                self.transactions.extend(accounts.chunks(ACCOUNTS_PER_TRANSACTION).map(
-                    |accounts| {
-                        let data = contracts::account_entries(accounts, change);
-                        call(contracts::probe(), data, gas(accounts.len(), GAS_PER_ACCOUNT))
-                    },
-                ));
-            }
-            Work::Transfers(keys) => {
-                let pay =
-                    |to| Transaction { value: U256::ONE, ..call(to, Bytes::new(), account_gas) };
-                self.transactions.extend(keys.of(keys::accounts()).map(|it| pay(it.address)));
-            }
-            Work::Withdrawals(keys) => {
-                // One of nothing touches its account and must not create it.
-                let paid = keys.of(keys::accounts()).zip([1, 1, 0].into_iter().cycle());
-                self.withdrawals
-                    .extend(paid.map(|(to, gwei)| (AccountRef::Literal(to.address), gwei)));
-            }
-            Work::Logs { count, topic } => {
-                let count = count.min(LOGS_PER_TRANSACTION);
-                let code = Calldata::Bytes(contracts::logging_code(count, topic));
-                self.transactions.push(Transaction::call(
-                    sender,
-                    None,
-                    code,
-                    gas(count.into(), GAS_PER_LOG) + account_gas,
-                ));
-            }
-            Work::Case { .. } | Work::Revisit { .. } => {}
+                None,
+                code,
+                gas(count.into(), GAS_PER_LOG) + account_gas,
+            ));
         }
+        Work::Case { .. } | Work::Revisit { .. } => {}
     }
-}
-
-/// By a contract that destroys itself, since the account may have code that refuses a call.
-fn pay(to: Address, value: U256, fork: Fork) -> Transaction {
-    let gas = 40_000 + 2 * new_account_gas(fork);
-    let init = [&[PUSH1 + 19], to.as_slice(), &[SELFDESTRUCT]].concat();
-    Transaction { value, ..Transaction::call(0, None, Calldata::Bytes(init.into()), gas) }
-}
-
-/// With addresses and bytes in place of references, so that it can stand among other cases' transactions.
-fn resolve(tx: &Transaction, first_sender: u8, linker: &Linker) -> Transaction {
-    let mut tx = Transaction { defect: None, ..tx.clone() };
-    let literal = |to: &mut AccountRef| *to = AccountRef::Literal(linker.address(to));
-    let own = |sender: &mut u8| *sender = first_sender + *sender % AccountRef::SENDERS;
-    own(&mut tx.sender);
-    tx.to.iter_mut().chain(tx.access_list.iter_mut().map(|(to, _)| to)).for_each(literal);
-    if let Calldata::Program(program) = tx.data {
-        tx.data = Calldata::Bytes(linker.code(program));
-    }
-    if let TxKind::SetCode(list) = &mut tx.kind {
-        for authorization in list {
-            own(&mut authorization.authority);
-            authorization.delegate.iter_mut().for_each(literal);
-        }
-    }
-    (tx.tip, tx.headroom) = (tx.tip.min(MAX_FEE), tx.headroom.min(MAX_FEE.into()));
-    tx
 }

@@ -9,14 +9,15 @@ use super::timeline::{Event, Party};
 use crate::LANE;
 use crate::action::BEACON_BLOCK;
 use crate::setup::ENGINE;
-use alloy_primitives::{B256, Bytes};
+use alloy_primitives::B256;
 use anyhow::{Context, Result, anyhow};
-use dissent_beacon_node::gossip::{self, GossipReaction, compress};
-use dissent_beacon_node::{BeaconDevnet, ConsensusSpec, chain, failure, honest};
-use dissent_beacon_peer::api::{BeaconApi, GossipVerdict};
+use dissent_beacon_node::{BeaconDevnet, ConsensusSpec, DevnetNode, DevnetPlan};
+use dissent_beacon_node::{chain, failure, gossip, honest, steps};
+use dissent_beacon_peer::SignedBlock;
+use dissent_beacon_peer::verdicts::GossipVerdict;
 use dissent_clients::NodeProcess;
 use dissent_eth_node::properties::LOST_FINALITY;
-use dissent_live::Checked;
+use dissent_live::{Abort, Checked};
 use dissent_oracle::Check;
 use dissent_process::Wait;
 use dissent_util::{Counters, bad_input};
@@ -34,7 +35,7 @@ struct BeaconCluster {
     devnet: BeaconDevnet,
     config: ClusterConfig,
     powers: [ProcessState; 2],
-    wire: Wire<Bytes>,
+    wire: Wire<SignedBlock>,
     /// The slot of the last block that went on the wire.
     sent: u64,
     greeted: Instant,
@@ -45,9 +46,14 @@ struct BeaconCluster {
 
 pub(crate) fn start(config: &ClusterConfig) -> Checked<Box<dyn Cluster>> {
     let setup = config.setup.beacon.as_ref().context("there is no beacon node")?;
-    let client = config.node_clients[NODE].for_faults();
+    let (client, plan) = (config.node_clients[NODE].for_faults(), DevnetPlan::default());
     let mut cluster = BeaconCluster {
-        devnet: BeaconDevnet::start(setup, &client, config.fork, ConsensusSpec::new(setup))?,
+        devnet: BeaconDevnet::start(
+            setup,
+            &[client],
+            (config.fork, &plan),
+            ConsensusSpec::new(setup),
+        )?,
         config: config.clone(),
         powers: [ProcessState::Up; 2],
         wire: Wire::new(&config.network, Party::Peer, Party::Node(NODE)),
@@ -62,7 +68,14 @@ pub(crate) fn start(config: &ClusterConfig) -> Checked<Box<dyn Cluster>> {
 
 impl BeaconCluster {
     fn with<T>(&mut self, work: impl FnOnce(&mut BeaconDevnet) -> Checked<T>) -> Checked<T> {
-        work(&mut self.devnet).map_err(|abort| failure::diagnose(&mut self.devnet, abort))
+        let done = failure::with_node(&mut self.devnet, NODE, work);
+        let wrong = self.devnet.wrong_reactions.drain(..).next();
+        let done = wrong.map_or(done, |(check, it)| Err(Abort::Recoverable(check, it.into())));
+        done.map_err(|abort| failure::diagnose(&mut self.devnet, abort))
+    }
+
+    fn node(&mut self) -> &mut DevnetNode {
+        &mut self.devnet.nodes[NODE]
     }
 
     /// Until the first fault, the node's verdict on each honest block is judged too.
@@ -83,17 +96,17 @@ impl BeaconCluster {
         if self.powers[NODE] == ProcessState::Down
             || !self.config.network.connects(Party::Peer, Party::Node(NODE))
         {
-            self.devnet.honest = None;
+            self.node().peers.disconnect();
             return Ok(());
         }
         if self.powers[NODE] == ProcessState::Up && self.greeted.elapsed() > GREETING_INTERVAL {
-            honest::connect(&mut self.devnet, true)?;
+            self.node().peers.connect_honest(true)?;
             self.greeted = Instant::now();
         }
-        due.into_iter().for_each(|block| self.wire.send(BEACON_BLOCK, true, block.ssz));
-        let topic = self.devnet.topic("beacon_block");
-        for (peer, block) in self.devnet.honest.iter().cycle().zip(self.wire.arrivals()) {
-            peer.publish(&topic, compress(&block)?);
+        due.into_iter().for_each(|block| self.wire.send(BEACON_BLOCK, true, block));
+        let peer = &self.devnet.nodes[NODE].peers.honest;
+        for (peer, block) in peer.iter().cycle().zip(self.wire.arrivals()) {
+            honest::announce(peer, &block)?;
         }
         Ok(())
     }
@@ -104,16 +117,17 @@ impl BeaconCluster {
 
     fn take_down(&mut self, event: Event) -> Checked {
         self.process(NODE)?.kill();
-        (self.powers[NODE], self.devnet.honest) = (ProcessState::Down, None);
+        self.node().peers.disconnect();
+        self.powers[NODE] = ProcessState::Down;
         self.note(event);
         Ok(())
     }
 
     /// A node that is busy with a paused engine may not answer.
     fn read(&mut self) -> Checked {
-        let api = &self.devnet.api;
+        let api = &self.devnet.nodes[NODE].api;
         let Ok((head, finalized)) = api.head().and_then(|head| Ok((head, api.finalized()?))) else {
-            return self.with(failure::check_both_alive);
+            return self.with(failure::check_all_alive);
         };
         let store = self.devnet.store();
         let descends =
@@ -126,12 +140,16 @@ impl BeaconCluster {
         if finalized.slot < self.final_slot {
             let detail =
                 format!("slot {} was final, and now slot {} is", self.final_slot, finalized.slot);
-            return Err(violation(&self.devnet.name, LOST_FINALITY.about("while it runs"), detail));
+            return Err(violation(
+                &self.devnet.nodes[NODE].name,
+                LOST_FINALITY.about("while it runs"),
+                detail,
+            ));
         }
         if std::mem::replace(&mut self.final_slot, finalized.slot) < finalized.slot {
             self.note(Event::Finalized);
         }
-        self.devnet.final_slot = self.devnet.final_slot.max(finalized.slot);
+        self.node().final_slot = self.node().final_slot.max(finalized.slot);
         Ok(())
     }
 }
@@ -157,29 +175,31 @@ impl Cluster for BeaconCluster {
             return Err(bad_input(problem).into());
         }
         let reaction = self.with(|devnet| {
-            devnet.poll(Wait::Rpc, |devnet| {
+            let sent = devnet.poll(NODE, Wait::Rpc, |devnet| {
                 honest::publish_due_block(devnet)?;
                 if devnet.view.is_spent(message) {
                     Ok(None)
                 } else {
-                    gossip::send(devnet, message, variant)
+                    steps::send(devnet, message, variant)
                 }
-            })
+            })?;
+            gossip::conclude(devnet).map(|()| sent)
         })?;
         let missing = || anyhow!("{message} could not be written, or got no verdict; run it again");
-        self.note(match reaction.and_then(GossipReaction::verdict).ok_or_else(missing)? {
-            GossipVerdict::Accept => Event::Accepted,
-            GossipVerdict::Ignore => Event::Ignored,
-            GossipVerdict::Reject => Event::Rejected,
-        });
+        self.note(
+            match reaction.and_then(|all| all.get(&NODE)?.verdict()).ok_or_else(missing)? {
+                GossipVerdict::Accept => Event::Accepted,
+                GossipVerdict::Ignore => Event::Ignored,
+                GossipVerdict::Reject => Event::Rejected,
+            },
+        );
         Ok(())
     }
 
     fn restart(&mut self, _: usize, tuning: Option<&str>) -> Checked {
-        let BeaconDevnet { node, api, name, counters, .. } = &mut self.devnet;
-        node.restart(tuning).map_err(|error| does_not_start(name, error))?;
-        *api = BeaconApi::new(node)?;
-        counters.add(&["clients", name, "restarts"], 1);
+        let node = &mut self.devnet.nodes[NODE];
+        node.restart(tuning).map_err(|error| does_not_start(&node.name, error))?;
+        self.devnet.counters.add(&["clients", &node.name, "restarts"], 1);
         tuning.iter().for_each(|_| self.note(Event::Retuned));
         // It may rewind. The healed phase checks that it gets its final block back.
         (self.powers[NODE], self.final_slot) = (ProcessState::Up, 0);
@@ -189,7 +209,7 @@ impl Cluster for BeaconCluster {
     fn set_paused(&mut self, node: usize, paused: bool) -> Checked {
         self.process(node)?.set_paused(paused);
         if node == ENGINE {
-            self.devnet.is_engine_paused = paused;
+            self.node().is_engine_paused = paused;
         }
         self.powers[node] = if paused { ProcessState::Paused } else { ProcessState::Up };
         // Only the beacon node has a timeline, on which a paused engine is a delay.
@@ -199,9 +219,9 @@ impl Cluster for BeaconCluster {
 
     fn process(&mut self, node: usize) -> Result<&mut NodeProcess> {
         if node == ENGINE {
-            self.devnet.engine.launched()
+            self.node().engine.launched()
         } else {
-            Ok(&mut self.devnet.node.launched)
+            Ok(&mut self.node().process.launched)
         }
     }
 
@@ -215,10 +235,12 @@ impl Cluster for BeaconCluster {
     }
 
     fn set_skew(&mut self, _: usize, seconds: i32) -> Checked {
-        if self.devnet.node.launched.skew(seconds)? {
+        if self.node().process.launched.skew(seconds)? {
             self.note(Event::Skewed);
         } else {
-            self.devnet.counters.add(&["clients", &self.devnet.name, "clocks_not_moved"], 1);
+            self.devnet
+                .counters
+                .add(&["clients", &self.devnet.nodes[NODE].name, "clocks_not_moved"], 1);
         }
         Ok(())
     }
@@ -246,20 +268,20 @@ impl Cluster for BeaconCluster {
     }
 
     fn recover_and_check(&mut self) -> Checked {
-        self.devnet.node.launched.skew(0)?;
+        self.node().process.launched.skew(0)?;
         self.devnet.spec.call::<()>("set_voting", json!({ "percent": 100 }))?;
         if self.powers[NODE] == ProcessState::Down {
             self.restart(NODE, None)?;
         }
         [NODE, ENGINE].into_iter().try_for_each(|node| self.set_paused(node, false))?;
         if self.is_faulted() {
-            self.devnet.honest = None;
+            self.node().peers.disconnect();
         }
         ["recovery", "twin", "finality"]
             .iter()
             .for_each(|check| self.devnet.counters.add(&["lanes", LANE, "checks", check], 1));
         let healed = self.with(|devnet| honest::sync(devnet).and_then(|()| chain::check(devnet)));
-        self.config.checks.note(&self.devnet.name, Check::Healing, [healed])?;
+        self.config.checks.note(&self.devnet.nodes[NODE].name, Check::Healing, [healed])?;
         // It is the other side of the comparison, without which the node would have run alone.
         self.config.checks.note(&self.devnet.spec.name, Check::Healing, [Ok(())])?;
         Ok(())
