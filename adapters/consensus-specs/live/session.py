@@ -15,7 +15,7 @@ from specs import has_blobs, has_columns
 from wire import Json, from_hex, to_hex
 
 # How often a message is built again when it comes out as one that was sent.
-MAX_BUILD_ATTEMPTS = 4
+MAX_BUILD_ATTEMPTS = 16
 # With these beyond the usual ones, a slot keeps two committees when some validators have left.
 SPARE_VALIDATORS = 16
 GENESIS_MUTATIONS = 8

@@ -127,12 +127,20 @@ pub(crate) fn exchange(devnet: &mut BeaconDevnet, gossip: Gossip) -> Checked<Rea
         devnet.traffic.add(&["blocks_served"], 1);
     }
     if sender == Sender::Hostile {
+        // Silence is a verdict only if the peer has done no wrong. A campaign has no time for so many identities.
+        let needs_new_peer = |&node: &usize| {
+            let own = &devnet.nodes[node];
+            let is_valid = gossip.expected.get(&own.name) == Some(&Expectation::Accept);
+            devnet.is_patient && is_valid && own.refusals.is_none() && own.peers.has_offended()
+        };
+        let offended: Vec<_> = devnet.indices().filter(needs_new_peer).collect();
         // A block can cost the peer its connection.
-        if gossip.is_block {
+        if gossip.is_block || !offended.is_empty() {
             confirm_refusals(devnet)?
         } else {
             prepare_hostile_peers(devnet)?
         }
+        offended.into_iter().for_each(|node| drop_hostile_peer(devnet, node));
         each_node(devnet, |devnet, node| Ok(devnet.nodes[node].peers.hostile().map(drop)?))?;
     }
     let mut published = publish(devnet, &gossip)?;
