@@ -206,6 +206,12 @@ impl Ran {
         serde_json::from_str(&self.exits(status).stdout).unwrap()
     }
 
+    /// Of a run that may have a finding, and exits with `clean` if it has none.
+    #[track_caller]
+    pub(crate) fn json_with_findings_or(&self, clean: i32) -> Value {
+        self.json(if self.status == 1 { 1 } else { clean })
+    }
+
     /// The summary of a campaign with the built-in ethrex, whose bugs may fail it. That dissent is not at
     /// fault is shown by the specification in the evm lane, and by the campaigns on Geth in the devp2p lane.
     #[track_caller]
@@ -216,7 +222,7 @@ impl Ran {
     /// The same, where a campaign with no finding exits with `clean`.
     #[track_caller]
     pub(crate) fn json_with_ethrex_or(&self, clean: i32, sandbox: &Sandbox) -> Value {
-        let report = self.json(if self.status == 1 { 1 } else { clean });
+        let report = self.json_with_findings_or(clean);
         let findings = report["findings"].as_array().unwrap();
         self.exits(if findings.is_empty() { clean } else { 1 });
         for finding in findings {
@@ -233,8 +239,8 @@ impl Ran {
             };
             // Geth settles a lone node's tie, unless that node has taken the same chain in other runs.
             if is_lone_node && finding["frequency"]["shown"] == finding["frequency"]["runs"] {
-                let replay = replay(Sandbox::with_only("geth"), "geth,ethrex");
-                let report = replay.json(if replay.status == 1 { 1 } else { 0 });
+                let report =
+                    replay(Sandbox::with_only("geth"), "geth,ethrex").json_with_findings_or(0);
                 assert_eq!(report["clients"]["geth"]["passed"], 1, "{finding}");
             }
             if is_evm {

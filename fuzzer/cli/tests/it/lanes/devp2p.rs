@@ -233,8 +233,7 @@ fn a_real_reth_syncs_chains_and_none_of_its_findings_shows_on_geth() {
     }
     let fuzz = "fuzz --lane devp2p --clients reth --cases 40 --seed 1 --json";
     let sandbox = Sandbox::with_only("geth");
-    let ran = sandbox.run(fuzz);
-    let report = ran.json((ran.status == 1).into());
+    let report = sandbox.run(fuzz).json_with_findings_or(0);
     assert!(count(&report["clients"]["reth"]["chains_synced"]) > 20, "{report}");
     // The user's release may mishandle a forgery. A finding that Geth has too would more likely be dissent's.
     for finding in report["findings"].as_array().unwrap() {

@@ -121,9 +121,8 @@ fn a_campaign_steers_its_steps_and_goes_on_from_what_it_learned() {
 #[test]
 fn a_campaign_steers_its_steps_on_a_beacon_node() {
     let line = "fuzz --lane faults --clients lodestar@1.5.1 --seeds none --seed 1 --cases 1 --json";
-    let ran = Sandbox::new().run(line);
     // That release has bugs, which a fault may bring out.
-    let report = ran.json(if ran.status == 1 { 1 } else { 0 });
+    let report = Sandbox::new().run(line).json_with_findings_or(0);
     let steps = report["lanes"]["faults"]["steps"].as_object().unwrap();
     assert!(steps.values().map(count).sum::<u64>() > 1, "{report}");
 }
