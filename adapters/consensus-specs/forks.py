@@ -44,7 +44,7 @@ def overrides(upgrades: Sequence[Json], slot_seconds: int = 1) -> dict[str, int]
 
 
 def churn_overrides(mutation_seeds: Sequence[int]) -> dict[str, int]:
-    """One seed in 16 puts the churn at its floor, so that consolidations get an exact amount."""
+    """One seed in 16 puts the churn at its floor, which before Gloas fixes the consolidations'."""
     seed = next((it for it in mutation_seeds if it % 16 == 0), None)
     if seed is None:
         return {}

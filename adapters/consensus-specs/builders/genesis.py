@@ -238,7 +238,9 @@ def spent_churn(start: StartState, _: int, rng: Random) -> None:
     """Earlier exits and consolidations have filled the next epochs, and left a part of the last."""
     spec, state = start.spec, start.state
     soonest = int(spec.compute_activation_exit_epoch(spec.Epoch(start.epoch)))
-    for queue in ("exit", "consolidation"):
+    # With less churn than this, no consolidation is ever processed.
+    consolidates = spec.get_consolidation_churn_limit(state) > spec.MIN_ACTIVATION_BALANCE
+    for queue in ["exit", "consolidation"] if consolidates else ["exit"]:
         epoch = max(int(getattr(state, f"earliest_{queue}_epoch")), soonest + rng.randrange(2))
         setattr(state, f"earliest_{queue}_epoch", epoch)
         setattr(state, f"{queue}_balance_to_consume", rng.choice([0, 31, 32, 33]) * ETHER)
