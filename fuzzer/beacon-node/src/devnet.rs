@@ -59,6 +59,13 @@ pub fn message_kind(message: &str) -> &str {
     message.split(['.', ':']).next().unwrap_or(message)
 }
 
+pub struct WrongReaction {
+    pub check: Check,
+    pub mismatch: Mismatch,
+    /// The node and the message, if it was forwarded after it had been taken as refused.
+    pub late_forward: Option<(usize, String)>,
+}
+
 pub struct BeaconDevnet {
     pub(crate) lane: String,
     /// Its last.
@@ -77,7 +84,7 @@ pub struct BeaconDevnet {
     pub nodes: Vec<DevnetNode>,
     store: Arc<Mutex<BeaconBlockStore>>,
     /// The wrong reactions since these were last taken, after which the nodes are fit for more.
-    pub wrong_reactions: Vec<(Check, Mismatch)>,
+    pub wrong_reactions: Vec<WrongReaction>,
     /// The chain up to a valid payload that an execution node has rejected, as a blockchain test.
     pub rejected_payloads: Option<String>,
     /// Of the script that is being played.
@@ -218,10 +225,15 @@ impl BeaconDevnet {
     }
 
     /// Notes a wrong reaction to the message of this name.
-    pub fn note_wrong(&mut self, check: Check, message: &str, mut mismatch: Mismatch) {
+    pub fn note_wrong(
+        &mut self,
+        check: Check,
+        message: &str,
+        mut mismatch: Mismatch,
+    ) -> &mut WrongReaction {
         mismatch.facts.insert(Fact::Forgery, message.into());
         mismatch.place += &format!(", on the message {message}");
-        self.wrong_reactions.push((check, mismatch));
+        self.wrong_reactions.push_mut(WrongReaction { check, mismatch, late_forward: None })
     }
 
     pub(crate) fn facts(&self) -> Facts {

@@ -17,7 +17,7 @@ mod setup;
 mod spec;
 pub mod steps;
 
-pub use devnet::{BeaconDevnet, SLOTS_PER_EPOCH, SpecView, message_kind};
+pub use devnet::{BeaconDevnet, SLOTS_PER_EPOCH, SpecView, WrongReaction, message_kind};
 pub use node::DevnetNode;
 pub use peers::Sender;
 pub use setup::{BeaconDevnetSetup, DevnetPlan, Upgrades};

@@ -26,6 +26,16 @@ impl Counters {
         *self.entry(path) = Self::Count(value);
     }
 
+    /// It does nothing if `from` has none.
+    pub fn move_one(&mut self, from: &[&str], to: &[&str]) {
+        match self.get(from) {
+            0 => return,
+            1 => self.remove(from),
+            count => self.set(from, count - 1),
+        }
+        self.add(to, 1);
+    }
+
     pub fn remove(&mut self, path: &[&str]) {
         if let Some((name, parent)) = path.split_last()
             && let Self::Group(group) = self.entry(parent)
@@ -103,5 +113,15 @@ mod tests {
         assert_eq!(first.get(&["clients", "geth", "cases"]), 5);
         assert_eq!(first.get(&["clients"]), 12);
         assert_eq!(first.get(&["lanes"]), 0);
+    }
+
+    #[test]
+    fn moving_a_count_keeps_the_sum() {
+        let mut counters = Counters::default();
+        counters.add(&["refused"], 2);
+        for _ in 0..3 {
+            counters.move_one(&["refused"], &["wrong"]);
+        }
+        assert_eq!(Vec::from_iter(counters.children(&[])), [("wrong", &Counters::Count(2))]);
     }
 }

@@ -104,7 +104,8 @@ pub(super) fn take_forwarded(
         if let Some(message) = devnet.nodes[node].unforwarded.remove(&id) {
             let accepted = GossipReaction::Judged(Accept);
             if let (_, Some(mismatch)) = judge(devnet, node, &message, accepted)? {
-                devnet.note_wrong(Check::Gossip, &message.name, mismatch);
+                devnet.note_wrong(Check::Gossip, &message.name, mismatch).late_forward =
+                    Some((node, message.name.clone()));
             }
             let (nodes, reactions) = (Vec::new(), [(node, accepted)].into());
             record(devnet, &Published { id: id.clone(), message, nodes, reactions })?;

@@ -34,6 +34,8 @@ use std::time::Duration;
 
 /// The group of counters that has each message and its answers.
 pub const MESSAGE_COUNTERS: &str = "beacon_messages";
+/// The answer of a node that has not forwarded a message, and has no counters that tell why.
+pub const REFUSE: &str = "refuse";
 
 #[derive(Deserialize)]
 pub(crate) struct Gossip {
@@ -89,7 +91,7 @@ impl GossipReaction {
     pub fn name(self) -> &'static str {
         match self {
             Self::Judged(verdict) => verdict.name(),
-            Self::Refused(_) => "refuse",
+            Self::Refused(_) => REFUSE,
             Self::Silent | Self::Unknown(_) => "no verdict",
         }
     }

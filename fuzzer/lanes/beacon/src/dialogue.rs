@@ -4,7 +4,7 @@ use crate::requests::REQUESTS;
 use crate::script::LivePart;
 use dissent_beacon_node::gossip::{self, MESSAGE_COUNTERS};
 use dissent_beacon_node::steps::{self, BAD_SNAPPY, EPISODES};
-use dissent_beacon_node::{BeaconDevnet, chain, failure, honest, message_kind};
+use dissent_beacon_node::{BeaconDevnet, WrongReaction, chain, failure, honest, message_kind};
 use dissent_live::{Checked, LiveSession, Purpose};
 use dissent_model::{Transition, Turn};
 use dissent_oracle::{Check, InconclusiveReason, Mismatch, Rules};
@@ -77,7 +77,13 @@ pub(crate) fn vote_and_record(
 /// Among the wrong reactions so far. The script goes on past a known deviation.
 fn has_a_finding(devnet: &mut BeaconDevnet, rules: &Rules) -> Checked<bool> {
     let mut has_one = false;
-    for (check, mismatch) in std::mem::take(&mut devnet.wrong_reactions) {
+    for WrongReaction { check, mismatch, late_forward } in
+        std::mem::take(&mut devnet.wrong_reactions)
+    {
+        if let Some((node, message)) = late_forward {
+            let path = |answer| [MESSAGE_COUNTERS, &message, &devnet.nodes[node].name, answer];
+            devnet.counters.move_one(&path(gossip::REFUSE), &path(WRONG));
+        }
         failure::check_other_causes(devnet, mismatch.cause.is_timeout)?;
         has_one |= vote_and_record(devnet, check, mismatch, rules);
     }
@@ -151,7 +157,8 @@ fn send(
     };
     for (&node, answer) in &mut answers {
         let wrong = devnet.wrong_reactions[wrong_before..].iter();
-        let mut blamed = wrong.filter(|it| it.0 == check).flat_map(|(_, it)| it.sides.last());
+        let own = wrong.filter(|it| it.check == check && it.late_forward.is_none());
+        let mut blamed = own.flat_map(|it| it.mismatch.sides.last());
         if blamed.any(|side| side.clients.contains_key(&devnet.nodes[node].name)) {
             *answer = WRONG;
         }

@@ -75,12 +75,12 @@ impl BeaconCluster {
             checks.note(&name, Check::FaultSteps, [Err(Abort::Inconclusive(reason))])?;
         }
         let mut wrong = std::mem::take(&mut self.devnet.wrong_reactions).into_iter();
-        let first = wrong.next().map(|(check, it)| Abort::Recoverable(check, it.into()));
+        let first = wrong.next().map(|it| Abort::Recoverable(it.check, it.mismatch.into()));
         let done = done.and_then(|value| first.map_or(Ok(value), Err));
         let done = done.map_err(|abort| failure::diagnose(&mut self.devnet, abort));
         if matches!(done, Err(Abort::Recoverable(..))) {
             // The first may be a known deviation.
-            wrong.for_each(|(_, mismatch)| checks.note_violation(Check::FaultSteps, mismatch));
+            wrong.for_each(|it| checks.note_violation(Check::FaultSteps, it.mismatch));
         }
         done
     }
