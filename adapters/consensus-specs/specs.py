@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from eth_consensus_specs.utils import bls
+from eth_consensus_specs.utils import bls, kzg
 
 CURVE_ORDER = 0x73EDA753299D7D483339D80809A1D80553BDA402FFFE5BFEFFFFFFFF00000001
 ETHER = 10**9
@@ -27,6 +27,15 @@ bls.FastAggregateVerify = lambda pubkeys, message, signature: (
     not bls.bls_active or verify(tuple(map(bytes, pubkeys)), bytes(message), bytes(signature))
 )
 bls.Verify = lambda pubkey, *signed: bls.FastAggregateVerify([pubkey], *signed)
+verify_cells = lru_cache(32)(kzg.verify_cell_kzg_proof_batch)
+kzg.verify_cell_kzg_proof_batch = lambda commitments_bytes, cell_indices, cells, proofs_bytes: (
+    verify_cells(
+        tuple(map(bytes, commitments_bytes)),
+        tuple(map(int, cell_indices)),
+        tuple(map(bytes, cells)),
+        tuple(map(bytes, proofs_bytes)),
+    )
+)
 
 
 def has_blobs(spec: Any) -> bool:

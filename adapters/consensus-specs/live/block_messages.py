@@ -7,7 +7,7 @@ from random import Random
 from builders import blobs
 from forks import SLOTS_PER_EPOCH
 from live.block_tree import BuiltBlock
-from live.gossip_validator import GossipMessage
+from live.gossip.validator import GossipMessage
 from live.node_model import NodeModel
 from live.proposals import BlockPlan, Proposer
 from live.topics import KINDS, sidecar_name

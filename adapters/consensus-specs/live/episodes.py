@@ -8,7 +8,7 @@ from builders import operations, votes
 from live.block_messages import Proposal, Steps, block_gossip, publish
 from live.block_tree import BuiltBlock, now_ms
 from live.fork_choice import CLOCK_SLACK_MS
-from live.gossip_validator import GossipMessage
+from live.gossip.validator import GossipMessage
 from live.proposals import BlockPlan
 from live.topics import KINDS
 from wire import Json, to_hex

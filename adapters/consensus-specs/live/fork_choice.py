@@ -14,14 +14,17 @@ from live.latest_votes import LatestVotes, Vote
 
 # How far the moment at which a node reads its clock may lie from dissent's.
 CLOCK_SLACK_MS = 50
+SLOW_COUNTING_SLOTS = 2
+# A balance, and the blocks that it may be supporting.
+Supporter = tuple[int, set[bytes | None]]
 
 
 @dataclass
 class Weights:
-    """Of one moment. Each supporter has a balance, and the blocks that it may be supporting."""
+    """Of one moment."""
 
     tree: BlockTree
-    supporters: list[tuple[int, set[bytes | None]]]
+    supporters: list[Supporter]
 
     @cached_property
     def chains(self) -> list[tuple[int, list[frozenset[bytes]]]]:
@@ -109,9 +112,8 @@ class ForkChoiceModel:
         if store.proposer_boost_root == root and was_due and not has_rival:
             self.boosted = block.root
 
-    def has_sure_boost(self) -> bool:
-        boosted = self.boosted and self.tree.blocks[self.boosted]
-        return bool(boosted and boosted.slot == self.tree.current_slot())
+    def has_sure_boost(self, slot: int) -> bool:
+        return self.boosted is not None and self.tree.blocks[self.boosted].slot == slot
 
     def add_vote(self, voters: Any, data: Any, sent_ms: int, due_ms: int | None) -> None:
         root, epoch = bytes(data.beacon_block_root), int(data.target.epoch)
@@ -129,9 +131,8 @@ class ForkChoiceModel:
         for index in set.intersection(*({*map(int, it.attesting_indices)} for it in sides)):
             self.equivocators[index] = self.equivocators.get(index) or due_ms
 
-    def weights(self, is_boost_sure: bool = True) -> Weights:
-        store, now = self.store, now_ms()
-        justified = store.justified_checkpoint
+    def voters(self, now: int) -> list[Supporter]:
+        store, justified = self.store, self.store.justified_checkpoint
         state = self.tree.state_at(bytes(justified.root), int(justified.epoch) * SLOTS_PER_EPOCH)
         store.checkpoint_states[justified] = state
         active = set(map(int, self.spec.get_active_validator_indices(state, justified.epoch)))
@@ -141,18 +142,47 @@ class ForkChoiceModel:
             if voter in active and not state.validators[voter].slashed and (since or now) >= now:
                 options = roots | {None} if voter in self.equivocators else roots
                 supporters.append((int(state.validators[voter].effective_balance), options))
+        return supporters
+
+    def with_boost(self, voters: list[Supporter], boosts: set[bytes | None]) -> Weights:
+        return Weights(
+            self.tree, [*voters, (int(self.spec.get_proposer_score(self.store)), boosts)]
+        )
+
+    def any_boost(self, slot: int) -> set[bytes | None]:
+        """Also one that ended with the last slot."""
+        return {None, *(it for it in self.held if self.tree.blocks[it].slot >= slot - 1)}
+
+    def weights(self, is_boost_sure: bool = True) -> Weights:
+        now = now_ms()
         slot = self.tree.slot_at(now)
-        boosts: set[bytes | None] = {
-            it for it in self.maybe_boosted if self.tree.blocks[it].slot == slot
-        }
-        boosts = {self.boosted} if self.boosted in boosts else boosts | {None}
         if not is_boost_sure:
-            boosts = {None, *(it for it in self.held if self.tree.blocks[it].slot >= slot - 1)}
-        return Weights(self.tree, [*supporters, (int(self.spec.get_proposer_score(store)), boosts)])
+            boosts = self.any_boost(slot)
+        elif self.has_sure_boost(slot):
+            boosts = {self.boosted}
+        else:
+            boosts = {None, *(it for it in self.maybe_boosted if self.tree.blocks[it].slot == slot)}
+        return self.with_boost(self.voters(now), boosts)
+
+    def boost_fault(self, head: bytes) -> str | None:
+        """Whether a wrong head lacks a boost that is due, or has one though it came too late."""
+        slot = self.tick()
+        if self.has_sure_boost(slot) and self.may_be_head(head, is_boost_sure=False):
+            return "missing"
+        if self.tree.blocks[head].slot != slot or head in self.maybe_boosted:
+            return None
+        # A node that is slow to count votes, or to end the last boost, must not pass for one.
+        voters = self.voters(now_ms() - SLOW_COUNTING_SLOTS * self.tree.slot_ms)
+        with_it = self.possible_heads(self.with_boost(voters, {head}))
+        without = self.possible_heads(self.with_boost(voters, self.any_boost(slot) - {head}))
+        return "undue" if head in with_it and head not in without else None
+
+    def viable(self) -> set[bytes]:
+        return {bytes(node.root) for node in self.spec.get_filtered_node_tree(self.store)}
 
     def possible_heads(self, weights: Weights) -> list[bytes]:
         """The first is the one that the fewest late votes lead to."""
-        viable = {bytes(node.root) for node in self.spec.get_filtered_node_tree(self.store)}
+        viable = self.viable()
 
         def heads_from(root: bytes) -> list[bytes]:
             children = [it for it in viable if self.tree.blocks[it].parent == root]
@@ -176,8 +206,17 @@ class ForkChoiceModel:
         return root in self.possible_heads(self.weights(is_boost_sure))
 
     def explain(self, other: bytes) -> str:
-        """Why the head is not this block, where the two are on different branches."""
+        """Why the head is not this block, unless it only descends from it."""
         chains, blocks, weights = self.tree.chains, self.tree.blocks, self.weights()
+        justified = self.store.justified_checkpoint
+        is_candidate = other in self.held and bytes(justified.root) in chains[other]
+        if is_candidate and other not in {*self.viable(), bytes(justified.root)}:
+            tips = [self.spec.Root(it) for it in self.tips() if other in chains[it]]
+            source = max(int(self.spec.get_voting_source(self.store, it).epoch) for it in tips)
+            return (
+                f". No tip of the other block's is viable: the newest voting source among them is"
+                f" epoch {source}, and epoch {int(justified.epoch)} is justified"
+            )
         parts = (chains[self.head] - chains[other], chains[other] - chains[self.head])
         if not all(parts):
             return ""
@@ -187,5 +226,5 @@ class ForkChoiceModel:
         return (
             f". Its branch from slot {blocks[own].slot} weighs at least {least} gwei, and the other"
             f" from slot {blocks[rival].slot} at most {most}. The boost is {boost},"
-            f" and epoch {int(self.store.justified_checkpoint.epoch)} is justified"
+            f" and epoch {int(justified.epoch)} is justified"
         )

@@ -4,16 +4,18 @@
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from random import Random
 from typing import Any
 
 from builders import blobs
 from builders.forgery import field_paths, get_field
 from forks import SLOTS_PER_EPOCH, Forks
-from live import block_messages, value_classes
+from live import block_messages
 from live.block_messages import Proposal, Steps
 from live.episodes import EPISODES
-from live.gossip_validator import GossipMessage
+from live.gossip import value_classes
+from live.gossip.validator import GossipMessage
 from live.node_model import NodeModel
 from live.proposals import Proposer
 from live.topics import KINDS, MessageContext, MessageKind
@@ -115,6 +117,7 @@ class MessageBuilder:
                 value = get_field(step.message, forged)
                 step.value_class = value_classes.of_forged_value(value) or step.value_class
             if isinstance(step, GossipMessage) and mode == "malformed":
+                step.original = copy(step)
                 step.data, container = malformed(step.data, forgery_rng), type(step.message)
                 step.message = step.block = None
                 if decodes(container, step.data):
@@ -173,9 +176,13 @@ class MessageBuilder:
         elif mode == "old-target":
             oldest = max(self.proposer.finalized_slot(), slot - 4 * SLOTS_PER_EPOCH) - 2
             tip = self.fork_choice.ancestor(rng.randint(min(oldest, slot - 9), slot - 9))
-        validators = self.unused_validators(KINDS[kind_name])
-        if mode == "repeated":
-            validators = sorted(set(KINDS[kind_name].validators) - set(validators))
+        kind = KINDS[kind_name]
+        validators = self.unused_validators(kind)
+        if mode == "repeated" and kind.seen_field:
+            used = set(kind.validators) - set(validators)
+            # A node may have forgotten the others, so that either verdict would be right.
+            remembered = map(int, getattr(self.validator.surely_seen, kind.seen_field))
+            validators = sorted(used.intersection(remembered) or used)
         if not validators:
             return None
         validator = rng.choice(validators)

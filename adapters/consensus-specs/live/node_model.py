@@ -7,8 +7,9 @@ from typing import Any
 from builders.operations import OPERATIONS, is_valid
 from live.block_tree import BlockTree, BuiltBlock, now_ms
 from live.fork_choice import ForkChoiceModel
-from live.gossip_conditions import IGNORE, REJECT
-from live.gossip_validator import ACCEPT, GossipMessage, GossipValidator, merge_seen
+from live.gossip.conditions import IGNORE, REJECT
+from live.gossip.seen import merge_seen
+from live.gossip.validator import ACCEPT, GossipMessage, GossipValidator
 from live.topics import KINDS, sidecar_name
 from specs import SPEC_ERRORS, has_requests
 
@@ -114,6 +115,8 @@ class NodeModel:
         # What follows from a wrong verdict is no further finding.
         is_kept = is_accepted or any(words in rule for words in DEFERRING_RULES)
         if gossip.message is None:
+            if is_accepted and gossip.original:
+                self.record(gossip.original, False, times_ms)
             return
         if gossip.block and (is_kept or verdict == ACCEPT):
             validator.may_have_seen(gossip.block)
@@ -122,9 +125,12 @@ class NodeModel:
             validator.may_have_seen(gossip.block)
         if verdict == ACCEPT:
             merge_seen(validator.maybe_seen, seen)
-            validator.surely_seen = seen if is_accepted else validator.surely_seen
+            if is_accepted:
+                merge_seen(validator.surely_seen, seen)
         elif is_kept and not gossip.block:
             self.record_kept(gossip)
+            if is_accepted:
+                validator.may_have_taken(gossip, times_ms[0])
         if verdict == ACCEPT or is_kept:
             # A forged one that is kept may have no committee.
             with suppress(*SPEC_ERRORS):

@@ -8,10 +8,10 @@ from forks import SLOTS_PER_EPOCH, Forks, overrides
 from live import block_messages, messages
 from live.block_messages import Steps
 from live.block_tree import BlockTree, BuiltBlock, now_ms
-from live.gossip_validator import ACCEPT, GossipMessage
+from live.gossip.validator import ACCEPT, GossipMessage
+from live.gossip.value_classes import OF_VALID_MESSAGES
 from live.node_model import NodeModel
 from live.proposals import BAD_PAYLOAD, Proposer
-from live.value_classes import OF_VALID_MESSAGES
 from specs import has_blobs, has_columns
 from wire import Json, from_hex, to_hex
 
@@ -182,15 +182,10 @@ class Session:
         if block and fork_choice.may_be_head(block.root):
             fork_choice.head = block.root
             return {"right": state_summary(self.tree, block.state)}
-        # Once the boost has ended, a node has as long to see that as it has to count a vote.
-        is_of_boost = bool(
-            block
-            and fork_choice.has_sure_boost()
-            and fork_choice.may_be_head(block.root, is_boost_sure=False)
-        )
+        boost = fork_choice.boost_fault(block.root) if block else None
         fork_choice.update_head()
         right = self.tree.blocks[fork_choice.head]
-        wrong = {"root": to_hex(right.root), "slot": right.slot, "boost": is_of_boost}
+        wrong = {"root": to_hex(right.root), "slot": right.slot, "boost": boost}
         return {"wrong": wrong | {"weights": fork_choice.explain(block.root) if block else ""}}
 
     def wrong_weight(self, node: str, weights: dict[str, int]) -> Json | None:
@@ -203,7 +198,7 @@ class Session:
             for root in fork_choice.held.intersection(map(from_hex, weights))
             if justified in self.tree.chains[root] and root != justified
         ]
-        # Nodes differ in whether they show the boost.
+        # Nodes differ in whether they show the boost, and in when they take it away.
         model = fork_choice.weights(is_boost_sure=False)
         for root in sorted(roots, key=lambda it: self.tree.blocks[it].slot):
             least, most = model.bounds(root)
@@ -236,11 +231,16 @@ class Session:
 
     def _honest_steps(self, block: BuiltBlock) -> Steps:
         first = len(self.sent)
-        on_head = [name for name, it in self.nodes.items() if it.fork_choice.head == block.parent]
+        # A node may have kept an early sidecar in the place of one of these.
+        owing = [
+            name
+            for name, it in self.nodes.items()
+            if it.fork_choice.head == block.parent and not it.validator.has_rival_sidecar(block)
+        ]
         yield from block_messages.publish(self.proposer, self.nodes, block, is_honest=True)
         sidecars: dict[str, list[int]] = {}
         for number, gossip in enumerate(self.sent[first:], first):
-            for name in set(on_head).intersection(gossip.recipients or ()):
+            for name in set(owing).intersection(gossip.recipients or ()):
                 if block.root in self.nodes[name].accepted:
                     sidecars.setdefault(name, []).append(number)
         yield {"sidecars": sidecars}

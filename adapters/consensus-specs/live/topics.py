@@ -10,7 +10,7 @@ from builders.forgery import Draft, get_field
 from builders.genesis import VALIDATORS
 from specs import has_columns, has_requests
 
-# A slashed attester's votes count no more, so only these and the newest are ever slashed.
+# A slashed attester's votes count no more, so these messages slash only them and the newest.
 SLASHABLE_ATTESTERS = range(VALIDATORS - 20, VALIDATORS)
 
 

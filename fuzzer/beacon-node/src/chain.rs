@@ -42,13 +42,23 @@ enum HeadVerdict {
     Right(StateSummary),
     /// Its payload is invalid, and the node has not been told so.
     Optimistic {},
-    /// With a head that would be right, and why. `boost` is whether only the proposer boost decides.
+    /// With a head that would be right, and why.
     Wrong {
         root: B256,
         slot: u64,
-        boost: bool,
+        boost: Option<BoostFault>,
         weights: String,
     },
+}
+
+/// What alone explains a wrong head.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum BoostFault {
+    /// A timely block has not been boosted, or not yet.
+    Missing,
+    /// A late one has.
+    Undue,
 }
 
 #[derive(Deserialize)]
@@ -165,16 +175,21 @@ fn has_the_right_head(devnet: &mut BeaconDevnet, node: usize) -> Checked {
     devnet.poll(node, Wait::Import { blocks: 1 }, |devnet| {
         let has_had_time = boost_deadline.has_passed();
         let (head, verdict) = judge_head(devnet, node)?;
-        if !matches!(verdict, HeadVerdict::Wrong { boost: true, .. }) {
+        if !matches!(verdict, HeadVerdict::Wrong { boost: Some(BoostFault::Missing), .. }) {
             boost_deadline.restart();
         }
         let (is_decided, wrong) = match verdict {
             HeadVerdict::Optimistic {} => (true, None),
             HeadVerdict::Wrong { root, slot, boost, weights } => {
                 why = weights;
-                let property = if boost && has_had_time { PROPOSER_BOOST } else { FORK_CHOICE };
+                let is_of_boost = match boost {
+                    Some(BoostFault::Missing) => has_had_time,
+                    Some(BoostFault::Undue) => true,
+                    None => false,
+                };
+                let property = if is_of_boost { PROPOSER_BOOST } else { FORK_CHOICE };
                 (
-                    boost && has_had_time,
+                    is_of_boost,
                     Some((property, describe(head.root, head.slot), describe(root, slot))),
                 )
             }
@@ -254,10 +269,9 @@ fn keeps_finality(devnet: &mut BeaconDevnet, node: usize) -> Checked {
     })?;
     let (finalized, least, most) = shown.expect("a poll asks at least once");
     devnet.refresh_view()?;
-    // Genesis is in the store only as a parent, and the first checkpoint calls it zero.
+    // Genesis is in the store only as a parent.
     let is_final = |block: &SignedBlock| [block.root, block.parent].contains(&finalized.root);
-    let is_on_chain = (finalized.slot == 0 && finalized.root.is_zero())
-        || devnet.store().ancestry(devnet.view.head).any(is_final);
+    let is_on_chain = devnet.store().ancestry(devnet.view.head).any(is_final);
     let property = match () {
         _ if finalized.slot < devnet.nodes[node].final_slot => FINALITY_GOES_BACK,
         _ if !is_on_chain => FINAL_OFF_CHAIN,

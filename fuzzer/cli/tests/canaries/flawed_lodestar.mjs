@@ -19,6 +19,7 @@ function wrap(type, name, replacement) {
 const FLAWED_VERDICTS = {
   "accepts-invalid": { reject: "accept" },
   "accepts-any-bytes": { reject: "accept" },
+  "accepts-repeats": { ignore: "accept" },
   "ignores-valid": { accept: "ignore" },
   "forgets-verdicts": { accept: null },
   "rejects-for-ignore": { ignore: "reject" },
@@ -41,6 +42,15 @@ async function patchGossip() {
       throw error;
     }
   });
+}
+
+async function patchSignatures() {
+  const verifiers = await load("@lodestar/beacon-node/lib/chain/bls/index.js");
+  for (const type of [verifiers.BlsMultiThreadWorkerPool, verifiers.BlsSingleThreadVerifier]) {
+    wrap(type, "verifySignatureSets", async (verify, ...args) => {
+      return flaw() === "takes-any-signature" || verify(...args);
+    });
+  }
 }
 
 async function patchRequests() {
@@ -78,6 +88,9 @@ async function patchForkChoice() {
     this.opts = { ...this.opts, proposerBoostEnabled: flaw() !== "no-boost" };
     return update();
   });
+  wrap(ForkChoice, "onBlock", (onBlock, block, state, delay, ...rest) =>
+    onBlock(block, state, flaw() === "boosts-late" ? 0 : delay, ...rest),
+  );
 }
 
 function forkChoiceDump() {
@@ -152,6 +165,7 @@ function patchApi() {
 
 if (isMainThread) {
   await patchGossip();
+  await patchSignatures();
   await patchRequests();
   await patchForkChoice();
   await patchImports();

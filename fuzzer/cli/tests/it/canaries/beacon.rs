@@ -4,7 +4,7 @@
 use crate::support::{Sandbox, repository};
 use Input::*;
 use dissent_beacon::{BeaconReproducer, BeaconScript, BeaconSetup};
-use dissent_beacon_node::BeaconDevnetSetup;
+use dissent_beacon_node::{BeaconDevnetSetup, message_kind};
 use dissent_chain::Fork;
 use dissent_clients::{Catalog, Client};
 use dissent_engine::WorkerShmem;
@@ -28,6 +28,10 @@ enum Input {
     Block(u32, bool, &'static [u32]),
     /// In three variants.
     Message(&'static str),
+    /// In ten, for a flaw that the tie-break hides in every other.
+    Often(&'static str),
+    /// An operation, and then another for the same validator.
+    Repeated(&'static str),
     /// An epoch of the honest chain.
     Epoch,
     /// A new node, whose first peer forges its ranges.
@@ -70,6 +74,7 @@ const ON_A_DEVNET_EACH: &[Canary] = &[
     ("valid-block-not-imported", "imports-nothing", Epoch),
     ("fork-choice", "stale-head", Message("ping")),
     ("proposer-boost", "no-boost", Message("race")),
+    ("proposer-boost", "boosts-late", Often("race:late")),
     ("optimistic-status", "never-optimistic", Message("optimistic")),
     ("whole-state", "serves-another-state", Epoch),
     ("head-state", "wrong-state", Message("ping")),
@@ -99,6 +104,8 @@ const OF_THE_ENGINE: &[Canary] = &[
 fn script(input: Input) -> BeaconScript {
     let mut script = json!(BeaconScript::honest(Fork::Shanghai));
     script["live"]["finalises"] = u8::from(matches!(input, Epoch)).into();
+    let turn =
+        |name: &str, variant: u32| json!({ "send": { "message": name, "variant": variant } });
     match input {
         Block(seed, forged, operations) => {
             let operation = |seed| json!({ "seed": seed, "forged": false });
@@ -107,9 +114,13 @@ fn script(input: Input) -> BeaconScript {
                 "seed": seed, "skipped_slots": 0, "voting_percent": 100, "forged": forged, "operations": operations,
             }]);
         }
-        Message(name) => {
-            let turn = |variant| json!({ "send": { "message": name, "variant": variant } });
-            script["live"]["dialogue"] = (1..=3).map(turn).collect();
+        Message(name) | Often(name) => {
+            let count = if matches!(input, Often(_)) { 10 } else { 3 };
+            script["live"]["dialogue"] = (1..=count).map(|variant| turn(name, variant)).collect();
+        }
+        Repeated(name) => {
+            script["live"]["dialogue"] =
+                json!([turn(name, 1), turn(&format!("{name}:repeated"), 2)]);
         }
         ForgedRange => {
             script["live"]["opening"] = json!({ "forgery": "range:empty", "variant": 0 })
@@ -222,6 +233,38 @@ fn what_a_node_forwards_shows_its_flaws_without_its_counters() {
     let mut setup = setup(&sandbox, true);
     setup.nodes[0] = changed(&setup.nodes[0], |node| node["node"]["verdicts"] = json!({}));
     try_on(setup, &sandbox, &ON_ONE_DEVNET[..3], NODE);
+}
+
+#[test]
+fn a_node_that_accepts_a_second_slashing_of_a_proposer_is_caught() {
+    let sandbox = Sandbox::new();
+    let mut reproducer = BeaconReproducer::new(setup(&sandbox, true));
+    let mut play = |flaw| {
+        sandbox.write("flaw", flaw);
+        reproducer.try_input(&script(Repeated("proposer-slashing"))).unwrap().1
+    };
+    assert!(play("").passed(NODE));
+    // For some slots after finality moves, a node may have forgotten the first.
+    let is_caught = (0..8).any(|_| {
+        std::thread::sleep(Duration::from_secs(1));
+        blamed(&play("accepts-repeats")) == [("invalid-gossip", NODE)]
+    });
+    assert!(is_caught);
+}
+
+#[test]
+fn a_node_that_has_taken_a_forged_operation_is_not_blamed_for_ignoring_the_real_one() {
+    let sandbox = Sandbox::new();
+    let mut reproducer = BeaconReproducer::new(setup(&sandbox, true));
+    for forged in ["address-change.signature", "attester-slashing.attestation_1.signature"] {
+        sandbox.write("flaw", "takes-any-signature");
+        let report = reproducer.try_input(&script(Message(forged))).unwrap().1;
+        assert_eq!(blamed(&report), [("invalid-gossip", NODE)]);
+        sandbox.write("flaw", "");
+        // The same variant names the same validator, unless that one counts as seen.
+        let report = reproducer.try_input(&script(Message(message_kind(forged)))).unwrap().1;
+        assert!(report.passed(NODE), "{report:#?}");
+    }
 }
 
 #[test]

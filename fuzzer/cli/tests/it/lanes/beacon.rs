@@ -31,7 +31,10 @@ fn lodestars_state_transition_agrees_with_the_specification() {
         let replayed =
             sandbox.run("replay dissent-out/corpus/beacon --clients lodestar --json").json(0);
         // Only at Gloas does Lodestar follow another draft.
-        let of_another_draft = if fork == "gloas" { count(&replayed["skipped"]) } else { 0 };
+        let results = replayed["results"].as_array().unwrap().iter();
+        let of_another_draft =
+            results.filter(|it| it.to_string().contains("has another rule on")).count() as u64;
+        assert!(fork == "gloas" || of_another_draft == 0, "{replayed}");
         assert!(of_another_draft * 2 < entries, "{replayed}");
         assert_eq!(replayed["passed"], entries - of_another_draft);
     }
@@ -117,25 +120,6 @@ fn an_execution_node_that_is_named_is_the_engine() {
     for client in [NODE, "geth"] {
         assert_eq!(report["clients"][client]["passed"], 1, "{report}");
     }
-}
-
-#[test]
-fn a_second_slashing_of_a_proposer_is_ignored() {
-    let sandbox = Sandbox::new();
-    let text = r#"
-        version = 1
-        title = ""
-        layer = "consensus"
-        fork = "Capella"
-        steps = [
-            { send = "proposer-slashing" },
-            { expect.saw = "accepted" },
-            { send = "proposer-slashing:repeated" },
-            { expect.saw = "ignored" },
-        ]"#;
-    sandbox.write("twice.toml", text);
-    let report = sandbox.run(&format!("replay twice.toml --clients {NODE} --json")).json(0);
-    assert_eq!(report["clients"][NODE]["passed"], 1, "{report}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ from typing import Any
 from eth_consensus_specs.utils import bls
 
 from builders.forgery import SIGNATURE_BYTES
-from live.gossip_validator import GossipMessage, GossipValidator
+from live.gossip.validator import GossipMessage, GossipValidator
 from live.topics import KINDS
 from specs import has_requests
 

@@ -10,10 +10,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from builders import votes
-from live import gossip_conditions
 from live.block_tree import BuiltBlock
 from live.fork_choice import ForkChoiceModel
-from live.gossip_conditions import IGNORE, REJECT
+from live.gossip import conditions
+from live.gossip.conditions import IGNORE, REJECT
+from live.gossip.seen import SeenCopy, empty_seen
 from live.topics import KINDS, MessageKind
 from specs import SPEC_ERRORS, failed_rule, has_columns, has_requests
 
@@ -42,6 +43,8 @@ class GossipMessage:
     recipients: list[str] | None = None
     # Its verdict rests on what a node's engine has told it so far.
     is_unconstrained: bool = False
+    # What a malformed one was made from, and a lenient decoder may read it as.
+    original: "GossipMessage | None" = None
 
     def __post_init__(self) -> None:
         self.data: bytes = self.message.encode_bytes()
@@ -59,21 +62,9 @@ class GossipMessage:
         return self.message.message.aggregate if self.subnet is None else self.message
 
 
-def copy_seen(seen: Any) -> Any:
-    def copy(entries: Any) -> Any:
-        is_map = isinstance(entries, dict)
-        return {key: it.copy() for key, it in entries.items()} if is_map else entries.copy()
-
-    return SimpleNamespace(**{name: copy(entries) for name, entries in vars(seen).items()})
-
-
-def merge_seen(seen: Any, more: Any) -> None:
-    for name, entries in vars(more).items():
-        if isinstance(entries, dict):
-            for key, values in entries.items():
-                getattr(seen, name).setdefault(key, set()).update(values)
-        else:
-            getattr(seen, name).update(entries)
+def own_sidecar_keys(built: BuiltBlock) -> list[tuple[Any, Any, Any]]:
+    block = built.signed.message
+    return [(block.slot, block.proposer_index, sidecar.index) for sidecar in built.sidecars]
 
 
 class RuleStates:
@@ -114,9 +105,8 @@ class GossipValidator:
 
     def __init__(self, fork_choice: ForkChoiceModel) -> None:
         self.fork_choice, self.tree = fork_choice, fork_choice.tree
-        fields = [it for spec in self.tree.forks.since(0) for it in dataclasses.fields(spec.Seen)]
-        self.surely_seen = SimpleNamespace(**{it.name: it.type() for it in fields})  # type: ignore[operator]
-        self.maybe_seen = copy_seen(self.surely_seen)
+        self.surely_seen = empty_seen(self.tree.forks)
+        self.maybe_seen = empty_seen(self.tree.forks)
         self.finalized, self.finalized_at_slot = fork_choice.store.finalized_checkpoint, 0
 
     def verdict(
@@ -124,13 +114,15 @@ class GossipValidator:
     ) -> tuple[str, str, Any]:
         """The node read its clock at one of these times, so it is right if it fits any.
 
-        It also gives what has been seen with the message.
+        It also gives the parts of what has been seen that the rule has touched.
         """
         self.prune_finalized_operations()
+        if "current_time_ms" not in parameters(gossip.kind.rule(gossip.spec)):
+            times_ms = times_ms[:1]
         found = []
         for state in self.head_states(gossip):
             for time_ms in times_ms:
-                seen = copy_seen(self.surely_seen if accepted else self.maybe_seen)
+                seen = SeenCopy(self.surely_seen if accepted else self.maybe_seen)
                 found.append((*self.run_rule(gossip, seen, state, time_ms), seen))
                 if (found[-1][0] == ACCEPT) == accepted:
                     return found[-1]
@@ -144,9 +136,9 @@ class GossipValidator:
         rule = gossip.kind.rule(gossip.spec)
         for state in self.head_states(gossip):
             for time_ms in times_ms:
-                arguments = self.arguments(gossip, copy_seen(self.maybe_seen), state, time_ms)
+                arguments = self.arguments(gossip, SeenCopy(self.maybe_seen), state, time_ms)
                 with given_states(gossip.spec):
-                    if refusal in gossip_conditions.failure_verdicts(gossip.spec, rule, arguments):
+                    if refusal in conditions.failure_verdicts(gossip.spec, rule, arguments):
                         return True
         return False
 
@@ -236,6 +228,12 @@ class GossipValidator:
         for slashing in body.attester_slashings:
             seen.attester_slashing_indices.update(slashing.attestation_1.attesting_indices)
 
+    def may_have_taken(self, gossip: GossipMessage, time_ms: int) -> None:
+        """As if it had passed every condition."""
+        arguments = self.arguments(gossip, self.maybe_seen, next(self.head_states(gossip)), time_ms)
+        with given_states(gossip.spec):
+            conditions.note_as_seen(gossip.kind.rule(gossip.spec), arguments)
+
     def may_have_aggregated(self, gossip: GossipMessage) -> None:
         """A node may join each vote that it has taken with the others for the same thing."""
         spec, message, seen = gossip.spec, gossip.message, self.maybe_seen
@@ -267,9 +265,12 @@ class GossipValidator:
         known[key].add(tuple(map(any, zip(bits, *alike, strict=True))))
 
     def may_have_sidecars(self, built: BuiltBlock) -> None:
-        block = built.signed.message
-        for sidecar in built.sidecars:
-            self.sidecar_keys(built.slot).add((block.slot, block.proposer_index, sidecar.index))
+        for key in own_sidecar_keys(built):
+            self.sidecar_keys(built.slot).add(key)
+
+    def has_rival_sidecar(self, built: BuiltBlock) -> bool:
+        """To be asked before the block's own are sent."""
+        return any(key in self.sidecar_keys(built.slot) for key in own_sidecar_keys(built))
 
     def sidecar_keys(self, slot: int) -> Any:
         is_column = has_columns(self.tree.forks.at(slot))

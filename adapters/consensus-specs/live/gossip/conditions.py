@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,6 +31,12 @@ def without_raising(rule: Callable[..., None]) -> Callable[..., None]:
     defined: dict[str, Callable[..., None]] = {}
     exec(compile(ast.fix_missing_locations(tree), rule.__name__, "exec"), rule.__globals__, defined)
     return defined[rule.__name__]
+
+
+def note_as_seen(rule: Callable[..., None], arguments: list[Any]) -> None:
+    """Runs the rule to its end, where it adds the message to the `Seen` among its arguments."""
+    with suppress(*SPEC_ERRORS):
+        without_raising(rule)(*arguments, on_failure=lambda _: None)
 
 
 def failure_verdicts(spec: Any, rule: Callable[..., None], arguments: list[Any]) -> set[str]:

@@ -1,0 +1,1 @@
+"""Judges a gossip message by the rules of the specification."""
