@@ -169,12 +169,13 @@ fn is_in_sync(devnet: &mut BeaconDevnet, node: usize) -> Checked<bool> {
     let has_head = chain::holds(devnet, node, devnet.view.head)?;
     let own = &mut devnet.nodes[node];
     let listens = own.peers.honest.as_ref().is_some_and(|peer| peer.is_subscribed(&topic));
-    if !(has_head && listens) || own.api.is_syncing()? {
+    if !listens || own.api.is_syncing()? {
         return Ok(false);
     }
+    // A node may be slow to import a block that it has fetched, until it has a peer to pass it on to.
     own.peers.renew_observers()?;
     own.subscribe_to_subnets(slot)?;
-    Ok(own.peers.observes(&topic) && own.peers.observes(&subnet))
+    Ok(has_head && own.peers.observes(&topic) && own.peers.observes(&subnet))
 }
 
 /// Tells the specification which sidecars the node listens for, and keeps it observed.
@@ -189,6 +190,8 @@ fn follow_topics(devnet: &mut BeaconDevnet, node: usize) -> Checked {
     let names: Vec<_> = names.collect();
     if names != own.topics {
         own.topics = names;
+        // They change at Fulu, and so does the peer's metadata.
+        own.peers.announce_metadata();
         devnet.spec.call::<()>("set_topics", json!({ "node": own.name, "topics": own.topics }))?;
     }
     Ok(())

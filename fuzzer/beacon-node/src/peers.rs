@@ -117,12 +117,28 @@ impl Peers {
     /// A node may learn that a peer keeps every column only once that has pinged it.
     pub(crate) fn greet_as_a_server(&self, peer: &mut BeaconPeer) -> Result<()> {
         self.greet(peer)?;
-        if peer.server.has_served_metadata.load(Relaxed) { Ok(()) } else { self.ping(peer) }
+        let served = *peer.server.served_metadata.lock();
+        if served == Some(self.sequence_number()) { Ok(()) } else { self.ping(peer) }
+    }
+
+    /// Has the honest peer ping a node that holds older metadata of it.
+    pub(crate) fn announce_metadata(&mut self) {
+        let Some(mut peer) = self.honest.take() else { return };
+        let served = *peer.server.served_metadata.lock();
+        if served.is_some_and(|it| it < self.sequence_number()) {
+            self.ping(&mut peer).ok();
+        }
+        self.honest = Some(peer);
+    }
+
+    fn sequence_number(&self) -> u64 {
+        self.store.lock().status.sequence_number()
     }
 
     fn ping(&self, peer: &mut BeaconPeer) -> Result<()> {
         let deadline = self.timer.deadline(Wait::Rpc);
-        peer.request((server::PING, 1), &codec::encode(&[0; 8]), &deadline).map(drop)
+        let request = codec::encode(&self.sequence_number().to_le_bytes());
+        peer.request((server::PING, 1), &request, &deadline).map(drop)
     }
 
     /// Closing a connection loses what has not been written to it yet. A node that answers a ping, or

@@ -46,6 +46,11 @@ impl BeaconStatus {
         1 + u8::from(self.has_columns)
     }
 
+    /// Of a peer's metadata. It rises at Fulu, so that a node asks again, for the columns that it keeps.
+    pub fn sequence_number(&self) -> u64 {
+        self.has_columns.into()
+    }
+
     /// The second version adds the earliest slot that can be served.
     pub fn encode(&self, version: u8) -> Vec<u8> {
         let Checkpoint { epoch, root } = self.finalized;

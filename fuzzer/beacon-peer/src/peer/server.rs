@@ -8,8 +8,8 @@ use alloy_primitives::Bytes;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub const STATUS: &str = "status";
 pub const PING: &str = "ping";
@@ -50,7 +50,8 @@ pub struct BeaconServer {
     pub store: Arc<Mutex<BeaconBlockStore>>,
     /// With its seed.
     pub forgery: Option<(&'static RangeForgery, u32)>,
-    pub has_served_metadata: AtomicBool,
+    /// The sequence number of the last metadata that it has served.
+    pub served_metadata: Mutex<Option<u64>>,
     pub blocks_served: AtomicU64,
     pub forgeries_served: AtomicU64,
 }
@@ -64,15 +65,17 @@ impl BeaconServer {
         };
         let store = self.store.lock();
         let request = codec::decode(&mut request).unwrap_or_default();
+        let sequence = store.status.sequence_number();
         match protocol {
             STATUS => vec![codec::chunk(&[], &store.status.encode(version))],
             METADATA => {
-                self.has_served_metadata.store(true, Relaxed);
-                // A sequence number, and no subnets of either kind.
+                *self.served_metadata.lock() = Some(sequence);
                 let custody = if version > 2 { &CUSTODY_GROUPS.to_le_bytes()[..] } else { &[] };
-                vec![codec::chunk(&[], &[&[0; 17], custody].concat())]
+                let no_subnets = &[0; 9][..];
+                vec![codec::chunk(&[], &[&sequence.to_le_bytes(), no_subnets, custody].concat())]
             }
-            PING | GOODBYE => vec![codec::chunk(&[], &[0; 8])],
+            PING => vec![codec::chunk(&[], &sequence.to_le_bytes())],
+            GOODBYE => vec![codec::chunk(&[], &[0; 8])],
             _ => Query::decode(protocol, &request).map_or(Vec::new(), |it| self.serve(&store, &it)),
         }
     }

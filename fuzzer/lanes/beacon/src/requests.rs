@@ -56,7 +56,9 @@ pub(crate) const REQUESTS: &[BeaconRequest] = &[
     BeaconRequest::new("status:lying", STATUS, Flaw::Content, false_status),
     BeaconRequest::new("status:malformed", STATUS, Flaw::Size, status),
     BeaconRequest::new("status:bad-snappy", STATUS, Flaw::Frames, status),
-    BeaconRequest::new("ping", PING, Flaw::None, |_, _| vec![0; 8]),
+    BeaconRequest::new("ping", PING, Flaw::None, |store, _| {
+        store.status.sequence_number().to_le_bytes().into()
+    }),
     BeaconRequest::new("metadata", METADATA, Flaw::None, |_, _| Vec::new()),
     BeaconRequest::new("goodbye", GOODBYE, Flaw::Content, |_, rng| {
         rng.u64(..256).to_le_bytes().into()
