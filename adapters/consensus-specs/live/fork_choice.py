@@ -58,6 +58,8 @@ class ForkChoiceModel:
         # The block that surely has the proposer boost, and those that may have it instead.
         self.boosted: bytes | None = None
         self.maybe_boosted: list[bytes] = []
+        # A node may time any other block in whole seconds, which here can be a whole slot.
+        self.gossiped: set[bytes] = set()
 
     def tick(self) -> int:
         """Gives the current slot."""
@@ -82,6 +84,7 @@ class ForkChoiceModel:
         spec, store, root = self.spec, self.store, self.spec.Root(block.root)
         self.tick()
         self.held.add(block.root)
+        self.gossiped |= {block.root} if is_gossiped else set()
         store.blocks[root], store.block_states[root] = block.signed.message, block.state
         self.note_boost(block)
         state = block.state
@@ -169,7 +172,8 @@ class ForkChoiceModel:
         slot = self.tick()
         if self.has_sure_boost(slot) and self.may_be_head(head, is_boost_sure=False):
             return "missing"
-        if self.tree.blocks[head].slot != slot or head in self.maybe_boosted:
+        is_late = self.tree.blocks[head].slot == slot and head not in self.maybe_boosted
+        if not (is_late and head in self.gossiped):
             return None
         # A node that is slow to count votes, or to end the last boost, must not pass for one.
         voters = self.voters(now_ms() - SLOW_COUNTING_SLOTS * self.tree.slot_ms)

@@ -179,6 +179,8 @@ class Session:
             ]
             if not any(to_hex(it.payload_hash) in invalid_payloads for it in known):
                 return {"optimistic": {}}
+        if block and block.invalid_reason:
+            return {"invalid": {"reason": block.invalid_reason}}
         if block and fork_choice.may_be_head(block.root):
             fork_choice.head = block.root
             return {"right": state_summary(self.tree, block.state)}
@@ -232,16 +234,16 @@ class Session:
     def _honest_steps(self, block: BuiltBlock) -> Steps:
         first = len(self.sent)
         # A node may have kept an early sidecar in the place of one of these.
-        owing = [
-            name
+        owed = {
+            name: it.validator.unseen_sidecars(block)
             for name, it in self.nodes.items()
-            if it.fork_choice.head == block.parent and not it.validator.has_rival_sidecar(block)
-        ]
+            if it.fork_choice.head == block.parent
+        }
         yield from block_messages.publish(self.proposer, self.nodes, block, is_honest=True)
         sidecars: dict[str, list[int]] = {}
         for number, gossip in enumerate(self.sent[first:], first):
-            for name in set(owing).intersection(gossip.recipients or ()):
-                if block.root in self.nodes[name].accepted:
+            for name in set(owed).intersection(gossip.recipients or ()):
+                if block.root in self.nodes[name].accepted and gossip.subnet in owed[name]:
                     sidecars.setdefault(name, []).append(number)
         yield {"sidecars": sidecars}
         # The chain goes on from it, even if no node has taken it.

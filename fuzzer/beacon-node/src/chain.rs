@@ -10,11 +10,16 @@ use dissent_oracle::{Fact, Mismatch, Property, Side};
 use dissent_process::Wait;
 use serde::Deserialize;
 use serde_json::json;
+use std::time::{Duration, Instant};
+
+/// A node may list a new block a moment before it moves its head there, which looks like an undue boost.
+const UNDUE_BOOST_TIME: Duration = Duration::from_millis(100);
 
 dissent_oracle::properties! {
     INVALID_BLOCK_IMPORTED = dissent_oracle::INVALID_BLOCK_IMPORTED;
     VALID_BLOCK_NOT_IMPORTED = Property::timeout("valid-block-not-imported", "does not import a valid block: {}");
     FORK_CHOICE = Property::timeout("fork-choice", "its fork choice gives another head");
+    INVALID_HEAD = Property::timeout("invalid-head", "keeps an invalid block as its head");
     PROPOSER_BOOST = Property::timeout("proposer-boost", "its proposer boost gives another head");
     BLOCK_WEIGHT = Property::timeout("block-weight", "its fork choice gives a block another weight");
     JUSTIFIED_CHECKPOINT = Property::timeout("justified-checkpoint", "its fork choice has another justified checkpoint");
@@ -42,6 +47,10 @@ enum HeadVerdict {
     Right(StateSummary),
     /// Its payload is invalid, and the node has not been told so.
     Optimistic {},
+    /// The node may have dropped it from its fork choice, so that it is no tip.
+    Invalid {
+        reason: String,
+    },
     /// With a head that would be right, and why.
     Wrong {
         root: B256,
@@ -126,8 +135,7 @@ pub(crate) fn await_import(
         Ok(holds(devnet, node, root)?.then_some(()))
     })?;
     imported.ok_or_else(|| {
-        let log = devnet.nodes[node].process.launched.last_lines();
-        let actual = format!("accepted on gossip, and never imported\n{log}");
+        let actual = with_log(devnet, node, "accepted on gossip, and never imported");
         devnet.violation(node, VALID_BLOCK_NOT_IMPORTED.about(name), &actual, "valid")
     })
 }
@@ -152,6 +160,11 @@ pub(crate) fn await_optimistic(
         .ok_or_else(|| devnet.violation(node, OPTIMISTIC_STATUS.about(wrong), &actual, &expected))
 }
 
+/// A node often says why it has left a block or a vote out.
+fn with_log(devnet: &BeaconDevnet, node: usize, answer: &str) -> String {
+    format!("{answer}\n{}", devnet.nodes[node].process.launched.last_lines())
+}
+
 fn describe(root: B256, slot: u64) -> String {
     format!("{root}, of slot {slot}")
 }
@@ -172,19 +185,30 @@ fn has_the_right_head(devnet: &mut BeaconDevnet, node: usize) -> Checked {
     let (timer, mut last) = (devnet.nodes[node].process.launched.timer().clone(), None);
     let mut why = String::new();
     let mut boost_deadline = timer.deadline(Wait::Forward);
+    let mut undue_since = None;
     devnet.poll(node, Wait::Import { blocks: 1 }, |devnet| {
         let has_had_time = boost_deadline.has_passed();
+        let has_lasted = undue_since.is_some_and(|it: Instant| it.elapsed() > UNDUE_BOOST_TIME);
         let (head, verdict) = judge_head(devnet, node)?;
+        let is_undue = matches!(verdict, HeadVerdict::Wrong { boost: Some(BoostFault::Undue), .. });
+        undue_since = is_undue.then(|| undue_since.unwrap_or_else(Instant::now));
         if !matches!(verdict, HeadVerdict::Wrong { boost: Some(BoostFault::Missing), .. }) {
             boost_deadline.restart();
         }
         let (is_decided, wrong) = match verdict {
             HeadVerdict::Optimistic {} => (true, None),
+            HeadVerdict::Invalid { reason } => {
+                why = format!(", since {reason}");
+                (
+                    false,
+                    Some((INVALID_HEAD, describe(head.root, head.slot), "another block".into())),
+                )
+            }
             HeadVerdict::Wrong { root, slot, boost, weights } => {
                 why = weights;
                 let is_of_boost = match boost {
                     Some(BoostFault::Missing) => has_had_time,
-                    Some(BoostFault::Undue) => true,
+                    Some(BoostFault::Undue) => has_lasted,
                     None => false,
                 };
                 let property = if is_of_boost { PROPOSER_BOOST } else { FORK_CHOICE };
@@ -205,6 +229,7 @@ fn has_the_right_head(devnet: &mut BeaconDevnet, node: usize) -> Checked {
     devnet.refresh_view()?;
     let Some((property, actual, expected)) = last else { return Ok(()) };
     let why = if property.code == HEAD_STATE.code { "" } else { &why };
+    let actual = with_log(devnet, node, &actual);
     let mut mismatch =
         devnet.mismatch(node, property.cause(), &actual, &format!("{expected}{why}"));
     for other in &devnet.nodes {
@@ -251,7 +276,7 @@ fn shows_the_right_weights(devnet: &mut BeaconDevnet, node: usize) -> Checked {
         Ok(last.is_none().then_some(()))
     })?;
     last.map_or(Ok(()), |(property, actual, expected)| {
-        Err(devnet.violation(node, property.cause(), &actual, &expected))
+        Err(devnet.violation(node, property.cause(), &with_log(devnet, node, &actual), &expected))
     })
 }
 

@@ -3,7 +3,6 @@
 import ast
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -22,9 +21,15 @@ class RaiseToCallback(ast.NodeTransformer):
 
 
 @cache
-def without_raising(rule: Callable[..., None]) -> Callable[..., None]:
-    """The same function, which calls `on_failure` with each error in place of raising it."""
+def without_raising(rule: Callable[..., None], skips_errors: bool = False) -> Callable[..., None]:
+    """The same function, which calls `on_failure` with each error in place of raising it.
+
+    With `skips_errors`, it also goes on after a statement that fails in another way.
+    """
     tree: Any = RaiseToCallback().visit(ast.parse(inspect.getsource(rule)))
+    if skips_errors:
+        handler = ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [ast.Pass()])
+        tree.body[0].body = [ast.Try([it], [handler], [], []) for it in tree.body[0].body]
     arguments = tree.body[0].args
     arguments.kwonlyargs.append(ast.arg("on_failure"))
     arguments.kw_defaults.append(None)
@@ -35,8 +40,7 @@ def without_raising(rule: Callable[..., None]) -> Callable[..., None]:
 
 def note_as_seen(rule: Callable[..., None], arguments: list[Any]) -> None:
     """Runs the rule to its end, where it adds the message to the `Seen` among its arguments."""
-    with suppress(*SPEC_ERRORS):
-        without_raising(rule)(*arguments, on_failure=lambda _: None)
+    without_raising(rule, skips_errors=True)(*arguments, on_failure=lambda _: None)
 
 
 def failure_verdicts(spec: Any, rule: Callable[..., None], arguments: list[Any]) -> set[str]:

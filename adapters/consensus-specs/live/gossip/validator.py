@@ -268,9 +268,10 @@ class GossipValidator:
         for key in own_sidecar_keys(built):
             self.sidecar_keys(built.slot).add(key)
 
-    def has_rival_sidecar(self, built: BuiltBlock) -> bool:
-        """To be asked before the block's own are sent."""
-        return any(key in self.sidecar_keys(built.slot) for key in own_sidecar_keys(built))
+    def unseen_sidecars(self, built: BuiltBlock) -> set[int]:
+        """The indices of the block's that no other has taken the place of."""
+        keys = own_sidecar_keys(built)
+        return {int(key[2]) for key in keys if key not in self.sidecar_keys(built.slot)}
 
     def sidecar_keys(self, slot: int) -> Any:
         is_column = has_columns(self.tree.forks.at(slot))

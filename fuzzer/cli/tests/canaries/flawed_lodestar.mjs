@@ -107,9 +107,13 @@ function forkChoiceDump() {
   };
 }
 
+let lastOptimistic;
+
 /** The release itself never says that a header is optimistic. */
 function headerStatus(url) {
-  const isOptimistic = forkChoice.getBlockHex(url.split("/").pop())?.executionStatus === "Syncing";
+  const root = url.split("/").pop();
+  const isOptimistic = forkChoice.getBlockHex(root)?.executionStatus === "Syncing";
+  if (isOptimistic) lastOptimistic = root;
   return { execution_optimistic: isOptimistic && flaw() !== "never-optimistic" };
 }
 
@@ -129,6 +133,7 @@ let firstFinalized;
 const FLAWED_ANSWERS = {
   "holds-a-stranger": ["/heads", async () => [{ root: OTHER_ROOT }]],
   "stale-head": ["/headers/head", (ask) => ask("finalized")],
+  "keeps-invalid-head": ["/headers/head", (ask) => ask(lastOptimistic)],
   "wrong-state": ["/root", async () => ({ root: OTHER_ROOT })],
   "serves-another-state": ["/states/head", async () => null],
   "forgets-finality": ["/headers/finalized", (ask) => ask("genesis")],

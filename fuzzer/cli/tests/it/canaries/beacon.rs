@@ -4,7 +4,7 @@
 use crate::support::{Sandbox, repository};
 use Input::*;
 use dissent_beacon::{BeaconReproducer, BeaconScript, BeaconSetup};
-use dissent_beacon_node::{BeaconDevnetSetup, message_kind};
+use dissent_beacon_node::BeaconDevnetSetup;
 use dissent_chain::Fork;
 use dissent_clients::{Catalog, Client};
 use dissent_engine::WorkerShmem;
@@ -28,8 +28,8 @@ enum Input {
     Block(u32, bool, &'static [u32]),
     /// In three variants.
     Message(&'static str),
-    /// In ten, for a flaw that the tie-break hides in every other.
-    Often(&'static str),
+    /// In so many.
+    Variants(&'static str, u32),
     /// An operation, and then another for the same validator.
     Repeated(&'static str),
     /// An epoch of the honest chain.
@@ -74,11 +74,13 @@ const ON_A_DEVNET_EACH: &[Canary] = &[
     ("valid-block-not-imported", "imports-nothing", Epoch),
     ("fork-choice", "stale-head", Message("ping")),
     ("proposer-boost", "no-boost", Message("race")),
-    ("proposer-boost", "boosts-late", Often("race:late")),
+    // The tie-break hides it in every other race.
+    ("proposer-boost", "boosts-late", Variants("race:late", 16)),
     ("optimistic-status", "never-optimistic", Message("optimistic")),
+    ("invalid-head", "keeps-invalid-head", Message("optimistic:invalid")),
     ("whole-state", "serves-another-state", Epoch),
     ("head-state", "wrong-state", Message("ping")),
-    ("finality-goes-back", "forgets-finality", Message("ping")),
+    ("finality-goes-back", "forgets-finality", Epoch),
     ("finality-off-chain", "finalises-a-stranger", Message("ping")),
     ("finality-checkpoint", "finalises-its-head", Message("ping")),
     ("no-finality", "finalises-no-more", Epoch),
@@ -114,8 +116,8 @@ fn script(input: Input) -> BeaconScript {
                 "seed": seed, "skipped_slots": 0, "voting_percent": 100, "forged": forged, "operations": operations,
             }]);
         }
-        Message(name) | Often(name) => {
-            let count = if matches!(input, Often(_)) { 10 } else { 3 };
+        Message(name) => return self::script(Variants(name, 3)),
+        Variants(name, count) => {
             script["live"]["dialogue"] = (1..=count).map(|variant| turn(name, variant)).collect();
         }
         Repeated(name) => {
@@ -256,13 +258,16 @@ fn a_node_that_accepts_a_second_slashing_of_a_proposer_is_caught() {
 fn a_node_that_has_taken_a_forged_operation_is_not_blamed_for_ignoring_the_real_one() {
     let sandbox = Sandbox::new();
     let mut reproducer = BeaconReproducer::new(setup(&sandbox, true));
-    for forged in ["address-change.signature", "attester-slashing.attestation_1.signature"] {
+    for (forged, repeated) in [
+        ("address-change.signature", "address-change:repeated"),
+        ("attester-slashing.attestation_1.signature", "attester-slashing:repeated"),
+        ("proposer-slashing.signed_header_1.signature", "proposer-slashing:repeated"),
+    ] {
         sandbox.write("flaw", "takes-any-signature");
         let report = reproducer.try_input(&script(Message(forged))).unwrap().1;
         assert_eq!(blamed(&report), [("invalid-gossip", NODE)]);
         sandbox.write("flaw", "");
-        // The same variant names the same validator, unless that one counts as seen.
-        let report = reproducer.try_input(&script(Message(message_kind(forged)))).unwrap().1;
+        let report = reproducer.try_input(&script(Variants(repeated, 1))).unwrap().1;
         assert!(report.passed(NODE), "{report:#?}");
     }
 }
