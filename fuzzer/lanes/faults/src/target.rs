@@ -13,17 +13,20 @@ use dissent_clients::{Client, Layer};
 use dissent_diff::{ClientHandle, ClientSet, ComparisonSetup};
 use dissent_live::{
     Abort, Checked, ClusterLifetime, LiveReproducer, LiveSession, LiveTarget, Needs, Played,
-    Prepared, Recovery,
+    Prepared, Purpose, Recovery,
 };
 use dissent_oracle::{
     Check, ClientResult, Fact, InconclusiveReason, Reproducer, RunReport, VoteResult, bare_name,
 };
 use dissent_process::{Timer, Wait};
 use dissent_util::{Counters, Format};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Whether a kill costs a node its state is a matter of timing, as is much else here.
 const TRIES: usize = 5;
+/// A beacon node lives by the clock, so its start can fail by chance. After these, another ends a campaign.
+const FAILED_STARTS_IN_A_ROW: u32 = 2;
 
 pub type FaultsReproducer = LiveReproducer<FaultsTarget>;
 
@@ -34,6 +37,8 @@ pub struct FaultsTarget {
     /// That of the last fault case, if it had nodes.
     network: Option<Network>,
     pub(crate) nemesis_state: NemesisState,
+    /// By a beacon node's name, since its last good start.
+    failed_starts: BTreeMap<String, u32>,
 }
 
 /// Running nodes, which are gone once a step has ended the fault case.
@@ -98,7 +103,13 @@ impl LiveTarget for FaultsTarget {
         let handles = clients.map(|client| ClientHandle::in_own_process(client, *limits)).collect();
         let libraries = ClientSet::new(handles, rules.clone());
         let setup = Arc::new(setup.clone());
-        Self { setup, libraries, network: None, nemesis_state: NemesisState::default() }
+        Self {
+            setup,
+            libraries,
+            network: None,
+            nemesis_state: NemesisState::default(),
+            failed_starts: BTreeMap::new(),
+        }
     }
 
     fn seal(
@@ -174,8 +185,22 @@ impl LiveTarget for FaultsTarget {
             Some(chain) => execution::start(&config, chain),
             None => beacon::start(&config),
         };
+        let name = config.node_clients[0].name.clone();
+        let failed = self.failed_starts.remove(&name).unwrap_or(0);
+        let may_fail = config.chain.is_none() && session.purpose == Purpose::Fuzzing;
         match started {
             Ok(cluster) => Ok(Ok(FaultRun { cluster: Some(cluster), config })),
+            Err(Abort::Error(error)) if may_fail && failed < FAILED_STARTS_IN_A_ROW => {
+                let reason = InconclusiveReason::HarnessError;
+                let mut report = RunReport::default();
+                report.note(
+                    &name,
+                    Check::FaultSteps,
+                    ClientResult::Inconclusive(reason, Some(format!("{error:#}"))),
+                );
+                self.failed_starts.insert(name, failed + 1);
+                Ok(Err(report))
+            }
             Err(abort) => conclude(&config, Err(abort), &mut session.counters).map(Err),
         }
     }

@@ -126,3 +126,20 @@ fn a_campaign_steers_its_steps_on_a_beacon_node() {
     let steps = report["lanes"]["faults"]["steps"].as_object().unwrap();
     assert!(steps.values().map(count).sum::<u64>() > 1, "{report}");
 }
+
+#[test]
+fn only_a_third_failed_start_of_a_beacon_node_ends_a_campaign() {
+    let sandbox = Sandbox::with_only("consensus-specs");
+    let command = "echo out of order";
+    let manifest = format!(
+        "version = '1.0.0'\nlayer = 'consensus'\n[[build]]\nversions = '*'\nforks = ['Capella', 'Capella']\n\
+         node = {{ binary = 'sh', command = ['sh', '-c', {command:?}, '{{http_port}}'] }}"
+    );
+    sandbox.write("home/manifests/broken.toml", &manifest);
+    let fuzz = |cases| {
+        sandbox.run(&format!("fuzz --lane faults --clients broken --seeds none --cases {cases}"))
+    };
+    let two = fuzz(2);
+    assert!(two.exits(3).stdout.contains("2 of 2 inconclusive"), "{}", two.stdout);
+    fuzz(9).fails(3, &["out of order"]);
+}
