@@ -124,7 +124,8 @@ pub fn announce(peer: &BeaconPeer, block: &SignedBlock) -> Result<()> {
 pub fn sync(devnet: &mut BeaconDevnet) -> Checked {
     let wait = Wait::Recover { blocks: devnet.store().blocks.len() };
     let timers = devnet.nodes.iter().map(|node| node.process.launched.timer());
-    let deadlines: Vec<_> = timers.map(|timer| timer.deadline(wait)).collect();
+    let mut deadlines: Vec<_> = timers.map(|timer| timer.deadline(wait)).collect();
+    let mut never_synced = Vec::from_iter(devnet.indices());
     let (mut greeted, mut announced) = (None::<Instant>, devnet.view.head);
     loop {
         let late: Vec<_> = deadlines.iter().map(|deadline| deadline.has_passed()).collect();
@@ -139,6 +140,12 @@ pub fn sync(devnet: &mut BeaconDevnet) -> Checked {
             behind.extend((!is_in_sync(devnet, node)?).then_some(node));
             Ok(())
         })?;
+        // Each new block leaves a node behind for a moment, so its time does not run while it waits for another.
+        never_synced.retain(|node| behind.contains(node));
+        if !never_synced.is_empty() {
+            let waiting = devnet.indices().filter(|node| !never_synced.contains(node));
+            waiting.for_each(|node| deadlines[node].restart());
+        }
         if greets || behind.is_empty() {
             failure::check_other_causes(devnet, false)?;
         }
